@@ -1,0 +1,142 @@
+"""Rows as numbers: what every solver reads.
+
+A design matrix is never built whole. Its columns are of two kinds. *Dense* columns are plain
+numbers. A *group* stands for all the columns that one combination of categories gives rise to:
+each row falls in one cell of the group, and holds there a 1 or the values of some `slopes`.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from lineal.numerics.arrays import Array, Floats, Ints
+
+Result = TypeVar("Result")
+
+ONES = -1  # among a group's values: the indicator itself
+NO_TERM = -1  # among positions: a baseline level
+_NO_SLOPES = np.empty((0, 0))
+
+
+class NotFinite(ArithmeticError):
+    """A sum over a block came out as NaN or infinite."""
+
+
+class Group(NamedTuple):
+    factors: tuple[int, ...]  # indices into Block.codes, ascending
+    values: tuple[int, ...]  # columns of Block.slopes, or ONES
+
+
+@dataclass(slots=True)
+class Block:
+    numbers: Array  # (rows, dense columns), in any real dtype and layout
+    target: Floats
+    weights: Floats | None = None  # all positive
+    groups: tuple[Group, ...] = ()
+    codes: tuple[Ints, ...] = ()  # for each factor, each row's level
+    sizes: tuple[int, ...] = ()  # for each factor, a bound on its codes
+    slopes: Floats = field(default_factory=lambda: _NO_SLOPES)  # (rows, slope columns)
+
+    def __len__(self) -> int:
+        return self.numbers.shape[0]  # type: ignore[no-any-return]
+
+    def take(self, rows: Any) -> "Block":
+        return replace(
+            self,
+            numbers=self.numbers[rows],
+            target=self.target[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            codes=tuple(codes[rows] for codes in self.codes),
+            slopes=self.slopes[rows] if self.slopes.size else self.slopes,
+        )
+
+    def cells(self, factors: Sequence[int], sizes: Sequence[int] | Mapping[int, int]) -> Ints:
+        """Each row's flat index in a table with an axis for each of `factors`."""
+        cells = self.codes[factors[0]]
+        for factor in factors[1:]:
+            cells = cells * sizes[factor] + self.codes[factor]
+        return cells
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Where each dense column and each cell of each group stands among the terms."""
+
+    size: int
+    intercept: bool  # if so, it is term 0
+    dense: Ints
+    groups: tuple[Group, ...] = ()
+    positions: tuple[Ints, ...] = ()  # for each group: (levels of each factor..., values)
+    shares: tuple[Floats, ...] = ()  # for each factor, if a new level is priced at their average
+
+
+@dataclass(frozen=True)
+class LinearMap:
+    """block -> (design matrix − shift) @ matrix, where the matrix has a row for each term."""
+
+    columns: Columns
+    matrix: Floats
+    shift: Floats | None  # for each term; zero except at dense columns
+
+    @cached_property
+    def _dense(self) -> Floats:
+        return np.ascontiguousarray(self.matrix[self.columns.dense])  # layout sways rounding
+
+    @cached_property
+    def _tables(self) -> list[Floats]:
+        padded = np.concatenate([self.matrix, np.zeros((1, *self.matrix.shape[1:]))])
+        tables = []
+        for group, positions in zip(self.columns.groups, self.columns.positions, strict=True):
+            table = padded[positions]
+            for axis, factor in enumerate(group.factors if self.columns.shares else ()):
+                average = np.tensordot(self.columns.shares[factor], table, (0, axis))
+                table = np.concatenate([table, np.expand_dims(average, axis)], axis)
+            tables.append(table)
+        return tables
+
+    def __call__(self, block: Block) -> Floats:
+        numbers = block.numbers
+        if self.shift is not None:
+            numbers = numbers - self.shift[self.columns.dense]
+        result: Floats = np.asarray(numbers @ self._dense, np.float64)
+        if self.columns.intercept:
+            result += self.matrix[0]
+        for group, table in zip(self.columns.groups, self._tables, strict=True):
+            axes = len(group.factors)
+            cells = block.cells(group.factors, dict(zip(group.factors, table.shape, strict=False)))
+            table = table.reshape(math.prod(table.shape[:axes]), *table.shape[axes:])
+            for index, value in enumerate(group.values):
+                part = table[:, index].take(cells, axis=0)
+                result += part if value == ONES else (part.T * block.slopes[:, value]).T
+        return result
+
+
+class Rows(Protocol):
+    """The usable rows of a data set, which can be read any number of times."""
+
+    @property
+    def cells_in_memory(self) -> int:
+        """The size of the job where reading is free; 0 for a file."""
+
+    @property
+    def rounding(self) -> Floats | float:
+        """Relative precision of each dense column and of the target, as they were given."""
+
+    @property
+    def intercept(self) -> bool: ...
+
+    def first(self) -> Block:
+        """Some of the first usable rows."""
+
+    def map(self, function: Callable[[Block], Result], trust: bool = False) -> Iterator[Result]:
+        """Results for each block that has rows, in order.
+
+        With `trust`, a block may come unchecked: `function` raises NotFinite to have it checked.
+        """
+
+    def columns(self) -> Columns:
+        """Known once the rows have been read through."""

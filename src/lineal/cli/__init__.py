@@ -1,0 +1,31 @@
+"""The `lineal` command."""
+
+import os
+import signal
+import sys
+import warnings
+
+from lineal.errors import LinealError, LinealWarning, printable
+
+
+def main() -> None:
+    from lineal.cli.commands import app
+
+    # Unwind on a kill too, so that no half-written file stays behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.simplefilter("always", LinealWarning)
+    warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
+    try:
+        try:
+            app(prog_name="lineal")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (LinealError, OSError, MemoryError) as error:
+        lines = (str(error) or "There is not enough memory.").split("\n")
+        print("Error:", "\n".join(map(printable, lines)), file=sys.stderr, flush=True)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(2)

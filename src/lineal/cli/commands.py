@@ -1,0 +1,133 @@
+"""The commands. Each imports what it needs when it runs, so that --help is quick."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+import lineal
+from lineal.cli.output import print_model, showing_progress, write_csv
+from lineal.cli.reading import reads_data
+from lineal.errors import LinealWarning, counted, warn
+from lineal.files import check_output
+from lineal.sources.options import File
+
+if TYPE_CHECKING:
+    import polars as pl
+
+app = typer.Typer(
+    help="Linear regression that is exact, fast and never silently wrong.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ModelPath = Annotated[str, typer.Argument(help="A file that `lineal fit -o` wrote.")]
+Level = Annotated[float, typer.Option(help="The confidence of the intervals.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
+AllLevels = Annotated[bool, typer.Option("--all-levels", help="Give every level its own line.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"lineal {lineal.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@reads_data
+def fit(
+    data: File,
+    formula: Annotated[
+        str,
+        typer.Argument(help="Such as 'price ~ area + district', or a column to fit on the rest."),
+    ],
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", help="Save the model to this JSON file.")
+    ] = None,
+    weights: Annotated[str | None, typer.Option(help="The column of precision weights.")] = None,
+    missing: Annotated[
+        Literal["drop", "error"], typer.Option(help="What to do with a row that misses a value.")
+    ] = "drop",
+    level: Level = 0.95,
+    all_levels: AllLevels = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a model to a table, and print its summary.
+
+    Example: lineal fit houses.csv "log(price) ~ log(area) + age + district" -o model.json
+
+    In a formula, + adds a term, a:b is an interaction, a*b is a + b + a:b, . is every other column and 0 drops the intercept. Functions: log, log1p, log2, log10, sqrt, exp, abs, scale, poly(x, 2), bs(x, df=5), ns(x, df=4), factor(x) and I(arithmetic).
+    """  # noqa: E501 (Typer keeps line breaks)
+    from lineal.inference.gaussian import check_level
+
+    check_level(level)
+    if output:
+        check_output(output, data.paths)
+    with showing_progress(), warnings.catch_warnings(action="ignore", category=LinealWarning):
+        model = lineal.fit(data, formula, weights=weights, missing=missing)
+    if output:
+        model.save(output)
+    print_model(model, as_json, level, all_levels)
+
+
+@app.command()
+@reads_data
+def predict(
+    model: ModelPath,
+    data: File,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", help="Write here, not to standard output.")
+    ] = None,
+    level: Level = 0.95,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="Copy this column to the output. Repeatable.")
+    ] = None,
+    scale: Annotated[
+        Literal["target", "formula"],
+        typer.Option(help="For log(price), give prices (target) or their logarithms (formula)."),
+    ] = "target",
+    weights: Annotated[
+        str | None, typer.Option(help="For a weighted model, the new rows' column of weights.")
+    ] = None,
+) -> None:
+    """Predict each row of a table, with intervals, as CSV.
+
+    Example: lineal predict model.json new.csv --keep id -o prices.csv
+
+    lower and upper bound a new observation; mean_lower and mean_upper bound its expected value. A row that cannot be priced has empty cells, and a note that says why.
+    """  # noqa: E501
+    if output:
+        check_output(output, [model, *data.paths])
+    fitted, unpriced = lineal.load(model), 0
+
+    def tables() -> Iterator["pl.DataFrame"]:
+        nonlocal unpriced
+        for table in fitted.stream_intervals(data, level, scale, weights=weights, keep=keep or ()):
+            unpriced += int(table["prediction"].is_nan().sum())
+            yield table
+
+    with showing_progress(bool(output) or not sys.stdout.isatty()):
+        write_csv(tables(), output)
+    if unpriced:
+        warn(f"{counted(unpriced, 'row')} could not be priced; the note column says why.")
+
+
+@app.command()
+def show(
+    model: ModelPath, level: Level = 0.95, all_levels: AllLevels = False, as_json: AsJson = False
+) -> None:
+    """Print the summary of a saved model."""
+    print_model(lineal.load(model), as_json, level, all_levels)

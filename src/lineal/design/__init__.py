@@ -1,0 +1,1 @@
+"""From a formula and named columns to blocks of numbers."""

@@ -1,0 +1,128 @@
+"""The usable rows of an array, as blocks that are views of it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lineal.blocks import Block, Columns, NotFinite, Result
+from lineal.design.syntax import Node
+from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
+from lineal.errors import LinealError
+from lineal.execution.threads import ordered_map
+from lineal.numerics.arrays import Floats
+from lineal.sources import arrays
+
+_FIRST_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class ArrayDesign:
+    """The design `y ~ x1 + ... + xd`, without the cost of building it term by term."""
+
+    width: int
+    intercept: bool
+    target: ClassVar[Node] = Node("name", "y")
+
+    @property
+    def formula(self) -> str:
+        ends = self.names[self.intercept :]
+        shown = ends if len(ends) < 5 else [ends[0], "...", ends[-1]]
+        return "y ~ " + " + ".join(["0"] * (not self.intercept) + shown or ["1"])
+
+    @cached_property
+    def names(self) -> list[str]:
+        return ["Intercept"] * self.intercept + [f"x{i}" for i in range(1, self.width + 1)]
+
+    @cached_property
+    def columns(self) -> Columns:
+        size = self.width + self.intercept
+        return Columns(size, self.intercept, np.arange(self.intercept, size))
+
+    @property
+    def spans(self) -> dict[str, range]:
+        return {self.names[i]: range(i, i + 1) for i in self.columns.dense.tolist()}
+
+
+class ArrayRows:
+    def __init__(self, X: Any, y: Any, weights: Any, intercept: bool, missing: str) -> None:
+        self._numbers = arrays.matrix(X)
+        count, width = self._numbers.shape
+        self._target = arrays.vector(y, "y", count)
+        self._weights = None if weights is None else arrays.vector(weights, "weights", count)
+        if not width and not intercept:
+            raise LinealError("X has no columns, and there is no intercept. Add one or the other.")
+        self.intercept, self.missing = intercept, missing
+        self.design = ArrayDesign(width, intercept)
+        self.cells_in_memory = count * (width + 2)
+        self.tally = Tally()
+        self._ranges = arrays.row_ranges(count, width)
+        given = arrays.rounding_of(self._numbers), arrays.rounding_of(self._target)
+        self.rounding: Floats | float = given[0]
+        if given[0] != given[1]:
+            self.rounding = np.repeat(given, (width, 1))
+
+    def columns(self) -> Columns:
+        return self.design.columns
+
+    def _view(self, rows: slice) -> Block:
+        weights = None if self._weights is None else np.asarray(self._weights[rows], np.float64)
+        return Block(self._numbers[rows], np.asarray(self._target[rows], np.float64), weights)
+
+    def _checked(self, rows: slice) -> tuple[Block, Tally]:
+        block = self._view(rows)
+        finite = np.isfinite(block.numbers)
+        positive = (
+            block.weights is None
+            or 0 < block.weights.min(initial=1) <= block.weights.max(initial=1) < np.inf
+        )
+        if positive and finite.all() and np.isfinite(block.target).all():
+            return block, Tally(len(block), len(block))
+
+        def where(row: int) -> str:
+            return f"Row {rows.start + row * (rows.step or 1)} (counting from 0)"
+
+        suspects = {f"x{j + 1}": block.numbers[:, j] for j in np.flatnonzero(~finite.all(axis=0))}
+        suspects["y"] = block.target
+        weightless = np.zeros(len(block), bool)
+        if block.weights is not None:
+            weightless = weightless_rows(block.weights, "weights", where)
+            suspects["weights"] = block.weights
+        for name, values in suspects.items():
+            refuse_infinite(values, ~weightless, name, where)
+        gaps = {name: np.isnan(values) for name, values in suspects.items()}
+        usable, tally = usable_rows(gaps, weightless, self.missing == "error", where)
+        return block.take(usable), tally
+
+    def first(self) -> Block:
+        """Rows from all over, since the array may be sorted."""
+        count, width = self._numbers.shape
+        step = count // (_FIRST_ROWS + 4 * width) if len(self._ranges) > 1 else 1
+        try:
+            block, _ = self._checked(slice(0, count, max(step, 1)))
+        except LinealError:
+            block = self._view(slice(0))  # to name the first bad row, not just any
+        if len(block):
+            return block
+        for found in self.map(lambda usable: usable):
+            return found
+        raise self.tally.nothing_usable("the arrays")
+
+    def map(self, function: Callable[[Block], Result], trust: bool = False) -> Iterator[Result]:
+        def run(rows: slice) -> tuple[list[Result], Tally]:
+            block = self._view(rows)
+            if trust and (block.weights is None or block.weights.min() > 0):
+                try:
+                    return [function(block)], Tally(len(block), len(block))
+                except NotFinite:
+                    pass
+            block, tally = self._checked(rows)
+            return [function(block)] if len(block) else [], tally
+
+        total = Tally()
+        for results, tally in ordered_map(run, self._ranges):
+            total.add(tally)
+            yield from results
+        self.tally = total

@@ -1,0 +1,112 @@
+"""Binds a formula to a table: expands the dot, checks the names, and types the columns."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from lineal.design import functions
+from lineal.design.design import Design
+from lineal.design.syntax import FormulaError, Node, parse_formula, spelled
+from lineal.design.terms import Expansion
+from lineal.errors import LinealError, quoted
+from lineal.sources.reader import Use
+from lineal.sources.table import Table
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    target: Node
+    right: Node
+
+    @classmethod
+    def of(cls, text: str, intercept: bool) -> "Formula":
+        """From a formula, or from the name of the column to fit on all the others."""
+        if "~" not in text:
+            text = f"{spelled(text)} ~ {'.' if intercept else '0 + .'}"
+        elif not intercept:
+            raise LinealError('intercept=False is for arrays. In a formula, write "y ~ 0 + x".')
+        text = text.strip().replace("\n", " ")
+        try:
+            target, right = parse_formula(text)
+            functions.check(target, whole=False)
+            if not target.columns:
+                raise FormulaError("The target needs a column in it.")
+        except FormulaError as error:
+            raise error.pointing(text) from None
+        return cls(text, target, right)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.target.columns, *self.right.columns)
+
+
+def bind(
+    formula: Formula, table: Table, weights: str | None, reserved: Collection[str] = ()
+) -> tuple[Design, list[str]]:
+    """The design, yet to learn from the rows, and notes. The dot leaves out `reserved`."""
+    notes: list[str] = []
+    spellings = {table.position(name): name for name in formula.columns}
+    taken = {table.position(name) for name in (*formula.target.columns, *reserved, weights) if name}
+
+    def others() -> list[str]:
+        found = []
+        for position, name in enumerate(table.header):
+            if position in taken:
+                continue
+            if name.strip():
+                found.append(spellings.get(position, name.strip()))
+            else:
+                notes.append(f"Column {position + 1} has no name, so . leaves it out.")
+        return found
+
+    try:
+        expansion = Expansion(formula.right, others)
+        for variable in expansion.variables:
+            functions.check(variable)
+        uses = _uses(formula.target, [v for term in expansion.terms for v in term], weights)
+        types = {name: table.column_type(name, use) for name, use in uses.items()}
+        design = Design(
+            formula.text,
+            formula.target,
+            expansion.intercept,
+            expansion.terms,
+            types,
+            weights,
+            merge_case=table.options.case == "merge",
+        )
+        for variable in expansion.powered:
+            if variable in design.variables and not design.is_factor(variable):
+                raise FormulaError(
+                    "A bare ^ crosses terms, and would leave this one as it is. For a power, "
+                    f"write I({variable.text}^2).",
+                    variable.at,
+                )
+        _check_target(formula.target, design, table)
+    except FormulaError as error:
+        raise error.pointing(formula.text) from None
+    if not design.terms and not design.intercept:
+        raise LinealError(
+            f"{quoted(formula.text)} has no terms. Add a column, or keep the intercept."
+        )
+    return design, list(dict.fromkeys(notes))
+
+
+def _check_target(target: Node, design: Design, table: Table) -> None:
+    place = table.position(target.value) if target.kind == "name" else None
+    for (variable,) in (term for term in design.terms if len(term) == 1):
+        named = place is not None and variable.kind == "name"
+        if variable == target or (named and table.position(variable.value) == place):
+            raise FormulaError("The target cannot also be a term. Take it out.", variable.at)
+
+
+def _uses(target: Node, variables: list[Node], weights: str | None) -> dict[str, Use]:
+    """The most demanding thing that is done with each column."""
+    demand: dict[Use, int] = {"factor": 0, "any": 1, "number": 2}
+    uses: dict[str, Use] = dict.fromkeys((*target.columns, *filter(None, [weights])), "number")
+    for variable in variables:
+        use: Use = "any" if variable.kind == "name" else "number"
+        if functions.is_factor_call(variable) and variable.parts[0].kind == "name":
+            use = "factor"
+        for name in variable.columns:
+            uses[name] = max(use, uses.get(name, use), key=demand.__getitem__)
+    return uses

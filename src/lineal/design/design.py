@@ -1,0 +1,205 @@
+"""A formula bound to column types: which numbers a row becomes, and what each term is called."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from lineal.blocks import NO_TERM, ONES, Block, Columns, Group
+from lineal.design import functions
+from lineal.design.syntax import Node
+from lineal.design.terms import Term, baseline_dropped
+from lineal.numerics.arrays import EPSILON, Floats, Ints
+from lineal.sources.batch import Batch, ColumnType, Labels, labels_of_numbers
+
+_Product = tuple[tuple[Node, int], ...]  # number variables, each with one of its columns
+
+
+@dataclass(frozen=True)
+class Design:
+    formula: str
+    target: Node
+    intercept: bool
+    terms: Sequence[Term]
+    types: Mapping[str, ColumnType]  # of the columns that the terms, target and weights use
+    weights: str | None = None  # a column
+    learned: functions.Learned = field(default_factory=dict)
+    levels: Sequence[Sequence[str]] = ()  # for each factor, baseline first
+    merge_case: bool = False  # whether labels match in any letter case
+
+    def is_factor(self, variable: Node) -> bool:
+        if variable.kind == "name":
+            return self.types[variable.value].kind in ("label", "boolean")
+        return functions.is_factor_call(variable)
+
+    @cached_property
+    def variables(self) -> list[Node]:
+        return list(dict.fromkeys(variable for term in self.terms for variable in term))
+
+    @cached_property
+    def factors(self) -> list[Node]:
+        return list(filter(self.is_factor, self.variables))
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The columns that a prediction needs."""
+        return list(dict.fromkeys(name for variable in self.variables for name in variable.columns))
+
+    @cached_property
+    def level_numbers(self) -> list[dict[str, int]]:
+        key = str.casefold if self.merge_case else str
+        return [{key(level): i for i, level in enumerate(levels)} for levels in self.levels]
+
+    def with_labels_in(self, column: str) -> "Design | None":
+        """With the column read as text, if all that is done with it is factor(column)."""
+        bare = Node("name", column)
+        users = [v for v in (self.target, *self.variables) if column in v.columns]
+        if column == self.weights or not all(
+            functions.is_factor_call(user) and user.parts[0] == bare for user in users
+        ):
+            return None
+        return replace(self, types={**self.types, column: ColumnType("label")})
+
+    def _split(self, term: Term) -> tuple[tuple[int, ...], list[_Product]]:
+        """A term's factors, and the products of its numbers with the first varying fastest."""
+        numbers = [variable for variable in term if not self.is_factor(variable)]
+        choices = [[(v, i) for i in range(functions.width(v))] for v in reversed(numbers)]
+        factors = sorted(self._factor_index[v] for v in term if self.is_factor(v))
+        return tuple(factors), [product[::-1] for product in itertools.product(*choices)]
+
+    @cached_property
+    def _factor_index(self) -> dict[Node, int]:
+        return {factor: index for index, factor in enumerate(self.factors)}
+
+    @cached_property
+    def _layout(self) -> tuple[list[_Product], dict[_Product, int], tuple[Group, ...]]:
+        dense: list[_Product] = []
+        slopes: dict[_Product, int] = {}
+        groups: dict[tuple[int, ...], list[int]] = {}
+        for factors, products in map(self._split, self.terms):
+            if not factors:
+                dense += products
+                continue
+            values = [slopes.setdefault(p, len(slopes)) if p else ONES for p in products]
+            groups.setdefault(factors, []).extend(values)
+        return dense, slopes, tuple(Group(key, tuple(values)) for key, values in groups.items())
+
+    @property
+    def dense_width(self) -> int:
+        return len(self._layout[0])
+
+    @property
+    def rounding(self) -> Floats:
+        """Of each dense column and the target. What is computed is as good as float64."""
+        products = [*self._layout[0], ((self.target, 0),)]
+        plain = [
+            p[0][0].value if len(p) == 1 and p[0][0].kind == "name" else None for p in products
+        ]
+        return np.array([EPSILON if name is None else self.types[name].rounding for name in plain])
+
+    def most_columns(self, term: Term, sizes: Sequence[int]) -> int:
+        """With every level counted, given how many each factor has."""
+        count = 1
+        for v in term:
+            count *= sizes[self._factor_index[v]] if self.is_factor(v) else functions.width(v)
+        return count
+
+    def values(self, batch: Batch) -> dict[Node, Floats]:
+        """Of each variable that is, or is made from, numbers."""
+        numeric = (v for v in self.variables if v.columns[0] in batch.numbers)
+        return {v: functions.evaluate(v, batch.numbers, self.learned) for v in numeric}
+
+    def labels(self, factor: Node, batch: Batch, values: Mapping[Node, Floats]) -> Labels:
+        if factor not in values:
+            return batch.labels[factor.columns[0]]
+        inside = factor.parts[0] if factor.parts else factor
+        kind = self.types[inside.value].kind if inside.kind == "name" else "number"
+        return labels_of_numbers(values[factor], kind)
+
+    def block(self, rows: int, values: Mapping[Node, Floats], codes: Sequence[Ints]) -> Block:
+        """Without target, weights and sizes."""
+        dense, slopes, groups = self._layout
+        numbers, varying = _stack(dense, values, rows), _stack(list(slopes), values, rows)
+        return Block(numbers, np.zeros(rows), None, groups, tuple(codes), slopes=varying)
+
+    @cached_property
+    def _named_columns(self) -> tuple[list[str], Columns, list[range]]:
+        groups = self._layout[2]
+        positions = {
+            group.factors: np.full(
+                (*(len(self.levels[f]) for f in group.factors), len(group.values)), NO_TERM
+            )
+            for group in groups
+        }
+        filled = dict.fromkeys(positions, 0)
+        names, dense, spans = ["Intercept"] if self.intercept else [], list[int](), []
+        dropped = baseline_dropped(self.terms, self.intercept, self.is_factor)
+        for term, without_baseline in zip(self.terms, dropped, strict=True):
+            parts = [self._column_names(v)[v in without_baseline :] for v in term]
+            start = len(names)
+            names += [
+                ":".join(combination[::-1]) for combination in itertools.product(*parts[::-1])
+            ]
+            spans.append(range(start, len(names)))
+            factors, products = self._split(term)
+            if not factors:
+                dense += spans[-1]
+                continue
+            # An axis for each variable; then factors first, and the numbers folded into one.
+            grid = np.arange(start, len(names)).reshape([len(part) for part in parts], order="F")
+            axes = [term.index(self.factors[factor]) for factor in factors]
+            grid = np.moveaxis(grid, axes, range(len(axes)))
+            grid = grid.reshape((*grid.shape[: len(axes)], len(products)), order="F")
+            kept = [slice(int(self.factors[f] in without_baseline), None) for f in factors]
+            positions[factors][(*kept, slice(filled[factors], filled[factors] + len(products)))] = (
+                grid
+            )
+            filled[factors] += len(products)
+        columns = Columns(
+            len(names), self.intercept, np.array(dense, np.intp), groups, tuple(positions.values())
+        )
+        return names, columns, spans
+
+    @property
+    def names(self) -> list[str]:
+        return self._named_columns[0]
+
+    @property
+    def columns(self) -> Columns:
+        return self._named_columns[1]
+
+    @property
+    def spans(self) -> dict[str, range]:
+        """Each whole term's name, and where its columns stand."""
+        titles = (":".join(map(title, term)) for term in self.terms)
+        return dict(zip(titles, self._named_columns[2], strict=True))
+
+    def _column_names(self, variable: Node) -> list[str]:
+        if self.is_factor(variable):
+            stem = title(variable)
+            return [f"{stem}[{level}]" for level in self.levels[self._factor_index[variable]]]
+        if functions.has_many_columns(variable):
+            return [f"{variable.text}[{i + 1}]" for i in range(functions.width(variable))]
+        return [title(variable)]
+
+
+def title(variable: Node) -> str:
+    """A column goes by its bare name, unless that could be mistaken for another term."""
+    if functions.is_factor_call(variable):
+        return f"{variable.value}({variable.parts[0].text})"
+    if variable.kind != "name" or not set(variable.value).isdisjoint("()[]:"):
+        return variable.text
+    return "`Intercept`" if variable.value == "Intercept" else variable.value
+
+
+@np.errstate(all="ignore")  # an overflow shows in the sums
+def _stack(products: Sequence[_Product], values: Mapping[Node, Floats], rows: int) -> Floats:
+    stacked = np.empty((len(products), rows))
+    for out, product in zip(stacked, products, strict=True):
+        first, *others = (values[v] if values[v].ndim == 1 else values[v][:, i] for v, i in product)
+        out[:] = first
+        for other in others:
+            out *= other
+    return stacked.T

@@ -1,0 +1,63 @@
+"""What only the whole set of a column's labels can show."""
+
+from collections.abc import Iterator, Sequence
+
+from lineal.design.design import Design, title
+from lineal.errors import LinealError, listed, quoted
+from lineal.sources import spelling
+from lineal.sources.options import option
+from lineal.sources.table import Table
+
+
+def label_notes(design: Design, table: Table) -> Iterator[str]:
+    """Raises where the labels would make a wrong model."""
+    for factor, levels in zip(design.factors, design.levels, strict=True):
+        if len(levels) == 1:
+            yield f"{title(factor)} is {quoted(levels[0])} in every row, so it explains nothing."
+        name = factor.columns[0]
+        kind = design.types[name]
+        if kind.kind != "label" or kind.order is not None:
+            continue
+        if table.options.case is None:
+            _refuse_case_twins(name, levels, table)
+        if factor.kind == "name":
+            yield from _number_notes(name, levels, table)
+        if kept := [level for level in levels if level.lower() in spelling.MISSING]:
+            remedy = (
+                "set it to missing" if table.rows_in_memory else f"pass {option('na', kept[0])}"
+            )
+            yield (
+                f"In {quoted(name)}, {listed(map(quoted, kept))} is kept as a level. "
+                f"If it means missing, {remedy}."
+            )
+
+
+def _refuse_case_twins(name: str, levels: Sequence[str], table: Table) -> None:
+    seen: dict[str, str] = {}
+    for level in levels:
+        if (twin := seen.setdefault(level.casefold(), level)) != level:
+            remedy = f"Say what they are with {option('case', 'merge')}, or keep."
+            if table.rows_in_memory:
+                remedy = "Spell them one way, or make the column categorical to keep both."
+            place = table.place_of_rarer(name, (twin, level))
+            raise LinealError(
+                f"{place}, column {quoted(name)}: the labels {quoted(twin)} and {quoted(level)} "
+                f"differ only in letter case. {remedy}"
+            )
+
+
+def _number_notes(name: str, levels: Sequence[str], table: Table) -> Iterator[str]:
+    given = spelling.filled(levels, frozenset())
+    words = [level for level in given if not spelling.is_number(level)]
+    if 2 * len(words) > len(given) or len(given) < 2:
+        return
+    if words:
+        raise LinealError(
+            f"{table.place_of_rarer(name, words[:1])}, column {quoted(name)}: "
+            f"{quoted(words[0])} is not a number, and most other values are. Correct it or make it "
+            f"missing. If the column is a category, write factor({name}) in the formula."
+        )
+    yield (
+        f"{quoted(name)} holds numbers as text, and is fitted as {len(levels):,} categories. "
+        f"Write I({name}) to fit it as a number, or factor({name}) to confirm this."
+    )

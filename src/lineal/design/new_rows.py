@@ -1,0 +1,177 @@
+"""Rows to predict: every one becomes numbers, and those that cannot be priced say why."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lineal.blocks import Block, Result
+from lineal.design.array_rows import ArrayDesign
+from lineal.design.design import Design, title
+from lineal.design.levels import recode
+from lineal.design.syntax import Node
+from lineal.design.tally import weightless_rows
+from lineal.errors import LinealError, counted, quoted, warn
+from lineal.execution.threads import ordered_map
+from lineal.numerics.arrays import Floats, Ints, Mask
+from lineal.sources import arrays
+from lineal.sources.batch import Batch, ColumnType, Labels
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lineal.sources.table import Table
+
+_UNSEEN = -2
+
+
+class RowNotes:
+    """The first thing that was noted of each row."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+        self.texts: list[str | None] = [None]
+
+    @cached_property
+    def codes(self) -> Ints:
+        return np.zeros(self.rows, np.int32)
+
+    def add(self, rows: Mask, text: str) -> None:
+        self.add_each(rows, np.zeros(self.rows, np.int32), [text])
+
+    def add_each(self, rows: Mask, which: Ints, texts: Sequence[str]) -> None:
+        fresh = rows & (self.codes == 0)
+        self.codes[fresh] = which[fresh] + len(self.texts)
+        self.texts += texts
+
+    def series(self) -> "pl.Series":
+        import polars as pl
+
+        return pl.Series("note", self.texts, pl.String).gather(self.codes)
+
+
+@dataclass
+class NewRows:
+    block: Block  # its weights are NaN where unknown
+    notes: RowNotes
+    unpriced: Mask | None = None
+    kept: dict[str, Any] = field(default_factory=dict)
+
+    def refuse(self, rows: Mask, text: str | None = None) -> None:
+        if rows.any():
+            self.unpriced = rows if self.unpriced is None else self.unpriced | rows
+            if text:
+                self.notes.add(rows, text)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is wanted beside the predictors."""
+
+    weighted: bool = False
+    weights: Any = None  # a column's name or an array, instead of the model's own column
+    keep: Sequence[str] = ()
+
+
+def map_new_rows(
+    design: Design | ArrayDesign, data: Any, function: Callable[[NewRows], Result], request: Request
+) -> Iterator[Result]:
+    """Rows of an array come unchecked: a value that is not finite shows in the result."""
+    if isinstance(design, ArrayDesign):
+        if arrays.is_array(data):
+            yield from _map_array(design, data, function, request)
+            return
+        design = _by_names(design)
+    from lineal.sources.opening import open_table
+
+    with open_table(data, design.inputs) as table:
+        types = {name: design.types[name] for name in design.inputs}
+        weights = _weight_column(design, table, request)
+        if weights is not None:
+            types.setdefault(weights, design.types.get(weights, ColumnType("number")))
+        encode = _Encoder(design, weights)
+        yield from table.map(types, lambda batch: function(encode(batch)), request.keep)
+        if table.blank_rows:
+            warn(
+                f"Skipped {counted(table.blank_rows, 'row')} of {table.name} with only separators."
+            )
+
+
+def _weight_column(design: Design, table: "Table", request: Request) -> str | None:
+    if isinstance(request.weights, str):
+        return request.weights
+    if request.weights is not None:
+        return table.attach("weights", arrays.vector(request.weights, "weights"))
+    return (
+        design.weights
+        if request.weighted and design.weights and table.has(design.weights)
+        else None
+    )
+
+
+def _by_names(design: ArrayDesign) -> Design:
+    names = design.names[design.intercept :]
+    terms = [(Node("name", name),) for name in names]
+    types = dict.fromkeys(names, ColumnType("number"))
+    return Design(design.formula, design.target, design.intercept, terms, types)
+
+
+def _map_array(
+    design: ArrayDesign, data: Any, function: Callable[[NewRows], Result], request: Request
+) -> Iterator[Result]:
+    numbers = arrays.matrix(data)
+    count, width = numbers.shape
+    if width != design.width:
+        raise LinealError(
+            f"X has {counted(width, 'column')}, and the model was fitted on {design.width:,}. "
+            "Pass the same columns in the same order."
+        )
+    weights = None
+    if request.weights is not None:
+        given = np.asarray(arrays.vector(request.weights, "weights", count), np.float64)
+        weights = _known_weights(given, "weights", lambda row: f"Row {row} (counting from 0)")
+
+    def run(rows: slice) -> Result:
+        block = Block(numbers[rows], np.empty(0), None if weights is None else weights[rows])
+        return function(NewRows(block, RowNotes(len(block))))
+
+    return ordered_map(run, arrays.row_ranges(count, width))
+
+
+def _known_weights(weights: Floats, name: str, where: Callable[[int], str]) -> Floats:
+    return np.where(weightless_rows(weights, name, where) | np.isinf(weights), np.nan, weights)
+
+
+class _Encoder:
+    def __init__(self, design: Design, weights: str | None) -> None:
+        self.design, self.weights = design, weights
+
+    def __call__(self, batch: Batch) -> NewRows:
+        design, values = self.design, self.design.values(batch)
+        labels = [design.labels(factor, batch, values) for factor in design.factors]
+        codes = [self._codes(each, index) for index, each in enumerate(labels)]
+        block = design.block(batch.rows, values, [each.clip(0) for each in codes])
+        if self.weights is not None:
+            block.weights = _known_weights(batch.numbers[self.weights], self.weights, batch.where)
+        rows = NewRows(block, RowNotes(batch.rows), kept=batch.kept)
+        for name in filter(batch.gappy.__contains__, design.inputs):
+            rows.refuse(batch.missing(name), f"missing value in {quoted(name)}")
+            if name in batch.numbers:
+                rows.refuse(np.isinf(batch.numbers[name]), f"infinite value in {quoted(name)}")
+        for variable, computed in values.items():
+            if variable.kind != "name":
+                finite = np.isfinite(computed if computed.ndim == 1 else computed.sum(axis=1))
+                rows.refuse(~finite, f"undefined value of {variable.text}")
+        for factor, found, numbers in zip(design.factors, labels, codes, strict=True):
+            if (unseen := numbers == _UNSEEN).any():
+                texts = [f"unseen level {quoted(v)} of {title(factor)}" for v in found.values]
+                rows.notes.add_each(unseen, found.codes, texts)
+                rows.refuse(unseen)
+        return rows
+
+    def _codes(self, labels: Labels, factor: int) -> Ints:
+        if self.design.merge_case:
+            labels = Labels(labels.codes, [value.casefold() for value in labels.values])
+        return recode(labels, self.design.level_numbers[factor], _UNSEEN)

@@ -1,0 +1,177 @@
+"""The usable rows of a table, as blocks."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from lineal.blocks import Block, Columns, Result
+from lineal.design import bases, functions
+from lineal.design.design import Design, title
+from lineal.design.levels import LevelFinder
+from lineal.design.syntax import Node
+from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
+from lineal.errors import LinealError
+from lineal.numerics.arrays import Floats
+from lineal.sources.batch import Batch
+from lineal.sources.table import Table
+
+_FIRST_ROWS = 8192
+
+
+class TableRows:
+    def __init__(self, table: Table, design: Design, missing: str, most_terms: int) -> None:
+        self.table, self.missing, self.most_terms = table, missing, most_terms
+        self.intercept = design.intercept
+        self.tally = Tally()
+        self._design = design
+        self._check_size([1] * len(design.factors))
+        self.cells_in_memory = table.rows_in_memory * (
+            design.dense_width + 2 + 4 * len(design.factors)
+        )
+        self.rounding = design.rounding
+        self._finders = [LevelFinder(title(factor), design.merge_case) for factor in design.factors]
+        self._learn()
+
+    def _check_size(self, sizes: list[int]) -> None:
+        counts = {term: self._design.most_columns(term, sizes) for term in self._design.terms}
+        if sum(counts.values()) > self.most_terms:
+            largest = max(counts, key=counts.__getitem__)
+            raise LinealError(
+                f"The model has at least {sum(counts.values()):,} terms, {counts[largest]:,} of "
+                f"them from {':'.join(map(title, largest))}, and this machine's memory allows "
+                f"{self.most_terms:,}. Leave that out, or group its levels."
+            )
+
+    def _learn(self) -> None:
+        """One pass for each depth at which transforms that learn are nested."""
+        nodes = (n for v in (self._design.target, *self._design.variables) for n in v.walk())
+        waiting = list(dict.fromkeys(filter(functions.learns, nodes)))
+        while waiting:
+            ready = [n for n in waiting if not any(inner in waiting for inner in n.parts[0].walk())]
+            learned = dict(self._design.learned)
+            for node, seen in zip(ready, self._distributions(ready), strict=True):
+                learned[node.text] = bases.learn(node.value, functions.width(node), seen, node.text)
+            self._design = replace(self._design, learned=learned)
+            waiting = [node for node in waiting if node not in ready]
+
+    def _distributions(self, nodes: list[Node]) -> list[bases.Distribution]:
+        design = self._design
+
+        def survey(batch: Batch) -> list[bases.Distribution]:
+            rows = slice(None) if design.weights is None else batch.numbers[design.weights] > 0
+            return [
+                bases.Distribution.of(
+                    functions.evaluate(node.parts[0], batch.numbers, design.learned)[rows],
+                    None if node.value in bases.SPLINES else functions.width(node),
+                )
+                for node in nodes
+            ]
+
+        names = {name for node in nodes for name in node.columns} | {design.weights}
+        types = {name: kind for name, kind in design.types.items() if name in names}
+        parts = list(self.table.map(types, survey))
+        return [bases.Distribution.merged(list(each)) for each in zip(*parts, strict=True)]
+
+    def _usable(self, batch: Batch) -> tuple[Batch, Tally]:
+        weights = self._design.weights
+        if not batch.gappy and (weights is None or batch.numbers[weights].min(initial=1) > 0):
+            return batch, Tally(batch.rows, batch.rows)
+        weightless = np.zeros(batch.rows, bool)
+        if weights is not None:
+            weightless = weightless_rows(batch.numbers[weights], weights, batch.where)
+        gappy = [name for name in self._design.types if name in batch.gappy]
+        for name in filter(batch.numbers.__contains__, gappy):
+            refuse_infinite(batch.numbers[name], ~weightless, name, batch.where)
+        gaps = {name: batch.missing(name) for name in gappy}
+        usable, tally = usable_rows(gaps, weightless, self.missing == "error", batch.where)
+        return batch.take(np.flatnonzero(usable)), tally
+
+    def _block(self, batch: Batch) -> Block:
+        design = self._design
+        values = design.values(batch)
+        target = functions.evaluate(design.target, batch.numbers, design.learned)
+        for variable, computed in (*values.items(), (design.target, target)):
+            if variable.kind != "name":
+                self._refuse_undefined(variable, computed, batch)
+        codes = [
+            finder.codes(design.labels(factor, batch, values))
+            for factor, finder in zip(design.factors, self._finders, strict=True)
+        ]
+        sizes = [len(finder) for finder in self._finders]
+        if sizes:
+            self._check_size(sizes)
+        block = design.block(batch.rows, values, codes)
+        block.target, block.sizes = target, tuple(sizes)
+        block.weights = None if design.weights is None else batch.numbers[design.weights]
+        return block
+
+    @np.errstate(all="ignore")
+    def _refuse_undefined(self, variable: Node, values: Floats, batch: Batch) -> None:
+        if not math.isfinite(values.sum()) and not np.isfinite(values).all():
+            row = int(np.nonzero(~np.isfinite(values))[0][0])
+            cells = {name: batch.numbers[name][row : row + 1] for name in variable.columns}
+            why = functions.why_undefined(variable, cells, self._design.learned)
+            raise LinealError(
+                f"{batch.where(row)}: {why}. Correct or remove such rows, or change the formula."
+            )
+
+    def first(self) -> Block:
+        def start(batch: Batch) -> tuple[Block | None, Tally]:
+            usable, tally = self._usable(batch)
+            spread = np.arange(0, usable.rows, usable.rows // _FIRST_ROWS or 1)
+            return self._block(usable.take(spread)) if usable.rows else None, tally
+
+        total = Tally()
+        with closing(self.table.map(self._design.types, start, ahead=False)) as results:
+            for block, tally in results:
+                if block is not None:
+                    return block
+                total.add(tally)
+        raise total.nothing_usable(self.table.name)
+
+    def map(self, function: Callable[[Block], Result], trust: bool = False) -> Iterator[Result]:
+        def run(batch: Batch) -> tuple[list[Result], Tally]:
+            usable, tally = self._usable(batch)
+            return [function(self._block(usable))] if usable.rows else [], tally
+
+        total = Tally()
+        for results, tally in self.table.map(self._design.types, run, fitting=True):
+            total.add(tally)
+            yield from results
+        self.tally = total
+
+    @cached_property
+    def design(self) -> Design:
+        """With all that was learned. Known once the rows have been read through."""
+        design, levels = self._design, []
+        for factor, finder in zip(design.factors, self._finders, strict=True):
+            inside = factor.parts[0] if factor.parts else factor
+            kind = design.types[inside.value] if inside.kind == "name" else None
+            numeric = kind is None or kind.kind == "number"
+            levels.append(
+                finder.ordered(
+                    numeric, kind.order if kind else None, functions.reference_level(factor)
+                )
+            )
+        types = {name: self.table.as_learned(name, kind) for name, kind in design.types.items()}
+        weights = design.weights if design.weights and self.table.has(design.weights) else None
+        return replace(design, levels=levels, types=types, weights=weights)
+
+    def columns(self) -> Columns:
+        """For this object's blocks, whose codes are in the order of discovery."""
+        columns = self.design.columns
+        if not columns.size:
+            raise LinealError("The formula leaves no terms. Keep the intercept, or add a column.")
+        ranks = [
+            np.argsort([finder.numbers[level] for level in levels])
+            for finder, levels in zip(self._finders, self.design.levels, strict=True)
+        ]
+        positions = [
+            table[np.ix_(*(ranks[factor] for factor in group.factors))]
+            for group, table in zip(columns.groups, columns.positions, strict=True)
+        ]
+        return replace(columns, positions=tuple(positions))

@@ -1,0 +1,83 @@
+"""Which rows were used and which were not, and the checks that decide it."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lineal.errors import LinealError, counted, listed, quoted
+from lineal.numerics.arrays import Floats, Mask
+
+
+@dataclass(slots=True)
+class Tally:
+    read: int = 0
+    used: int = 0
+    weightless: int = 0
+    missing: Counter[str] = field(default_factory=Counter)  # among the rows dropped, by column
+
+    def add(self, other: "Tally") -> None:
+        self.read += other.read
+        self.used += other.used
+        self.weightless += other.weightless
+        if other.missing:
+            self.missing.update(other.missing)
+
+    def _gaps(self) -> str:
+        return listed(f"{quoted(name)} in {count:,}" for name, count in self.missing.most_common())
+
+    def notes(self) -> list[str]:
+        notes = []
+        if dropped := self.read - self.used - self.weightless:
+            notes.append(f"Dropped {counted(dropped, 'row')} with missing values: {self._gaps()}.")
+        if self.weightless:
+            notes.append(f"Left out {counted(self.weightless, 'row')} of weight 0.")
+        return notes
+
+    def nothing_usable(self, name: str) -> LinealError:
+        if not self.read:
+            return LinealError(f"There are no usable rows: {name} has no rows of data.")
+        if self.weightless == self.read:
+            return LinealError(f"There are no usable rows in {name}: every weight is 0.")
+        return LinealError(
+            f"There are no usable rows in {name}: each of its {self.read:,} rows misses a value "
+            f"({self._gaps()}). Leave those columns out."
+        )
+
+
+def weightless_rows(weights: Floats, name: str, where: Callable[[int], str]) -> Mask:
+    if (negative := weights < 0).any():
+        row = int(negative.argmax())
+        raise LinealError(
+            f"{where(row)}, column {quoted(name)}: the weight {weights[row]:g} is negative. "
+            "Correct it, or give 0 to leave the row out."
+        )
+    return np.equal(weights, 0)
+
+
+def usable_rows(
+    gaps: Mapping[str, Mask], weightless: Mask, refuse: bool, where: Callable[[int], str]
+) -> tuple[Mask, Tally]:
+    """Given where each column is missing. With `refuse`, a gap is an error."""
+    usable, tally = ~weightless, Tally(len(weightless), 0, int(weightless.sum()))
+    for name, missing in gaps.items():
+        if count := int((missing := missing & ~weightless).sum()):
+            if refuse:
+                raise LinealError(
+                    f"{where(int(missing.argmax()))}, column {quoted(name)}: the value is missing. "
+                    'Fill it in, or allow that with missing="drop" (--missing drop).'
+                )
+            tally.missing[name] = count
+            usable &= ~missing
+    tally.used = int(usable.sum())
+    return usable, tally
+
+
+def refuse_infinite(values: Floats, counts: Mask, name: str, where: Callable[[int], str]) -> None:
+    if (infinite := np.isinf(values) & counts).any():
+        row = int(infinite.argmax())
+        raise LinealError(
+            f"{where(row)}, column {quoted(name)}: the value is infinite ({values[row]}). "
+            "Correct it, or make it missing."
+        )

@@ -1,0 +1,60 @@
+"""The error and the warning that users see, and the wording they share."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+
+
+class LinealError(ValueError):
+    """Bad input. The message names the cause and the remedy."""
+
+
+class LinealWarning(UserWarning):
+    """Something about a result that a script must not miss."""
+
+
+def warn(message: str) -> None:
+    """Warn at the caller's line, however deep inside the package this is."""
+    frame, depth = sys._getframe(), 1
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] == "lineal":
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(printable(message), LinealWarning, stacklevel=depth)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a label cannot drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def quoted(text: object) -> str:
+    """A user's text, made safe and short enough for a message."""
+    shown = str(text)
+    return f"'{printable(shown if len(shown) <= 60 else shown[:57] + '...')}'"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Iterable[str], most: int = 8) -> str:
+    names = list(items)
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """' Did you mean ...?' for the nearest known name, or nothing."""
+    import difflib
+
+    spellings = {other.casefold(): other for other in known}
+    near = difflib.get_close_matches(name.casefold(), spellings, n=1)
+    return f" Did you mean {quoted(spellings[near[0]])}?" if near else ""
+
+
+def check_choice(option: str, value: object, choices: Sequence[object]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        allowed = ", ".join(repr(choice) for choice in choices if choice is not None)
+        raise LinealError(f"{option} is {quoted(value)}; it must be one of {allowed}.")

@@ -1,0 +1,85 @@
+"""An ordered map on threads. NumPy, Numba and Polars all release the interpreter lock."""
+
+import functools
+import itertools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from lineal.errors import LinealError, quoted
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_DEFAULT_MOST_THREADS = 16  # each holds a block, and more gain little
+
+
+def thread_count() -> int:
+    setting = os.environ.get("LINEAL_THREADS")
+    if not setting:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return min(cores or 1, _DEFAULT_MOST_THREADS)
+    if not setting.isdecimal() or int(setting) < 1:
+        raise LinealError(f"LINEAL_THREADS is {quoted(setting)}; set it to a whole number from 1.")
+    return int(setting)
+
+
+class _SingleThreadedBlas:
+    """The limit is process-wide, so the first map to start sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit: Any = None
+
+    @functools.cached_property
+    def _controller(self) -> Any:
+        import threadpoolctl
+
+        return threadpoolctl.ThreadpoolController()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.restore_original_limits()
+
+
+_single_threaded_blas = _SingleThreadedBlas()
+
+
+def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, with only a few items in flight, so that memory stays bounded."""
+    items = iter(items)
+    head = list(itertools.islice(items, 2))
+    if len(head) < 2:
+        yield from map(function, head)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    threads = thread_count()
+    items = itertools.chain((head.pop(0) for _ in range(2)), items)
+    pending: deque[Future[Result]] = deque()
+    # A pool for each call: one that outlived the call would be dead in a forked child.
+    with _single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > threads + 1:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()

@@ -1,0 +1,42 @@
+"""Tail areas and the likelihood of the Gaussian noise model."""
+
+import math
+import numbers
+
+import numpy as np
+
+from lineal.errors import LinealError, quoted
+from lineal.numerics.arrays import Floats
+
+
+def check_level(level: float) -> None:
+    if not isinstance(level, numbers.Real) or not 0 < level < 1:
+        raise LinealError(f"level is {quoted(level)}; it must lie between 0 and 1, as 0.95 does.")
+
+
+def t_multiplier(level: float, df: float) -> float:
+    """Standard errors to either side of an estimate for this confidence."""
+    from scipy.special import stdtrit
+
+    check_level(level)
+    return -float(stdtrit(df, (1 - level) / 2))
+
+
+def t_p_values(t: Floats, df: float) -> Floats:
+    from scipy.special import stdtr
+
+    return 2 * np.asarray(stdtr(df, -np.abs(t)), np.float64)
+
+
+def f_p_value(f: float, df_terms: float, df_resid: float) -> float:
+    from scipy.special import fdtrc
+
+    return float(fdtrc(df_terms, df_resid, f))
+
+
+def maximum_log_likelihood(rows: int, residual_norm: float, log_weights: float) -> float:
+    """At the variance that maximises it: the residuals' mean square. Unbounded if that is 0."""
+    if not residual_norm:
+        return math.nan
+    log_variance = 2 * math.log(residual_norm) - math.log(rows)
+    return (log_weights - rows * (math.log(2 * math.pi) + log_variance + 1)) / 2

@@ -1,0 +1,244 @@
+"""The fitted model."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from lineal.design.array_rows import ArrayDesign
+from lineal.design.design import Design
+from lineal.design.new_rows import NewRows, Request, RowNotes, map_new_rows
+from lineal.errors import LinealError, check_choice, counted, warn
+from lineal.files import AnyPath
+from lineal.inference import gaussian
+from lineal.model.prediction import Predictor
+from lineal.numerics.arrays import Floats
+from lineal.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Scale = Literal["target", "formula"]
+
+
+def _frozen(values: Floats) -> Floats:
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What `lineal.fit` and `lineal.load` return. It is immutable; print it for a summary.
+
+    `coef`, `se`, `t_values` and `p_values` are aligned with `terms`. A value that is undefined is
+    NaN, and `notes` says why.
+    """
+
+    design: Design | ArrayDesign
+    solution: Solution
+    rows_read: int
+    weighted: bool
+    remarks: tuple[str, ...]
+
+    @property
+    def formula(self) -> str:
+        return self.design.formula
+
+    @property
+    def terms(self) -> list[str]:
+        return list(self.design.names)
+
+    @property
+    def notes(self) -> list[str]:
+        """What you must know about this fit, in sentences."""
+        return list(self.remarks)
+
+    @property
+    def coef(self) -> Floats:
+        return _frozen(self.solution.coef)
+
+    @property
+    def se(self) -> Floats:
+        return _frozen(self.sigma * self.solution.unit_se)
+
+    @property
+    def t_values(self) -> Floats:
+        se = self.se
+        return _frozen(self.coef / np.where(se > 0, se, np.nan))
+
+    @property
+    def p_values(self) -> Floats:
+        return _frozen(gaussian.t_p_values(self.t_values, self.df_resid))
+
+    @property
+    def n(self) -> int:
+        """Rows used."""
+        return self.solution.rows
+
+    @property
+    def rank(self) -> int:
+        return len(self.solution.coef) - len(self.solution.aliases)
+
+    @property
+    def df_resid(self) -> int:
+        return self.n - self.rank
+
+    @property
+    def df_model(self) -> int:
+        return self.rank - self.design.intercept
+
+    @property
+    def sigma(self) -> float:
+        """The estimated standard deviation of the noise, in a row of weight 1."""
+        df = self.df_resid
+        return self.solution.residual_norm / math.sqrt(df) if df > 0 else math.nan
+
+    @property
+    def loss(self) -> float:
+        """The weighted mean of ½(ŷ − y)², on the formula's scale."""
+        root = self.solution.residual_norm / math.sqrt(self.solution.weight)
+        return root * root / 2
+
+    @property
+    def r2(self) -> float:
+        """About the mean; uncentred if there is no intercept."""
+        total = math.hypot(self.solution.explained_norm, self.solution.residual_norm)
+        return (self.solution.explained_norm / total) ** 2 if total else math.nan
+
+    @property
+    def adj_r2(self) -> float:
+        df = self.df_resid
+        return self.r2 - (1 - self.r2) * self.df_model / df if df > 0 else math.nan
+
+    @property
+    def f_statistic(self) -> float:
+        """Tests all the terms but the intercept."""
+        if not self.df_model or not self.sigma > 0:
+            return math.nan
+        return (self.solution.explained_norm / self.sigma) ** 2 / self.df_model
+
+    @property
+    def f_p_value(self) -> float:
+        return gaussian.f_p_value(self.f_statistic, self.df_model, self.df_resid)
+
+    @property
+    def loglik(self) -> float:
+        fit = self.solution
+        return gaussian.maximum_log_likelihood(fit.rows, fit.residual_norm, fit.log_weights)
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.rank + 1) - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.n) * (self.rank + 1) - 2 * self.loglik
+
+    def limits(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The lower and upper confidence limit of each coefficient."""
+        reach = gaussian.t_multiplier(level, self.df_resid) * self.se
+        return self.coef - reach, self.coef + reach
+
+    def table(self, level: float = 0.95) -> "pl.DataFrame":
+        """A row for each term: term, coef, se, t, p, lower, upper."""
+        import polars as pl
+
+        lower, upper = self.limits(level)
+        numbers = {"coef": self.coef, "se": self.se, "t": self.t_values, "p": self.p_values}
+        return pl.DataFrame({"term": self.terms, **numbers, "lower": lower, "upper": upper})
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self)
+
+    def predict(self, data: Any) -> Floats:
+        """A value for each row, in the target's own units. NaN where a row cannot be priced."""
+
+        def run(rows: NewRows) -> tuple[Floats, RowNotes]:
+            return self._predictor.predict(rows), rows.notes
+
+        parts = list(map_new_rows(self.design, data, run, Request()))
+        if noted := [notes for _, notes in parts if notes.texts[1:] and notes.codes.any()]:
+            count = sum(int(np.count_nonzero(notes.codes)) for notes in noted)
+            first = noted[0].texts[noted[0].codes[noted[0].codes.nonzero()[0][0]]]
+            warn(
+                f"{counted(count, 'row')} could not be priced, and got NaN (the first: {first}). "
+                "intervals() gives the reason for each."
+            )
+        if len(parts) == 1:
+            return parts[0][0]
+        return np.concatenate([np.empty(0), *(values for values, _ in parts)])
+
+    def intervals(
+        self,
+        data: Any,
+        level: float = 0.95,
+        scale: Scale = "target",
+        *,
+        weights: Any = None,
+        keep: str | Sequence[str] = (),
+    ) -> "pl.DataFrame":
+        """A row for each row of `data`.
+
+        `lower` and `upper` bound a new observation, `mean_lower` and `mean_upper` its expected
+        value, and `note` says why a value is NaN. `scale="formula"` leaves a transformed target
+        as the formula has it. `keep` copies columns of `data`, as text.
+        """
+        import polars as pl
+
+        return pl.concat(self.stream_intervals(data, level, scale, weights=weights, keep=keep))
+
+    def stream_intervals(
+        self,
+        data: Any,
+        level: float = 0.95,
+        scale: Scale = "target",
+        *,
+        weights: Any = None,
+        keep: str | Sequence[str] = (),
+    ) -> Iterator["pl.DataFrame"]:
+        """`intervals` in consecutive pieces, for results that would not fit in memory."""
+        gaussian.check_level(level)
+        check_choice("scale", scale, ("target", "formula"))
+        if weights is not None and not self.weighted:
+            raise LinealError("This model was fitted without weights, so new rows take none.")
+        kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
+
+        def run(rows: NewRows) -> "pl.DataFrame":
+            table = self._predictor.intervals(rows, level, scale == "target")
+            for index, (name, column) in enumerate(rows.kept.items()):
+                table.insert_column(index, column.alias(f"input_{name}" if name in table else name))
+            return table
+
+        return map_new_rows(self.design, data, run, Request(self.weighted, weights, kept))
+
+    def summary(self, level: float = 0.95, *, all_levels: bool = False) -> str:
+        """What `print` shows. A term with many levels takes one line, unless `all_levels`."""
+        from lineal.model.summary import as_text
+
+        return as_text(self, level, all_levels)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        from lineal.model.summary import as_html
+
+        return as_html(self)
+
+    def save(self, path: AnyPath) -> None:
+        """Write JSON that `lineal.load` reads back bit for bit."""
+        from lineal.model.storage import write_model
+
+        write_model(self, path)
+
+
+def load(path: AnyPath) -> Model:
+    """Read a model that `Model.save` or `lineal fit -o` wrote."""
+    from lineal.model.storage import read_model
+
+    return read_model(path, Model)

@@ -1,0 +1,77 @@
+"""Sentences on what a solution leaves undefined or uncertain."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from lineal.design.array_rows import ArrayDesign
+from lineal.design.design import Design
+from lineal.errors import counted, listed
+from lineal.model.scales import inverse_of
+from lineal.solvers.least_squares import PROMISED_ERROR
+from lineal.solvers.solution import Alias, Solution
+
+_MOST_EXPLAINED = 6
+
+
+def warnings_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[str]:
+    """Those that a script must not miss."""
+    if aliases := solution.aliases:
+        names = design.names
+        if solution.rows == len(names) - len(aliases):
+            reasons = (
+                f"{counted(solution.rows, 'row')} cannot determine more terms, so that leaves out "
+            )
+            reasons += listed((names[alias.term] for alias in aliases), 20)
+        else:
+            reasons = "; ".join(
+                _why(alias, design, solution) for alias in aliases[:_MOST_EXPLAINED]
+            )
+            if others := [names[alias.term] for alias in aliases[_MOST_EXPLAINED:]]:
+                reasons += f"; likewise {listed(others, 20)}"
+        yield f"Aliased {counted(len(aliases), 'term')}, with NaN for a coefficient: {reasons}."
+    if solution.error > PROMISED_ERROR:
+        digits = max(0, math.floor(-math.log10(solution.error)))
+        yield (
+            "The data is too ill-conditioned even for extended precision: trust about "
+            f"{counted(digits, 'digit')} of the coefficients and standard errors. Centre the "
+            "columns, use poly() for powers, or drop a column that is nearly a copy."
+        )
+
+
+def _why(alias: Alias, design: Design | ArrayDesign, solution: Solution) -> str:
+    name = design.names[alias.term]
+    others = [i for i in np.flatnonzero(alias.relation).tolist() if i != alias.term]
+    if design.intercept:  # the relation holds between shifted columns
+        others = [i for i in others if i]
+        offset = abs(alias.relation[0] - alias.relation @ solution.shift)
+        has_offset = offset > alias.slack + 1e-12 * np.abs(alias.relation * solution.shift).sum()
+        if not others:
+            return f"{name} is {'constant' if has_offset else '0 in every row'}"
+        others = [0] * bool(has_offset) + others
+    if others:
+        return f"{name} is a combination of {listed(design.names[i] for i in others)}"
+    return f"{name} is 0 in every row"
+
+
+def remarks_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[str]:
+    rank = len(solution.coef) - len(solution.aliases)
+    if solution.rows == rank:
+        yield (
+            "There are no residual degrees of freedom: the fit passes through every row, so sigma, "
+            "standard errors, tests and the likelihood are undefined. Use more rows or fewer terms."
+        )
+    elif not solution.residual_norm:
+        flat = not solution.explained_norm
+        yield (
+            f"The {'target is constant' if flat else 'fit is exact'} to within rounding: sigma and "
+            f"the standard errors are 0, and {'R², ' * flat}t, p, F and the likelihood are "
+            "undefined."
+        )
+    if rank == design.intercept:
+        yield "With no term beside the intercept, F is undefined."
+    if not design.intercept:
+        yield "Without an intercept, R² is uncentred, and not comparable with the usual one."
+    if design.target.kind != "name" and not inverse_of(design.target):
+        yield f"Predictions stay on the formula's scale, {design.target.text}."

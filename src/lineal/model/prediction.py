@@ -1,0 +1,131 @@
+"""Predictions and their intervals, a block at a time."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lineal.blocks import Block, LinearMap
+from lineal.design.new_rows import NewRows
+from lineal.inference.gaussian import t_multiplier
+from lineal.model.scales import inverse_of
+from lineal.numerics.arrays import Floats, row_norms
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lineal.model.model import Model
+
+_TILE_CELLS = 1 << 16
+_HARMLESS_CANCELLATION = 1e3
+_RELATION_TOLERANCE = 1e-9
+
+
+class Predictor:
+    def __init__(self, model: "Model") -> None:
+        self.model, self.solution, self.columns = model, model.solution, model.design.columns
+        self.inverse = inverse_of(model.design.target)
+
+    @cached_property
+    def _fit(self) -> LinearMap:
+        solution, coef = self.solution, np.nan_to_num(self.solution.coef)
+        size = abs(solution.level) + solution.explained_norm / np.sqrt(solution.weight)
+        if (
+            not self.columns.intercept
+            or np.abs(solution.shift) @ np.abs(coef) <= _HARMLESS_CANCELLATION * size
+        ):
+            return LinearMap(self.columns, coef, None)
+        coef[0] = solution.level
+        return LinearMap(self.columns, coef, solution.shift)
+
+    @cached_property
+    def _whiten(self) -> LinearMap:
+        return LinearMap(self.columns, self.solution.whitener.T, self.solution.shift)
+
+    @cached_property
+    def _relations(self) -> tuple[LinearMap, LinearMap, Floats]:
+        relations = np.array([alias.relation for alias in self.solution.aliases]).T
+        slack = np.array([alias.slack for alias in self.solution.aliases])
+        gaps = LinearMap(self.columns, relations, self.solution.shift)
+        return gaps, LinearMap(self.columns, np.abs(relations), None), slack
+
+    def _tiles(self, block: Block, width: int) -> list[Block]:
+        step = max(64, _TILE_CELLS // width)
+        return [block.take(slice(at, at + step)) for at in range(0, len(block) or 1, step)]
+
+    def _unidentified(self, block: Block) -> Floats:
+        """Positive where a row breaks a relation that all the training rows kept."""
+        gaps, sizes, slack = self._relations
+        shifted = np.abs(block.numbers - self.solution.shift[self.columns.dense])
+        size = Block(
+            shifted, block.target, None, block.groups, block.codes, (), np.abs(block.slopes)
+        )
+        excess: Floats = np.abs(gaps(block)) - slack - _RELATION_TOLERANCE * sizes(size)
+        return excess.max(axis=1)  # type: ignore[no-any-return]
+
+    @np.errstate(all="ignore")
+    def fitted(self, rows: NewRows) -> Floats:
+        """On the formula's scale; NaN, with a note in `rows`, where there is no answer."""
+        block = rows.block
+        direct = self._fit.shift is None and block.numbers.dtype == np.float64
+        fit = (
+            self._fit(block)
+            if direct
+            else np.concatenate(
+                [self._fit(tile) for tile in self._tiles(block, block.numbers.shape[1] + 1)]
+            )
+        )
+        if not np.isfinite(fit.sum()):
+            rows.refuse(~np.isfinite(fit), "missing, infinite or too large value")
+        if self.solution.aliases:
+            tiles = self._tiles(block, self.columns.size)
+            outside = np.concatenate([self._unidentified(tile) for tile in tiles]) > 0
+            rows.refuse(outside, "outside what the fit identifies: it differs in an aliased term")
+        if rows.unpriced is not None:
+            fit[rows.unpriced] = np.nan
+        return fit
+
+    @np.errstate(all="ignore")
+    def predict(self, rows: NewRows) -> Floats:
+        fit = self.fitted(rows)
+        return self.inverse.mean(fit, self.model.loss) if self.inverse else fit
+
+    def unit_errors(self, block: Block) -> Floats:
+        """√(x (XᵀX)⁻¹ xᵀ) for each row."""
+        tiles = self._tiles(block, self.columns.size)
+        return np.concatenate([row_norms(self._whiten(tile)) for tile in tiles])
+
+    @np.errstate(all="ignore")
+    def intervals(self, rows: NewRows, level: float, own_units: bool) -> "pl.DataFrame":
+        import polars as pl
+
+        model, fit = self.model, self.fitted(rows)
+        reach = t_multiplier(level, model.df_resid) * model.sigma
+        everyone = np.ones(len(fit), bool)
+        if not model.df_resid:
+            rows.notes.add(everyone, "no limits: the fit has no residual degrees of freedom")
+        noise: Floats | float = 1.0
+        if model.weighted:
+            weights = (
+                np.full(len(fit), np.nan) if rows.block.weights is None else rows.block.weights
+            )
+            noise = 1 / np.sqrt(weights)
+            rows.notes.add(np.isnan(weights), "no limits for a new observation without its weight")
+        unit = self.unit_errors(rows.block)
+        mean, single = reach * unit, reach * np.sqrt(unit * unit + noise * noise)
+        table = {
+            "prediction": fit,
+            "lower": fit - single,
+            "upper": fit + single,
+            "mean_lower": fit - mean,
+            "mean_upper": fit + mean,
+        }
+        if own_units and (inverse := self.inverse):
+            table = {
+                name: inverse.quantile(v)
+                if name in ("lower", "upper")
+                else inverse.mean(v, model.loss)
+                for name, v in table.items()
+            }
+            table = {"prediction": table["prediction"], "median": inverse.quantile(fit)} | table
+        return pl.DataFrame(table).with_columns(rows.notes.series())

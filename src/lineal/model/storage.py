@@ -1,0 +1,172 @@
+"""The model file. docs/model-file.md describes it; tests/saved holds one of each version."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
+
+from lineal.design import bases, functions
+from lineal.design.array_rows import ArrayDesign
+from lineal.design.design import Design
+from lineal.design.syntax import Node, parse_expression
+from lineal.files import AnyPath
+from lineal.model.document import (
+    Document,
+    from_base64,
+    from_list,
+    list_of,
+    optional,
+    read_document,
+    require,
+    to_base64,
+    to_list,
+    typed,
+    write_document,
+)
+from lineal.solvers.solution import Alias, Solution
+from lineal.sources.batch import ColumnType, Kind
+
+if TYPE_CHECKING:
+    from lineal.model.model import Model
+
+VERSION = 1
+
+_SCALARS = ("level", "weight", "log_weights", "residual_norm", "explained_norm", "error")
+
+
+def write_model(model: "Model", path: AnyPath) -> None:
+    content = {
+        "terms": model.terms,
+        "coef": to_list(model.coef),
+        "notes": model.notes,
+        "rows_read": model.rows_read,
+        "weighted": model.weighted,
+        "design": _design_fields(model.design),
+        "solution": _solution_fields(model.solution),
+    }
+    write_document(path, "model", VERSION, content)
+
+
+def read_model(path: AnyPath, make: Callable[..., "Model"]) -> "Model":
+    def build(content: Document) -> "Model":
+        terms = list_of(content["terms"], str)
+        design = _design(typed(content["design"], dict), len(terms))
+        require(terms and design.names == terms, "its terms do not match its formula")
+        solution = _solution(typed(content["solution"], dict), content["coef"], len(terms))
+        rows_read, weighted = typed(content["rows_read"], int), typed(content["weighted"], bool)
+        return make(design, solution, rows_read, weighted, tuple(list_of(content["notes"], str)))
+
+    return read_document(path, "model", VERSION, build)
+
+
+def _design_fields(design: Design | ArrayDesign) -> Document:
+    if isinstance(design, ArrayDesign):
+        return {"intercept": design.intercept, "width": design.width}
+    return {
+        "intercept": design.intercept,
+        "formula": design.formula,
+        "target": design.target.text,
+        "terms": [[variable.text for variable in term] for term in design.terms],
+        "columns": {
+            name: {"kind": kind.kind, "spelling": kind.spelling, "separator": kind.separator}
+            for name, kind in design.types.items()
+        },
+        "weights": design.weights,
+        "learned": dict(design.learned),
+        "levels": design.levels,
+        "merge_case": design.merge_case,
+    }
+
+
+def _expression(text: Any, whole: bool = True) -> Node:
+    node = parse_expression(typed(text, str))
+    functions.check(node, whole)
+    return node
+
+
+def _column_type(fields: Any) -> ColumnType:
+    kind = ColumnType(fields["kind"], fields["spelling"], optional(fields["separator"], str))
+    spellings = ("dmy", "mdy") if kind.kind == "date" else (".", ",")
+    require(
+        kind.kind in get_args(Kind) and kind.spelling in (None, *spellings), "a type is unknown"
+    )
+    return kind
+
+
+def _design(fields: Document, size: int) -> Design | ArrayDesign:
+    intercept = typed(fields["intercept"], bool)
+    if "width" in fields:
+        require(typed(fields["width"], int) == size - intercept, "its width is wrong")
+        return ArrayDesign(fields["width"], intercept)
+    design = Design(
+        typed(fields["formula"], str),
+        _expression(fields["target"], whole=False),
+        intercept,
+        [tuple(map(_expression, term)) for term in list_of(fields["terms"], list)],
+        {name: _column_type(kind) for name, kind in typed(fields["columns"], dict).items()},
+        optional(fields["weights"], str),
+        {
+            text: tuple(list_of(state, float))
+            for text, state in typed(fields["learned"], dict).items()
+        },
+        [list_of(levels, str) for levels in typed(fields["levels"], list)],
+        typed(fields["merge_case"], bool),
+    )
+    sizes = [len(levels) for levels in design.levels]
+    require(len(sizes) == len(design.factors) and all(sizes), "its levels do not match its formula")
+    require(all(0 < len(term) == len(set(term)) < 32 for term in design.terms), "a term is wrong")
+    cells = sum(design.most_columns(term, sizes) for term in design.terms)
+    require(cells <= 1024 * size, "its formula has too many terms")
+    for variable in (design.target, *design.variables):
+        labelled = any(design.types[name].kind == "label" for name in variable.columns)
+        bare = variable.parts[0] if functions.is_factor_call(variable) else variable
+        require(not labelled or bare.kind == "name", "it does arithmetic on labels")
+        for node in filter(functions.learns, variable.walk()):
+            state = design.learned[node.text]
+            ordered = node.value not in bases.SPLINES or (
+                sorted(state) == [*state] and state[0] < state[-1]
+            )
+            fits = len(state) == bases.state_size(node.value, functions.width(node))
+            require(fits and ordered, f"the state of {node.text} is wrong")
+    require(
+        not design.weights or design.types[design.weights].kind != "label", "weights are labels"
+    )
+    return design
+
+
+def _solution_fields(solution: Solution) -> Document:
+    aliases = [
+        {"term": alias.term, "slack": alias.slack, "relation": to_base64(alias.relation)}
+        for alias in solution.aliases
+    ]
+    return {name: getattr(solution, name) for name in ("rows", *_SCALARS)} | {
+        "shift": to_list(solution.shift),
+        "unit_se": to_list(solution.unit_se),
+        "aliases": aliases,
+        "whitener": to_base64(solution.whitener[np.tri(len(solution.coef), dtype=bool)]),
+    }
+
+
+def _solution(fields: Document, coef: Any, size: int) -> Solution:
+    triangle = from_base64(fields["whitener"], math.comb(size + 1, 2))
+    whitener = np.zeros((size, size))
+    whitener[np.tri(size, dtype=bool)] = triangle
+    solution = Solution(
+        coef=from_list(coef, size),
+        shift=from_list(fields["shift"], size),
+        rows=typed(fields["rows"], int),
+        whitener=whitener,
+        unit_se=from_list(fields["unit_se"], size),
+        aliases=tuple(
+            Alias(typed(a["term"], int), from_base64(a["relation"], size), typed(a["slack"], float))
+            for a in list_of(fields["aliases"], dict)
+        ),
+        **{name: typed(fields[name], float) for name in _SCALARS},
+    )
+    aliased = [alias.term for alias in solution.aliases]
+    require(aliased == np.flatnonzero(np.isnan(solution.coef)).tolist(), "a coefficient is missing")
+    sizes = (solution.residual_norm, solution.explained_norm, solution.rows - size + len(aliased))
+    possible = min(sizes) >= 0 and solution.weight > 0 and solution.rows > 0
+    require(possible and np.isfinite(solution.shift).all(), "its statistics are impossible")
+    return solution

@@ -1,0 +1,140 @@
+"""The summary that a person reads, as text or as HTML."""
+
+import html
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from rich.cells import cell_len
+
+from lineal.errors import counted, printable
+
+if TYPE_CHECKING:
+    from lineal.model.model import Model
+
+_MOST_LEVELS = 12
+_MOST_ROWS = 200
+_WIDTH = 100
+
+
+def number(value: float, digits: int = 4) -> str:
+    """That many significant digits, and no exponent for everyday sizes."""
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else str(value)
+    if value == 0:
+        return "0"
+    size = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    if not -5 < size < 10:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(0, digits - 1 - size)}f}"
+
+
+def p_value(p: float) -> str:
+    return "NaN" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}"
+
+
+def _share(value: float) -> str:
+    """Enough decimals to tell a nearly perfect fit from a perfect one."""
+    decimals = min(12, max(4, 1 - math.floor(math.log10(1 - value)))) if 0 < value < 1 else 4
+    return "NaN" if math.isnan(value) else f"{value:.{decimals}f}"
+
+
+def term_rows(model: "Model", level: float, all_levels: bool) -> list[list[str]]:
+    """The heading, then a row for each term. A row of two cells is a remark across the table."""
+    names, coef, se, t = model.terms, model.coef, model.se, model.t_values
+    p, (lower, upper) = model.p_values, model.limits(level)
+    rows = [["Term", "Estimate", "Std. error", "t", "p", f"{100 * level:g}% lower", "upper"]]
+    for name, span in [("", range(model.design.intercept)), *model.design.spans.items()]:
+        values = coef[span.start : span.stop]
+        if not all_levels and len(rows) > _MOST_ROWS:
+            rows.append(["...", f"{counted(len(names) - span.start, 'more term')} (folded)"])
+            break
+        if not all_levels and len(span) > _MOST_LEVELS and not np.isnan(values).all():
+            spread = f"from {number(np.nanmin(values))} to {number(np.nanmax(values))}"
+            rows.append([printable(name), f"{len(span):,} coefficients, {spread} (folded)"])
+            continue
+        for i in span:
+            # An estimate shows at least the digits that its error leaves certain.
+            digits = min(10, max(4, 2 + int(math.log10(abs(t[i]))))) if abs(t[i]) > 1 else 4
+            ratio = f"{t[i]:.2f}" if abs(t[i]) < 1e4 else number(t[i], 3)
+            cells = [number(coef[i], digits), number(se[i], 3), ratio, p_value(p[i])]
+            cells += [number(lower[i], digits), number(upper[i], digits)]
+            rows.append([printable(names[i]), *(["aliased"] if math.isnan(coef[i]) else cells)])
+    return rows
+
+
+def method_line(model: "Model") -> str:
+    method = "Weighted least squares" if model.weighted else "Least squares"
+    return f"{method}: {counted(model.rows_read, 'row')} read, {model.n:,} used"
+
+
+def fit_lines(model: "Model") -> Iterator[tuple[str, str]]:
+    label = "R²" if model.design.intercept else "R² (uncentred)"
+    yield label, f"{_share(model.r2)}, adjusted {_share(model.adj_r2)}"
+    yield "Sigma", f"{number(model.sigma)} on {counted(model.df_resid, 'degree')} of freedom"
+    if not math.isnan(model.f_statistic):
+        df = f"{model.df_model:,} and {model.df_resid:,}"
+        yield "F", f"{number(model.f_statistic)} on {df}, p {p_value(model.f_p_value)}"
+    if not math.isnan(model.loglik):
+        yield "Log-likelihood", f"{model.loglik:,.2f}, AIC {model.aic:,.2f}, BIC {model.bic:,.2f}"
+
+
+def _on_the_point(cells: Sequence[str]) -> list[str]:
+    split = [cell.partition(".") for cell in cells]
+    tail = max((len(point + rest) for _, point, rest in split), default=0)
+    return [whole + (point + rest).ljust(tail) for whole, point, rest in split]
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    heading, full = rows[0], [row for row in rows[1:] if len(row) == len(rows[0])]
+    columns = [
+        [heading[j], *_on_the_point([row[j] for row in full])] for j in range(1, len(heading))
+    ]
+    widths = [max(map(len, column)) for column in columns]
+    numbers = ("  ".join(map(str.rjust, cells, widths)) for cells in zip(*columns, strict=True))
+    first = max(cell_len(row[0]) for row in rows) + 2
+    for index, row in enumerate(rows):
+        rest = next(numbers) if len(row) == len(heading) else row[1]
+        yield (row[0] + " " * (first - cell_len(row[0])) + rest).rstrip()
+        if not index:
+            yield "-" * (first + len(rest))
+
+
+def as_text(model: "Model", level: float, all_levels: bool) -> str:
+    rows = term_rows(model, level, all_levels)
+    lines = [printable(model.formula), method_line(model), "", *aligned(rows), ""]
+    lines += [f"{label:<16}{value}" for label, value in fit_lines(model)]
+    notes = model.notes
+    if any(row[-1].endswith("(folded)") for row in rows):
+        notes.append("To unfold the table, pass --all-levels, or call summary(all_levels=True).")
+    if notes:
+        lines += ["", "Notes"]
+        wrap = textwrap.TextWrapper(
+            _WIDTH, "- ", "  ", break_long_words=False, break_on_hyphens=False
+        )
+        lines += [wrap.fill(printable(note)) for note in notes]
+    return "\n".join(lines)
+
+
+def as_html(model: "Model") -> str:
+    rows = term_rows(model, 0.95, False)
+
+    def line(cells: Sequence[str], tag: str) -> str:
+        remark = f' colspan="{len(rows[0]) - 1}" style="text-align:left"'
+        styles = [' style="text-align:left"'] + [remark if len(cells) < len(rows[0]) else ""] * 9
+        inside = (
+            f"<{tag}{s}>{html.escape(c)}</{tag}>" for c, s in zip(cells, styles, strict=False)
+        )
+        return f"<tr>{''.join(inside)}</tr>"
+
+    facts = "<br>".join(f"<b>{label}</b> {html.escape(value)}" for label, value in fit_lines(model))
+    notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in model.notes)
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p>'
+        f"<code>{html.escape(model.formula)}</code><br>"
+        f"{html.escape(method_line(model))}</p><table><thead>{line(rows[0], 'th')}</thead><tbody>"
+        f"{''.join(line(row, 'td') for row in rows[1:])}</tbody></table><p>{facts}</p>"
+        f"<ul>{notes}</ul></div>"
+    )

@@ -1,0 +1,68 @@
+"""Cross-products in Numba: lays out a block for the kernels, and their output for the summary."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lineal.blocks import Block
+from lineal.moments import kernels
+from lineal.moments.origin import Origin
+from lineal.numerics.arrays import Floats
+from lineal.numerics.double import Double, two_sum
+
+if TYPE_CHECKING:
+    from lineal.moments.summary import Pairing
+
+_NATIVE = tuple(map(np.dtype, (np.float64, np.float32, np.int64, np.int32)))
+_NONE = np.empty(0)
+_SPARE = 4  # the kernels work on panels of columns, and the last may overhang
+
+
+@np.errstate(all="ignore")  # the caller looks at the sums instead
+def products(
+    block: Block, origin: Origin, pairings: Sequence["Pairing"]
+) -> tuple[Double, list[Double]]:
+    width = len(origin.shift) + 1
+    numbers = block.numbers if block.numbers.dtype in _NATIVE else block.numbers.astype(np.float64)
+    data: Any = (numbers, block.target[:, None], _NONE if block.weights is None else block.weights)
+
+    shapes = [pairing.shape(block.sizes) for pairing in pairings]
+    cells = np.empty((len(pairings), len(block)), np.int32)
+    jobs, ends = [], [0]
+    for index, (pairing, shape) in enumerate(zip(pairings, shapes, strict=True)):
+        cells[index] = block.cells(pairing.factors, block.sizes)
+        pairs = [(left, right) for left in pairing.left for right in pairing.right]
+        size = math.prod(shape[2:])
+        jobs += [(index, *pair, ends[-1] + at * size) for at, pair in enumerate(pairs)]
+        ends.append(ends[-1] + len(pairs) * size)
+    by_cell = np.zeros((ends[-1], 2))
+    data += (block.slopes, cells, np.array(jobs, np.int64).reshape(-1, 4), by_cell)
+
+    high, low = np.zeros((2, width + _SPARE, width + _SPARE))
+    height = width + block.slopes.shape[1] + _SPARE
+    shift = origin.shift.copy()
+    if origin.scale is None:
+        guess = _NONE if origin.guess is None else origin.guess.copy()
+        tile = _aligned_tile(height, 256 if 60 < width < 160 else 512)
+        data += (shift, guess, tile, high, low)
+        kernels.plain_pass(*data)
+    else:
+        tiles = _aligned_tile(height, 256), _aligned_tile(height, 256)
+        data += (shift, origin.scale.copy(), *tiles, high, low)
+        kernels.extended_pass(*data)
+
+    flat = Double(*two_sum(by_cell[:, 0], by_cell[:, 1]))
+    tables = [
+        Double(flat.high[start:end].reshape(shape), flat.low[start:end].reshape(shape))
+        for start, end, shape in zip(ends, ends[1:], shapes, strict=False)
+    ]
+    return Double(high[:width, :width], low[:width, :width]), tables
+
+
+def _aligned_tile(height: int, rows: int) -> Floats:
+    """Starts on a cache line, with one line of padding so that columns use different cache sets."""
+    memory = np.zeros(height * (rows + kernels.PADDING) + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + len(memory) - 8].reshape(height, -1)

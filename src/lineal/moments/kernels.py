@@ -1,0 +1,277 @@
+"""The hot loops. A tile holds a few hundred rows, transposed: tile[column, row]."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lineal.numerics.arrays import Array, Floats, Ints
+from lineal.numerics.simd import (
+    LANES,
+    fma,
+    inner,
+    kernel,
+    lane_sum,
+    load,
+    load_down,
+    prefetch,
+    splat,
+    store,
+    two_sum,
+)
+
+PADDING = 8
+_STRIP = 48  # columns that stay in the second-level cache while the others pass by
+
+
+@inner
+def _fill(source: Array, start: int, rows: int, shift: Floats, tile: Floats, first: int) -> None:
+    """tile[first + j, r] = source[start + r, j] - shift[j], reading memory in its own order."""
+    width, whole = source.shape[1], rows - rows % (2 * LANES)
+    if width > 4 and abs(source.strides[1]) < abs(source.strides[0]):
+        for r in range(0, whole, 2 * LANES):
+            for j in range(width):
+                by = splat(shift[j])
+                store(tile, first + j, r, load_down(source, start + r, j) - by)
+                store(tile, first + j, r + LANES, load_down(source, start + r + LANES, j) - by)
+    else:
+        adjacent = source.strides[0] == source.itemsize == 8 and isinstance(source[0, 0], float)
+        for j in range(width):
+            by = splat(shift[j])
+            if adjacent:
+                for r in range(0, whole, LANES):
+                    store(tile, first + j, r, load(source, start + r, j) - by)
+            else:
+                for r in range(0, whole, LANES):
+                    store(tile, first + j, r, load_down(source, start + r, j) - by)
+    for r in range(whole, rows):
+        for j in range(width):
+            tile[first + j, r] = source[start + r, j] - shift[j]
+
+
+@inner
+def _add(high: Floats, low: Floats, i: int, j: int, value: float) -> None:
+    high[i, j], error = two_sum(high[i, j], value)
+    low[i, j] += error
+
+
+@inner
+def _add_column(high: Floats, low: Floats, i: int, j: int, a: Any, b: Any, c: Any, d: Any) -> None:
+    _add(high, low, j, i, lane_sum(a))
+    _add(high, low, j, i + 1, lane_sum(b))
+    _add(high, low, j, i + 2, lane_sum(c))
+    _add(high, low, j, i + 3, lane_sum(d))
+
+
+@inner
+def _plain_products(
+    tile: Floats, rows: int, high: Floats, low: Floats, ahead: int, stop: int
+) -> None:
+    """Add the lower triangle, in patches that fill 16 registers, and fetch the next rows."""
+    width, zero = len(high) - 4, splat(0.0)
+    for i in range(0, width, 4):
+        aa = ab = ac = ad = bb = bc = bd = cc = cd = dd = zero
+        for r in range(0, rows, LANES):
+            if ahead < stop:
+                prefetch(ahead)
+                ahead += 64
+            a, b = load(tile, i, r), load(tile, i + 1, r)
+            c, d = load(tile, i + 2, r), load(tile, i + 3, r)
+            aa, ab, ac, ad = fma(a, a, aa), fma(a, b, ab), fma(a, c, ac), fma(a, d, ad)
+            bb, bc, bd = fma(b, b, bb), fma(b, c, bc), fma(b, d, bd)
+            cc, cd, dd = fma(c, c, cc), fma(c, d, cd), fma(d, d, dd)
+        _add_column(high, low, i, i, aa, zero, zero, zero)
+        _add_column(high, low, i, i + 1, ab, bb, zero, zero)
+        _add_column(high, low, i, i + 2, ac, bc, cc, zero)
+        _add_column(high, low, i, i + 3, ad, bd, cd, dd)
+    for strip in range(0, width, _STRIP):
+        for i in range(0, min(width, strip + _STRIP), 4):
+            first = i + 4 + max(0, (strip - i - 2) // 3 * 3)
+            for j in range(first, min(width, strip + _STRIP), 3):
+                ax = bx = cx = dx = ay = by = cy = dy = az = bz = cz = dz = zero
+                for r in range(0, rows, LANES):
+                    prefetch(ahead + 8 * r)
+                    x, y, z = load(tile, j, r), load(tile, j + 1, r), load(tile, j + 2, r)
+                    a = load(tile, i, r)
+                    ax, ay, az = fma(a, x, ax), fma(a, y, ay), fma(a, z, az)
+                    a = load(tile, i + 1, r)
+                    bx, by, bz = fma(a, x, bx), fma(a, y, by), fma(a, z, bz)
+                    a = load(tile, i + 2, r)
+                    cx, cy, cz = fma(a, x, cx), fma(a, y, cy), fma(a, z, cz)
+                    a = load(tile, i + 3, r)
+                    dx, dy, dz = fma(a, x, dx), fma(a, y, dy), fma(a, z, dz)
+                if ahead < stop:
+                    ahead += 8 * rows
+                _add_column(high, low, i, j, ax, bx, cx, dx)
+                _add_column(high, low, i, j + 1, ay, by, cy, dy)
+                _add_column(high, low, i, j + 2, az, bz, cz, dz)
+
+
+@inner
+def _mirror(high: Floats, low: Floats) -> None:
+    for i in range(len(high)):
+        for j in range(i + 1):
+            high[i, j], low[i, j] = high[j, i], low[j, i] = two_sum(high[i, j], low[i, j])
+
+
+@inner
+def _clear(tile: Floats, rows: int) -> None:
+    """Zero the end of a short last tile, which then adds nothing."""
+    for j in range(len(tile)):
+        for r in range(rows, tile.shape[1]):
+            tile[j, r] = 0.0
+
+
+@kernel
+def plain_pass(
+    numbers_in: Array,
+    target_in: Floats,
+    weights_in: Floats,
+    slopes_in: Floats,
+    cells: Ints,
+    jobs: Ints,
+    by_cell: Floats,
+    shift: Floats,
+    guess: Floats,
+    tile: Floats,
+    high: Floats,
+    low: Floats,
+) -> None:
+    """float64 products within a tile, double-double sums across tiles and within cells."""
+    count, dense = numbers_in.shape
+    step, unshifted = tile.shape[1] - PADDING, np.zeros(slopes_in.shape[1])
+    address, stride = np.intp(numbers_in.ctypes.data), numbers_in.strides[0]
+    for r in range(step):
+        tile[0, r] = 1.0
+    for start in range(0, count, step):
+        rows = min(step, count - start)
+        if rows < step:
+            _clear(tile, rows)
+        _fill(numbers_in, start, rows, shift, tile, 1)
+        _fill(target_in, start, rows, shift[dense:], tile, dense + 1)
+        if len(unshifted):
+            _fill(slopes_in, start, rows, unshifted, tile, dense + 2)
+        for j in range(len(guess)):
+            by = splat(-guess[j])
+            for r in range(0, rows, LANES):
+                store(tile, dense + 1, r, fma(by, load(tile, j + 1, r), load(tile, dense + 1, r)))
+        if len(weights_in):
+            for r in range(rows):
+                tile[0, r] = math.sqrt(weights_in[start + r])
+            for j in range(1, len(tile)):
+                for r in range(0, rows, LANES):
+                    store(tile, j, r, load(tile, j, r) * load(tile, 0, r))
+        ahead = address + (start + step) * stride
+        _plain_products(tile, rows, high, low, ahead, ahead + step * min(stride, 8 * dense))
+        for job in range(len(jobs)):
+            table, left, right, offset = jobs[job, 0], jobs[job, 1], jobs[job, 2], jobs[job, 3]
+            for r in range(rows):
+                at = np.uintp(offset + cells[table, np.uintp(start + r)])
+                by_cell[at, 0], error = two_sum(by_cell[at, 0], tile[left, r] * tile[right, r])
+                by_cell[at, 1] += error
+    _mirror(high, low)
+
+
+@inner
+def _exact_step(total: Any, error: Any, a: Any, a_low: Any, b: Any, b_low: Any) -> tuple[Any, Any]:
+    """Add a * b to a total far larger than it, so that the change in the total is exact."""
+    moved = fma(a, b, total)
+    return moved, error + fma(a_low, b, fma(a, b_low, fma(a, b, total - moved)))
+
+
+@inner
+def _add_exact(high: Floats, low: Floats, i: int, j: int, total: Any, error: Any) -> None:
+    # The lanes lie on the lever's grid and their sum is below it, so that sum is exact too.
+    value, rest = two_sum(high[i, j], lane_sum(total))
+    high[i, j], low[i, j] = two_sum(value, rest + low[i, j] + lane_sum(error))
+
+
+@inner
+def _extended_products(tile: Floats, tail: Floats, rows: int, high: Floats, low: Floats) -> None:
+    width, zero = len(high) - 4, splat(0.0)
+    norms = np.zeros(len(high))
+    for i in range(width):
+        squares = zero
+        for r in range(0, rows, LANES):
+            squares = fma(load(tile, i, r), load(tile, i, r), squares)
+        norms[i] = math.sqrt(lane_sum(squares))
+    for i in range(0, width, 2):
+        for j in range(0, i + 1, 2):
+            # By Cauchy-Schwarz no partial sum comes near these levers.
+            lax, lay = splat(4 * norms[i] * norms[j]), splat(4 * norms[i] * norms[j + 1])
+            lbx, lby = splat(4 * norms[i + 1] * norms[j]), splat(4 * norms[i + 1] * norms[j + 1])
+            ax, ay, bx, by = lax, lay, lbx, lby
+            eax = eay = ebx = eby = zero
+            for r in range(0, rows, LANES):
+                a, a_low = load(tile, i, r), load(tail, i, r)
+                b, b_low = load(tile, i + 1, r), load(tail, i + 1, r)
+                x, x_low = load(tile, j, r), load(tail, j, r)
+                ax, eax = _exact_step(ax, eax, a, a_low, x, x_low)
+                bx, ebx = _exact_step(bx, ebx, b, b_low, x, x_low)
+                x, x_low = load(tile, j + 1, r), load(tail, j + 1, r)
+                ay, eay = _exact_step(ay, eay, a, a_low, x, x_low)
+                by, eby = _exact_step(by, eby, b, b_low, x, x_low)
+            _add_exact(high, low, i, j, ax - lax, eax)
+            _add_exact(high, low, i, j + 1, ay - lay, eay)
+            _add_exact(high, low, i + 1, j, bx - lbx, ebx)
+            _add_exact(high, low, i + 1, j + 1, by - lby, eby)
+
+
+@inner
+def _exact_product(a: Any, a_low: Any, b: Any, b_low: Any) -> tuple[Any, Any]:
+    product = a * b
+    return product, fma(a_low, b, fma(a, b_low, fma(a, b, (a - a) - product)))
+
+
+@kernel
+def extended_pass(
+    numbers_in: Array,
+    target_in: Floats,
+    weights_in: Floats,
+    slopes_in: Floats,
+    cells: Ints,
+    jobs: Ints,
+    by_cell: Floats,
+    shift: Floats,
+    scale: Floats,
+    tile: Floats,
+    tail: Floats,
+    high: Floats,
+    low: Floats,
+) -> None:
+    """Double-double throughout: `tail` holds what rounding takes from each value in `tile`."""
+    count, dense = numbers_in.shape
+    step, unshifted = tile.shape[1] - PADDING, np.zeros(len(scale))
+    for start in range(0, count, step):
+        rows = min(step, count - start)
+        if rows < step:
+            _clear(tile, rows)
+            _clear(tail, rows)
+        _fill(numbers_in, start, rows, unshifted, tile, 1)
+        _fill(target_in, start, rows, unshifted, tile, dense + 1)
+        if slopes_in.shape[1]:
+            _fill(slopes_in, start, rows, unshifted, tile, dense + 2)
+        for j in range(1, len(scale)):
+            by, offset = scale[j], -shift[j - 1] * scale[j] if j <= len(shift) else 0.0
+            for r in range(rows):
+                tile[j, r], tail[j, r] = two_sum(tile[j, r] * by, offset)
+        for r in range(rows):
+            weight = weights_in[start + r] if len(weights_in) else 1.0
+            root = math.sqrt(weight)
+            tile[0, r], tail[0, r] = root, fma(-root, root, weight) / (2 * root)
+        for j in range(1, len(scale) if len(weights_in) else 0):
+            for r in range(0, rows, LANES):
+                value, rest = _exact_product(
+                    load(tile, j, r), load(tail, j, r), load(tile, 0, r), load(tail, 0, r)
+                )
+                store(tile, j, r, value)
+                store(tail, j, r, rest)
+        _extended_products(tile, tail, rows, high, low)
+        for job in range(len(jobs)):
+            table, a, b, first = jobs[job, 0], jobs[job, 1], jobs[job, 2], jobs[job, 3]
+            for r in range(rows):
+                at = np.uintp(first + cells[table, np.uintp(start + r)])
+                value, rest = _exact_product(tile[a, r], tail[a, r], tile[b, r], tail[b, r])
+                value, error = two_sum(by_cell[at, 0], value)
+                by_cell[at, 0], by_cell[at, 1] = two_sum(value, by_cell[at, 1] + (rest + error))
+    _mirror(high, low)

@@ -1,0 +1,35 @@
+"""Array types, and small operations on them that NumPy lacks."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Array: TypeAlias = NDArray[Any]
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def power_of_two_above(values: Floats) -> Floats:
+    """A scale that multiplies without rounding; 1 for zero."""
+    return np.ldexp(1.0, np.minimum(np.frexp(values)[1], 1023))
+
+
+def row_norms(matrix: Floats) -> Floats:
+    norms: Floats = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    return norms
+
+
+def invert_upper(upper: Floats) -> Floats:
+    """Inverse of a triangular matrix by halves; importing SciPy's would cost more than it saves."""
+    half = len(upper) // 2
+    if half < 32:
+        return np.asarray(np.linalg.inv(upper), np.float64)
+    inverse = np.zeros(upper.shape)
+    first = inverse[:half, :half] = invert_upper(upper[:half, :half])
+    second = inverse[half:, half:] = invert_upper(upper[half:, half:])
+    inverse[:half, half:] = -(first @ upper[:half, half:]) @ second
+    return inverse

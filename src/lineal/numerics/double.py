@@ -1,0 +1,116 @@
+"""Double-double arithmetic: about 32 digits, held as the sum of a high and a low float64.
+
+Sums and products follow Knuth and Dekker. Matrix products follow Ozaki: the factors are cut into
+slices so short that BLAS multiplies and adds them without rounding.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lineal.numerics.arrays import Floats, Ints, power_of_two_above
+
+
+def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    """The rounded sum and its exact error."""
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def _halves(a: Floats) -> tuple[Floats, Floats]:
+    spread = a * (2.0**27 + 1)
+    high = spread - (spread - a)
+    return high, a - high
+
+
+class Double:
+    __slots__ = ("high", "low")
+
+    def __init__(self, high: Any, low: Any = None) -> None:
+        self.high: Floats = high
+        self.low: Floats = np.zeros(np.shape(high)) if low is None else low
+
+    def map(self, rearrange: Callable[[Floats], Floats]) -> "Double":
+        """Apply an operation that rounds nothing, such as a reshape."""
+        return Double(rearrange(self.high), rearrange(self.low))
+
+    @property
+    def T(self) -> "Double":
+        return Double(self.high.T, self.low.T)
+
+    def __getitem__(self, index: Any) -> "Double":
+        return Double(self.high[index], self.low[index])
+
+    def __setitem__(self, index: Any, value: "Double") -> None:
+        self.high[index], self.low[index] = value.high, value.low
+
+    def __neg__(self) -> "Double":
+        return Double(-self.high, -self.low)
+
+    def __add__(self, other: "Double") -> "Double":
+        total, error = two_sum(self.high, other.high)
+        return _normalised(total, error + (self.low + other.low))
+
+    def __sub__(self, other: "Double") -> "Double":
+        return self + -other
+
+    def __mul__(self, other: "Double") -> "Double":
+        product = self.high * other.high
+        (a, b), (c, d) = _halves(self.high), _halves(other.high)
+        error = ((a * c - product) + a * d + b * c) + b * d
+        return _normalised(product, error + (self.high * other.low + self.low * other.high))
+
+    def sqrt(self) -> "Double":
+        root = Double(np.sqrt(self.high))
+        return _normalised(root.high, (self - root * root).high / (2 * root.high))
+
+    def reciprocal(self) -> "Double":
+        guess = Double(1 / self.high)
+        return _normalised(guess.high, (Double(1.0) - self * guess).high * guess.high)
+
+
+def _normalised(high: Floats, low: Floats) -> Double:
+    total = high + low
+    return Double(total, low - (total - high))
+
+
+def _cut(values: Floats, bits: int, count: int) -> tuple[list[Floats], list[Floats]]:
+    """Slices of `bits` bits on each row's own grid, and what remains after each."""
+    top = np.maximum(values.max(axis=-1, keepdims=True), -values.min(axis=-1, keepdims=True))
+    lever = power_of_two_above(top) * (1.5 * 2.0**52)
+    slices, remainders = [], []
+    for _ in range(count):
+        lever = lever * 2.0**-bits
+        piece = values + lever
+        piece -= lever
+        values = values - piece
+        slices.append(piece)
+        remainders.append(values)
+    return slices, remainders
+
+
+def row_products(left: Double, right: Double) -> Double:
+    """left @ right.T, to about 31 digits of the rows' norms."""
+    bits = (52 - (left.high.shape[-1] - 1).bit_length()) // 2
+    a, a_rest = _cut(left.high, bits, 3)
+    b, b_rest = (a, a_rest) if right is left else _cut(right.high, bits, 3)
+    small = (
+        a[0] @ (b_rest[2] + right.low).T
+        + a[1] @ (b_rest[1] + right.low).T
+        + a[2] @ (b_rest[0] + right.low).T
+        + (a_rest[2] + left.low) @ right.high.T
+    )
+    high, low = two_sum(a[0] @ b[0].T, a[0] @ b[1].T + a[1] @ b[0].T)
+    high, lower = two_sum(high, a[0] @ b[2].T + a[1] @ b[1].T + a[2] @ b[0].T)
+    return Double(*two_sum(high, low + lower + small))
+
+
+def sums_by_cell(cells: Ints, size: int, values: Floats, low: Floats | None = None) -> Double:
+    """The sum of `values` in each cell: to float64's last digit, or twice as far given `low`."""
+    slices, remainders = _cut(values, 52 - len(values).bit_length(), 1 if low is None else 2)
+    rest = remainders[-1] if low is None else remainders[-1] + low
+    sums = [np.bincount(cells, piece, size) for piece in (*slices, rest)]
+    total = Double(*two_sum(sums[0], sums[1]))
+    return total if low is None else total + Double(sums[2])

@@ -1,0 +1,1 @@
+"""From rows or their summary to coefficients."""

@@ -1,0 +1,82 @@
+"""Least squares by the cheapest pass over the rows that keeps the promised digits."""
+
+import functools
+import operator
+
+import numpy as np
+
+from lineal.blocks import Block, NotFinite, Rows
+from lineal.errors import LinealError
+from lineal.moments.origin import Origin, central_origin, extended_origin
+from lineal.moments.summary import Moments, summarise
+from lineal.numerics.arrays import Floats
+from lineal.solvers.normal_equations import solve_extended, solve_plain
+from lineal.solvers.solution import Solution
+
+PROMISED_ERROR = 1e-10
+COMPILED_FROM_CELLS = 1_000_000
+_PILOT_FROM_ROWS = 8192
+_PILOT_FROM_CELLS = 200_000
+
+
+def least_squares(rows: Rows) -> Solution:
+    first = rows.first()
+    origin = central_origin(first, rows.intercept)
+    if len(first) >= _PILOT_FROM_ROWS or rows.cells_in_memory >= _PILOT_FROM_CELLS:
+        origin = Origin(origin.shift, _pilot(first, origin, rows.intercept))
+    solution = _try_plain(rows, origin)
+    if solution and not _good_enough(solution) and _guess_would_help(solution, origin):
+        solution = _try_plain(rows, Origin(origin.shift, solution.coef[rows.columns().dense]))
+    if solution and _good_enough(solution):
+        return solution
+    origin = extended_origin(first, origin.shift)
+    try:
+        return solve_extended(total_moments(rows, origin), origin, rows.columns(), rows.rounding)
+    except NotFinite:
+        raise LinealError(
+            "The values or the weights span too many orders of magnitude to be squared in "
+            "float64. Look for a wrong value above 1e150, or fit its logarithm."
+        ) from None
+
+
+@np.errstate(all="ignore")
+def total_moments(rows: Rows, origin: Origin) -> Moments:
+    compiled = rows.cells_in_memory >= COMPILED_FROM_CELLS
+    parts = rows.map(functools.partial(summarise, origin=origin, compiled=compiled), trust=True)
+    return functools.reduce(operator.add, parts)
+
+
+def _try_plain(rows: Rows, origin: Origin) -> Solution | None:
+    try:
+        return solve_plain(total_moments(rows, origin), origin, rows.columns(), rows.rounding)
+    except NotFinite:
+        return None
+
+
+def _good_enough(solution: Solution) -> bool:
+    """Small jobs can afford more digits than are promised."""
+    work = solution.rows * (len(solution.coef) + 1) ** 2
+    return solution.error <= min(max(2e-16 * work, 1e-13), PROMISED_ERROR / 2)
+
+
+def _guess_would_help(solution: Solution, origin: Origin) -> bool:
+    """A close fit cancels digits in the residuals' squares, unless they are summed themselves."""
+    unguessed = origin.guess is None and solution.error < 1e-3
+    return unguessed and solution.explained_norm > 3 * solution.residual_norm
+
+
+def _pilot(block: Block, origin: Origin, intercept: bool) -> Floats | None:
+    """Rough coefficients from a few rows. A poor guess costs time, and never digits."""
+    width = block.numbers.shape[1]
+    count = min(len(block), 256 + 4 * width)
+    if not width or count < 2 * width:
+        return None
+    step = len(block) // count
+    sample = Block(block.numbers[::step][:count], block.target[::step][:count])
+    try:
+        gram = summarise(sample, origin).dense.high[0 if intercept else 1 :]
+    except NotFinite:
+        return None
+    matrix = gram[:-1, 0 if intercept else 1 : -1]
+    matrix += np.diag(matrix.diagonal() * 1e-10 + 1e-300)
+    return np.asarray(np.linalg.solve(matrix, gram[:-1, -1])[-width:], np.float64)

@@ -1,0 +1,213 @@
+"""Solves the normal equations from their summary, and estimates the error of the answer.
+
+Write G for the products between terms, d for the columns' norms and C for G⁻¹. If each entry of G
+is off by u·dᵢ·dⱼ in a random direction, then to first order, with s² = Σ (dᵢ βᵢ)² + d²(target):
+
+    βⱼ is off by u·s·‖Cⱼ ∘ d‖,   Cⱼⱼ by u·‖Cⱼ ∘ d‖²,   the residual sum of squares by u·s².
+"""
+
+import math
+
+import numpy as np
+
+from lineal.blocks import Columns
+from lineal.moments.gram import by_term, gram_matrix, slopes_by_term
+from lineal.moments.origin import Origin
+from lineal.moments.summary import Moments
+from lineal.numerics.arrays import EPSILON, Floats, invert_upper, power_of_two_above, row_norms
+from lineal.numerics.double import Double, row_products
+from lineal.solvers.solution import Alias, Solution
+
+# The u above. Sums of repeated values, whose roundings all lean one way, come nearest to it.
+_PLAIN_NOISE = 1.5e-15
+_EXTENDED_NOISE = 1e-30
+# A column this near to the span of others, relative to its spread, is in it: numbers saved with
+# 15 digits are that far off, and its coefficient would have no two digits right.
+_RESOLUTION = 1e-14
+_ROUNDINGS = 2.0  # epsilons of its inputs within which a column counts as dependent
+
+
+@np.errstate(all="ignore")
+def solve_plain(
+    moments: Moments, origin: Origin, columns: Columns, rounding: Floats | float
+) -> Solution | None:
+    """By Cholesky in float64. None where it takes more digits to tell rank or an exact fit."""
+    gram = gram_matrix(moments, columns).high
+    size, weight = columns.size, float(moments.dense.high[0, 0])
+    norms = np.sqrt(gram.diagonal())
+    if moments.rows <= size or not norms.min() > 1e-120:
+        return None
+    try:
+        factor = np.asarray(np.linalg.cholesky(gram, upper=True), np.float64)
+    except np.linalg.LinAlgError:
+        return None
+    inverse = invert_upper(factor)
+    residual = float(factor[size, size])
+    step = inverse[:size, size] * -residual
+    spread = math.hypot(*(inverse[:, size] * norms).tolist()) * residual
+    coef, effects, carried = step, factor[:size, size], 0.0
+    if origin.guess is not None:
+        guess = np.zeros(size)
+        guess[columns.dense] = origin.guess
+        coef, effects = step + guess, effects + factor[:size, :size] @ guess
+        carried = math.hypot(*(guess * norms[:size]).tolist())
+
+    shift = by_term(columns, origin.shift)
+    fuzz = (np.abs(shift) * math.sqrt(weight) + norms) * by_term(columns, rounding)
+    fuzz[size] += np.abs(coef) @ fuzz[:size]
+    if not (fuzz @ np.abs(inverse)).max() * _ROUNDINGS < 1:
+        return None
+
+    whitener, level, cancelled = inverse[:size, :size].T, 0.0, 0.0
+    readers = whitener.T  # row j reads coefficient j from the whitened effects
+    if columns.intercept:
+        level = float(coef[0] + shift[size])
+        cancelled = float(np.abs(shift[:size]) @ np.abs(coef)) + abs(level)
+        coef[0] = level - shift[:size] @ coef
+        readers = readers.copy()
+        readers[0] -= shift[:size] @ readers
+    unit_se = row_norms(readers)
+    sensitivity = row_norms(readers @ (whitener * norms[:size]))
+    coef_error = sensitivity * (_PLAIN_NOISE * spread) + unit_se * (EPSILON * carried)
+    coef_error[0] += EPSILON * cancelled
+    sigma = residual / math.sqrt(moments.rows - size)
+    error = max(
+        (coef_error / np.maximum(np.abs(coef), sigma * unit_se)).max(),
+        _PLAIN_NOISE / 2 * ((sensitivity / unit_se).max() ** 2 + (spread / residual) ** 2)
+        + EPSILON * carried / residual,
+    )
+    explained = math.hypot(*effects[int(columns.intercept) :].tolist())
+    return Solution(
+        coef,
+        shift[:size],
+        level,
+        moments.rows,
+        weight,
+        moments.log_weights,
+        residual,
+        explained,
+        whitener,
+        unit_se,
+        error=float(error) if math.isfinite(error) else math.inf,
+    )
+
+
+class _Elimination:
+    """Cholesky in double-double on [G | I], in formula order, passing over dependent columns.
+
+    A finished row holds the factor on the left and its inverse on the right. A dependent row is
+    zeroed, and its right half, which says how it depends on earlier ones, kept in `relations`.
+    The target comes last, so its relation is the fit.
+    """
+
+    def __init__(self, gram: Double, fuzz: Floats, most_rank: int) -> None:
+        self.size = len(fuzz)
+        self.work = Double(
+            np.hstack([gram.high, np.eye(self.size)]),
+            np.hstack([gram.low, np.zeros_like(gram.low)]),
+        )
+        self.fuzz, self.rank_left = fuzz, most_rank
+        self.relations: dict[int, Double] = {}
+        self.slack: dict[int, float] = {}
+        self.residual = 0.0
+        self._eliminate(0, self.size)
+
+    def _eliminate(self, start: int, stop: int) -> None:
+        if stop - start == 1:
+            self._finish(start)
+            return
+        middle = (start + stop) // 2
+        band = slice(middle, self.size + middle)
+        self._eliminate(start, middle)
+        done = self.work[start:middle]
+        update = row_products(done[:, middle:stop].T, done[:, band].T)
+        self.work[middle:stop, band] = self.work[middle:stop, band] - update
+        self._eliminate(middle, stop)
+
+    def _finish(self, index: int) -> None:
+        row = self.work[index]
+        row[:index] = Double(0.0)
+        pivot, relation = row[index], row[self.size :]
+        slack = float(np.linalg.norm(relation.high * self.fuzz))
+        independent = self.rank_left > 0 and pivot.high > slack**2
+        if independent and index < self.size - 1:
+            self.work[index] = row * pivot.sqrt().reciprocal()
+            self.rank_left -= 1
+            return
+        self.residual = math.sqrt(pivot.high) if independent else 0.0
+        self.relations[index], self.slack[index] = relation.map(np.copy), slack
+        self.work[index] = Double(0.0)
+
+
+@np.errstate(all="ignore")
+def solve_extended(
+    moments: Moments, origin: Origin, columns: Columns, rounding: Floats | float
+) -> Solution:
+    """In double-double, deciding rank as it goes."""
+    assert origin.scale is not None
+    size, weight = columns.size, float(moments.dense.high[0, 0])
+    gram = gram_matrix(moments, columns)
+    # Work on columns of about unit norm. `scale` takes the data's own columns there.
+    balance = 1 / power_of_two_above(np.sqrt(gram.high.diagonal()))
+    gram = gram.map(lambda part: part * balance * balance[:, None])
+    norms = np.sqrt(gram.high.diagonal())
+    slopes = origin.scale[len(origin.shift) + 1 :]
+    scale = by_term(columns, origin.scale[1 : len(origin.shift) + 1], 1.0)
+    scale = slopes_by_term(columns, scale, slopes) * balance
+    shift = by_term(columns, origin.shift)
+    rounded = slopes_by_term(columns, by_term(columns, rounding), np.full(len(slopes), EPSILON))
+    fuzz = (np.abs(shift) * scale * math.sqrt(weight) + norms) * rounded * _ROUNDINGS
+    done = _Elimination(gram, fuzz + _RESOLUTION * norms, moments.rows)
+
+    fit = -done.relations.pop(size)[:size]
+    spread = math.hypot(*(fit.high * norms[:size]).tolist(), norms[size])
+    inverse = done.work[:size, size + 1 : -1]
+    readers, scaled_coef, level = inverse.high.T.copy(), fit.high.copy(), 0.0
+    if columns.intercept:
+        reader = -shift[:size] * scale[:size] / scale[0]
+        reader[0] = 1.0
+        offset = Double(shift[size] * scale[size] / scale[0])
+        scaled_coef[0] = (row_products(Double(reader[None]), fit[None]) + offset).high.item()
+        readers[0] = row_products(Double(reader[None]), inverse).high
+        level = float((fit[0] + offset).high * scale[0] / scale[size])
+    unit_se = row_norms(readers)
+    sensitivity = row_norms(readers @ (inverse.high * norms[:size]))
+    coef_error = _EXTENDED_NOISE * spread * sensitivity
+    if done.residual:
+        sigma = done.residual / math.sqrt(moments.rows - size + len(done.relations))
+        se_error = (
+            _EXTENDED_NOISE / 2 * ((sensitivity / unit_se) ** 2 + (spread / done.residual) ** 2)
+        )
+        errors = np.maximum(coef_error / np.maximum(np.abs(scaled_coef), sigma * unit_se), se_error)
+    else:
+        # An exact fit has no standard errors to hide in: what is only noise becomes zero.
+        scaled_coef[np.abs(scaled_coef) <= coef_error] = 0.0
+        errors = coef_error / np.maximum(np.abs(scaled_coef), EPSILON * spread * unit_se)
+
+    coef = scaled_coef * (scale[:size] / scale[size])
+    coef[list(done.relations)] = unit_se[list(done.relations)] = np.nan
+    typical_root_weight = math.sqrt(weight / moments.rows)
+    aliases = []
+    for term, relation in done.relations.items():
+        # Entries that only fit rounding noise would name innocent terms.
+        real = np.abs(relation.high * norms) > 1e3 * _RESOLUTION * norms[term]
+        real[term] = True
+        entries = np.where(real, relation.high * scale / scale[term], 0.0)[:size]
+        dropped = float(np.abs(relation.high * norms)[~real].sum())
+        slack = (done.slack[term] + dropped) / scale[term] / typical_root_weight
+        aliases.append(Alias(term, entries, float(slack)))
+    effects = done.work.high[int(columns.intercept) : size, size]
+    return Solution(
+        coef,
+        shift[:size],
+        level,
+        moments.rows,
+        weight,
+        moments.log_weights,
+        float(done.residual / scale[size]),
+        float(np.linalg.norm(effects) / scale[size]),
+        inverse.high * scale[:size],
+        unit_se * scale[:size],
+        tuple(aliases),
+        float(np.nanmax(errors, initial=0.0)),
+    )

@@ -1,0 +1,32 @@
+"""What a solver hands to the model."""
+
+from dataclasses import dataclass
+
+from lineal.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Alias:
+    """A term that adds nothing: `relation` · (row − shift) is zero in every training row."""
+
+    term: int
+    relation: Floats
+    slack: float  # how far from zero rounding alone can take it
+
+
+@dataclass(frozen=True, slots=True)
+class Solution:
+    """Coefficients, with the geometry of the rows taken about `shift`, where nothing cancels."""
+
+    coef: Floats  # NaN where aliased
+    shift: Floats  # for each term
+    level: float  # the intercept of the shifted columns
+    rows: int
+    weight: float  # the sum of the weights
+    log_weights: float
+    residual_norm: float  # √(Σ weight · residual²)
+    explained_norm: float  # likewise, of fitted values about the mean, or zero without intercept
+    whitener: Floats  # lower triangular W with WᵀW = (XᵀX)⁻¹, for shifted and weighted X
+    unit_se: Floats  # standard errors if sigma were 1
+    aliases: tuple[Alias, ...] = ()
+    error: float = 0.0  # estimated relative error of the worst coefficient or standard error

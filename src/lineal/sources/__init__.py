@@ -1,0 +1,1 @@
+"""Arrays, frames and files as batches of named columns."""

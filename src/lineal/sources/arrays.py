@@ -1,0 +1,82 @@
+"""Users' arrays, as NumPy sees them, without a copy wherever there is a way."""
+
+from typing import Any
+
+import numpy as np
+
+from lineal.errors import LinealError, printable
+from lineal.numerics.arrays import EPSILON, Array
+
+_BLOCK_CELLS = 1 << 21
+_MOST_BLOCK_ROWS = 1 << 19
+
+
+def is_array(data: Any) -> bool:
+    """As opposed to a table with named columns, or a path."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is None
+    if isinstance(data, list | tuple):
+        return not data or not (isinstance(data[0], str) or hasattr(data[0], "__fspath__"))
+    named = any(hasattr(type(data), name) for name in ("columns", "column_names"))
+    return not named and (hasattr(data, "__array__") or hasattr(data, "tocsr"))
+
+
+def real_array(data: Any, name: str) -> Array:
+    if type(data) is np.ndarray and data.dtype.kind in "fiub":
+        return data
+    if hasattr(data, "detach"):  # a PyTorch tensor
+        data = data.detach().cpu()
+        data = data.float() if str(data.dtype) == "torch.bfloat16" else data
+    try:
+        if np.ma.isMaskedArray(data):
+            data = np.ma.filled(
+                data.astype(data.dtype if data.dtype.kind == "f" else float), np.nan
+            )
+        array = np.asarray(data)
+        if array.dtype.kind == "O":
+            nullable = hasattr(data, "isna")  # pandas' NA is no float
+            array = data.to_numpy(np.float64, na_value=np.nan) if nullable else array.astype(float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise LinealError(
+            f"{name} must be a rectangular array of numbers ({printable(str(error)[:120])})."
+        ) from None
+    if array.dtype.kind not in "fiub":
+        raise LinealError(
+            f"{name} holds {array.dtype.name} values, and must hold real numbers. "
+            "For text or dates, pass a table and a formula."
+        )
+    return array
+
+
+def matrix(data: Any) -> Array:
+    array = real_array(data, "X")
+    if array.ndim != 2:
+        hint = " Use x[:, None] for one column, or x[None] for one row." * (array.ndim == 1)
+        raise LinealError(f"X has shape {array.shape}, and must be (rows, columns).{hint}")
+    return array
+
+
+def vector(data: Any, name: str, rows: int | None = None) -> Array:
+    array = real_array(data, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1 or rows not in (None, len(array)):
+        raise LinealError(
+            f"{name} has shape {array.shape}, and needs one value for each "
+            + ("row." if rows is None else f"of the {rows:,} rows.")
+        )
+    return array
+
+
+def rounding_of(array: Array) -> float:
+    narrow = array.dtype.kind == "f" and array.itemsize < 8
+    return float(np.finfo(array.dtype).eps) if narrow else EPSILON
+
+
+def row_ranges(rows: int, width: int) -> list[slice]:
+    """Equal blocks, by shape alone, so that the number of threads changes no result."""
+    most = max(min(_BLOCK_CELLS // (width + 1), _MOST_BLOCK_ROWS), min(8 * width, 1 << 15))
+    if rows * (width + 1) <= _BLOCK_CELLS // 4:
+        return [slice(0, rows)]
+    count = min(rows, -(-rows // (2 * most)) * 2)
+    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]

@@ -1,0 +1,185 @@
+"""CSV and its relatives. Polars parses tidy pieces; the csv module takes the rest, line by line."""
+
+import csv
+import functools
+import io
+import itertools
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, counted
+from lineal.sources.header import Record, find_layout, is_blank, records
+from lineal.sources.options import File, option
+from lineal.sources.store import SAMPLE_ROWS, Cells, Chunk, Part, Store
+from lineal.sources.text import TextFile, count_byte, whole_records
+
+_SAMPLE_CELLS = 200_000
+
+
+class Delimited(Store):
+    typed = False
+    separator: str
+
+    def __init__(self, path: Path, name: str, options: File, wanted: Collection[str]) -> None:
+        self.name, self._footer = name, options.footer or 0
+        self.text = TextFile(path, name, options.encoding)
+        head = next(whole_records(self.text.pieces(), ",", name), b"")
+        if b"\0" in head[:65536]:
+            raise LinealError(
+                f"{name} is not a table that lineal reads. Save it as CSV or Parquet."
+            )
+        self.separator, header, self._width = find_layout(head, name, options, wanted)
+        self.header_line, self._lines_above = header.first_line + 1, header.end_line
+        self.header = [field.strip() for field in header.fields[: self._width]]
+        rows = itertools.islice(
+            self._data_records(next(self._pieces(), b"")),
+            min(SAMPLE_ROWS, max(50, _SAMPLE_CELLS // self._width)),
+        )
+        self._sample = [row.fields for row in rows if len(row.fields) == self._width]
+        while not self.header[-1] and is_blank(self.sample(len(self.header) - 1)):
+            self.header.pop()
+
+    def sample(self, column: int) -> list[str]:
+        return [row[column] for row in self._sample]
+
+    def _pieces(self) -> Iterator[bytes]:
+        """The rows of data: after the header, and before the footer and any blank lines."""
+        pieces = whole_records(self.text.pieces(), self.separator, self.name)
+        held = next(pieces, b"")
+        lines = io.TextIOWrapper(io.BytesIO(held), "latin-1", newline="")
+        held = held[sum(map(len, itertools.islice(lines, self._lines_above))) :]
+        for piece in pieces:
+            if len(piece) < 1 << 16:  # so that the footer lies in one piece
+                held += piece
+            else:
+                yield held
+                held = piece
+        for _ in range(self._footer):
+            held = held.rstrip(b" \t\r\n" + self.separator.encode()).rpartition(b"\n")[0]
+        if held.endswith((b"\n\n", b"\n\r\n", b"\x1a")):
+            held = held.rstrip(b"\r\n\x1a")
+        yield held
+
+    def _data_records(self, piece: bytes, strict: bool = False) -> Iterator[Record]:
+        for row in records(piece, self.separator, strict):
+            if not is_blank(row.fields):
+                yield row
+            elif self._width == 1:  # here a blank line is a missing cell
+                yield row._replace(fields=[""])
+
+    def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
+        for number, piece in enumerate(self._pieces()):
+            if piece or not number:  # a header alone still has columns
+                yield functools.partial(self._read, piece, number, columns, plain)
+
+    def _read(
+        self, piece: bytes, number: int, columns: Sequence[int], plain: Collection[int]
+    ) -> Chunk:
+        def where(row: int) -> str:
+            found = next(itertools.islice(self._data_records(piece), row, None))
+            return self._place(number, found.first_line)
+
+        def last_row() -> list[str]:
+            tail = piece.rstrip(b" \t\r\n" + self.separator.encode()).rpartition(b"\n")[2]
+            return next(records(tail or b"\n", self.separator)).fields
+
+        frame = self._parse(piece, columns, plain)
+        if frame is None and plain:
+            frame = self._parse(piece, columns, ())
+        if frame is not None and self._is_regular(piece, frame):
+            tidy: dict[int, Cells] = {column: frame[str(column)] for column in columns}
+            return Chunk(frame.height, tidy, where, last_row)
+        rows = self._checked_rows(piece, number)
+        cells: dict[int, Cells] = {
+            column: pl.Series([row[column] for row in rows], dtype=pl.String) for column in columns
+        }
+        blank = len(self._bare_row.findall(piece.rstrip(b" \r\n" + self.separator.encode())))
+        return Chunk(len(rows), cells, where, last_row, blank)
+
+    @functools.cached_property
+    def _bare_row(self) -> re.Pattern[bytes]:
+        separator = re.escape(self.separator).encode()
+        return re.compile(rb'(?m)^[ "]*%s[ "%s]*\r?$' % (separator, separator))
+
+    def _parse(
+        self, piece: bytes, columns: Sequence[int], plain: Collection[int]
+    ) -> pl.DataFrame | None:
+        # The last field shows whether a row is short, so it is always read.
+        chosen = sorted({*columns, *range(len(self.header), self._width), self._width - 1})
+        try:
+            return pl.read_csv(
+                piece,
+                has_header=False,
+                separator=self.separator,
+                schema={
+                    str(i): pl.Float64 if i in plain else pl.String for i in range(self._width)
+                },
+                columns=chosen if len(chosen) < self._width else None,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+
+    def _is_regular(self, piece: bytes, frame: pl.DataFrame) -> bool:
+        """Polars pads short rows, and accepts long ones when only some columns are read."""
+        unnamed = range(len(self.header), self._width)
+        if any(frame[str(column)].null_count() < frame.height for column in unnamed):
+            return False
+        if b'"' in piece and f'{self.separator} "'.encode() in piece:
+            return False
+        if not frame[str(self._width - 1)].null_count():
+            if frame.width == self._width:
+                return True
+            if count_byte(piece, self.separator) == frame.height * (self._width - 1):
+                return True
+        elif all(column.null_count() for column in frame) and self._bare_row.search(piece):
+            return False
+        text = np.frombuffer(piece if piece.endswith(b"\n") else piece + b"\n", np.uint8)
+        ends = (text == ord(self.separator)) | (text == ord("\n"))
+        if b'"' in piece:
+            ends &= ~np.logical_xor.accumulate(text == ord('"'))
+        found = text[ends]
+        return len(found) == frame.height * self._width and bool(
+            (found[self._width - 1 :: self._width] == ord("\n")).all()
+        )
+
+    def _checked_rows(self, piece: bytes, number: int) -> list[list[str]]:
+        padding = rb'" +(?=[%s\r\n]|$)' % re.escape(self.separator).encode()
+        rows, line = [], 0
+        try:
+            for row in self._data_records(re.sub(padding, b'"', piece), strict=True):
+                if len(row.fields) != self._width or not is_blank(row.fields[len(self.header) :]):
+                    raise self._ragged(self._place(number, row.first_line), len(row.fields))
+                rows.append(row.fields)
+                line = row.end_line
+        except UnicodeError:
+            raise self.text.not_text() from None
+        except csv.Error:
+            raise LinealError(
+                f"{self._place(number, line)}: a quote opens a field and does not close it at the "
+                'field\'s end. Close it, and write a quote inside a field as "".'
+            ) from None
+        return rows
+
+    def _ragged(self, place: str, fields: int) -> LinealError:
+        if fields >= self._width:
+            problem = "too many"
+            remedy = f"Put quotes around a value that has {self.separator!r} in it."
+        else:
+            problem = "too few"
+            remedy = (
+                f"Complete the row or, if it is a closing note, skip it with {option('footer', 1)}."
+            )
+        return LinealError(
+            f"{place} has {problem} fields: {fields}, where the header on line "
+            f"{self.header_line} has {counted(len(self.header), 'column')}. {remedy}"
+        )
+
+    def _place(self, piece_number: int, line: int) -> str:
+        """Lines are counted only when a message needs one."""
+        earlier = itertools.islice(self._pieces(), piece_number)
+        above = self._lines_above + sum(count_byte(piece, "\n") for piece in earlier)
+        return f"{self.name}, line {above + line + 1}"

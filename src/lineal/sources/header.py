@@ -1,0 +1,119 @@
+"""Finds the table in a file: the row of names, under any titles, and the separator that fits it."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from lineal.errors import LinealError
+from lineal.sources.options import File, option
+from lineal.sources.spelling import folded, is_date, is_number
+from lineal.sources.text import MOST_LINE_BYTES
+
+_SEPARATORS = "\t;|,"  # on a tie, the one least likely to be inside a cell
+_HEAD_ROWS = 120
+
+
+class Record(NamedTuple):
+    first_line: int  # from 0
+    end_line: int
+    fields: list[str]
+
+
+class Layout(NamedTuple):
+    separator: str
+    header: Record
+    width: int  # fields in a row, a trailing separator's included
+
+
+def records(data: bytes, separator: str, strict: bool = False) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_BYTES))
+    errors = "strict" if strict else "replace"
+    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", errors, newline="")
+    reader = csv.reader(
+        lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict
+    )
+    start = 0
+    for fields in reader:
+        yield Record(start, reader.line_num, fields)
+        start = reader.line_num
+
+
+def is_blank(fields: Sequence[str]) -> bool:
+    return not "".join(fields).strip()
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell.strip()) or is_date(cell.strip())
+
+
+def _filled(record: Record) -> int:
+    return sum(bool(field.strip()) for field in record.fields)
+
+
+def find_header(rows: Sequence[Record], wanted: Collection[str], line: int | None) -> Record | None:
+    """The row that has the wanted names, or else the first that is full and has no numbers."""
+    if line is not None:
+        return next((row for row in rows if row.first_line == line - 1), None)
+    names = set(map(folded, wanted))
+    if named := [row for row in rows if names and names <= set(map(folded, row.fields))]:
+        return max(named[:2], key=_filled)
+    width = Counter(len(row.fields) for row in rows).most_common(1)[0][0]
+    most = max(map(_filled, rows))
+    full = [row for row in rows if abs(len(row.fields) - width) <= 1 and 2 * _filled(row) > most]
+    first_with_values = next((r for r in full if any(map(_is_value, r.fields))), None)
+    above = [
+        r for r in full if first_with_values is None or r.first_line < first_with_values.first_line
+    ]
+    if above:
+        return max(above, key=_filled) if first_with_values else above[0]
+    for row, following in itertools.pairwise(full):
+        # Names may be numbers, such as years, but then the first is a word or the row a count.
+        if not any(map(_is_value, following.fields)):
+            return following
+        counts = [str(i) for i in range(len(row.fields))] == row.fields
+        return row if counts or not all(map(_is_value, filter(None, row.fields))) else None
+    return None
+
+
+def find_layout(head: bytes, name: str, options: File, wanted: Collection[str]) -> Layout:
+    declared = re.match(rb'"?sep=([\x01-\x7f])"?[,;]*\r?\n', head, re.IGNORECASE)
+    given = options.separator or (declared and declared[1].decode())
+    names = set(map(folded, wanted))
+    best: tuple[tuple[float, ...], Layout] | None = None
+    for separator in given or _SEPARATORS:
+        first = itertools.islice(records(head, separator), _HEAD_ROWS + (options.header or 0))
+        rows = [row for row in first if not is_blank(row.fields)][bool(declared) :]
+        if not rows:
+            raise LinealError(f"{name} is empty. Check that the export finished.")
+        if not (header := find_header(rows, wanted, options.header)):
+            continue
+        body = [row for row in rows if row.first_line > header.first_line]
+        named = max(i for i, field in enumerate(header.fields) if field.strip()) + 1
+        # Rows may end in separators that the header lacks, or the other way round.
+        fitting = Counter(
+            len(row.fields)
+            for row in body
+            if len(row.fields) >= named and is_blank(row.fields[len(header.fields) :])
+        )
+        width, agreeing = fitting.most_common(1)[0] if fitting else (len(header.fields), 0)
+        score = (
+            names <= set(map(folded, header.fields)) and bool(names),
+            named > 1,
+            agreeing / max(len(body), 1),
+            -header.first_line,
+        )
+        if best is None or score > best[0]:
+            best = score, Layout(separator, header, width)
+    if best is None:
+        raise no_header(name)
+    return best[1]
+
+
+def no_header(name: str) -> LinealError:
+    return LinealError(
+        f"{name} has no row of column names. Add one, or point to it with {option('header', 1)}."
+    )

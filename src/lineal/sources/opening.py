@@ -1,0 +1,106 @@
+"""From whatever the user passed as data to a table."""
+
+import errno
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, printable, suggestion
+from lineal.sources import arrays
+from lineal.sources.delimited import Delimited
+from lineal.sources.frames import Frame, Query
+from lineal.sources.options import File
+from lineal.sources.reader import Reader
+from lineal.sources.store import Store
+from lineal.sources.table import Table
+
+
+@contextmanager
+def open_table(data: Any, wanted: Collection[str] = ()) -> Iterator[Table]:
+    """`wanted` names help to find the header of a file."""
+    if (store := _in_memory(data)) is not None:
+        yield Table([Reader(store, File(()))])
+        return
+    options = data if isinstance(data, File) else File(data)
+    with ExitStack() as cleanup:
+        files = [_readable(path, cleanup) for path in options.paths]
+        stamps = [_stamp(path) for path, _ in files]
+
+        def unchanged() -> None:
+            for (path, name), stamp in zip(files, stamps, strict=True):
+                if _stamp(path) != stamp:
+                    raise LinealError(
+                        f"{name} changed while it was being read. Wait until it is complete, or "
+                        "work on a copy."
+                    )
+
+        stores = [_open_file(path, name, options, wanted) for path, name in files]
+        yield Table([Reader(store, options) for store in stores], unchanged)
+
+
+def _in_memory(data: Any) -> Store | None:
+    if arrays.is_array(data):
+        return Frame({f"x{i}": column for i, column in enumerate(arrays.matrix(data).T, 1)})
+    if isinstance(data, str | os.PathLike | File | list | tuple):
+        return None
+    if isinstance(data, np.ndarray):
+        return Frame({name: data[name] for name in data.dtype.names or ()})
+    if isinstance(data, pl.LazyFrame):
+        return Query(data)
+    if isinstance(data, Mapping | pl.DataFrame) or hasattr(data, "column_names"):
+        return Frame(data)
+    if type(data).__module__.partition(".")[0] != "dask" and hasattr(data, "iloc"):
+        return Frame(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return Frame(pl.DataFrame(data))
+    raise LinealError(
+        f"The data is a {type(data).__name__}. Pass an array, a data frame, a dict of columns or "
+        "the path of a file."
+    )
+
+
+def _readable(given: str, cleanup: ExitStack) -> tuple[Path, str]:
+    """A path that can be read many times, and its name. A pipe is copied to a temporary file."""
+    path, name = Path(given), "standard input" if given == "-" else printable(given)
+    try:
+        stream = sys.stdin.buffer if given == "-" else cleanup.enter_context(path.open("rb"))
+    except (OSError, ValueError) as error:
+        missing = getattr(error, "errno", None) == errno.ENOENT and path.parent.is_dir()
+        hint = suggestion(path.name, [p.name for p in path.parent.iterdir()]) if missing else ""
+        if isinstance(error, IsADirectoryError):
+            hint = f" Name the files in it, as in '{name.rstrip('/')}/*.csv'."
+        raise LinealError(
+            f"Cannot read {name}: {getattr(error, 'strerror', error)}.{hint}"
+        ) from None
+    if given != "-" and path.is_file():
+        stream.close()
+        return path, name
+    copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lineal-"))) / "input"
+    with copy.open("wb") as file:
+        shutil.copyfileobj(stream, file, 1 << 20)
+    return copy, name
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
+def _open_file(path: Path, name: str, options: File, wanted: Collection[str]) -> Store:
+    with path.open("rb") as file:
+        start = file.read(8)
+    if start.startswith(b"PAR1") and not start.isalnum():
+        scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+        return Query(scan, name, counted=True)
+    return Delimited(path, name, options, wanted)

@@ -1,0 +1,125 @@
+"""How people write numbers, dates and gaps. The patterns suit both Python and Polars."""
+
+import re
+from collections.abc import Iterable
+
+from lineal.sources.batch import clean_label
+
+_SHEET_ERRORS = (
+    "n/a",
+    "na",
+    "div/0!",
+    "value!",
+    "ref!",
+    "name?",
+    "num!",
+    "null!",
+    "spill!",
+    "calc!",
+)
+MISSING = frozenset(["", "na", "n/a", "nan", "-nan", "null", "?", "<na>", "nat"]) | {
+    f"#{error}" for error in _SHEET_ERRORS
+}
+BOOLEANS = {"true": 1.0, "false": 0.0}
+
+CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF|JPY"
+GAPS = "[ \u00a0\u202f\u2009'’]"  # thousands separators that are never decimal marks
+_SIGN = "[-+−]?"
+
+
+def digits(decimal: str) -> str:
+    """An unsigned number with this decimal mark, and maybe thousands in threes, or lakhs."""
+    mark, group = (r"\.", ",") if decimal == "." else (",", r"\.")
+    grouped = "|".join(rf"[1-9][0-9]{{0,2}}(?:{by}[0-9]{{3}})+" for by in (group, GAPS)) + (
+        r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""
+    )
+    return rf"(?:(?:{grouped}|[0-9]+)(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?"
+
+
+def number_pattern(decimal: str) -> str:
+    """With a sign, a currency, a percent sign or an accountant's parentheses."""
+    money, body = rf"(?:(?:{CURRENCY})\s?)?", digits(decimal)
+    unit = rf"(?:\s?(?:{CURRENCY}|%))?"
+    signed = rf"{_SIGN}\s?{money}{body}{unit}|(?:{CURRENCY})\s*{_SIGN}{body}"
+    return rf"^(?:{signed}|{money}\({money}{body}{unit}\){unit}|{_SIGN}(?i:inf|infinity))$"
+
+
+_NUMBERS = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
+_WITH_UNIT = re.compile(rf"{_SIGN}[0-9][0-9.,]*\s?([^\W\d_]|°)[^\d]{{0,8}}2?")
+
+_TIME = (
+    r"(?:(?:T|,? +)(?P<hour>[0-9]{1,2}):?(?P<minute>[0-9]{2})"
+    r"(?::?(?P<second>[0-9]{2}(?:\.[0-9]+)?))?"
+    r" ?(?P<half>[AaPp][Mm])? ?(?P<zone>Z|UTC|GMT|[-+][0-9]{2}(?::?[0-9]{2})?)?)?$"
+)
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = (
+    r"(?P<month>(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?))\.?"
+)
+_WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY, _YEAR = r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?", r"(?P<year>[0-9]{4}|[0-9]{2})"
+_ORDERED = {
+    "dmy": rf"^(?P<day>[0-9]{{1,2}})[-/.](?P<month>[0-9]{{1,2}})[-/.]{_YEAR}{_TIME}",
+    "mdy": rf"^(?P<month>[0-9]{{1,2}})[-/.](?P<day>[0-9]{{1,2}})[-/.]{_YEAR}{_TIME}",
+}
+_UNMISTAKABLE = [
+    rf"^(?P<year>[0-9]{{4}})[-/.](?P<month>[0-9]{{1,2}})[-/.]{_DAY}{_TIME}",
+    rf"^(?P<year>(?:1[89]|2[01])[0-9]{{2}})(?P<month>0[1-9]|1[0-2])(?P<day>0[1-9]|[12][0-9]|3[01]){_TIME}",
+    rf"^{_WEEKDAY}{_DAY}\.?[- /]?{_MONTH},?[- /]?{_YEAR}{_TIME}",
+    rf"^{_WEEKDAY}{_MONTH}[- /]{_DAY},?[- /]{_YEAR}{_TIME}",
+]
+
+
+def date_patterns(order: str) -> list[str]:
+    return [*_UNMISTAKABLE, _ORDERED[order]]
+
+
+def is_date(cell: str) -> bool:
+    return any(re.match(pattern, cell) for pattern in date_patterns("dmy"))
+
+
+def date_orders(cell: str) -> set[str]:
+    """The orders in which a cell such as 01/02/2024 is a date; none if it needs no order."""
+    found = re.match(_ORDERED["dmy"], cell)
+    if not found or int(found["day"]) == int(found["month"]):
+        return set()
+    return {order for order, part in (("dmy", "month"), ("mdy", "day")) if int(found[part]) <= 12}
+
+
+def is_plain_number(cell: str) -> bool:
+    try:
+        float(cell)
+    except ValueError:
+        return False
+    return "_" not in cell
+
+
+def is_number(cell: str) -> bool:
+    return is_plain_number(cell) or any(pattern.match(cell) for pattern in _NUMBERS.values())
+
+
+def decimal_marks(cell: str) -> set[str]:
+    """The marks with which a cell is a number; none if it needs no mark."""
+    if "." not in cell and "," not in cell:
+        return set()
+    marks = {mark for mark, pattern in _NUMBERS.items() if pattern.match(cell)}
+    # No one writes dollars or pounds with three decimals after a comma.
+    return (
+        {"."} if marks and "," in cell and cell.lstrip("-(")[0] in "$£" and "." in marks else marks
+    )
+
+
+def has_unit(cell: str) -> bool:
+    return bool(_WITH_UNIT.fullmatch(cell))
+
+
+def filled(cells: Iterable[str], markers: frozenset[str]) -> list[str]:
+    """Without the cells that would be missing in a number column."""
+    stripped = (cell.strip() for cell in cells)
+    return [cell for cell in stripped if cell.lower() not in MISSING and cell not in markers]
+
+
+def folded(name: str) -> str:
+    """A column name without what an export may have changed."""
+    return " ".join(clean_label(name).casefold().split())

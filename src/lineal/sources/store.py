@@ -1,0 +1,53 @@
+"""What each kind of storage offers: its header, and its cells in chunks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import polars as pl
+
+from lineal.numerics.arrays import Array
+from lineal.sources.batch import ColumnType, Labels
+
+SAMPLE_ROWS = 1000
+
+Cells: TypeAlias = "Array | Labels | pl.Series"
+
+
+@dataclass
+class Chunk:
+    rows: int
+    cells: dict[int, Cells]  # by position in the header
+    where: Callable[[int], str]
+    last_row: Callable[[], Sequence[object]]  # all its fields, wanted or not
+    blank_rows: int = 0  # rows of bare separators that were passed over
+
+
+Part: TypeAlias = Callable[[], Chunk]
+
+
+class Store(ABC):
+    name: str
+    header: list[str]
+    separator: str | None = None  # of a text file
+    cells_per_column = 0  # for data in memory
+    typed = True  # whether text that looks like a number was stored as text on purpose
+
+    def native_type(self, column: int) -> ColumnType | None:
+        """None for text, whose meaning has to be worked out."""
+        return None
+
+    @abstractmethod
+    def sample(self, column: int) -> list[str]:
+        """The first cells of a text column."""
+
+    @abstractmethod
+    def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
+        """`plain` columns are likely to hold tidy numbers, and may be parsed as such at once."""
+
+
+def as_text(cells: Cells) -> pl.Series:
+    if isinstance(cells, Labels):
+        return pl.Series([*cells.values, None], dtype=pl.String).gather(cells.codes)
+    return pl.Series(cells).cast(pl.String)

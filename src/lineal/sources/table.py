@@ -1,0 +1,176 @@
+"""One or more files, or a frame, as a table that yields typed batches."""
+
+import functools
+import math
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from lineal.errors import LinealError, counted
+from lineal.execution.threads import ordered_map
+from lineal.numerics.arrays import Array
+from lineal.sources import cells
+from lineal.sources.arrays import rounding_of
+from lineal.sources.batch import Batch, ColumnType
+from lineal.sources.reader import Reader, Use
+from lineal.sources.spelling import folded
+from lineal.sources.store import Chunk, Part, as_text
+from lineal.sources.totals import Totals
+
+Result = TypeVar("Result")
+
+
+class Table:
+    def __init__(
+        self, readers: Sequence[Reader], unchanged: Callable[[], None] = lambda: None
+    ) -> None:
+        self.readers = readers
+        self.options = readers[0].options
+        self.header = readers[0].store.header
+        self.name = readers[0].store.name + (" and the other files" if readers[1:] else "")
+        self.rows_in_memory = readers[0].store.cells_per_column
+        self.blank_rows = 0
+        self._unchanged = unchanged
+        self._attached: dict[str, Array] = {}
+        self._totals_checked = False
+
+    def attach(self, name: str, values: Array) -> str:
+        """Add a column that the user gave as an array. Returns a name that is free."""
+        while self.has(name):
+            name += "_"
+        self._attached[name] = values
+        return name
+
+    def position(self, name: str) -> int | None:
+        return None if name in self._attached else self.readers[0].find(name)
+
+    def has(self, name: str) -> bool:
+        return folded(name) in map(folded, self.header)
+
+    def column_type(self, name: str, use: Use) -> ColumnType:
+        if name in self._attached:
+            return ColumnType("number", rounding=rounding_of(self._attached[name]))
+        return self.readers[0].column_type(name, use)
+
+    def as_learned(self, name: str, kind: ColumnType) -> ColumnType:
+        return kind if name in self._attached else self.readers[0].as_learned(name, kind)
+
+    def place_of_rarer(self, name: str, labels: Sequence[str]) -> str:
+        """Where the least common of some labels first stands, for a message."""
+
+        def search(batch: Batch) -> list[tuple[int, Callable[[], str]]]:
+            codes, values = batch.labels[name]
+            hits = [np.isin(codes, np.flatnonzero(np.array(values, object) == x)) for x in labels]
+            return [(int(h.sum()), functools.partial(batch.where, int(h.argmax()))) for h in hits]
+
+        counts, places = [0] * len(labels), dict[int, Callable[[], str]]()
+        for found in self.map({name: ColumnType("label")}, lambda b: search(b) if b.rows else []):
+            for index, (count, place) in enumerate(found):
+                counts[index] += count
+                if count:
+                    places.setdefault(index, place)
+        return places[counts.index(min(counts))]()
+
+    def map(
+        self,
+        types: Mapping[str, ColumnType],
+        function: Callable[[Batch], Result],
+        keep: Sequence[str] = (),
+        fitting: bool = False,
+        ahead: bool = True,
+    ) -> Generator[Result, None, None]:
+        """Results for each batch, in order.
+
+        For `fitting`, a final row of totals is refused. Threads work `ahead` unless told not to.
+        """
+        own = {name: kind for name, kind in types.items() if name not in self._attached}
+        attached = {name: self._attached[name] for name in types if name not in own}
+        offset, self.blank_rows = 0, 0
+        self._unchanged()
+        for reader in self.readers:
+            task = _Task(reader, own, keep)
+            parts = reader.store.parts(task.columns, task.plain)
+            jobs = _numbered(parts, offset, attached) if attached else ((p, {}) for p in parts)
+            totals = Totals(reader)
+            try:
+                run = functools.partial(task.run, function)
+                for step, result in ordered_map(run, jobs) if ahead else map(run, jobs):
+                    totals.add(*step)
+                    self.blank_rows += step[0].blank_rows
+                    yield result
+            except LinealError:
+                self._unchanged()  # a file that is being written also looks malformed
+                raise
+            offset += totals.rows
+            if fitting and not self._totals_checked:
+                totals.check()
+        self._unchanged()
+        self._totals_checked |= fitting
+        for name, values in attached.items():
+            if len(values) != offset:
+                raise _mismatch(name, values, counted(offset, "row"))
+
+
+def _mismatch(name: str, values: Array, rows: str) -> LinealError:
+    return LinealError(
+        f"The array for {name} has {counted(len(values), 'value')}, and the data has {rows}. "
+        "Give one value for each row."
+    )
+
+
+def _numbered(
+    parts: Iterator[Part], offset: int, attached: Mapping[str, Array]
+) -> Iterator[tuple[Part, dict[str, Array]]]:
+    """Each part with its share of the attached arrays, which takes reading it first."""
+    for part in parts:
+        chunk = part()
+        rows = slice(offset, offset := offset + chunk.rows)
+        for name, values in attached.items():
+            if len(values) < offset:
+                raise _mismatch(name, values, f"at least {offset:,} rows")
+        yield (lambda read=chunk: read), {name: v[rows] for name, v in attached.items()}  # type: ignore[misc]
+
+
+class _Task:
+    """Turns the chunks of one reader into batches."""
+
+    def __init__(
+        self, reader: Reader, types: Mapping[str, ColumnType], keep: Sequence[str]
+    ) -> None:
+        self.reader, self.types = reader, types
+        self.found = {name: reader.find(name) for name in (*types, *keep)}
+        self.keep = keep
+        self.columns = sorted(set(self.found.values()))
+        self.plain = {
+            self.found[name]
+            for name, kind in types.items()
+            if reader.is_plain(self.found[name], kind)
+        } - {self.found[name] for name in keep}
+
+    def run(
+        self, function: Callable[[Batch], Result], job: tuple[Part, Mapping[str, Array]]
+    ) -> tuple[tuple[Chunk, dict[str, float], dict[str, float]], Result]:
+        chunk = job[0]()
+        batch = Batch(chunk.rows, {}, {}, set(), chunk.where)
+        for name, kind in self.types.items():
+            column = self.found[name]
+            if kind.kind == "label":
+                batch.labels[name] = cells.labels(chunk.cells[column], self.reader.markers)
+                if batch.labels[name].codes.min(initial=0) < 0:
+                    batch.gappy.add(name)
+            else:
+                batch.numbers[name] = self.reader.numbers(chunk, name, column, kind)
+        batch.numbers |= {name: np.asarray(values, np.float64) for name, values in job[1].items()}
+        batch.kept = {name: as_text(chunk.cells[self.found[name]]) for name in self.keep}
+        sums, last = {}, {}
+        with np.errstate(all="ignore"):
+            for name, values in batch.numbers.items():
+                total = float(values.sum())
+                if not math.isfinite(total):
+                    batch.gappy.add(name)
+                    total = float(np.nansum(values))
+                if chunk.rows and name in self.types and self.types[name].kind == "number":
+                    sums[name], last[name] = total, float(values[-1])
+        chunk.cells = {}
+        return (chunk, sums, last), function(batch)

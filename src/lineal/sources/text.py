@@ -1,0 +1,107 @@
+"""A text file as UTF-8, in pieces that end where a record ends."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.execution import progress
+from lineal.sources.options import option
+
+PIECE_BYTES = 4 << 20
+MOST_LINE_BYTES = 32 << 20
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+
+
+def count_byte(data: bytes, byte: str) -> int:
+    """Several times faster than bytes.count, and outside the interpreter lock."""
+    view, step = np.frombuffer(data, np.uint8), 1 << 18
+    return sum(
+        int(np.count_nonzero(view[at : at + step] == ord(byte))) for at in range(0, len(view), step)
+    )
+
+
+class TextFile:
+    def __init__(self, path: Path, name: str, encoding: str | None) -> None:
+        self.path, self.name = path, name
+        self.encoding = encoding  # stays open while all is ASCII
+
+    def pieces(self) -> Iterator[bytes]:
+        """Cut anywhere, though mostly at the end of a line."""
+        decoder, first, bare_returns = None, True, False
+        for raw in self._raw_pieces():
+            if self.encoding is None and (not raw.isascii() or (first and b"\0" in raw[:1024])):
+                self.encoding = self._detect(raw)
+            piece = raw
+            if self.encoding not in (None, "utf_8"):
+                decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
+                try:
+                    piece = decoder.decode(raw).encode()
+                except UnicodeError:
+                    raise self.not_text() from None
+            if first:
+                piece = piece.removeprefix(codecs.BOM_UTF8)
+                first, bare_returns = False, b"\r\n" not in piece[:65536] and b"\r" in piece[:65536]
+            yield piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if bare_returns else piece
+
+    def _raw_pieces(self) -> Iterator[bytes]:
+        size = self.path.stat().st_size
+        with self.path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            try:
+                while piece := stream.read(PIECE_BYTES):
+                    progress.report(f"Reading {self.name}", file.tell() / max(size, 1))
+                    yield piece + stream.readline(PIECE_BYTES)
+            except (EOFError, gzip.BadGzipFile, zlib.error):
+                raise LinealError(
+                    f"{self.name} is a gzip file that is truncated or damaged. Copy it again."
+                ) from None
+
+    def _detect(self, raw: bytes) -> str:
+        from charset_normalizer import from_bytes
+
+        if b"\0" in raw[:1024]:
+            sample = raw[: min(len(raw), 65536) // 2 * 2]
+        else:
+            sample = b"\n".join([line for line in raw.splitlines() if not line.isascii()][:500])
+        match = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1e9).best()
+        if match is None:
+            raise self.not_text()
+        return match.encoding
+
+    def not_text(self) -> LinealError:
+        expected = self.encoding or "UTF-8, UTF-16 or Windows-1252"
+        return LinealError(
+            f"{self.name} is not {expected} text throughout. Save it as UTF-8, or name its "
+            f"encoding, as in {option('encoding', 'latin1')}."
+        )
+
+
+def whole_records(pieces: Iterator[bytes], separator: str, name: str) -> Iterator[bytes]:
+    """Cut again so that no piece ends inside a line or inside quotes. The last may be unclosed."""
+    opening = rb"(?<![^%s\r\n ])" % re.escape(separator).encode()
+    closed = re.compile(rb'(?:[^"]++|%s"(?:[^"]++|"")*+"|(?!%s)")*+' % (opening, opening))
+    rest = b""
+    for piece in pieces:
+        data = rest + piece
+        end = data.rfind(b"\n") + 1
+        if b'"' in data and count_byte(data[:end], '"') % 2:
+            # Either a field is open, or some quote is only an inch mark.
+            while (stop := closed.match(data, 0, end).end()) < end:  # type: ignore[union-attr]
+                end = data.rfind(b"\n", 0, stop) + 1
+        if len(data) - end > MOST_LINE_BYTES:
+            raise LinealError(
+                f"{name} has a line longer than {MOST_LINE_BYTES >> 20} MB, or a quote that is "
+                "never closed. Check that it is a table saved as CSV."
+            )
+        rest = data[end:]
+        if end:
+            yield data[:end]
+    if rest:
+        yield rest
