@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from lineal.design import functions
-from lineal.design.design import Design
+from lineal.design.design import Design, title
 from lineal.design.syntax import FormulaError, Node, parse_formula, spelled
 from lineal.design.terms import Expansion
 from lineal.errors import LinealError, quoted
@@ -29,6 +29,8 @@ class Formula:
         try:
             target, right = parse_formula(text)
             functions.check(target, whole=False)
+            for node in right.walk():  # before area(m2) is taken for a missing column m2
+                functions.check_name(node)
             if not target.columns:
                 raise FormulaError("The target needs a column in it.")
         except FormulaError as error:
@@ -74,14 +76,15 @@ def bind(
             weights,
             merge_case=table.options.case == "merge",
         )
-        for variable in expansion.powered:
+        for variable, power in expansion.powered:
             if variable in design.variables and not design.is_factor(variable):
                 raise FormulaError(
                     "A bare ^ crosses terms, and would leave this one as it is. For a power, "
-                    f"write I({variable.text}^2).",
-                    variable.at,
+                    f"write I({variable.text}^{power.parts[1].text}).",
+                    power.at,
                 )
         _check_target(formula.target, design, table)
+        _check_titles(design)
     except FormulaError as error:
         raise error.pointing(formula.text) from None
     if not design.terms and not design.intercept:
@@ -97,6 +100,17 @@ def _check_target(target: Node, design: Design, table: Table) -> None:
         named = place is not None and variable.kind == "name"
         if variable == target or (named and table.position(variable.value) == place):
             raise FormulaError("The target cannot also be a term. Take it out.", variable.at)
+
+
+def _check_titles(design: Design) -> None:
+    """A factor's name omits ref=, so two that differ only there would share their terms' names."""
+    seen: dict[str, Node] = {}
+    for factor in design.factors:
+        if seen.setdefault(title(factor), factor) != factor:
+            raise FormulaError(
+                f"{title(factor)} is written twice, with different ref=. Write it one way.",
+                factor.at,
+            )
 
 
 def _uses(target: Node, variables: list[Node], weights: str | None) -> dict[str, Use]:

@@ -57,26 +57,30 @@ def reference_level(node: Node) -> str | None:
     return node.parts[1].value or node.parts[1].text
 
 
-def check(node: Node, whole: bool = True) -> None:
-    """Refuse what cannot be evaluated. A `whole` variable may be a factor or have many columns."""
-    if node.kind in ("text", "dot") or ":" in node.labels:
-        raise FormulaError("Only columns, numbers and + - * / ^ can stand here.", node.at)
-    if whole and not node.columns:
-        raise FormulaError("This needs a column in it.", node.at)
-    if node.kind != "call":
-        for part in node.parts:
-            check(part, whole=False)
-        return
-    if node.value not in _FUNCTIONS:
+def check_name(node: Node) -> None:
+    if node.kind == "call" and node.value not in _FUNCTIONS:
         hint = suggestion(node.value.rpartition(".")[2], _FUNCTIONS)
         raise FormulaError(
             f"There is no function {quoted(node.value)}.{hint} There are {', '.join(_FUNCTIONS)}. "
             "A column with parentheses in its name goes between backticks.",
             node.at,
         )
+
+
+def check(node: Node, whole: bool = True) -> None:
+    """Refuse what cannot be evaluated. A `whole` variable may be a factor or have many columns."""
+    if node.kind in ("text", "dot") or ":" in node.labels:
+        raise FormulaError("Only columns, numbers and + - * / ^ can stand here.", node.at)
+    if node.kind != "call":
+        if whole and not node.columns:
+            raise FormulaError("This needs a column in it.", node.at)
+        for part in node.parts:
+            check(part, whole=False)
+        return
+    check_name(node)
     if not whole and (is_factor_call(node) or has_many_columns(node)):
         raise FormulaError(f"{node.value}() can only be a term, or in an interaction.", node.at)
-    if not node.parts[0].columns and learns(node):
+    if not node.columns and (whole or learns(node)):
         raise FormulaError("This needs a column in it.", node.at)
     check(node.parts[0], whole=False)
     keyword = "ref" if is_factor_call(node) else _WIDTHS.get(node.value, ("",))[0]

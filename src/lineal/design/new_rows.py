@@ -128,6 +128,10 @@ def _map_array(
             f"X has {counted(width, 'column')}, and the model was fitted on {design.width:,}. "
             "Pass the same columns in the same order."
         )
+    if request.keep or isinstance(request.weights, str):
+        raise LinealError(
+            "An array has no named columns for keep or weights to name. Pass a table."
+        )
     weights = None
     if request.weights is not None:
         given = np.asarray(arrays.vector(request.weights, "weights", count), np.float64)
@@ -162,7 +166,8 @@ class _Encoder:
                 rows.refuse(np.isinf(batch.numbers[name]), f"infinite value in {quoted(name)}")
         for variable, computed in values.items():
             if variable.kind != "name":
-                finite = np.isfinite(computed if computed.ndim == 1 else computed.sum(axis=1))
+                finite = np.isfinite(computed)
+                finite = finite if finite.ndim == 1 else np.asarray(finite.all(axis=1))
                 rows.refuse(~finite, f"undefined value of {variable.text}")
         for factor, found, numbers in zip(design.factors, labels, codes, strict=True):
             if (unseen := numbers == _UNSEEN).any():

@@ -64,7 +64,10 @@ class Node:
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(node.value for node in self.walk() if node.kind == "name"))
+        if self.kind == "name":
+            return (self.value,)
+        parts = self.parts[:1] if self.kind == "call" else self.parts  # options are not columns
+        return tuple(dict.fromkeys(name for part in parts for name in part.columns))
 
 
 def spelled(column: str) -> str:

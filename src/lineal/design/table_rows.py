@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 
@@ -54,9 +55,25 @@ class TableRows:
             ready = [n for n in waiting if not any(inner in waiting for inner in n.parts[0].walk())]
             learned = dict(self._design.learned)
             for node, seen in zip(ready, self._distributions(ready), strict=True):
+                if not len(seen.values):
+                    self._refuse_valueless(node.parts[0])
                 learned[node.text] = bases.learn(node.value, functions.width(node), seen, node.text)
             self._design = replace(self._design, learned=learned)
             waiting = [node for node in waiting if node not in ready]
+
+    def _refuse_valueless(self, inside: Node) -> NoReturn:
+        """Say why a transform found nothing to learn from."""
+
+        def check(batch: Batch) -> Tally:
+            usable, tally = self._usable(batch)
+            values = functions.evaluate(inside, usable.numbers, self._design.learned)
+            self._refuse_undefined(inside, values, usable)
+            return tally
+
+        total = Tally()
+        for tally in self.table.map(self._design.types, check):
+            total.add(tally)
+        raise total.nothing_usable(self.table.name)
 
     def _distributions(self, nodes: list[Node]) -> list[bases.Distribution]:
         design = self._design

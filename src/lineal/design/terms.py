@@ -15,7 +15,7 @@ class Expansion:
 
     def __init__(self, right: Node, others: Callable[[], Sequence[str]]) -> None:
         self.intercept = True
-        self.powered: list[Node] = []  # variables under a bare ^, which does nothing to them
+        self.powered: list[tuple[Node, Node]] = []  # each variable that a bare ^ leaves as it is
         self._others = others
         self._numbers: dict[Node, int] = {}
         self._work = 0
@@ -54,7 +54,7 @@ class Expansion:
         terms = self._expand(node.parts[0], adding)
         for operator, part in zip(node.labels[1:], node.parts[1:], strict=True):
             if operator == "^":
-                return self._power(terms, part)
+                return self._power(terms, node)
             if operator == "/":
                 raise FormulaError("Put a ratio inside I(), as in I(a / b).", part.at)
             if operator in ":*" and "number" in (part.kind, node.parts[0].kind):
@@ -72,7 +72,8 @@ class Expansion:
                 raise _too_many(part)
         return terms
 
-    def _power(self, terms: _Terms, power: Node) -> _Terms:
+    def _power(self, terms: _Terms, node: Node) -> _Terms:
+        power = node.parts[1]
         if power.kind != "number" or not power.value.isdecimal() or power.value == "0":
             raise FormulaError(
                 "After a bare ^ comes the highest order of interaction, a whole number. "
@@ -81,7 +82,7 @@ class Expansion:
             )
         if len(terms) == 1:
             variables = list(self._numbers)
-            self.powered += [variables[index] for index in next(iter(terms))]
+            self.powered += [(variables[index], node) for index in next(iter(terms))]
         result = terms
         for _ in range(min(int(power.value), len(terms)) - 1):
             result = self._cross(terms, result, power)
@@ -123,10 +124,9 @@ def baseline_dropped(
         found = set()
         for factor in filter(is_factor, term):
             rest = [holders.get(other, set()) for other in term if other != factor]
-            if not rest or set.intersection(*rest):
-                if not stand_in:
-                    found.add(factor)
-                stand_in = False
+            if not stand_in and (not rest or set.intersection(*rest)):
+                found.add(factor)
+            stand_in = False
         dropped.append(found)
         for variable in term:
             holders.setdefault(variable, set()).add(index)
