@@ -12,11 +12,21 @@ from lineal.errors import LinealError, printable
 AnyPath = str | os.PathLike[str]
 
 
+def expanded(path: AnyPath) -> Path:
+    """As a shell does it: an unknown ~user stays, where Path.expanduser would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def _resolved(path: AnyPath) -> Path:
+    if "\0" in os.fspath(path):
+        raise LinealError(f"Cannot write {printable(str(path))}: a name cannot hold a null byte.")
+    return Path(os.path.realpath(expanded(path)))  # Path.resolve raises on a loop of links
+
+
 @contextmanager
 def replacing(path: AnyPath) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its place only once all is on disk."""
-    given = Path(path).expanduser()
-    target = given.resolve()
+    given, target = expanded(path), _resolved(path)
     draft = target.parent / f".lineal-{os.urandom(6).hex()}.tmp"
     try:
         if given.exists() and not given.is_file():  # a device or a pipe cannot be replaced
@@ -44,10 +54,10 @@ def replacing(path: AnyPath) -> Iterator[BinaryIO]:
 
 def check_output(output: AnyPath, inputs: Iterable[AnyPath]) -> None:
     """Refuse, before the work starts, a path that cannot or must not be written."""
-    path, name = Path(output).expanduser(), printable(str(output))
-    if path.is_dir() or not path.resolve().parent.is_dir():
+    path, name = expanded(output), printable(str(output)) or "''"
+    if path.is_dir() or not _resolved(output).parent.is_dir():
         raise LinealError(f"Cannot write {name}: it must be a file in a folder that exists.")
-    if path.is_file() and any(Path(i).exists() and path.samefile(i) for i in inputs):
+    if path.is_file() and any(i.exists() and path.samefile(i) for i in map(expanded, inputs)):
         raise LinealError(
             f"{name} is also an input, and would be overwritten. Choose another name."
         )

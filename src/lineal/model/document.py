@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lineal.errors import LinealError, printable
-from lineal.files import AnyPath, replacing
+from lineal.files import AnyPath, expanded, replacing
 from lineal.numerics.arrays import Floats
 
 MOST_BYTES = 1 << 30
@@ -36,7 +36,7 @@ def read_document(
 ) -> Value:
     name = printable(str(path))
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with expanded(path).open("rb") as file:
             data = (
                 b""
                 if (large := Path(file.name).stat().st_size > MOST_BYTES)

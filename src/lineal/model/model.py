@@ -62,10 +62,12 @@ class Model:
         return _frozen(self.solution.coef)
 
     @property
+    @np.errstate(all="ignore")
     def se(self) -> Floats:
         return _frozen(self.sigma * self.solution.unit_se)
 
     @property
+    @np.errstate(all="ignore")
     def t_values(self) -> Floats:
         se = self.se
         return _frozen(self.coef / np.where(se > 0, se, np.nan))
@@ -119,7 +121,8 @@ class Model:
         """Tests all the terms but the intercept."""
         if not self.df_model or not self.sigma > 0:
             return math.nan
-        return (self.solution.explained_norm / self.sigma) ** 2 / self.df_model
+        ratio = self.solution.explained_norm / self.sigma
+        return ratio * ratio / self.df_model  # ** would raise on overflow
 
     @property
     def f_p_value(self) -> float:
@@ -138,6 +141,7 @@ class Model:
     def bic(self) -> float:
         return math.log(self.n) * (self.rank + 1) - 2 * self.loglik
 
+    @np.errstate(all="ignore")
     def limits(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper confidence limit of each coefficient."""
         reach = gaussian.t_multiplier(level, self.df_resid) * self.se
@@ -211,7 +215,9 @@ class Model:
         def run(rows: NewRows) -> "pl.DataFrame":
             table = self._predictor.intervals(rows, level, scale == "target")
             for index, (name, column) in enumerate(rows.kept.items()):
-                table.insert_column(index, column.alias(f"input_{name}" if name in table else name))
+                while name in table:
+                    name = f"input_{name}"
+                table.insert_column(index, column.alias(name))
             return table
 
         return map_new_rows(self.design, data, run, Request(self.weighted, weights, kept))

@@ -73,5 +73,9 @@ def remarks_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[st
         yield "With no term beside the intercept, F is undefined."
     if not design.intercept:
         yield "Without an intercept, R² is uncentred, and not comparable with the usual one."
-    if design.target.kind != "name" and not inverse_of(design.target):
-        yield f"Predictions stay on the formula's scale, {design.target.text}."
+    target = design.target
+    if not inverse_of(target):
+        if target.kind != "name":
+            yield f"Predictions stay on the formula's scale, {target.text}."
+    elif target.parts[0].kind != "name":
+        yield f"Predictions are of {target.parts[0].text}: only the {target.value} is undone."

@@ -87,8 +87,16 @@ class Predictor:
 
     @np.errstate(all="ignore")
     def predict(self, rows: NewRows) -> Floats:
-        fit = self.fitted(rows)
-        return self.inverse.mean(fit, self.model.loss) if self.inverse else fit
+        return self._in_own_units(self.fitted(rows), rows)
+
+    def _in_own_units(self, fit: Floats, rows: NewRows) -> Floats:
+        if not self.inverse:
+            return fit
+        mean = self.inverse.mean(fit, self.model.loss)
+        if (huge := np.isinf(mean)).any():
+            rows.refuse(huge, "too large for float64 in the target's own units")
+            mean[huge] = np.nan
+        return mean
 
     def unit_errors(self, block: Block) -> Floats:
         """√(x (XᵀX)⁻¹ xᵀ) for each row."""
@@ -100,6 +108,8 @@ class Predictor:
         import polars as pl
 
         model, fit = self.model, self.fitted(rows)
+        if own_units and self.inverse:
+            fit[np.isnan(self._in_own_units(fit, rows))] = np.nan
         reach = t_multiplier(level, model.df_resid) * model.sigma
         everyone = np.ones(len(fit), bool)
         if not model.df_resid:

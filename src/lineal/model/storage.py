@@ -115,6 +115,8 @@ def _design(fields: Document, size: int) -> Design | ArrayDesign:
     )
     sizes = [len(levels) for levels in design.levels]
     require(len(sizes) == len(design.factors) and all(sizes), "its levels do not match its formula")
+    distinct = [len(numbers) for numbers in design.level_numbers]
+    require(distinct == sizes and len(set(design.terms)) == len(design.terms), "it repeats itself")
     require(all(0 < len(term) == len(set(term)) < 32 for term in design.terms), "a term is wrong")
     cells = sum(design.most_columns(term, sizes) for term in design.terms)
     require(cells <= 1024 * size, "its formula has too many terms")
@@ -168,5 +170,6 @@ def _solution(fields: Document, coef: Any, size: int) -> Solution:
     require(aliased == np.flatnonzero(np.isnan(solution.coef)).tolist(), "a coefficient is missing")
     sizes = (solution.residual_norm, solution.explained_norm, solution.rows - size + len(aliased))
     possible = min(sizes) >= 0 and solution.weight > 0 and solution.rows > 0
+    possible &= bool((solution.unit_se[~np.isnan(solution.coef)] >= 0).all())
     require(possible and np.isfinite(solution.shift).all(), "its statistics are impossible")
     return solution

@@ -57,7 +57,7 @@ def term_rows(model: "Model", level: float, all_levels: bool) -> list[list[str]]
             continue
         for i in span:
             # An estimate shows at least the digits that its error leaves certain.
-            digits = min(10, max(4, 2 + int(math.log10(abs(t[i]))))) if abs(t[i]) > 1 else 4
+            digits = 2 + int(math.log10(min(abs(t[i]), 1e8))) if abs(t[i]) > 100 else 4
             ratio = f"{t[i]:.2f}" if abs(t[i]) < 1e4 else number(t[i], 3)
             cells = [number(coef[i], digits), number(se[i], 3), ratio, p_value(p[i])]
             cells += [number(lower[i], digits), number(upper[i], digits)]
@@ -133,7 +133,7 @@ def as_html(model: "Model") -> str:
     notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in model.notes)
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p>'
-        f"<code>{html.escape(model.formula)}</code><br>"
+        f"<code>{html.escape(printable(model.formula))}</code><br>"
         f"{html.escape(method_line(model))}</p><table><thead>{line(rows[0], 'th')}</thead><tbody>"
         f"{''.join(line(row, 'td') for row in rows[1:])}</tbody></table><p>{facts}</p>"
         f"<ul>{notes}</ul></div>"

@@ -1,0 +1,29 @@
+"""Writes the saved model of the current format version: python tests/saved/rewrite.py
+
+Run it for a new version. Files of released versions stay as they are, to show that they still load.
+"""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import lineal
+from lineal.model.storage import VERSION
+
+i = np.arange(60)
+x = i * 37 % 61 / 4 + 1
+data = {
+    "y": i * i * 13 % 47 / 8 + x / 2 + 1,
+    "x": x,
+    "z": i * 17 % 23 / 2,
+    "a": np.array(["p", "q", "r"])[i % 3],
+    "k": i // 7 % 2,
+    "w": i % 4 + 1,
+}
+formula = "log(y) ~ ns(x, df = 3) + poly(z, 2) + factor(k) + a + a:scale(x) + I(2 * z)"
+
+if __name__ == "__main__":
+    with warnings.catch_warnings(action="ignore", category=lineal.LinealWarning):
+        model = lineal.fit(data, formula, weights="w")
+    model.save(Path(__file__).with_name(f"model-v{VERSION}.json"))
