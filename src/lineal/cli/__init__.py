@@ -13,13 +13,19 @@ def main() -> None:
 
     # Unwind on a kill too, so that no half-written file stays behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # started with it closed
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_WRONLY), "w"))
+        getattr(sys, name).reconfigure(errors="backslashreplace")
     warnings.simplefilter("always", LinealWarning)
     warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
     try:
         try:
             app(prog_name="lineal")
+        except SystemExit as stop:
+            if isinstance(stop.__context__, BrokenPipeError):  # Typer makes that a failure
+                raise stop.__context__ from None
+            raise
         finally:
             sys.stdout.flush()
     except BrokenPipeError:

@@ -10,7 +10,7 @@ import typer
 import lineal
 from lineal.cli.output import print_model, showing_progress, write_csv
 from lineal.cli.reading import reads_data
-from lineal.errors import LinealWarning, counted, warn
+from lineal.errors import LinealError, LinealWarning, counted, warn
 from lineal.files import check_output
 from lineal.sources.options import File
 
@@ -35,6 +35,11 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"lineal {lineal.__version__}")
         raise typer.Exit
+
+
+def _inputs(data: File) -> list[str]:
+    """Standard input may be redirected from the very file that is about to be written."""
+    return ["/dev/stdin" if path == "-" else path for path in data.paths]
 
 
 @app.callback()
@@ -74,8 +79,10 @@ def fit(
     from lineal.inference.gaussian import check_level
 
     check_level(level)
-    if output:
-        check_output(output, data.paths)
+    if output == "-":
+        raise LinealError("-o needs the name of a file. For JSON on standard output, pass --json.")
+    if output is not None:
+        check_output(output, _inputs(data))
     with showing_progress(), warnings.catch_warnings(action="ignore", category=LinealWarning):
         model = lineal.fit(data, formula, weights=weights, missing=missing)
     if output:
@@ -109,8 +116,8 @@ def predict(
 
     lower and upper bound a new observation; mean_lower and mean_upper bound its expected value. A row that cannot be priced has empty cells, and a note that says why.
     """  # noqa: E501
-    if output:
-        check_output(output, [model, *data.paths])
+    if output not in (None, "-"):
+        check_output(str(output), [model, *_inputs(data)])
     fitted, unpriced = lineal.load(model), 0
 
     def tables() -> Iterator["pl.DataFrame"]:
@@ -119,7 +126,7 @@ def predict(
             unpriced += int(table["prediction"].is_nan().sum())
             yield table
 
-    with showing_progress(bool(output) or not sys.stdout.isatty()):
+    with showing_progress(output not in (None, "-") or not sys.stdout.isatty()):
         write_csv(tables(), output)
     if unpriced:
         warn(f"{counted(unpriced, 'row')} could not be priced; the note column says why.")
@@ -130,4 +137,7 @@ def show(
     model: ModelPath, level: Level = 0.95, all_levels: AllLevels = False, as_json: AsJson = False
 ) -> None:
     """Print the summary of a saved model."""
+    from lineal.inference.gaussian import check_level
+
+    check_level(level)
     print_model(lineal.load(model), as_json, level, all_levels)
