@@ -11,6 +11,13 @@ from lineal.numerics.arrays import EPSILON, Floats, Ints, Mask
 
 Kind = Literal["number", "date", "boolean", "label"]
 
+# Full-width ASCII, other spaces and a stray BOM. NFKC would also merge m² with m2.
+_LOOKALIKES = {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)} | {
+    0xA0: " ",
+    0x3000: " ",
+    0xFEFF: "",
+}
+
 
 @dataclass(frozen=True)
 class ColumnType:
@@ -56,7 +63,9 @@ class Batch:
 
 
 def clean_label(label: str) -> str:
-    return unicodedata.normalize("NFC", label.strip().replace("\r\n", "\n").replace("\u00a0", " "))
+    if not label.isascii():
+        label = unicodedata.normalize("NFC", label.translate(_LOOKALIKES))
+    return label.strip().replace("\r\n", "\n")
 
 
 def number_label(value: float, kind: Kind = "number") -> str:

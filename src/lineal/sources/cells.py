@@ -40,7 +40,7 @@ def stored_numbers(cells: Cells) -> Floats:
         cells = cells.dt.total_microseconds().cast(pl.Float64)
     else:
         return (cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64)).to_numpy()
-    return np.divide(cells.to_numpy(), _MICROSECONDS_A_DAY, dtype=np.float64)
+    return np.asarray(cells.to_numpy() / _MICROSECONDS_A_DAY, np.float64)
 
 
 def text_numbers(

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, counted
+from lineal.sources import text
 from lineal.sources.header import Record, find_layout, is_blank, records
 from lineal.sources.options import File, option
 from lineal.sources.store import SAMPLE_ROWS, Cells, Chunk, Part, Store
@@ -27,10 +28,11 @@ class Delimited(Store):
     def __init__(self, path: Path, name: str, options: File, wanted: Collection[str]) -> None:
         self.name, self._footer = name, options.footer or 0
         self.text = TextFile(path, name, options.encoding)
-        head = next(whole_records(self.text.pieces(), ",", name), b"")
+        head = next(self._joined(","))
         if b"\0" in head[:65536]:
             raise LinealError(
-                f"{name} is not a table that lineal reads. Save it as CSV or Parquet."
+                f"{name} holds NUL bytes, so it is damaged or not a text file. "
+                "Save it as CSV or Parquet."
             )
         self.separator, header, self._width = find_layout(head, name, options, wanted)
         self.header_line, self._lines_above = header.first_line + 1, header.end_line
@@ -46,20 +48,27 @@ class Delimited(Store):
     def sample(self, column: int) -> list[str]:
         return [row[column] for row in self._sample]
 
+    def _joined(self, separator: str) -> Iterator[bytes]:
+        """At least one piece, and none tiny, so that the header and the footer each lie in one."""
+        held = b""
+        for piece in whole_records(self.text.pieces(), separator, self.name):
+            if held and len(piece) >= text.PIECE_BYTES >> 6 and piece.endswith(b"\n"):
+                yield held
+                held = b""
+            held += piece
+        yield held
+
     def _pieces(self) -> Iterator[bytes]:
         """The rows of data: after the header, and before the footer and any blank lines."""
-        pieces = whole_records(self.text.pieces(), self.separator, self.name)
-        held = next(pieces, b"")
+        pieces = self._joined(self.separator)
+        held = next(pieces)
         lines = io.TextIOWrapper(io.BytesIO(held), "latin-1", newline="")
         held = held[sum(map(len, itertools.islice(lines, self._lines_above))) :]
         for piece in pieces:
-            if len(piece) < 1 << 16:  # so that the footer lies in one piece
-                held += piece
-            else:
-                yield held
-                held = piece
+            yield held
+            held = piece
         for _ in range(self._footer):
-            held = held.rstrip(b" \t\r\n" + self.separator.encode()).rpartition(b"\n")[0]
+            held = self._trimmed(held).rpartition(b"\n")[0]
         if held.endswith((b"\n\n", b"\n\r\n", b"\x1a")):
             held = held.rstrip(b"\r\n\x1a")
         yield held
@@ -79,26 +88,36 @@ class Delimited(Store):
     def _read(
         self, piece: bytes, number: int, columns: Sequence[int], plain: Collection[int]
     ) -> Chunk:
-        def where(row: int) -> str:
-            found = next(itertools.islice(self._data_records(piece), row, None))
-            return self._place(number, found.first_line)
-
-        def last_row() -> list[str]:
-            tail = piece.rstrip(b" \t\r\n" + self.separator.encode()).rpartition(b"\n")[2]
-            return next(records(tail or b"\n", self.separator)).fields
-
         frame = self._parse(piece, columns, plain)
         if frame is None and plain:
             frame = self._parse(piece, columns, ())
+        cells: dict[int, Cells]
         if frame is not None and self._is_regular(piece, frame):
-            tidy: dict[int, Cells] = {column: frame[str(column)] for column in columns}
-            return Chunk(frame.height, tidy, where, last_row)
-        rows = self._checked_rows(piece, number)
-        cells: dict[int, Cells] = {
-            column: pl.Series([row[column] for row in rows], dtype=pl.String) for column in columns
-        }
-        blank = len(self._bare_row.findall(piece.rstrip(b" \r\n" + self.separator.encode())))
-        return Chunk(len(rows), cells, where, last_row, blank)
+            tidy, count, blank = True, frame.height, 0
+            cells = {column: frame[str(column)] for column in columns}
+        else:
+            rows = self._checked_rows(piece, number)
+            tidy, count, blank = False, len(rows), len(self._bare_row.findall(self._trimmed(piece)))
+            cells = {i: pl.Series([row[i] for row in rows], dtype=pl.String) for i in columns}
+
+        def record(row: int) -> Record:
+            found = self._data_records(piece)
+            if tidy and self._width > 1:  # Polars keeps a row of padding or of empty quotes
+                found = (r for r in records(piece, self.separator) if len(r.fields) > 1)
+            return next(itertools.islice(found, row, None))
+
+        def fields(row: int) -> list[str]:
+            tail = self._trimmed(piece).rpartition(b"\n")[2]
+            if row < count - 1 or tail.count(b'"') % 2:
+                return record(row).fields
+            return next(records(tail or b"\n", self.separator)).fields
+
+        return Chunk(
+            count, cells, lambda row: self._place(number, record(row).first_line), fields, blank
+        )
+
+    def _trimmed(self, piece: bytes) -> bytes:
+        return piece.rstrip(b" \t\r\n" + self.separator.encode())
 
     @functools.cached_property
     def _bare_row(self) -> re.Pattern[bytes]:
@@ -128,7 +147,7 @@ class Delimited(Store):
         unnamed = range(len(self.header), self._width)
         if any(frame[str(column)].null_count() < frame.height for column in unnamed):
             return False
-        if b'"' in piece and f'{self.separator} "'.encode() in piece:
+        if self._has_padded_quote(piece):
             return False
         if not frame[str(self._width - 1)].null_count():
             if frame.width == self._width:
@@ -137,21 +156,36 @@ class Delimited(Store):
                 return True
         elif all(column.null_count() for column in frame) and self._bare_row.search(piece):
             return False
-        text = np.frombuffer(piece if piece.endswith(b"\n") else piece + b"\n", np.uint8)
-        ends = (text == ord(self.separator)) | (text == ord("\n"))
+        view = np.frombuffer(piece if piece.endswith(b"\n") else piece + b"\n", np.uint8)
+        ends = (view == ord(self.separator)) | (view == ord("\n"))
         if b'"' in piece:
-            ends &= ~np.logical_xor.accumulate(text == ord('"'))
-        found = text[ends]
+            ends &= ~np.logical_xor.accumulate(view == ord('"'))
+        found = view[ends]
         return len(found) == frame.height * self._width and bool(
             (found[self._width - 1 :: self._width] == ord("\n")).all()
         )
+
+    def _has_padded_quote(self, piece: bytes) -> bool:
+        """Polars would keep such quotes as part of the cell."""
+        at = piece.find(b' "') if b'"' in piece else -1
+        while at >= 0:
+            start = at
+            while start and piece[start - 1] == ord(" "):
+                start -= 1
+            if not start or chr(piece[start - 1]) in self.separator + "\n":
+                return self.separator != " "
+            at = piece.find(b' "', at + 2)
+        return False
 
     def _checked_rows(self, piece: bytes, number: int) -> list[list[str]]:
         padding = rb'" +(?=[%s\r\n]|$)' % re.escape(self.separator).encode()
         rows, line = [], 0
         try:
             for row in self._data_records(re.sub(padding, b'"', piece), strict=True):
-                if len(row.fields) != self._width or not is_blank(row.fields[len(self.header) :]):
+                # A row may lack the trailing separator, if that cannot hide a lost field.
+                full = len(row.fields) == len(self.header) and row.fields[-1].strip()
+                fits = full or len(row.fields) == self._width
+                if not fits or not is_blank(row.fields[len(self.header) :]):
                     raise self._ragged(self._place(number, row.first_line), len(row.fields))
                 rows.append(row.fields)
                 line = row.end_line
@@ -170,9 +204,8 @@ class Delimited(Store):
             remedy = f"Put quotes around a value that has {self.separator!r} in it."
         else:
             problem = "too few"
-            remedy = (
-                f"Complete the row or, if it is a closing note, skip it with {option('footer', 1)}."
-            )
+            footer = option("footer", self._footer + 1)
+            remedy = f"Complete the row or, if it is a closing note, skip it with {footer}."
         return LinealError(
             f"{place} has {problem} fields: {fields}, where the header on line "
             f"{self.header_line} has {counted(len(self.header), 'column')}. {remedy}"

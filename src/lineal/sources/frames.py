@@ -1,8 +1,10 @@
 """Tables that already have types: data frames in memory, and Polars queries such as Parquet."""
 
 import functools
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from lineal.errors import LinealError, printable, quoted
 from lineal.execution import progress
 from lineal.numerics.arrays import EPSILON
 from lineal.sources.arrays import rounding_of, row_ranges
-from lineal.sources.batch import ColumnType, Labels
+from lineal.sources.batch import ColumnType, Labels, number_label
 from lineal.sources.store import SAMPLE_ROWS, Cells, Chunk, Part, Store, as_text
 
 _STREAMED_CELLS = 1 << 20
@@ -39,11 +41,24 @@ def _type_of(dtype: pl.DataType, name: str) -> ColumnType | None:
     )
 
 
+def _label(value: object) -> str:
+    """Spelled as the same value is in a column of numbers or dates, so that the levels match."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else number_label(float(value))
+    if isinstance(value, datetime):
+        return value.isoformat().removesuffix("T00:00:00")
+    return str(value)
+
+
 def _from_pandas(column: Any) -> Cells:
     import pandas as pd
 
+    if not isinstance(column, pd.Series):
+        column = pd.Series(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return Labels(column.array.codes, [str(value) for value in column.dtype.categories])
+        return Labels(column.array.codes, [_label(value) for value in column.dtype.categories])
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         return np.asarray(column)
     content = pd.api.types.infer_dtype(column) if column.dtype == object else ""
@@ -54,36 +69,48 @@ def _from_pandas(column: Any) -> Cells:
         return pl.Series(column.to_numpy(np.float64, na_value=np.nan), nan_to_null=True) != 0
     if column.dtype.kind in "Mm":
         zoned = getattr(column.dtype, "tz", None)
-        return _from_numpy(np.asarray(column.dt.tz_convert(None) if zoned else column))
+        return _from_numpy(np.asarray(column.dt.tz_convert(None) if zoned else column), column.name)
     return _from_objects(column)
+
+
+def _containers(name: str) -> LinealError:
+    return LinealError(f"Column {quoted(name)} holds lists or other containers. Leave it out.")
 
 
 def _from_objects(column: Any) -> Labels:
     try:
         codes, values = column.factorize()
     except TypeError:
-        raise LinealError(
-            f"Column {quoted(column.name)} holds lists or other containers. Leave it out."
-        ) from None
-    return Labels(codes, [str(value) for value in values.tolist()])
+        raise _containers(column.name) from None
+    return Labels(codes, [_label(value) for value in values.tolist()])
 
 
-def _from_numpy(values: Any) -> Cells:
+def _from_numpy(values: Any, name: str) -> Cells:
     if values.dtype.kind in "iuf":
         return np.asarray(values)
     if values.dtype.kind in "Mm":
         return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
     if values.dtype.kind in "bU":
         return pl.Series(values)
-    cells = [None if value is None or value != value else value for value in values.tolist()]
-    return pl.Series(cells, strict=False)
+    objects = values.tolist()
+    classes = set(map(type, objects)) - {type(None)}
+    if classes <= {int, float, np.float64}:
+        return pl.Series(objects, strict=False)
+    if len(classes) == 1 and classes <= {str, bool}:
+        return pl.Series(objects)
+    if any(issubclass(each, list | tuple | dict | set | np.ndarray) for each in classes):
+        raise _containers(name)
+    # Polars would turn what does not fit its guess into nulls; text keeps every cell.
+    text = pl.Series(list(map(_label, objects)), dtype=pl.String).replace("", None)
+    numbers = text.cast(pl.Float64, strict=False)
+    return text if str in classes or numbers.null_count() > text.null_count() else numbers
 
 
 def _from_arrow(column: Any) -> Cells:
     if hasattr(column.type, "index_type"):  # a dictionary, whose order Polars would lose
         joined = column.combine_chunks() if hasattr(column, "combine_chunks") else column
         codes = pl.Series(joined.indices).cast(pl.Int64).fill_null(-1).to_numpy()
-        return Labels(codes, [str(value) for value in joined.dictionary.to_pylist()])
+        return Labels(codes, [_label(value) for value in joined.dictionary.to_pylist()])
     return pl.Series(column)
 
 
@@ -116,6 +143,10 @@ class Frame(Store):
     def _cells(self, index: int) -> Cells:
         if index not in self._converted:
             column = self._column(index)
+            if getattr(getattr(column, "dtype", None), "kind", "") == "c":
+                raise LinealError(
+                    f"Column {quoted(self.header[index])} holds complex numbers. Make two columns."
+                )
             library = type(column).__module__.partition(".")[0]
             if library == "pandas" and column.ndim == 1:
                 column = _from_pandas(column)
@@ -127,7 +158,7 @@ class Frame(Store):
                 values = np.array(column, object) if isinstance(column, list | tuple) else column
                 if np.ndim(values) != 1:
                     raise LinealError(f"Column {quoted(self.header[index])} is not 1-D.")
-                column = _from_numpy(np.asarray(values))
+                column = _from_numpy(np.asarray(values), self.header[index])
             self._converted[index] = column
         return self._converted[index]
 
@@ -138,7 +169,9 @@ class Frame(Store):
         if isinstance(cells, pl.Series):
             return _type_of(cells.dtype, self.header[column])
         given = self._column(column)
-        categorical = hasattr(given, "cat") or not hasattr(given, "factorize")
+        categorical = str(getattr(given, "dtype", "")) == "category" or not hasattr(
+            given, "factorize"
+        )
         return ColumnType("label", order=tuple(cells.values)) if categorical else None
 
     def sample(self, column: int) -> list[str]:
@@ -155,7 +188,7 @@ class Frame(Store):
                 rows.stop - rows.start,
                 {column: _rows(cells, rows) for column, cells in whole.items()},
                 lambda row: f"the data, row {rows.start + row} (counting from 0)",
-                lambda: self._row(rows.stop - 1),
+                lambda row: self._row(rows.start + row),
             )
 
         for rows in row_ranges(self.cells_per_column, len(columns)):
@@ -197,7 +230,7 @@ class Query(Store):
     def sample(self, column: int) -> list[str]:
         with self._reading():
             first = self._query.select(pl.nth(column)).head(SAMPLE_ROWS).collect()
-        return first.to_series().fill_null("").to_list()
+        return as_text(first.to_series()).fill_null("").to_list()
 
     def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
         start, step = 0, max(8192, _STREAMED_CELLS // max(8, len(columns)))
@@ -216,5 +249,5 @@ class Query(Store):
             frame.height,
             dict(zip(columns, frame.get_columns(), strict=False)),
             lambda row: f"{self.name}, row {start + row + 1:,}",
-            lambda: self._query.slice(start + frame.height - 1, 1).collect().row(0),
+            lambda row: self._query.slice(start + row, 1).collect().row(0),
         )

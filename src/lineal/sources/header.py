@@ -84,12 +84,14 @@ def find_layout(head: bytes, name: str, options: File, wanted: Collection[str]) 
     given = options.separator or (declared and declared[1].decode())
     names = set(map(folded, wanted))
     best: tuple[tuple[float, ...], Layout] | None = None
+    headless = False
     for separator in given or _SEPARATORS:
         first = itertools.islice(records(head, separator), _HEAD_ROWS + (options.header or 0))
         rows = [row for row in first if not is_blank(row.fields)][bool(declared) :]
         if not rows:
             raise LinealError(f"{name} is empty. Check that the export finished.")
         if not (header := find_header(rows, wanted, options.header)):
+            headless |= len(rows[0].fields) > 1
             continue
         body = [row for row in rows if row.first_line > header.first_line]
         named = max(i for i, field in enumerate(header.fields) if field.strip()) + 1
@@ -108,7 +110,8 @@ def find_layout(head: bytes, name: str, options: File, wanted: Collection[str]) 
         )
         if best is None or score > best[0]:
             best = score, Layout(separator, header, width)
-    if best is None:
+    # A separator that is not in the file makes a name of any first line.
+    if best is None or (headless and not any(best[0][:2])):
         raise no_header(name)
     return best[1]
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -100,7 +101,7 @@ def _stamp(path: Path) -> tuple[int, ...]:
 def _open_file(path: Path, name: str, options: File, wanted: Collection[str]) -> Store:
     with path.open("rb") as file:
         start = file.read(8)
-    if start.startswith(b"PAR1") and not start.isalnum():
+    if re.match(rb"PAR1(?![\t\r\n -~])", start):  # and not a column named PAR1
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         return Query(scan, name, counted=True)
     return Delimited(path, name, options, wanted)

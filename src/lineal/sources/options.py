@@ -50,11 +50,12 @@ class File:
             if value is not None and (not isinstance(value, int) or value < least):
                 raise LinealError(f"{name} is {quoted(value)}; give a whole number from {least}.")
         separator = self.separator
-        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+        single = isinstance(separator, str) and len(separator) == 1 and separator.isascii()
+        if separator is not None and (not single or separator in '"\r\n'):
             raise LinealError(f"separator is {quoted(separator)}; give one ASCII character.")
         try:
             "".encode(self.encoding or "utf-8")
-        except LookupError:
+        except (LookupError, TypeError, ValueError):
             raise LinealError(f"There is no encoding {quoted(self.encoding)}.") from None
 
     @property

@@ -46,6 +46,9 @@ def number_pattern(decimal: str) -> str:
 
 _NUMBERS = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
 _WITH_UNIT = re.compile(rf"{_SIGN}[0-9][0-9.,]*\s?([^\W\d_]|°)[^\d]{{0,8}}2?")
+_TOTAL = re.compile(
+    r"(?i)\W*(?:(?:grand|sub)\W?)?(?:totals?|totale|totaal|sum|summe|gesamt\w*|average|mean)\b.{0,20}"
+)
 
 _TIME = (
     r"(?:(?:T|,? +)(?P<hour>[0-9]{1,2}):?(?P<minute>[0-9]{2})"
@@ -79,9 +82,16 @@ def is_date(cell: str) -> bool:
     return any(re.match(pattern, cell) for pattern in date_patterns("dmy"))
 
 
+def may_be_year_first(cell: str) -> bool:
+    """24-01-15 may be an ISO date cut short, so its 24 is no proof of a day."""
+    return bool(re.match(r"[0-9]{2}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])\b", cell))
+
+
 def date_orders(cell: str) -> set[str]:
     """The orders in which a cell such as 01/02/2024 is a date; none if it needs no order."""
     found = re.match(_ORDERED["dmy"], cell)
+    if may_be_year_first(cell):
+        return {"dmy", "mdy"}
     if not found or int(found["day"]) == int(found["month"]):
         return set()
     return {order for order, part in (("dmy", "month"), ("mdy", "day")) if int(found[part]) <= 12}
@@ -108,6 +118,10 @@ def decimal_marks(cell: str) -> set[str]:
     return (
         {"."} if marks and "," in cell and cell.lstrip("-(")[0] in "$£" and "." in marks else marks
     )
+
+
+def is_total(cell: str) -> bool:
+    return bool(_TOTAL.fullmatch(cell))
 
 
 def has_unit(cell: str) -> bool:

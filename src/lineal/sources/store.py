@@ -20,7 +20,7 @@ class Chunk:
     rows: int
     cells: dict[int, Cells]  # by position in the header
     where: Callable[[int], str]
-    last_row: Callable[[], Sequence[object]]  # all its fields, wanted or not
+    fields: Callable[[int], Sequence[object]]  # all those of a row, wanted or not
     blank_rows: int = 0  # rows of bare separators that were passed over
 
 
@@ -45,6 +45,12 @@ class Store(ABC):
     @abstractmethod
     def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
         """`plain` columns are likely to hold tidy numbers, and may be parsed as such at once."""
+
+    def texts(self, column: int) -> Iterator[tuple[Chunk, pl.Series]]:
+        """One column as text without padding, for a search."""
+        for part in self.parts([column]):
+            chunk = part()
+            yield chunk, as_text(chunk.cells[column]).str.strip_chars()
 
 
 def as_text(cells: Cells) -> pl.Series:

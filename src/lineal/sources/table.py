@@ -16,7 +16,7 @@ from lineal.sources.batch import Batch, ColumnType
 from lineal.sources.reader import Reader, Use
 from lineal.sources.spelling import folded
 from lineal.sources.store import Chunk, Part, as_text
-from lineal.sources.totals import Totals
+from lineal.sources.totals import Ending, Totals, ending
 
 Result = TypeVar("Result")
 
@@ -51,10 +51,14 @@ class Table:
     def column_type(self, name: str, use: Use) -> ColumnType:
         if name in self._attached:
             return ColumnType("number", rounding=rounding_of(self._attached[name]))
-        return self.readers[0].column_type(name, use)
+        telling = (reader for reader in self.readers[:-1] if not reader.is_empty(name))
+        return next(telling, self.readers[-1]).column_type(name, use)
 
     def as_learned(self, name: str, kind: ColumnType) -> ColumnType:
-        return kind if name in self._attached else self.readers[0].as_learned(name, kind)
+        if name in self._attached:
+            return kind
+        learned = (reader.as_learned(name, kind) for reader in self.readers)
+        return next((each for each in learned if each.spelling), kind)
 
     def place_of_rarer(self, name: str, labels: Sequence[str]) -> str:
         """Where the least common of some labels first stands, for a message."""
@@ -141,6 +145,8 @@ class _Task:
         self.reader, self.types = reader, types
         self.found = {name: reader.find(name) for name in (*types, *keep)}
         self.keep = keep
+        for name in types:  # refuses lists and the like, which new rows may hold too
+            reader.store.native_type(self.found[name])
         self.columns = sorted(set(self.found.values()))
         self.plain = {
             self.found[name]
@@ -150,7 +156,7 @@ class _Task:
 
     def run(
         self, function: Callable[[Batch], Result], job: tuple[Part, Mapping[str, Array]]
-    ) -> tuple[tuple[Chunk, dict[str, float], dict[str, float]], Result]:
+    ) -> tuple[tuple[Chunk, dict[str, float], Ending | None], Result]:
         chunk = job[0]()
         batch = Batch(chunk.rows, {}, {}, set(), chunk.where)
         for name, kind in self.types.items():
@@ -163,7 +169,7 @@ class _Task:
                 batch.numbers[name] = self.reader.numbers(chunk, name, column, kind)
         batch.numbers |= {name: np.asarray(values, np.float64) for name, values in job[1].items()}
         batch.kept = {name: as_text(chunk.cells[self.found[name]]) for name in self.keep}
-        sums, last = {}, {}
+        sums = {}
         with np.errstate(all="ignore"):
             for name, values in batch.numbers.items():
                 total = float(values.sum())
@@ -171,6 +177,7 @@ class _Task:
                     batch.gappy.add(name)
                     total = float(np.nansum(values))
                 if chunk.rows and name in self.types and self.types[name].kind == "number":
-                    sums[name], last[name] = total, float(values[-1])
+                    sums[name] = total
+        last = ending({name: batch.numbers[name] for name in sums}, chunk.rows)
         chunk.cells = {}
         return (chunk, sums, last), function(batch)

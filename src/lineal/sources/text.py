@@ -16,7 +16,9 @@ from lineal.sources.options import option
 PIECE_BYTES = 4 << 20
 MOST_LINE_BYTES = 32 << 20
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+# In order of preference: Windows-1252 decodes almost anything, and UTF-8 hardly ever by chance.
+_NARROW = ["utf_8", "cp1252"]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be"]
 
 
 def count_byte(data: bytes, byte: str) -> int:
@@ -25,6 +27,12 @@ def count_byte(data: bytes, byte: str) -> int:
     return sum(
         int(np.count_nonzero(view[at : at + step] == ord(byte))) for at in range(0, len(view), step)
     )
+
+
+def _is_wide(raw: bytes) -> bool:
+    """UTF-16 has a NUL in each digit and separator; a stray one is only damage."""
+    marked = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return raw[:1024].count(0) > (0 if marked else len(raw[:1024]) // 16)
 
 
 class TextFile:
@@ -36,7 +44,7 @@ class TextFile:
         """Cut anywhere, though mostly at the end of a line."""
         decoder, first, bare_returns = None, True, False
         for raw in self._raw_pieces():
-            if self.encoding is None and (not raw.isascii() or (first and b"\0" in raw[:1024])):
+            if self.encoding is None and (not raw.isascii() or (first and _is_wide(raw))):
                 self.encoding = self._detect(raw)
             piece = raw
             if self.encoding not in (None, "utf_8"):
@@ -57,7 +65,11 @@ class TextFile:
             try:
                 while piece := stream.read(PIECE_BYTES):
                     progress.report(f"Reading {self.name}", file.tell() / max(size, 1))
-                    yield piece + stream.readline(PIECE_BYTES)
+                    piece += stream.readline(PIECE_BYTES)
+                    for _ in range(3):  # half a character would not look like UTF-8
+                        if b"\x80" <= stream.peek(1)[:1] < b"\xc0":
+                            piece += stream.read(1)
+                    yield piece
             except (EOFError, gzip.BadGzipFile, zlib.error):
                 raise LinealError(
                     f"{self.name} is a gzip file that is truncated or damaged. Copy it again."
@@ -66,14 +78,21 @@ class TextFile:
     def _detect(self, raw: bytes) -> str:
         from charset_normalizer import from_bytes
 
-        if b"\0" in raw[:1024]:
+        if wide := _is_wide(raw):
             sample = raw[: min(len(raw), 65536) // 2 * 2]
         else:
             sample = b"\n".join([line for line in raw.splitlines() if not line.isascii()][:500])
-        match = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1e9).best()
-        if match is None:
+        matches = from_bytes(
+            sample,
+            cp_isolation=_WIDE if wide else _NARROW,
+            threshold=1e9,
+            preemptive_behaviour=False,
+        )
+        if not matches:
             raise self.not_text()
-        return match.encoding
+        # The library ranks by how much the text looks like prose, which a table does not.
+        found = [match.encoding for match in matches]
+        return found[0] if wide else min(found, key=_NARROW.index)
 
     def not_text(self) -> LinealError:
         expected = self.encoding or "UTF-8, UTF-16 or Windows-1252"
@@ -81,6 +100,18 @@ class TextFile:
             f"{self.name} is not {expected} text throughout. Save it as UTF-8, or name its "
             f"encoding, as in {option('encoding', 'latin1')}."
         )
+
+
+def _may_end_in_quotes(data: bytes, end: int, separator: str) -> bool:
+    """Counting quotes would not tell, since some may be inch marks. The last lone one does."""
+    for _ in range(1000):
+        end = data.rfind(b'"', 0, end)
+        if end <= 0:
+            return end == 0
+        if data[end - 1] != ord('"'):
+            return chr(data[end - 1]) in separator + "\r\n "
+        end -= 1
+    return True
 
 
 def whole_records(pieces: Iterator[bytes], separator: str, name: str) -> Iterator[bytes]:
@@ -91,8 +122,7 @@ def whole_records(pieces: Iterator[bytes], separator: str, name: str) -> Iterato
     for piece in pieces:
         data = rest + piece
         end = data.rfind(b"\n") + 1
-        if b'"' in data and count_byte(data[:end], '"') % 2:
-            # Either a field is open, or some quote is only an inch mark.
+        if _may_end_in_quotes(data, end, separator):
             while (stop := closed.match(data, 0, end).end()) < end:  # type: ignore[union-attr]
                 end = data.rfind(b"\n", 0, stop) + 1
         if len(data) - end > MOST_LINE_BYTES:

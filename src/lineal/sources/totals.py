@@ -1,18 +1,35 @@
 """Recognises a final row of totals, which would be an enormous outlier if it were fitted."""
 
 import math
-import re
 from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from lineal.errors import LinealError, listed, quoted
+from lineal.numerics.arrays import Floats
 from lineal.sources.options import option
 from lineal.sources.reader import Reader
+from lineal.sources.spelling import is_total
 from lineal.sources.store import Chunk
 
-_WORD = re.compile(
-    r"(?i)\W*(?:(?:grand|sub)\W?)?(?:totals?|totale|totaal|sum|summe|gesamt\w*|average|mean)\b.{0,20}"
-)
 _LEAST_ROWS = 5  # with fewer, a row may well equal the others' sum by chance
+_MOST_NOTES = 50
+_EMPTY = {"", "None", "nan", "NaT", "<NA>"}
+
+
+class Ending(NamedTuple):
+    """A chunk's last row with a number in it, which closing notes may follow."""
+
+    row: int
+    values: dict[str, float]
+
+
+def ending(numbers: Mapping[str, Floats], rows: int) -> Ending | None:
+    for row in range(rows - 1, max(rows - _MOST_NOTES, 0) - 1, -1):
+        values = {name: float(column[row]) for name, column in numbers.items()}
+        if not all(map(math.isnan, values.values())) or not values:
+            return Ending(row, values)
+    return None
 
 
 class Totals:
@@ -20,31 +37,33 @@ class Totals:
         self.rows = 0
         self._reader = reader
         self._sums: Counter[str] = Counter()
-        self._last: tuple[Chunk, dict[str, float]] | None = None
+        self._last: tuple[Chunk, Ending, int] | None = None
 
-    def add(self, chunk: Chunk, sums: dict[str, float], last: dict[str, float]) -> None:
-        if chunk.rows:
-            self.rows += chunk.rows
-            self._sums.update(sums)
-            self._last = chunk, last
+    def add(self, chunk: Chunk, sums: dict[str, float], last: Ending | None) -> None:
+        if last:
+            self._last = chunk, last, self.rows + last.row
+        self.rows += chunk.rows
+        self._sums.update(sums)
 
     def check(self) -> None:
-        store = self._reader.store
-        if self._last is None or self.rows < 3 or self._reader.options.footer is not None:
+        store, footer = self._reader.store, self._reader.options.footer
+        if self._last is None or footer == 0:
             return
-        chunk, last = self._last
+        chunk, (row, last), above = self._last
+        if above < 2:
+            return
         others = {name: self._sums[name] - value for name, value in last.items() if value}
         # Shown values are rounded, so their total may be a little off.
         near = [name for name in others if math.isclose(last[name], others[name], rel_tol=5e-3)]
         if not near and store.typed:
             return
-        fields = [str(field).strip() for field in chunk.last_row()]
+        fields = [str(field).strip() for field in chunk.fields(row)]
         words = [
             field
             for column, field in enumerate(fields[: len(store.header)])
-            if _WORD.fullmatch(field)
+            if is_total(field)
             and (near or (field == next(filter(None, fields)) and len(field) < 13))
-            and (near or field not in store.sample(column)[: self.rows - 1])
+            and (near or field not in store.sample(column)[:above])
         ]
         exact = [
             name
@@ -52,10 +71,8 @@ class Totals:
             if math.isclose(last[name], others[name], rel_tol=1e-9)
             and (abs(last[name]) >= 2 * self.rows or float(f"{last[name]:.3g}") != last[name])
         ]
-        gaps = any(field in ("", "None", "nan") for field in fields) or len(fields) < len(
-            store.header
-        )
-        if not words and not (self.rows > _LEAST_ROWS and len(exact) + gaps >= 2):
+        gaps = len(fields) < len(store.header) or not _EMPTY.isdisjoint(fields)
+        if not words and not (above >= _LEAST_ROWS and len(exact) + gaps >= 2):
             return
         signs = [f"it says {quoted(word)}" for word in words[:1]]
         signs += [
@@ -63,7 +80,6 @@ class Totals:
         ]
         remedy = "Delete it."
         if not store.typed:
-            remedy = f"Skip it with {option('footer', 1)}, or give 0 there if it is data."
-        raise LinealError(
-            f"{chunk.where(chunk.rows - 1)} is a row of totals: {listed(signs)}. {remedy}"
-        )
+            skipped = (footer or 0) + self.rows - above
+            remedy = f"Skip it with {option('footer', skipped)}, or give 0 there if it is data."
+        raise LinealError(f"{chunk.where(row)} is a row of totals: {listed(signs)}. {remedy}")
