@@ -37,7 +37,7 @@ def products(
         size = math.prod(shape[2:])
         jobs += [(index, *pair, ends[-1] + at * size) for at, pair in enumerate(pairs)]
         ends.append(ends[-1] + len(pairs) * size)
-    by_cell = np.zeros((ends[-1], 2))
+    by_cell = np.zeros((ends[-1], 2 + origin.extended))
     data += (block.slopes, cells, np.array(jobs, np.int64).reshape(-1, 4), by_cell)
 
     high, low = np.zeros((2, width + _SPARE, width + _SPARE))
@@ -53,7 +53,7 @@ def products(
         data += (shift, origin.scale.copy(), *tiles, high, low)
         kernels.extended_pass(*data)
 
-    flat = Double(*two_sum(by_cell[:, 0], by_cell[:, 1]))
+    flat = Double(*two_sum(by_cell[:, 0], by_cell[:, 1:].sum(axis=1)))
     tables = [
         Double(flat.high[start:end].reshape(shape), flat.low[start:end].reshape(shape))
         for start, end, shape in zip(ends, ends[1:], shapes, strict=False)

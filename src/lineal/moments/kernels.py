@@ -50,6 +50,22 @@ def _fill(source: Array, start: int, rows: int, shift: Floats, tile: Floats, fir
 
 
 @inner
+def _subtract_guess(tile: Floats, rows: int, guess: Floats) -> None:
+    y = len(guess) + 1
+    for r in range(0, rows, 4 * LANES):
+        s, t, u = r + LANES, r + 2 * LANES, r + 3 * LANES
+        a, b, c, d = load(tile, y, r), load(tile, y, s), load(tile, y, t), load(tile, y, u)
+        for j in range(1, y):
+            by = splat(-guess[j - 1])
+            a, b = fma(by, load(tile, j, r), a), fma(by, load(tile, j, s), b)
+            c, d = fma(by, load(tile, j, t), c), fma(by, load(tile, j, u), d)
+        store(tile, y, r, a)
+        store(tile, y, s, b)
+        store(tile, y, t, c)
+        store(tile, y, u, d)
+
+
+@inner
 def _add(high: Floats, low: Floats, i: int, j: int, value: float) -> None:
     high[i, j], error = two_sum(high[i, j], value)
     low[i, j] += error
@@ -65,13 +81,14 @@ def _add_column(high: Floats, low: Floats, i: int, j: int, a: Any, b: Any, c: An
 
 @inner
 def _plain_products(
-    tile: Floats, rows: int, high: Floats, low: Floats, ahead: int, stop: int
+    tile: Floats, rows: int, high: Floats, low: Floats, ahead: int, stop: int, target_ahead: int
 ) -> None:
     """Add the lower triangle, in patches that fill 16 registers, and fetch the next rows."""
     width, zero = len(high) - 4, splat(0.0)
     for i in range(0, width, 4):
         aa = ab = ac = ad = bb = bc = bd = cc = cd = dd = zero
         for r in range(0, rows, LANES):
+            prefetch(target_ahead + 8 * r)
             if ahead < stop:
                 prefetch(ahead)
                 ahead += 64
@@ -151,10 +168,8 @@ def plain_pass(
         _fill(target_in, start, rows, shift[dense:], tile, dense + 1)
         if len(unshifted):
             _fill(slopes_in, start, rows, unshifted, tile, dense + 2)
-        for j in range(len(guess)):
-            by = splat(-guess[j])
-            for r in range(0, rows, LANES):
-                store(tile, dense + 1, r, fma(by, load(tile, j + 1, r), load(tile, dense + 1, r)))
+        if len(guess):
+            _subtract_guess(tile, rows, guess)
         if len(weights_in):
             for r in range(rows):
                 tile[0, r] = math.sqrt(weights_in[start + r])
@@ -162,7 +177,9 @@ def plain_pass(
                 for r in range(0, rows, LANES):
                     store(tile, j, r, load(tile, j, r) * load(tile, 0, r))
         ahead = address + (start + step) * stride
-        _plain_products(tile, rows, high, low, ahead, ahead + step * min(stride, 8 * dense))
+        stop = ahead + step * min(stride, 8 * dense)
+        target_ahead = np.intp(target_in.ctypes.data) + 8 * (start + step)
+        _plain_products(tile, rows, high, low, ahead, stop, int(target_ahead))
         for job in range(len(jobs)):
             table, left, right, offset = jobs[job, 0], jobs[job, 1], jobs[job, 2], jobs[job, 3]
             for r in range(rows):
@@ -273,5 +290,8 @@ def extended_pass(
                 at = np.uintp(first + cells[table, np.uintp(start + r)])
                 value, rest = _exact_product(tile[a, r], tail[a, r], tile[b, r], tail[b, r])
                 value, error = two_sum(by_cell[at, 0], value)
-                by_cell[at, 0], by_cell[at, 1] = two_sum(value, by_cell[at, 1] + (rest + error))
+                # A third word, since a cell may take so many additions that their errors matter.
+                middle, error = two_sum(by_cell[at, 1], rest + error)
+                by_cell[at, 0], by_cell[at, 1] = two_sum(value, middle)
+                by_cell[at, 2] += error
     _mirror(high, low)

@@ -21,6 +21,7 @@ from lineal.solvers.solution import Alias, Solution
 # The u above. Sums of repeated values, whose roundings all lean one way, come nearest to it.
 _PLAIN_NOISE = 1.5e-15
 _EXTENDED_NOISE = 1e-30
+_GROUP_NOISE = 0.4  # sums by cell are rounded only once, so their columns count for less in d
 # A column this near to the span of others, relative to its spread, is in it: numbers saved with
 # 15 digits are that far off, and its coefficient would have no two digits right.
 _RESOLUTION = 1e-14
@@ -44,7 +45,11 @@ def solve_plain(
     inverse = invert_upper(factor)
     residual = float(factor[size, size])
     step = inverse[:size, size] * -residual
-    spread = math.hypot(*(inverse[:, size] * norms).tolist()) * residual
+    noisy = norms
+    if columns.groups:
+        noisy = norms * by_term(columns, 1.0, _GROUP_NOISE)
+        noisy[0] = norms[0]
+    spread = math.hypot(*(inverse[:, size] * noisy).tolist()) * residual
     coef, effects, carried = step, factor[:size, size], 0.0
     if origin.guess is not None:
         guess = np.zeros(size)
@@ -67,7 +72,7 @@ def solve_plain(
         readers = readers.copy()
         readers[0] -= shift[:size] @ readers
     unit_se = row_norms(readers)
-    sensitivity = row_norms(readers @ (whitener * norms[:size]))
+    sensitivity = row_norms(readers @ (whitener * noisy[:size]))
     coef_error = sensitivity * (_PLAIN_NOISE * spread) + unit_se * (EPSILON * carried)
     coef_error[0] += EPSILON * cancelled
     sigma = residual / math.sqrt(moments.rows - size)

@@ -1,0 +1,1 @@
+"""Times lineal beside its peers: python -m benchmarks [WORD ...]."""

@@ -1,0 +1,11 @@
+import sys
+import warnings
+
+from benchmarks import least_squares  # noqa: F401 (registers its cases)
+from benchmarks.harness import CASES, run_case
+
+warnings.simplefilter("ignore")
+chosen = [name for name in CASES if not sys.argv[1:] or any(w in name for w in sys.argv[1:])]
+print("Best of several runs. A ratio is the peer's time over lineal's.")
+results = [run_case(name) for name in chosen]
+sys.exit(not all(results))

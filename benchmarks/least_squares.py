@@ -1,0 +1,142 @@
+"""The closed form. lineal's time includes standard errors and input checks."""
+
+import functools
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import polars_ds
+import pyfixest
+import statsmodels.api as sm
+from glum import GeneralizedLinearRegressor
+from sklearn.linear_model import LinearRegression
+
+import lineal
+from benchmarks.harness import Race, case, peak_mib, process
+
+COMMAND = Path(sys.executable).with_name("lineal")
+FOLDER = tempfile.TemporaryDirectory()
+
+
+def arrays(rows, width, noise=1.0):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((rows, width))
+    return X, X @ rng.standard_normal(width) + noise * rng.standard_normal(rows)
+
+
+def frame_of(X, y):
+    return pl.DataFrame(X, [f"x{i}" for i in range(X.shape[1])], orient="row").with_columns(y=y)
+
+
+def coef_with_errors(*arguments, **options):
+    model = lineal.fit(*arguments, **options)
+    assert model.se[0] > 0
+    return model.coef
+
+
+def by_statsmodels(with_ones, y):
+    result = sm.OLS(y, with_ones).fit()
+    assert result.bse[0] > 0
+    return result.params[1:]
+
+
+def by_glum(X, y):
+    model = GeneralizedLinearRegressor(family="normal", alpha=0, drop_first=True, gradient_tol=1e-8)
+    return model.fit(X, y).coef_
+
+
+def array_race(rows, width, targets):
+    X, y = arrays(rows, width)
+    X -= X.mean(axis=0)  # so that bare NumPy, which fits no intercept, finds the same slopes
+    with_ones, frame = sm.add_constant(X), frame_of(X, y)
+    regression = polars_ds.lin_reg(*frame.columns[:-1], target="y", add_bias=True)
+    peers = {
+        "bare NumPy": lambda: np.linalg.solve(X.T @ X, X.T @ y),
+        "scikit-learn": lambda: LinearRegression().fit(X, y).coef_,
+        "statsmodels": lambda: by_statsmodels(with_ones, y),
+        "polars-ds": lambda: frame.select(regression).item().to_numpy()[:-1],
+        "glum": lambda: by_glum(X, y),
+    }
+    return Race(lambda: coef_with_errors(X, y)[1:], peers, targets)
+
+
+for name, *shape in [
+    ("array 10M x 2", 10_000_000, 2, {"bare NumPy": 3}),
+    ("array 2M x 20", 2_000_000, 20, {"bare NumPy": 2}),
+    ("array 500k x 100", 500_000, 100, {"bare NumPy": 2}),
+    ("array 50k x 1,000", 50_000, 1000, {"bare NumPy": 1.1}),
+    ("array 1,000 x 2", 1000, 2, {"statsmodels": 1.5}),
+]:
+    case(name)(functools.partial(array_race, *shape))
+
+
+@case("frame 500k x 10, categories of 200 and 12 levels")
+def frame_race():
+    X, y = arrays(500_000, 10)
+    rng, frame = np.random.default_rng(1), frame_of(X, y).to_pandas()
+    numbers = list(frame.columns[:-1])
+    for name, levels in (("city", 200), ("month", 12)):
+        codes = rng.integers(0, levels, len(y))
+        frame[name] = pd.Categorical.from_codes(codes, [f"{name}{i:03}" for i in range(levels)])
+        frame["y"] += rng.standard_normal(levels)[codes]
+    features, formula = frame.drop(columns="y"), f"y ~ {' + '.join(numbers)}"
+    peers = {
+        "glum": lambda: by_glum(features, frame["y"])[:10],
+        "pyfixest": lambda: pyfixest.feols(f"{formula} | city + month", frame).coef(),
+    }
+    return Race(
+        lambda: coef_with_errors(frame, f"{formula} + city + month")[1:11], peers, {"glum": 6}
+    )
+
+
+def script(text, path):
+    return lambda: json.loads(process(sys.executable, "-c", text, path))
+
+
+def slopes_by_command(path, formula, env=None):
+    return json.loads(process(COMMAND, "fit", path, formula, "--json", env=env))["coef"][1:]
+
+
+POLARS_DS = """import sys, polars as pl, polars_ds as pds
+t = pl.read_csv(sys.argv[1])
+print(t.select(pds.lin_reg(*t.columns[:-1], target="y", add_bias=True)).item().to_list()[:-1])"""
+SKLEARN = """import sys, pandas as pd
+from sklearn.linear_model import LinearRegression
+t = pd.read_csv(sys.argv[1])
+print(LinearRegression().fit(t.drop(columns="y"), t["y"]).coef_.tolist())"""
+STATSMODELS = """import sys, pandas as pd, statsmodels.formula.api as smf
+fit = smf.ols("y ~ region + x0 + x1 + x2", pd.read_csv(sys.argv[1])).fit()
+fit.summary()
+print(fit.params.tolist()[1:])"""
+
+
+@case("CSV 470 MB, whole process")
+def large_file_race():
+    path = Path(FOLDER.name, "large.csv")
+    frame_of(*arrays(2_180_000, 10)).write_csv(path)
+    peers = {"polars-ds": script(POLARS_DS, path), "pandas, scikit-learn": script(SKLEARN, path)}
+    return Race(
+        lambda: slopes_by_command(path, "y"),
+        peers,
+        {"polars-ds": 1.5, "pandas, scikit-learn": 3},
+        remark=lambda: f"peak {peak_mib(COMMAND, 'fit', path, 'y'):.0f} MiB (target: under 400)",
+    )
+
+
+@case("CSV 1,300 rows, whole process")
+def small_file_race():
+    path = Path(FOLDER.name, "small.csv")
+    region = np.random.default_rng(1).choice(["north", "south", "east", "west"], 1300)
+    frame_of(*arrays(1300, 3)).with_columns(region=region).write_csv(path)
+
+    def first_run():
+        with tempfile.TemporaryDirectory() as empty:
+            env = os.environ | {"NUMBA_CACHE_DIR": empty}
+            return slopes_by_command(path, "y ~ region + x0 + x1 + x2", env)
+
+    return Race(first_run, {"statsmodels": script(STATSMODELS, path)}, {"statsmodels": 2})

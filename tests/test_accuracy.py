@@ -1,0 +1,173 @@
+"""Ten digits against exact arithmetic, on both sets of kernels."""
+
+import numpy as np
+import polars as pl
+import pytest
+from exact import assert_digits, exact_fit, with_ones
+
+import lineal
+from lineal.solvers import least_squares
+
+
+@pytest.fixture(params=["portable", "compiled"], autouse=True)
+def kernels(request, monkeypatch):
+    limit = 0 if request.param == "compiled" else float("inf")
+    monkeypatch.setattr(least_squares, "COMPILED_FROM_CELLS", limit)
+
+
+def awkward(kind, rng, rows=700):
+    X, noise = rng.normal(size=(rows, 3)), 1.0
+    match kind:
+        case "close fit":
+            noise = 1e-7
+        case "correlated":
+            X = X * 1e-7 + rng.normal(size=(rows, 1))
+        case "powers":
+            X = rng.uniform(1990, 2020, (rows, 1)) ** [1, 2, 3]
+        case "heavy tails":
+            X = np.exp(4 * X)
+        case "repeated values":
+            X, noise = np.sort(rng.random((rows, 3)) < [0.2, 0.5, 0.7], axis=0) * 1.1, 0.01
+    y = X @ [1.0, 0.0, -2.0] + noise * rng.normal(size=rows)
+    match kind:
+        case "offsets":
+            X, y = X + np.array([1.7e9, 1e13, -4e6]), y + 1e11
+        case "units":
+            X, y = X * [1e-170, 1e160, 1.0], y * 1e100
+        case "sorted":
+            X, y = X[np.argsort(y)], np.sort(y)
+    return X, y
+
+
+def stated_digits(model):
+    return int(model.notes[0].split("trust about ")[1].split()[0])
+
+
+KINDS = ["plain", "close fit", "correlated", "powers", "heavy tails", "repeated values"]
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "offsets", "units", "sorted"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_awkward_data(kind, weighted):
+    rng = np.random.default_rng(1)
+    X, y = awkward(kind, rng)
+    weights = np.exp(3 * rng.normal(size=len(y))) if weighted else None
+    model = lineal.fit(X, y, weights=weights)
+    assert_digits(model, exact_fit(with_ones(X), y, weights))
+    assert model.notes == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_without_intercept(kind):
+    X, y = awkward(kind, np.random.default_rng(2))
+    assert_digits(lineal.fit(X, y, intercept=False), exact_fit(X, y))
+
+
+@pytest.mark.parametrize("kind", ["plain", "close fit", "repeated values", "offsets"])
+def test_a_million_rows_whose_roundings_all_lean_one_way(kind):
+    X, y = awkward(kind, np.random.default_rng(3), rows=100)
+    model = lineal.fit(X.repeat(10_000, axis=0), y.repeat(10_000))
+    assert_digits(model, exact_fit(with_ones(X), y, repeats=10_000))
+
+
+@pytest.mark.parametrize(("offset", "spread"), [(0, 30), (1.7e9, 86400), (1.7e9, 30)])
+@pytest.mark.parametrize("repeats", [1, 400])
+def test_categories_and_their_slopes(offset, spread, repeats):
+    rng = np.random.default_rng(4)
+    a, b = rng.integers(0, 3, 400), rng.integers(0, 2, 400)
+    x, w = offset + spread * rng.normal(size=400), rng.uniform(0.1, 5, 400)
+    y = 30 * a * (x - offset) / spread + b + rng.normal(size=400)
+    A = [a == 1, a == 2]
+    design = with_ones(np.column_stack([x, *A, b, *(x * d for d in A), *(b * d for d in A)]))
+    table = pl.DataFrame({"y": y, "x": x, "a": a.astype(str), "b": b == 1, "w": w})
+    table = pl.concat([table] * repeats).sort("a", descending=True)
+    model = lineal.fit(table, "y ~ x * a + a * b", weights="w")
+    # A slope by category is not shifted, so a minute of epoch seconds may cost digits, with a note.
+    digits = stated_digits(model) if offset / spread > 1e7 and model.notes else 10
+    assert_digits(model, exact_fit(design, y, w, repeats), digits)
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 5, 6, 7, 45, 47, 48, 70, 101, 170])
+def test_every_shape_of_panel(width):
+    rng = np.random.default_rng(width)
+    X = rng.normal(size=(1111, width))
+    y = X.sum(axis=1) + rng.normal(size=len(X))
+    expected = np.linalg.lstsq(with_ones(X), y)[0]
+    np.testing.assert_allclose(lineal.fit(X, y).coef, expected, atol=1e-11)
+    copied = lineal.fit(np.column_stack([X, X[:, 0]]), y)  # takes the extended pass
+    np.testing.assert_allclose(copied.coef, [*expected, np.nan], atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        np.asfortranarray,
+        lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+        lambda X: X[::-1].copy()[::-1],
+        lambda X: X.astype(np.float32),
+        lambda X: X.astype(np.int16),
+        lambda X: X.astype(">f8"),
+        lambda X: X.astype(object),
+        lambda X: X.tolist(),
+    ],
+)
+def test_any_dtype_and_layout(arrange):
+    rng = np.random.default_rng(5)
+    X = rng.integers(-300, 300, (1000, 7)).astype(float)
+    y = X.sum(axis=1) + 100 * rng.normal(size=len(X))
+    given = arrange(X.copy())
+    assert_digits(lineal.fit(given, y[:, None]), exact_fit(with_ones(X), y))
+    np.testing.assert_array_equal(given, X)
+
+
+def test_thread_count_changes_no_bit(monkeypatch):
+    rng = np.random.default_rng(6)
+    table = {"x": rng.normal(size=700_000), "y": rng.normal(size=700_000)}
+    table["g"] = np.sort(rng.integers(0, 30, 700_000))[::-1]
+    found = []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("LINEAL_THREADS", threads)
+        model = lineal.fit(table, "y ~ x * factor(g)")
+        found.append((model.coef.tobytes(), model.se.tobytes()))
+    assert found[0] == found[1]
+
+
+def test_digits_are_stated_when_extended_precision_falls_short():
+    rng = np.random.default_rng(7)
+    X = rng.normal(size=(200, 1)) + 3e-13 * rng.normal(size=(200, 2))
+    y = rng.normal(size=200)
+    with pytest.warns(lineal.LinealWarning, match="ill-conditioned"):
+        model = lineal.fit(X, y)
+    digits = stated_digits(model)
+    assert 2 <= digits < 10
+    assert_digits(model, exact_fit(with_ones(X), y), digits)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("unit", [1, 1e-12, 1e12])
+def test_a_sum_that_is_exact_only_to_rounding_is_aliased(dtype, unit):
+    rng = np.random.default_rng(8)
+    net, tax = rng.uniform(100, 900, (2, 300)).round(2)
+    X = (np.column_stack([net, tax, (net + tax).round(2)]) * unit).astype(dtype)
+    y = net + rng.normal(size=300)
+    model = lineal.fit(X, y)
+    assert np.isnan(model.coef).tolist() == [False, False, False, True]
+    assert "x3 is a combination of x1 and x2" in model.notes[0]
+    np.testing.assert_allclose(model.coef[:3], exact_fit(with_ones(X[:, :2]), y)[0], rtol=1e-10)
+    assert np.isfinite(model.predict(X)).all()
+
+
+def test_gaps_in_a_large_array_are_dropped_and_infinities_named():
+    rng = np.random.default_rng(9)
+    X, y = rng.normal(size=(400_000, 2)), rng.normal(size=400_000)
+    X[:250_000, 1], y[-1] = np.nan, np.nan
+    model = lineal.fit(X, y)
+    np.testing.assert_allclose(
+        model.coef, lineal.fit(X[250_000:-1], y[250_000:-1]).coef, atol=1e-13
+    )
+    assert model.notes == [
+        "Dropped 250,001 rows with missing values: 'x2' in 250,000 and 'y' in 1."
+    ]
+    X[300_001, 0] = -np.inf
+    with pytest.raises(lineal.LinealError, match=r"Row 300001 .*'x1'.*infinite"):
+        lineal.fit(X, y)

@@ -1,0 +1,63 @@
+import doctest
+import importlib
+import re
+import runpy
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lineal
+
+ROOT = Path(__file__).parents[1]
+
+
+def loaded_by(code):
+    script = f"import sys, lineal\n{code}\nprint(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    return set(run.stdout.split())
+
+
+def test_small_jobs_import_little():
+    assert "numpy" not in loaded_by("")
+    assert not {"polars", "numba", "scipy"} & loaded_by("lineal.fit([[1], [2], [4]], [1, 2, 3]).se")
+    assert "numba" not in loaded_by(
+        f"print(lineal.fit({str(ROOT / 'examples/houses.csv')!r}, 'price'))"
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int8])
+def test_an_array_is_never_copied_whole(dtype, monkeypatch):
+    monkeypatch.setenv("LINEAL_THREADS", "2")
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 100, (2_000_000, 10)).astype(dtype), rng.normal(size=2_000_000)
+    lineal.fit(X[:100_000], y[:100_000])  # loads the kernels
+    tracemalloc.start()
+    lineal.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.size * 8 / 3
+
+
+@pytest.mark.parametrize("module", sorted({"", *lineal._HOMES.values()}))
+def test_examples_in_docstrings(module):
+    assert doctest.testmod(importlib.import_module(f"lineal.{module}".rstrip("."))).failed == 0
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_pages_run_and_their_links_lead_somewhere(page, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "page.py"
+    script.write_text(
+        "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), encoding="utf-8"
+    )
+    runpy.run_path(str(script))
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
