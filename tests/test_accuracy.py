@@ -79,7 +79,7 @@ def test_categories_and_their_slopes(offset, spread, repeats):
     y = 30 * a * (x - offset) / spread + b + rng.normal(size=400)
     A = [a == 1, a == 2]
     design = with_ones(np.column_stack([x, *A, b, *(x * d for d in A), *(b * d for d in A)]))
-    table = pl.DataFrame({"y": y, "x": x, "a": a.astype(str), "b": b == 1, "w": w})
+    table = pl.DataFrame({"y": y, "x": x, "a": np.array(list("pqr"))[a], "b": b == 1, "w": w})
     table = pl.concat([table] * repeats).sort("a", descending=True)
     model = lineal.fit(table, "y ~ x * a + a * b", weights="w")
     # A slope by category is not shifted, so a minute of epoch seconds may cost digits, with a note.
