@@ -1,5 +1,7 @@
 """The `lineal` command."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -9,6 +11,10 @@ from lineal.errors import LinealError, LinealWarning, printable
 
 
 def main() -> None:
+    gc.set_threshold(
+        200_000
+    )  # collecting during imports, and at exit, costs a tenth of a small job
+    atexit.register(gc.freeze)
     from lineal.cli.commands import app
 
     # Unwind on a kill too, so that no half-written file stays behind.

@@ -56,7 +56,7 @@ class _SingleThreadedBlas:
                     self._limit.restore_original_limits()
 
 
-_single_threaded_blas = _SingleThreadedBlas()
+single_threaded_blas = _SingleThreadedBlas()
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -72,7 +72,7 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
     items = itertools.chain((head.pop(0) for _ in range(2)), items)
     pending: deque[Future[Result]] = deque()
     # A pool for each call: one that outlived the call would be dead in a forked child.
-    with _single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
+    with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
         try:
             for item in items:
                 pending.append(pool.submit(function, item))

@@ -42,15 +42,16 @@ def products(
 
     high, low = np.zeros((2, width + _SPARE, width + _SPARE))
     height = width + block.slopes.shape[1] + _SPARE
-    shift = origin.shift.copy()
+    shift = np.zeros(height)
+    shift[1:width] = origin.shift
     if origin.scale is None:
         guess = _NONE if origin.guess is None else origin.guess.copy()
-        tile = _aligned_tile(height, 256 if 60 < width < 160 else 512)
+        tile = _aligned_tile(height, 256 if width < 60 else 384)
         data += (shift, guess, tile, high, low)
         kernels.plain_pass(*data)
     else:
         tiles = _aligned_tile(height, 256), _aligned_tile(height, 256)
-        data += (shift, origin.scale.copy(), *tiles, high, low)
+        data += (shift, origin.scale.copy(), *tiles, np.zeros((2, height)), high, low)
         kernels.extended_pass(*data)
 
     flat = Double(*two_sum(by_cell[:, 0], by_cell[:, 1:].sum(axis=1)))

@@ -36,7 +36,7 @@ def _spread(columns: Columns, group: int, factors: tuple[int, ...]) -> Ints:
 
 def by_term(columns: Columns, dense: Floats | float, other: float = 0.0) -> Floats:
     """Spread a value for each dense column and for the target over the terms and the target."""
-    values = np.full(columns.size + 1, other)
+    values = np.full(columns.size + 1, other) if other else np.zeros(columns.size + 1)
     if isinstance(dense, float):
         values[columns.dense] = values[-1] = dense
     else:

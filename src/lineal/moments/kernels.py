@@ -26,18 +26,18 @@ _STRIP = 48  # columns that stay in the second-level cache while the others pass
 
 @inner
 def _fill(source: Array, start: int, rows: int, shift: Floats, tile: Floats, first: int) -> None:
-    """tile[first + j, r] = source[start + r, j] - shift[j], reading memory in its own order."""
+    """tile[first + j, r] = source[start + r, j] - shift[first + j], reading memory in its own order."""
     width, whole = source.shape[1], rows - rows % (2 * LANES)
     if width > 4 and abs(source.strides[1]) < abs(source.strides[0]):
         for r in range(0, whole, 2 * LANES):
             for j in range(width):
-                by = splat(shift[j])
+                by = splat(shift[first + j])
                 store(tile, first + j, r, load_down(source, start + r, j) - by)
                 store(tile, first + j, r + LANES, load_down(source, start + r + LANES, j) - by)
     else:
         adjacent = source.strides[0] == source.itemsize == 8 and isinstance(source[0, 0], float)
         for j in range(width):
-            by = splat(shift[j])
+            by = splat(shift[first + j])
             if adjacent:
                 for r in range(0, whole, LANES):
                     store(tile, first + j, r, load(source, start + r, j) - by)
@@ -46,7 +46,7 @@ def _fill(source: Array, start: int, rows: int, shift: Floats, tile: Floats, fir
                     store(tile, first + j, r, load_down(source, start + r, j) - by)
     for r in range(whole, rows):
         for j in range(width):
-            tile[first + j, r] = source[start + r, j] - shift[j]
+            tile[first + j, r] = source[start + r, j] - shift[first + j]
 
 
 @inner
@@ -105,6 +105,10 @@ def _plain_products(
         for i in range(0, min(width, strip + _STRIP), 4):
             first = i + 4 + max(0, (strip - i - 2) // 3 * 3)
             for j in range(first, min(width, strip + _STRIP), 3):
+                if width > 2 * _STRIP:  # the sums are too many to stay in cache
+                    for k in range(j, j + 3):
+                        prefetch(int(np.intp(high.ctypes.data)) + k * high.strides[0] + 8 * i)
+                        prefetch(int(np.intp(low.ctypes.data)) + k * low.strides[0] + 8 * i)
                 ax = bx = cx = dx = ay = by = cy = dy = az = bz = cz = dz = zero
                 for r in range(0, rows, LANES):
                     prefetch(ahead + 8 * r)
@@ -156,7 +160,7 @@ def plain_pass(
 ) -> None:
     """float64 products within a tile, double-double sums across tiles and within cells."""
     count, dense = numbers_in.shape
-    step, unshifted = tile.shape[1] - PADDING, np.zeros(slopes_in.shape[1])
+    step = tile.shape[1] - PADDING
     address, stride = np.intp(numbers_in.ctypes.data), numbers_in.strides[0]
     for r in range(step):
         tile[0, r] = 1.0
@@ -165,9 +169,9 @@ def plain_pass(
         if rows < step:
             _clear(tile, rows)
         _fill(numbers_in, start, rows, shift, tile, 1)
-        _fill(target_in, start, rows, shift[dense:], tile, dense + 1)
-        if len(unshifted):
-            _fill(slopes_in, start, rows, unshifted, tile, dense + 2)
+        _fill(target_in, start, rows, shift, tile, dense + 1)
+        if slopes_in.shape[1]:
+            _fill(slopes_in, start, rows, shift, tile, dense + 2)
         if len(guess):
             _subtract_guess(tile, rows, guess)
         if len(weights_in):
@@ -204,9 +208,10 @@ def _add_exact(high: Floats, low: Floats, i: int, j: int, total: Any, error: Any
 
 
 @inner
-def _extended_products(tile: Floats, tail: Floats, rows: int, high: Floats, low: Floats) -> None:
+def _extended_products(
+    tile: Floats, tail: Floats, rows: int, norms: Floats, high: Floats, low: Floats
+) -> None:
     width, zero = len(high) - 4, splat(0.0)
-    norms = np.zeros(len(high))
     for i in range(width):
         squares = zero
         for r in range(0, rows, LANES):
@@ -253,12 +258,13 @@ def extended_pass(
     scale: Floats,
     tile: Floats,
     tail: Floats,
+    spare: Floats,
     high: Floats,
     low: Floats,
 ) -> None:
     """Double-double throughout: `tail` holds what rounding takes from each value in `tile`."""
     count, dense = numbers_in.shape
-    step, unshifted = tile.shape[1] - PADDING, np.zeros(len(scale))
+    step, unshifted, norms = tile.shape[1] - PADDING, spare[0], spare[1]
     for start in range(0, count, step):
         rows = min(step, count - start)
         if rows < step:
@@ -269,7 +275,7 @@ def extended_pass(
         if slopes_in.shape[1]:
             _fill(slopes_in, start, rows, unshifted, tile, dense + 2)
         for j in range(1, len(scale)):
-            by, offset = scale[j], -shift[j - 1] * scale[j] if j <= len(shift) else 0.0
+            by, offset = scale[j], -shift[j] * scale[j]
             for r in range(rows):
                 tile[j, r], tail[j, r] = two_sum(tile[j, r] * by, offset)
         for r in range(rows):
@@ -283,7 +289,7 @@ def extended_pass(
                 )
                 store(tile, j, r, value)
                 store(tail, j, r, rest)
-        _extended_products(tile, tail, rows, high, low)
+        _extended_products(tile, tail, rows, norms, high, low)
         for job in range(len(jobs)):
             table, a, b, first = jobs[job, 0], jobs[job, 1], jobs[job, 2], jobs[job, 3]
             for r in range(rows):

@@ -25,6 +25,9 @@ def products(
     block: Block, origin: Origin, pairings: Sequence["Pairing"]
 ) -> tuple[Double, list[Double]]:
     width = len(origin.shift) + 1
+    if len(block) <= _TILE_ROWS and not pairings and not origin.extended:  # where calls count
+        tile = _tile(block, origin)
+        return Double(tile @ tile.T), []
     # Sums by cell have a cost for each cell, which longer pieces spread.
     step = _TILE_ROWS * (4 if pairings else max(1, _TILE_CELLS // (_TILE_ROWS * width)))
     if len(block) <= step:

@@ -75,7 +75,7 @@ def summarise(block: Block, origin: Origin, compiled: bool = False) -> Moments:
         from lineal.moments.portable import products
     wanted = pairings(block.groups, len(origin.shift) + 1) if block.groups else []
     dense, tables = products(block, origin, wanted)
-    if not math.isfinite(dense.high.trace() + sum(table.high.sum() for table in tables)):
+    if not math.isfinite(sum([*dense.high.diagonal().tolist(), *(t.high.sum() for t in tables)])):
         raise NotFinite
     log_weights = 0.0 if block.weights is None else float(np.log(block.weights).sum())
     return Moments(len(block), log_weights, dense, tuple(tables))

@@ -19,7 +19,7 @@ def power_of_two_above(values: Floats) -> Floats:
 
 
 def row_norms(matrix: Floats) -> Floats:
-    norms: Floats = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    norms: Floats = np.sqrt(np.vecdot(matrix, matrix))
     return norms
 
 

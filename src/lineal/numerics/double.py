@@ -30,7 +30,7 @@ class Double:
 
     def __init__(self, high: Any, low: Any = None) -> None:
         self.high: Floats = high
-        self.low: Floats = np.zeros(np.shape(high)) if low is None else low
+        self.low: Floats = np.zeros(getattr(high, "shape", ())) if low is None else low
 
     def map(self, rearrange: Callable[[Floats], Floats]) -> "Double":
         """Apply an operation that rounds nothing, such as a reshape."""

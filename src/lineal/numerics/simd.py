@@ -22,7 +22,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _DOUBLE, _INT32 = ir.DoubleType(), ir.IntType(32)
 _VECTOR = ir.VectorType(_DOUBLE, LANES)
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+# Kernels allocate nothing, so they can do without reference counts, whose updates are atomic.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
 def inner(function: Function) -> Function:

@@ -7,6 +7,7 @@ import numpy as np
 
 from lineal.blocks import Block, NotFinite, Rows
 from lineal.errors import LinealError
+from lineal.execution.threads import single_threaded_blas
 from lineal.moments.origin import Origin, central_origin, extended_origin
 from lineal.moments.summary import Moments, summarise
 from lineal.numerics.arrays import Floats
@@ -17,10 +18,19 @@ PROMISED_ERROR = 1e-10
 COMPILED_FROM_CELLS = 1_000_000
 _PILOT_FROM_ROWS = 8192
 _PILOT_FROM_CELLS = 200_000
+_MOST_PILOT_WIDTH = 400
 
 
 def least_squares(rows: Rows) -> Solution:
     first = rows.first()
+    if rows.cells_in_memory < COMPILED_FROM_CELLS or first.numbers.shape[1] > _MOST_PILOT_WIDTH:
+        return _solve(rows, first)
+    # BLAS threads spin after even a small solve, and would take cores from the pass that follows.
+    with single_threaded_blas():
+        return _solve(rows, first)
+
+
+def _solve(rows: Rows, first: Block) -> Solution:
     origin = central_origin(first, rows.intercept)
     if len(first) >= _PILOT_FROM_ROWS or rows.cells_in_memory >= _PILOT_FROM_CELLS:
         origin = Origin(origin.shift, _pilot(first, origin, rows.intercept))
@@ -69,7 +79,7 @@ def _pilot(block: Block, origin: Origin, intercept: bool) -> Floats | None:
     """Rough coefficients from a few rows. A poor guess costs time, and never digits."""
     width = block.numbers.shape[1]
     count = min(len(block), 256 + 4 * width)
-    if not width or count < 2 * width:
+    if not 0 < width <= min(count // 2, _MOST_PILOT_WIDTH):
         return None
     step = len(block) // count
     sample = Block(block.numbers[::step][:count], block.target[::step][:count])

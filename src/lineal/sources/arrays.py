@@ -7,8 +7,8 @@ import numpy as np
 from lineal.errors import LinealError, printable
 from lineal.numerics.arrays import EPSILON, Array
 
-_BLOCK_CELLS = 1 << 21
-_MOST_BLOCK_ROWS = 1 << 19
+_BLOCK_CELLS = 1 << 22
+_MOST_BLOCK_ROWS = 1 << 20
 
 
 def is_array(data: Any) -> bool:
@@ -75,8 +75,8 @@ def rounding_of(array: Array) -> float:
 
 def row_ranges(rows: int, width: int) -> list[slice]:
     """Equal blocks, by shape alone, so that the number of threads changes no result."""
-    most = max(min(_BLOCK_CELLS // (width + 1), _MOST_BLOCK_ROWS), min(8 * width, 1 << 15))
-    if rows * (width + 1) <= _BLOCK_CELLS // 4:
+    most = max(min(_BLOCK_CELLS // (width + 1), _MOST_BLOCK_ROWS), min(16 * width, 1 << 15))
+    if rows * (width + 1) <= _BLOCK_CELLS // 8:
         return [slice(0, rows)]
     count = min(rows, -(-rows // (2 * most)) * 2)
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
