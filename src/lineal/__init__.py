@@ -14,9 +14,27 @@ from lineal.errors import LinealError, LinealWarning
 if TYPE_CHECKING:
     from lineal.fitting import fit
     from lineal.model.model import Model, load
+    from lineal.numerics.losses import gaussian_nll, normal_density, squared_loss
+    from lineal.plots import plot_history
+    from lineal.solvers.sgd.settings import SGD, minibatches
     from lineal.sources.options import File
+    from lineal.synthetic import synthetic_data
 
-__all__ = ["File", "LinealError", "LinealWarning", "Model", "fit", "load"]
+__all__ = [
+    "SGD",
+    "File",
+    "LinealError",
+    "LinealWarning",
+    "Model",
+    "fit",
+    "gaussian_nll",
+    "load",
+    "minibatches",
+    "normal_density",
+    "plot_history",
+    "squared_loss",
+    "synthetic_data",
+]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `import lineal` and `lineal --help` do not wait for NumPy.
@@ -25,6 +43,13 @@ _HOMES = {
     "Model": "model.model",
     "load": "model.model",
     "File": "sources.options",
+    "SGD": "solvers.sgd.settings",
+    "minibatches": "solvers.sgd.settings",
+    "squared_loss": "numerics.losses",
+    "gaussian_nll": "numerics.losses",
+    "normal_density": "numerics.losses",
+    "synthetic_data": "synthetic",
+    "plot_history": "plots",
 }
 
 if not TYPE_CHECKING:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from lineal.numerics.arrays import Array, Floats, Ints
+from lineal.numerics.arrays import Array, Floats, Ints, is_sparse
 
 Result = TypeVar("Result")
 
@@ -33,7 +33,7 @@ class Group(NamedTuple):
 
 @dataclass(slots=True)
 class Block:
-    numbers: Array  # (rows, dense columns), in any real dtype and layout
+    numbers: Array  # (rows, dense columns), in any real dtype and layout, or SciPy CSR
     target: Floats
     weights: Floats | None = None  # all positive
     groups: tuple[Group, ...] = ()
@@ -53,6 +53,10 @@ class Block:
             codes=tuple(codes[rows] for codes in self.codes),
             slopes=self.slopes[rows] if self.slopes.size else self.slopes,
         )
+
+    def densified(self) -> "Block":
+        matrix: Any = self.numbers
+        return replace(self, numbers=matrix.toarray()) if is_sparse(matrix) else self
 
     def cells(self, factors: Sequence[int], sizes: Sequence[int] | Mapping[int, int]) -> Ints:
         """Each row's flat index in a table with an axis for each of `factors`."""

@@ -1,8 +1,11 @@
 """The error and the warning that users see, and the wording they share."""
 
+import importlib
+import numbers
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 class LinealError(ValueError):
@@ -52,6 +55,21 @@ def suggestion(name: str, known: Sequence[str]) -> str:
     spellings = {other.casefold(): other for other in known}
     near = difflib.get_close_matches(name.casefold(), spellings, n=1)
     return f" Did you mean {quoted(spellings[near[0]])}?" if near else ""
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise LinealError(
+            f"This needs {module}, which could not be imported ({error}). Install lineal[{extra}]: "
+            f'in a copy of the project, pip install ".[{extra}]".'
+        ) from None
+
+
+def check_whole(option: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise LinealError(f"{option} is {quoted(value)}; give a whole number from {least}.")
 
 
 def check_choice(option: str, value: object, choices: Sequence[object]) -> None:

@@ -6,11 +6,13 @@ import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from lineal.blocks import Rows
 from lineal.design.array_rows import ArrayRows
-from lineal.errors import LinealError, check_choice, warn
+from lineal.errors import LinealError, check_choice, quoted, warn
 from lineal.model import notes
 from lineal.model.model import Model
 from lineal.solvers.least_squares import least_squares
+from lineal.solvers.sgd.settings import SGD
 from lineal.solvers.solution import Solution
 from lineal.sources import arrays
 
@@ -21,6 +23,7 @@ Missing = Literal["drop", "error"]
 
 _BYTES_PER_PRODUCT = 320  # for each pair of terms: the precise solver's peak, with room to spare
 _MOST_TERMS_SAVED = 12_000  # beyond this the model's file would pass its size limit
+_MOST_TERMS_BY_SGD = 1_500_000
 
 
 def fit(
@@ -30,16 +33,19 @@ def fit(
     intercept: bool = True,
     weights: Any = None,
     missing: Missing = "drop",
+    solver: SGD | None = None,
 ) -> Model:
     """Fit ŷ = Xw + b by least squares.
 
-    data: a 2-D array; a pandas, Polars or Arrow table; a dict of columns; or the path, glob or
-        list of paths of CSV or Parquet files, which are streamed. `lineal.File` adds options.
+    data: a 2-D array, tensor or sparse matrix; a pandas, Polars or Arrow table; a dict of
+        columns; or the path, glob or list of paths of CSV or Parquet files, which are streamed.
+        `lineal.File` adds options.
     target: a formula such as "log(price) ~ log(area) + district"; a column's name, to fit it
         on all the others; or an array with a value for each row.
     intercept: for arrays; a formula drops the intercept with "0 +".
     weights: precision weights, as a column's name or an array. A row of weight 0 counts nowhere.
     missing: "drop" the rows that miss a value, or raise an "error".
+    solver: None for the closed form, or `lineal.SGD()`, which builds no matrix of terms by terms.
 
     Bad input raises `LinealError`. Dropped rows and aliased terms are warned of, and in `notes`.
 
@@ -47,7 +53,9 @@ def fit(
     array([1., 2.])
     """
     check_choice("missing", missing, ("drop", "error"))
-    job = _Job(bool(intercept), weights, missing)
+    if not isinstance(solver, SGD | None):
+        raise LinealError(f"solver is {quoted(solver)}; it must be None or lineal.SGD().")
+    job = _Job(bool(intercept), weights, missing, solver)
     if not isinstance(target, str) and arrays.is_array(data):
         return _fit_arrays(data, target, job)
     return _fit_table(data, target, job)
@@ -58,7 +66,19 @@ class _Job:
     intercept: bool
     weights: Any
     missing: Missing
+    solver: SGD | None
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def most_terms(self) -> int:
+        return _MOST_TERMS_BY_SGD if self.solver else _most_terms()
+
+    def solve(self, rows: Rows, device: str | None = None) -> Solution:
+        if self.solver is None:
+            return least_squares(rows)
+        from lineal.solvers.sgd.descent import descend
+
+        return descend(rows, self.solver, device)
 
 
 @functools.cache
@@ -73,13 +93,14 @@ def _most_terms() -> int:
 def _fit_arrays(X: Any, y: Any, job: _Job) -> Model:
     if isinstance(job.weights, str):
         raise LinealError("An array has no named columns. Pass the weights as an array too.")
-    rows = ArrayRows(X, y, job.weights, job.intercept, job.missing)
-    if rows.design.width > _most_terms():
+    rows = ArrayRows(X, y, job.weights, job.intercept, job.missing, whole=bool(job.solver))
+    if rows.design.width > job.most_terms:
         raise LinealError(
-            f"X has {rows.design.width:,} columns, and this machine's memory allows "
-            f"{_most_terms():,} in closed form. Use fewer columns."
+            f"X has {rows.design.width:,} columns, and memory allows {job.most_terms:,}. Use fewer"
+            + ("." if job.solver else ", or solver=lineal.SGD(), which allows far more.")
         )
-    return _finish(rows, least_squares(rows), job)
+    device = str(X.device) if hasattr(X, "detach") else None
+    return _finish(rows, job.solve(rows, device), job)
 
 
 def _fit_table(data: Any, target: Any, job: _Job) -> Model:
@@ -99,8 +120,8 @@ def _fit_table(data: Any, target: Any, job: _Job) -> Model:
         design, job.warnings = bind(formula, table, weights)
         while True:
             try:
-                rows = TableRows(table, design, job.missing, _most_terms())
-                solution = least_squares(rows)
+                rows = TableRows(table, design, job.missing, job.most_terms)
+                solution = job.solve(rows)
                 break
             except StrayWord as stray:
                 # Codes under factor() may begin as numbers and go on with letters.

@@ -3,14 +3,15 @@
 import sys
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import lineal
 from lineal.cli.output import print_model, showing_progress, write_csv
 from lineal.cli.reading import reads_data
-from lineal.errors import LinealError, LinealWarning, counted, warn
+from lineal.errors import LinealError, LinealWarning, check_whole, counted, quoted, warn
+from lineal.execution import progress
 from lineal.files import check_output
 from lineal.sources.options import File
 
@@ -35,6 +36,10 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"lineal {lineal.__version__}")
         raise typer.Exit
+
+
+def _sgd(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="SGD")
 
 
 def _inputs(data: File) -> list[str]:
@@ -66,6 +71,17 @@ def fit(
     missing: Annotated[
         Literal["drop", "error"], typer.Option(help="What to do with a row that misses a value.")
     ] = "drop",
+    solver: Annotated[
+        Literal["exact", "sgd"], typer.Option(help="The closed form, or minibatch SGD.")
+    ] = "exact",
+    learning_rate: Annotated[
+        float | None, _sgd("With --epochs, take plain steps of this size.")
+    ] = None,
+    batch_size: Annotated[int | None, _sgd("Rows in a step.")] = None,
+    epochs: Annotated[int | None, _sgd("Run this many, not until converged.")] = None,
+    standardize: Annotated[bool, _sgd("Scale the columns first.")] = True,
+    seed: Annotated[int, _sgd("Fixes the order of the rows.")] = 0,
+    engine: Annotated[Literal["native", "torch"], _sgd("What takes the steps.")] = "native",
     level: Level = 0.95,
     all_levels: AllLevels = False,
     as_json: AsJson = False,
@@ -79,12 +95,17 @@ def fit(
     from lineal.inference.gaussian import check_level
 
     check_level(level)
+    sgd = lineal.SGD(learning_rate, batch_size, epochs, standardize, seed, engine)
+    if solver != "sgd" and sgd != lineal.SGD():
+        raise LinealError("Those options are for SGD. Add --solver sgd, or leave them out.")
     if output == "-":
         raise LinealError("-o needs the name of a file. For JSON on standard output, pass --json.")
     if output is not None:
         check_output(output, _inputs(data))
     with showing_progress(), warnings.catch_warnings(action="ignore", category=LinealWarning):
-        model = lineal.fit(data, formula, weights=weights, missing=missing)
+        model = lineal.fit(
+            data, formula, weights=weights, missing=missing, solver=sgd if solver == "sgd" else None
+        )
     if output:
         model.save(output)
     print_model(model, as_json, level, all_levels)
@@ -141,3 +162,35 @@ def show(
 
     check_level(level)
     print_model(lineal.load(model), as_json, level, all_levels)
+
+
+@app.command()
+def synth(
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", help="Write here, not to standard output.")
+    ] = None,
+    rows: Annotated[int, typer.Option(help="How many; they are streamed.")] = 1000,
+    coef: Annotated[str, typer.Option(help="The true coefficients, with commas.")] = "2,-3.4",
+    intercept: Annotated[float, typer.Option(help="The true intercept.")] = 4.2,
+    noise: Annotated[float, typer.Option(help="The noise's standard deviation.")] = 0.01,
+    seed: Annotated[int | None, typer.Option(help="Fixes the data.")] = None,
+) -> None:
+    """Write a CSV file with columns x1, x2, ... from N(0, 1), and y = Xw + b + noise."""
+    import polars as pl
+
+    from lineal.synthetic import synthetic_blocks
+
+    try:
+        w = [float(value) for value in coef.split(",")]
+    except ValueError:
+        raise LinealError(f"--coef is {quoted(coef)}; give numbers, as in 2,-3.4.") from None
+    check_whole("--rows", rows, 1)
+
+    def tables() -> Iterator[pl.DataFrame]:
+        done = 0
+        for X, y in synthetic_blocks(w, intercept, rows, noise, seed):
+            progress.report("Writing", (done := done + len(y)) / rows)
+            yield pl.DataFrame({f"x{j}": x for j, x in enumerate(X.T, 1)} | {"y": y})
+
+    with showing_progress(output not in (None, "-") or not sys.stdout.isatty()):
+        write_csv(tables(), output)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _MEMBERS = (
     "formula terms coef se t_values p_values n rank df_resid sigma r2 adj_r2 f_statistic f_p_value "
-    "loglik aic bic loss notes"
+    "loglik aic bic loss notes history"
 )
 _QUIET_SECONDS = 0.5
 _CONTROLS = [chr(c) for c in (*range(32), *range(127, 160)) if chr(c) not in "\t\n\r"]
@@ -83,8 +83,9 @@ def showing_progress(wanted: bool = True) -> Iterator[None]:
     )
     task, start = bar.add_task("", total=1), time.monotonic()
 
-    def show(activity: str, fraction: float) -> None:
+    def show(activity: str, fraction: float | None) -> None:
         bar.update(task, description=activity, completed=fraction)
+        bar.tasks[0].total = None if fraction is None else 1
         if time.monotonic() - start > _QUIET_SECONDS:
             bar.start()
 

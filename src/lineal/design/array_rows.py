@@ -12,7 +12,7 @@ from lineal.design.syntax import Node
 from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
 from lineal.errors import LinealError
 from lineal.execution.threads import ordered_map
-from lineal.numerics.arrays import Floats
+from lineal.numerics.arrays import Floats, is_sparse
 from lineal.sources import arrays
 
 _FIRST_ROWS = 1024
@@ -47,7 +47,11 @@ class ArrayDesign:
 
 
 class ArrayRows:
-    def __init__(self, X: Any, y: Any, weights: Any, intercept: bool, missing: str) -> None:
+    """If `whole`, all the rows make one block, in which a sparse matrix stays sparse."""
+
+    def __init__(
+        self, X: Any, y: Any, weights: Any, intercept: bool, missing: str, whole: bool = False
+    ) -> None:
         self._numbers = arrays.matrix(X)
         count, width = self._numbers.shape
         self._target = arrays.vector(y, "y", count)
@@ -58,7 +62,8 @@ class ArrayRows:
         self.design = ArrayDesign(width, intercept)
         self.cells_in_memory = count * (width + 2)
         self.tally = Tally()
-        self._ranges = arrays.row_ranges(count, width)
+        self._whole = whole
+        self._ranges = [slice(0, count)] if whole else arrays.row_ranges(count, width)
         given = arrays.rounding_of(self._numbers), arrays.rounding_of(self._target)
         self.rounding: Floats | float = given[0]
         if given[0] != given[1]:
@@ -69,11 +74,14 @@ class ArrayRows:
 
     def _view(self, rows: slice) -> Block:
         weights = None if self._weights is None else np.asarray(self._weights[rows], np.float64)
-        return Block(self._numbers[rows], np.asarray(self._target[rows], np.float64), weights)
+        numbers = self._numbers if self._whole and rows == self._ranges[0] else self._numbers[rows]
+        block = Block(numbers, np.asarray(self._target[rows], np.float64), weights)
+        return block if self._whole else block.densified()
 
     def _checked(self, rows: slice) -> tuple[Block, Tally]:
         block = self._view(rows)
-        finite = np.isfinite(block.numbers)
+        numbers: Any = block.numbers
+        finite = np.isfinite(numbers.data if is_sparse(numbers) else numbers)
         positive = (
             block.weights is None
             or 0 < block.weights.min(initial=1) <= block.weights.max(initial=1) < np.inf
@@ -84,7 +92,13 @@ class ArrayRows:
         def where(row: int) -> str:
             return f"Row {rows.start + row * (rows.step or 1)} (counting from 0)"
 
-        suspects = {f"x{j + 1}": block.numbers[:, j] for j in np.flatnonzero(~finite.all(axis=0))}
+        if is_sparse(numbers):
+            faulty = np.unique(numbers.indices[~finite])
+            columns = numbers[:, faulty].toarray().T
+        else:
+            faulty = np.flatnonzero(~finite.all(axis=0))
+            columns = [numbers[:, j] for j in faulty]
+        suspects = {f"x{j + 1}": column for j, column in zip(faulty, columns, strict=True)}
         suspects["y"] = block.target
         weightless = np.zeros(len(block), bool)
         if block.weights is not None:
@@ -99,9 +113,9 @@ class ArrayRows:
     def first(self) -> Block:
         """Rows from all over, since the array may be sorted."""
         count, width = self._numbers.shape
-        step = count // (_FIRST_ROWS + 4 * width) if len(self._ranges) > 1 else 1
+        step = count // (_FIRST_ROWS + 4 * min(width, _FIRST_ROWS))
         try:
-            block, _ = self._checked(slice(0, count, max(step, 1)))
+            block, _ = self._checked(slice(0, count, step if step > 8 else 1))
         except LinealError:
             block = self._view(slice(0))  # to name the first bad row, not just any
         if len(block):
@@ -113,7 +127,7 @@ class ArrayRows:
     def map(self, function: Callable[[Block], Result], trust: bool = False) -> Iterator[Result]:
         def run(rows: slice) -> tuple[list[Result], Tally]:
             block = self._view(rows)
-            if trust and (block.weights is None or block.weights.min() > 0):
+            if trust and len(block) and (block.weights is None or block.weights.min(initial=1) > 0):
                 try:
                     return [function(block)], Tally(len(block), len(block))
                 except NotFinite:

@@ -141,7 +141,7 @@ def _map_array(
         block = Block(numbers[rows], np.empty(0), None if weights is None else weights[rows])
         return function(NewRows(block, RowNotes(len(block))))
 
-    return ordered_map(run, arrays.row_ranges(count, width))
+    return ordered_map(run, arrays.row_ranges(count, arrays.cells_in_a_row(numbers)))
 
 
 def _known_weights(weights: Floats, name: str, where: Callable[[int], str]) -> Floats:

@@ -44,7 +44,7 @@ class TableRows:
             raise LinealError(
                 f"The model has at least {sum(counts.values()):,} terms, {counts[largest]:,} of "
                 f"them from {':'.join(map(title, largest))}, and this machine's memory allows "
-                f"{self.most_terms:,}. Leave that out, or group its levels."
+                f"{self.most_terms:,}. Leave that out, group its levels, or fit by SGD."
             )
 
     def _learn(self) -> None:

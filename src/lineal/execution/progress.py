@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-Listener = Callable[[str, float], None]
+Listener = Callable[[str, float | None], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
-def report(activity: str, fraction: float) -> None:
+def report(activity: str, fraction: float | None) -> None:
     if listener := _listener.get():
         listener(activity, fraction)
 

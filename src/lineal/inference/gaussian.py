@@ -7,6 +7,7 @@ import numpy as np
 
 from lineal.errors import LinealError, quoted
 from lineal.numerics.arrays import Floats
+from lineal.numerics.losses import gaussian_nll
 
 
 def check_level(level: float) -> None:
@@ -38,5 +39,6 @@ def maximum_log_likelihood(rows: int, residual_norm: float, log_weights: float) 
     """At the variance that maximises it: the residuals' mean square. Unbounded if that is 0."""
     if not residual_norm:
         return math.nan
-    log_variance = 2 * math.log(residual_norm) - math.log(rows)
-    return (log_weights - rows * (math.log(2 * math.pi) + log_variance + 1)) / 2
+    # Each row counts as one that is off by exactly sigma, here in units of sigma.
+    log_sigma = math.log(residual_norm) - math.log(rows) / 2
+    return log_weights / 2 - rows * (float(gaussian_nll(1.0, 0.0)) + log_sigma)

@@ -58,6 +58,11 @@ class Model:
         return list(self.remarks)
 
     @property
+    def history(self) -> list[float]:
+        """For SGD, the loss after each epoch."""
+        return list(self.solution.training.history if self.solution.training else ())
+
+    @property
     def coef(self) -> Floats:
         return _frozen(self.solution.coef)
 
@@ -108,8 +113,13 @@ class Model:
     @property
     def r2(self) -> float:
         """About the mean; uncentred if there is no intercept."""
-        total = math.hypot(self.solution.explained_norm, self.solution.residual_norm)
-        return (self.solution.explained_norm / total) ** 2 if total else math.nan
+        explained, residual = self.solution.explained_norm, self.solution.residual_norm
+        if explained < 0:  # SGD stopped at a fit that is worse than none
+            worse = (explained / residual) ** 2
+            return -worse / (1 - worse) if worse < 1 else math.nan
+        if not explained and (not residual or self.solution.training):
+            return math.nan
+        return (explained / math.hypot(explained, residual)) ** 2
 
     @property
     def adj_r2(self) -> float:
@@ -119,7 +129,7 @@ class Model:
     @property
     def f_statistic(self) -> float:
         """Tests all the terms but the intercept."""
-        if not self.df_model or not self.sigma > 0:
+        if not self.df_model or not self.sigma > 0 or self.solution.whitener is None:
             return math.nan
         ratio = self.solution.explained_norm / self.sigma
         return ratio * ratio / self.df_model  # ** would raise on overflow
@@ -221,6 +231,17 @@ class Model:
             return table
 
         return map_new_rows(self.design, data, run, Request(self.weighted, weights, kept))
+
+    def to_torch(self) -> Any:
+        """An `nn.Module` that predicts the same, as a column, from numeric features.
+
+        It takes a column for each of `terms` after the intercept: for a fit on arrays, X itself.
+        """
+        from lineal.model.torch_module import Regression
+
+        intercept = self.design.intercept
+        bias = float(self.coef[0]) if intercept else 0.0
+        return Regression(self.coef[intercept:], bias, self._predictor.inverse, self.loss)
 
     def summary(self, level: float = 0.95, *, all_levels: bool = False) -> str:
         """What `print` shows. A term with many levels takes one line, unless `all_levels`."""

@@ -31,6 +31,12 @@ def warnings_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[s
             if others := [names[alias.term] for alias in aliases[_MOST_EXPLAINED:]]:
                 reasons += f"; likewise {listed(others, 20)}"
         yield f"Aliased {counted(len(aliases), 'term')}, with NaN for a coefficient: {reasons}."
+    if solution.training and (unsettled := solution.training.unsettled):
+        yield (
+            f"SGD did not converge in {counted(len(solution.training.history), 'epoch')}: "
+            f"{listed((design.names[term] for term in unsettled), 5)} had not settled. Allow more "
+            "epochs, leave the settings at their defaults, or use the closed form."
+        )
     if solution.error > PROMISED_ERROR:
         digits = max(0, math.floor(-math.log10(solution.error)))
         yield (
@@ -57,7 +63,14 @@ def _why(alias: Alias, design: Design | ArrayDesign, solution: Solution) -> str:
 
 def remarks_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[str]:
     rank = len(solution.coef) - len(solution.aliases)
-    if solution.rows == rank:
+    if solution.training:
+        yield (
+            "SGD builds no matrix of terms by terms, so it detects no aliasing, and standard "
+            "errors, p-values, F and interval limits are NaN. The closed form gives them."
+        )
+    if solution.rows <= rank and solution.training:
+        yield "There are no more rows than terms, so many fits are as good, and sigma is undefined."
+    elif solution.rows == rank:
         yield (
             "There are no residual degrees of freedom: the fit passes through every row, so sigma, "
             "standard errors, tests and the likelihood are undefined. Use more rows or fewer terms."

@@ -1,5 +1,6 @@
 """Predictions and their intervals, a block at a time."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ from lineal.blocks import Block, LinearMap
 from lineal.design.new_rows import NewRows
 from lineal.inference.gaussian import t_multiplier
 from lineal.model.scales import inverse_of
-from lineal.numerics.arrays import Floats, row_norms
+from lineal.numerics.arrays import Floats, is_sparse, row_norms
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,7 +30,7 @@ class Predictor:
     @cached_property
     def _fit(self) -> LinearMap:
         solution, coef = self.solution, np.nan_to_num(self.solution.coef)
-        size = abs(solution.level) + solution.explained_norm / np.sqrt(solution.weight)
+        size = abs(solution.level) + abs(solution.explained_norm) / np.sqrt(solution.weight)
         if (
             not self.columns.intercept
             or np.abs(solution.shift) @ np.abs(coef) <= _HARMLESS_CANCELLATION * size
@@ -40,6 +41,7 @@ class Predictor:
 
     @cached_property
     def _whiten(self) -> LinearMap:
+        assert self.solution.whitener is not None
         return LinearMap(self.columns, self.solution.whitener.T, self.solution.shift)
 
     @cached_property
@@ -49,9 +51,10 @@ class Predictor:
         gaps = LinearMap(self.columns, relations, self.solution.shift)
         return gaps, LinearMap(self.columns, np.abs(relations), None), slack
 
-    def _tiles(self, block: Block, width: int) -> list[Block]:
+    def _tiles(self, block: Block, width: int) -> Iterator[Block]:
         step = max(64, _TILE_CELLS // width)
-        return [block.take(slice(at, at + step)) for at in range(0, len(block) or 1, step)]
+        for at in range(0, len(block) or 1, step):
+            yield block.take(slice(at, at + step)).densified()
 
     def _unidentified(self, block: Block) -> Floats:
         """Positive where a row breaks a relation that all the training rows kept."""
@@ -67,7 +70,9 @@ class Predictor:
     def fitted(self, rows: NewRows) -> Floats:
         """On the formula's scale; NaN, with a note in `rows`, where there is no answer."""
         block = rows.block
-        direct = self._fit.shift is None and block.numbers.dtype == np.float64
+        direct = self._fit.shift is None and (
+            block.numbers.dtype == np.float64 or is_sparse(block.numbers)
+        )
         fit = (
             self._fit(block)
             if direct
@@ -92,7 +97,7 @@ class Predictor:
     def _in_own_units(self, fit: Floats, rows: NewRows) -> Floats:
         if not self.inverse:
             return fit
-        mean = self.inverse.mean(fit, self.model.loss)
+        mean: Floats = self.inverse.mean(fit, self.model.loss)
         if (huge := np.isinf(mean)).any():
             rows.refuse(huge, "too large for float64 in the target's own units")
             mean[huge] = np.nan
@@ -100,6 +105,8 @@ class Predictor:
 
     def unit_errors(self, block: Block) -> Floats:
         """√(x (XᵀX)⁻¹ xᵀ) for each row."""
+        if self.solution.whitener is None:
+            return np.full(len(block), np.nan)
         tiles = self._tiles(block, self.columns.size)
         return np.concatenate([row_norms(self._whiten(tile)) for tile in tiles])
 
@@ -112,7 +119,9 @@ class Predictor:
             fit[np.isnan(self._in_own_units(fit, rows))] = np.nan
         reach = t_multiplier(level, model.df_resid) * model.sigma
         everyone = np.ones(len(fit), bool)
-        if not model.df_resid:
+        if self.solution.training:
+            rows.notes.add(everyone, "no limits: the model was fitted by SGD")
+        elif not model.df_resid:
             rows.notes.add(everyone, "no limits: the fit has no residual degrees of freedom")
         noise: Floats | float = 1.0
         if model.weighted:

@@ -1,36 +1,34 @@
 """From the formula's scale back to the target's own units."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lineal.design.syntax import Node
-from lineal.numerics.arrays import Floats
+
+_LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 
 
 class Inverse(NamedTuple):
-    quantile: Callable[[Floats], Floats]  # monotone, so it carries medians and limits across
-    mean: Callable[[Floats, float], Floats]  # given half the variance of the noise
+    """`library` is NumPy for arrays, or PyTorch for tensors."""
 
+    function: str
 
-def _logarithm(base: float, undo: Callable[[Floats], Floats]) -> Inverse:
-    return Inverse(undo, lambda fit, loss: undo(fit + math.log(base) * loss))
+    def quantile(self, fit: Any, library: Any = np) -> Any:
+        """Monotone, so it carries medians and limits across."""
+        if self.function == "sqrt":
+            return fit.clip(0) ** 2
+        undo = library.expm1 if self.function == "log1p" else library.exp
+        return undo(fit * _LOG_OF_BASE[self.function])
 
-
-def _square(fit: Floats) -> Floats:
-    return np.square(np.maximum(fit, 0))
-
-
-_INVERSES = {
-    "log": _logarithm(math.e, np.exp),
-    "log1p": _logarithm(math.e, np.expm1),
-    "log2": _logarithm(2, np.exp2),
-    "log10": _logarithm(10, lambda fit: np.power(10.0, fit)),
-    "sqrt": Inverse(_square, lambda fit, loss: _square(fit) + 2 * loss),
-}
+    def mean(self, fit: Any, loss: float, library: Any = np) -> Any:
+        """Under Gaussian noise whose variance is twice the `loss`."""
+        if self.function == "sqrt":
+            return self.quantile(fit) + 2 * loss
+        return self.quantile(fit + _LOG_OF_BASE[self.function] * loss, library)
 
 
 def inverse_of(target: Node) -> Inverse | None:
-    return _INVERSES.get(target.value) if target.kind == "call" else None
+    known = target.kind == "call" and target.value in (*_LOG_OF_BASE, "sqrt")
+    return Inverse(target.value) if known else None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
@@ -24,7 +25,7 @@ from lineal.model.document import (
     typed,
     write_document,
 )
-from lineal.solvers.solution import Alias, Solution
+from lineal.solvers.solution import Alias, Solution, Training
 from lineal.sources.batch import ColumnType, Kind
 
 if TYPE_CHECKING:
@@ -138,6 +139,7 @@ def _design(fields: Document, size: int) -> Design | ArrayDesign:
 
 
 def _solution_fields(solution: Solution) -> Document:
+    whitener = solution.whitener
     aliases = [
         {"term": alias.term, "slack": alias.slack, "relation": to_base64(alias.relation)}
         for alias in solution.aliases
@@ -146,19 +148,38 @@ def _solution_fields(solution: Solution) -> Document:
         "shift": to_list(solution.shift),
         "unit_se": to_list(solution.unit_se),
         "aliases": aliases,
-        "whitener": to_base64(solution.whitener[np.tri(len(solution.coef), dtype=bool)]),
+        "whitener": None
+        if whitener is None
+        else to_base64(whitener[np.tri(len(whitener), dtype=bool)]),
+        "training": solution.training and asdict(solution.training),
     }
 
 
+def _training(fields: Document, size: int) -> Training:
+    unsettled = list_of(fields["unsettled"], int)
+    require(all(0 <= term < size for term in unsettled), "it names a term that it lacks")
+    return Training(
+        tuple(list_of(fields["history"], float)),
+        typed(fields["batch_size"], int),
+        typed(fields["learning_rate"], float),
+        tuple(unsettled),
+    )
+
+
 def _solution(fields: Document, coef: Any, size: int) -> Solution:
-    triangle = from_base64(fields["whitener"], math.comb(size + 1, 2))
-    whitener = np.zeros((size, size))
-    whitener[np.tri(size, dtype=bool)] = triangle
+    whitener = training = None
+    if fields["training"] is not None:
+        training = _training(typed(fields["training"], dict), size)
+    else:
+        triangle = from_base64(fields["whitener"], math.comb(size + 1, 2))
+        whitener = np.zeros((size, size))
+        whitener[np.tri(size, dtype=bool)] = triangle
     solution = Solution(
         coef=from_list(coef, size),
         shift=from_list(fields["shift"], size),
         rows=typed(fields["rows"], int),
         whitener=whitener,
+        training=training,
         unit_se=from_list(fields["unit_se"], size),
         aliases=tuple(
             Alias(typed(a["term"], int), from_base64(a["relation"], size), typed(a["slack"], float))
@@ -169,7 +190,9 @@ def _solution(fields: Document, coef: Any, size: int) -> Solution:
     aliased = [alias.term for alias in solution.aliases]
     require(aliased == np.flatnonzero(np.isnan(solution.coef)).tolist(), "a coefficient is missing")
     sizes = (solution.residual_norm, solution.explained_norm, solution.rows - size + len(aliased))
+    if training:
+        sizes = (solution.residual_norm, solution.residual_norm + solution.explained_norm, 0)
     possible = min(sizes) >= 0 and solution.weight > 0 and solution.rows > 0
-    possible &= bool((solution.unit_se[~np.isnan(solution.coef)] >= 0).all())
+    possible &= bool(training) or bool((solution.unit_se[~np.isnan(solution.coef)] >= 0).all())
     require(possible and np.isfinite(solution.shift).all(), "its statistics are impossible")
     return solution

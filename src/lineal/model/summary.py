@@ -62,23 +62,35 @@ def term_rows(model: "Model", level: float, all_levels: bool) -> list[list[str]]
             cells = [number(coef[i], digits), number(se[i], 3), ratio, p_value(p[i])]
             cells += [number(lower[i], digits), number(upper[i], digits)]
             rows.append([printable(names[i]), *(["aliased"] if math.isnan(coef[i]) else cells)])
-    return rows
+    return [row[:2] for row in rows] if model.solution.whitener is None else rows
 
 
 def method_line(model: "Model") -> str:
     method = "Weighted least squares" if model.weighted else "Least squares"
+    if training := model.solution.training:
+        epochs = counted(len(training.history), "epoch")
+        method += f" by SGD ({epochs}, batches of {training.batch_size:,})"
     return f"{method}: {counted(model.rows_read, 'row')} read, {model.n:,} used"
 
 
 def fit_lines(model: "Model") -> Iterator[tuple[str, str]]:
     label = "R²" if model.design.intercept else "R² (uncentred)"
     yield label, f"{_share(model.r2)}, adjusted {_share(model.adj_r2)}"
-    yield "Sigma", f"{number(model.sigma)} on {counted(model.df_resid, 'degree')} of freedom"
+    yield (
+        "Sigma",
+        f"{number(model.sigma)} on {counted(max(model.df_resid, 0), 'degree')} of freedom",
+    )
+    if model.history:
+        yield "Loss", number(model.loss, 6)
     if not math.isnan(model.f_statistic):
         df = f"{model.df_model:,} and {model.df_resid:,}"
         yield "F", f"{number(model.f_statistic)} on {df}, p {p_value(model.f_p_value)}"
     if not math.isnan(model.loglik):
         yield "Log-likelihood", f"{model.loglik:,.2f}, AIC {model.aic:,.2f}, BIC {model.bic:,.2f}"
+
+
+def _is_remark(row: Sequence[str]) -> bool:
+    return row[-1] == "aliased" or row[-1].endswith("(folded)")
 
 
 def _on_the_point(cells: Sequence[str]) -> list[str]:
@@ -88,7 +100,7 @@ def _on_the_point(cells: Sequence[str]) -> list[str]:
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    heading, full = rows[0], [row for row in rows[1:] if len(row) == len(rows[0])]
+    heading, full = rows[0], [row for row in rows[1:] if not _is_remark(row)]
     columns = [
         [heading[j], *_on_the_point([row[j] for row in full])] for j in range(1, len(heading))
     ]
@@ -96,7 +108,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     numbers = ("  ".join(map(str.rjust, cells, widths)) for cells in zip(*columns, strict=True))
     first = max(cell_len(row[0]) for row in rows) + 2
     for index, row in enumerate(rows):
-        rest = next(numbers) if len(row) == len(heading) else row[1]
+        rest = next(numbers) if not _is_remark(row) else row[1]
         yield (row[0] + " " * (first - cell_len(row[0])) + rest).rstrip()
         if not index:
             yield "-" * (first + len(rest))
@@ -123,7 +135,7 @@ def as_html(model: "Model") -> str:
 
     def line(cells: Sequence[str], tag: str) -> str:
         remark = f' colspan="{len(rows[0]) - 1}" style="text-align:left"'
-        styles = [' style="text-align:left"'] + [remark if len(cells) < len(rows[0]) else ""] * 9
+        styles = [' style="text-align:left"'] + [remark if _is_remark(cells) else ""] * 9
         inside = (
             f"<{tag}{s}>{html.escape(c)}</{tag}>" for c, s in zip(cells, styles, strict=False)
         )

@@ -25,7 +25,9 @@ def products(
     block: Block, origin: Origin, pairings: Sequence["Pairing"]
 ) -> tuple[Double, list[Double]]:
     width = len(origin.shift) + 1
-    numbers = block.numbers if block.numbers.dtype in _NATIVE else block.numbers.astype(np.float64)
+    numbers = block.numbers
+    if numbers.dtype not in _NATIVE:
+        numbers = numbers.astype(np.float32 if numbers.itemsize < 4 else np.float64)
     data: Any = (numbers, block.target[:, None], _NONE if block.weights is None else block.weights)
 
     shapes = [pairing.shape(block.sizes) for pairing in pairings]

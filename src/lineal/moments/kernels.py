@@ -26,7 +26,7 @@ _STRIP = 48  # columns that stay in the second-level cache while the others pass
 
 @inner
 def _fill(source: Array, start: int, rows: int, shift: Floats, tile: Floats, first: int) -> None:
-    """tile[first + j, r] = source[start + r, j] - shift[first + j], reading memory in its own order."""
+    """tile[first + j, r] = source[start + r, j] - shift[first + j], read in memory order."""
     width, whole = source.shape[1], rows - rows % (2 * LANES)
     if width > 4 and abs(source.strides[1]) < abs(source.strides[0]):
         for r in range(0, whole, 2 * LANES):

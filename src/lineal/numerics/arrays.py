@@ -13,6 +13,10 @@ Array: TypeAlias = NDArray[Any]
 EPSILON = float(np.finfo(np.float64).eps)
 
 
+def is_sparse(matrix: Any) -> bool:
+    return hasattr(matrix, "tocsr")
+
+
 def power_of_two_above(values: Floats) -> Floats:
     """A scale that multiplies without rounding; 1 for zero."""
     return np.ldexp(1.0, np.minimum(np.frexp(values)[1], 1023))

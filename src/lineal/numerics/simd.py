@@ -150,6 +150,14 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @_instruction
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args), *args)
+
+    return vector(vector, vector), emit
+
+
+@_instruction
 def lane_sum(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         total, half = args[0], LANES // 2

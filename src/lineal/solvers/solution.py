@@ -15,6 +15,16 @@ class Alias:
 
 
 @dataclass(frozen=True, slots=True)
+class Training:
+    """How SGD went."""
+
+    history: tuple[float, ...]
+    batch_size: int
+    learning_rate: float
+    unsettled: tuple[int, ...] = ()  # terms, worst first
+
+
+@dataclass(frozen=True, slots=True)
 class Solution:
     """Coefficients, with the geometry of the rows taken about `shift`, where nothing cancels."""
 
@@ -25,8 +35,9 @@ class Solution:
     weight: float  # the sum of the weights
     log_weights: float
     residual_norm: float  # √(Σ weight · residual²)
-    explained_norm: float  # likewise, of fitted values about the mean, or zero without intercept
-    whitener: Floats  # lower triangular W with WᵀW = (XᵀX)⁻¹, for shifted and weighted X
+    explained_norm: float  # likewise, of what the fit removed from them; negative if it added
+    whitener: Floats | None  # lower triangular W with WᵀW = (XᵀX)⁻¹, for shifted and weighted X
     unit_se: Floats  # standard errors if sigma were 1
     aliases: tuple[Alias, ...] = ()
     error: float = 0.0  # estimated relative error of the worst coefficient or standard error
+    training: Training | None = None

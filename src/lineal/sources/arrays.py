@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import LinealError, printable
-from lineal.numerics.arrays import EPSILON, Array
+from lineal.numerics.arrays import EPSILON, Array, is_sparse
 
 _BLOCK_CELLS = 1 << 22
 _MOST_BLOCK_ROWS = 1 << 20
@@ -18,7 +18,7 @@ def is_array(data: Any) -> bool:
     if isinstance(data, list | tuple):
         return not data or not (isinstance(data[0], str) or hasattr(data[0], "__fspath__"))
     named = any(hasattr(type(data), name) for name in ("columns", "column_names"))
-    return not named and (hasattr(data, "__array__") or hasattr(data, "tocsr"))
+    return not named and (hasattr(data, "__array__") or is_sparse(data))
 
 
 def real_array(data: Any, name: str) -> Array:
@@ -49,6 +49,13 @@ def real_array(data: Any, name: str) -> Array:
 
 
 def matrix(data: Any) -> Array:
+    """2-D. A sparse matrix stays sparse, as CSR."""
+    if is_sparse(data) and data.ndim == 2 and data.dtype.kind in "fiub":
+        data = data.tocsr()
+        if not data.has_canonical_format:
+            data = data.copy()
+            data.sum_duplicates()
+        return data  # type: ignore[no-any-return]
     array = real_array(data, "X")
     if array.ndim != 2:
         hint = " Use x[:, None] for one column, or x[None] for one row." * (array.ndim == 1)
@@ -69,8 +76,12 @@ def vector(data: Any, name: str, rows: int | None = None) -> Array:
 
 
 def rounding_of(array: Array) -> float:
-    narrow = array.dtype.kind == "f" and array.itemsize < 8
+    narrow = array.dtype.kind == "f" and array.dtype.itemsize < 8
     return float(np.finfo(array.dtype).eps) if narrow else EPSILON
+
+
+def cells_in_a_row(array: Any) -> int:
+    return int(array.nnz // max(array.shape[0], 1) if is_sparse(array) else array.shape[1])
 
 
 def row_ranges(rows: int, width: int) -> list[slice]:

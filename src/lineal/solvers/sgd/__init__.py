@@ -1,0 +1,1 @@
+"""Minibatch stochastic gradient descent. It builds no matrix of terms by terms."""

@@ -1,0 +1,81 @@
+"""The training rows, in memory or spooled to disk, and their order in each epoch."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import IO
+
+import numpy as np
+
+from lineal.numerics.arrays import Ints
+from lineal.solvers.sgd.packing import Packed, joined
+
+BUFFER_BYTES = 48 << 20
+_PIECES_IN_BUFFER = 96
+_SHUFFLE_AHEAD_ROWS = 100_000
+
+
+class Pool:
+    """A file that outgrows the buffer is parsed once, and kept on disk in small pieces."""
+
+    def __init__(self, in_memory: bool, cleanup: ExitStack) -> None:
+        self.rows = 0
+        self._in_memory, self._cleanup = in_memory, cleanup
+        self._held: list[Packed] = []
+        self._spool: IO[bytes] | None = None
+        self._places: list[int] = []
+
+    def add(self, packed: Packed) -> None:
+        self.rows += packed.rows
+        self._held.append(packed)
+        if not self._in_memory and (self._spool or sum(p.size for p in self._held) > BUFFER_BYTES):
+            self._spool = self._spool or self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            while self._held:
+                self._write(self._held.pop(0), self._spool)
+
+    def _write(self, packed: Packed, spool: IO[bytes]) -> None:
+        count = min(packed.rows, packed.size * _PIECES_IN_BUFFER // BUFFER_BYTES + 1)
+        for rows in np.array_split(np.arange(packed.rows), count):
+            self._places.append(spool.tell())
+            for part in packed.take(rows):
+                np.save(spool, part, allow_pickle=False)
+
+    def _read(self, piece: int) -> Packed:
+        assert self._spool
+        self._spool.seek(self._places[piece])
+        return Packed(*(np.load(self._spool, allow_pickle=False) for _ in Packed._fields))
+
+    def pieces(self) -> Iterator[Packed]:
+        if self._spool:
+            return map(self._read, range(len(self._places)))
+        self._held = [joined(self._held)]
+        return iter(self._held)
+
+    def epochs(
+        self, rng: np.random.Generator, batch: int
+    ) -> Iterator[Iterator[tuple[Packed, Ints]]]:
+        """For each epoch, buffers with the order of their rows. Only the last batch is short."""
+        while self._spool:
+            yield self._buffers(rng, batch)
+        (whole,) = self.pieces()
+        while self.rows < _SHUFFLE_AHEAD_ROWS:
+            yield iter([(whole, rng.permutation(self.rows))])
+        from concurrent.futures import ThreadPoolExecutor
+
+        shuffler = self._cleanup.enter_context(ThreadPoolExecutor(1))
+        coming = shuffler.submit(rng.permutation, self.rows)
+        while True:
+            order, coming = coming.result(), shuffler.submit(rng.permutation, self.rows)
+            yield iter([(whole, order)])
+
+    def _buffers(self, rng: np.random.Generator, batch: int) -> Iterator[tuple[Packed, Ints]]:
+        count = -(-len(self._places) // _PIECES_IN_BUFFER)
+        left_over: list[Packed] = []
+        for number, chosen in enumerate(
+            np.array_split(rng.permutation(len(self._places)), count), 1
+        ):
+            buffer = joined([*left_over, *map(self._read, chosen)])
+            order = rng.permutation(buffer.rows)
+            used = buffer.rows - (buffer.rows % batch if number < count else 0)
+            left_over = [buffer.take(order[used:])]
+            yield buffer, order[:used]

@@ -1,0 +1,187 @@
+"""The objective over a pool of rows: its scales, its loss and gradient, and an epoch of steps."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from lineal.blocks import Block, NotFinite, Rows
+from lineal.errors import LinealError
+from lineal.execution.threads import ordered_map
+from lineal.numerics.arrays import Floats, Ints
+from lineal.solvers.sgd import kernels
+from lineal.solvers.sgd.kernels import CENTRE, DRIFT, GAIN, REACH, SQUARES, SUM, THETA
+from lineal.solvers.sgd.packing import Packed, Packer
+from lineal.solvers.sgd.pool import Pool
+from lineal.sources.arrays import row_ranges
+
+
+class Point(NamedTuple):
+    theta: Floats
+    loss: float
+    gradient: Floats
+
+
+class Engine(Protocol):
+    def __call__(self, rows: Packed, order: Ints, batch: int, rates: Floats, state: Floats) -> None:
+        """Takes a step for each batch, as `kernels.steps` defines it."""
+
+
+def native_steps(rows: Packed, order: Ints, batch: int, rates: Floats, state: Floats) -> None:
+    kernels.steps(*rows, order, batch, rates, state, np.empty(min(batch, len(order))))
+
+
+def _ranges(rows: Packed) -> list[slice]:
+    return row_ranges(rows.rows, min(256, rows.size // 8 // rows.rows))
+
+
+class Problem:
+    """Dense columns are taken about `centre`, and the intercept is the fit there."""
+
+    def __init__(self, rows: Rows, standardize: bool, cleanup: ExitStack) -> None:
+        first = rows.first()
+        if first.groups:  # levels are known only after a pass
+            for _ in rows.map(len):
+                pass
+        self.intercept = rows.intercept
+        self.packer = packer = Packer(rows.columns(), first, standardize)
+        self.pool = Pool(rows.cells_in_memory > 0, cleanup)
+        self.sample = packer.pack(first)
+        self.size, self.dense = packer.size, packer.dense
+        near = np.zeros(self.size)  # a row of the data, so that the sums about it do not cancel
+        if self.intercept:
+            near[: self.dense], near[-1] = self.sample.numbers[0], self.sample.target[0]
+        self.weight = self.log_weights = 0.0
+        totals = np.zeros((5, self.size))
+        try:
+            for packed, found in rows.map(lambda block: self._describe(block, near), trust=True):
+                self.pool.add(packed)
+                totals = _merged(totals, found)
+                self.weight += float(packed.weights.sum()) if len(packed.weights) else packed.rows
+                self.log_weights += float(np.log(packed.weights).sum())
+        except NotFinite:
+            raise LinealError("Values above 1e150 are too large for SGD. Rescale them.") from None
+        self.rows = self.pool.rows
+
+        offset = totals[SUM] / self.weight * self.intercept
+        # Of each column about its mean where there is an intercept; the target's is last.
+        self.mean, self.variance = (
+            near + offset,
+            (totals[SQUARES] / self.weight - offset**2).clip(0),
+        )
+        self.reach = totals[REACH] + np.abs(offset)
+        self.centre, self.gain = np.zeros(self.size), np.ones(self.size)
+        if standardize:
+            self.centre[: self.dense] = self.mean[: self.dense]
+            # Centring would fill a sparse column in. And no scale is so small that one row, such
+            # as the only one of its level, outweighs a whole ordinary row.
+            spread = np.maximum(
+                self.variance + (self.mean - self.centre) ** 2, self.reach**2 / max(self.size, 30)
+            )
+            self.gain = np.divide(1, spread, out=np.zeros(self.size), where=spread > 1e-300)
+        self.gain[-1] = self.intercept
+
+    def _describe(self, block: Block, near: Floats) -> tuple[Packed, Floats]:
+        packed = self.packer.pack(block)
+
+        def run(rows: slice) -> Floats:
+            state = np.zeros((5, self.size))
+            state[CENTRE] = near
+            kernels.describe(*packed, rows.start, rows.stop, state)
+            return state
+
+        with np.errstate(all="ignore"):
+            found = functools.reduce(_merged, ordered_map(run, _ranges(packed)))
+        if not np.isfinite(found[SQUARES]).all():
+            raise NotFinite
+        return packed, found
+
+    def _state(self, theta: Floats) -> Floats:
+        state = np.zeros((5, self.size))
+        state[CENTRE], state[THETA], state[GAIN] = self.centre, theta, self.gain
+        return state
+
+    def _sums(
+        self, pieces: Iterable[Packed], theta: Floats, measure: bool
+    ) -> tuple[float, Floats, float]:
+        def run(job: tuple[Packed, slice]) -> tuple[float, float, Floats]:
+            state = self._state(theta)
+            return *kernels.gradient(*job[0], job[1].start, job[1].stop, state, measure), state[SUM]
+
+        squares, longest, gradient = 0.0, 0.0, np.zeros(self.size)
+        for more, length, part in ordered_map(run, ((p, r) for p in pieces for r in _ranges(p))):
+            squares, longest, gradient = squares + more, max(longest, length), gradient + part
+        gradient[-1] *= self.intercept
+        return squares, gradient, longest
+
+    def evaluate(self, theta: Floats) -> Point:
+        squares, gradient, _ = self._sums(self.pool.pieces(), theta, False)
+        return Point(theta, squares / (2 * self.weight), gradient / self.weight)
+
+    def start(self, theta: Floats, batch: int) -> tuple[Point, float]:
+        """The first point, and the largest rate at which steps are sure to be stable."""
+        squares, gradient, longest = self._sums(self.pool.pieces(), theta, True)
+        curvature = self._curvature() + longest * self.rows / self.weight / batch
+        point = Point(theta, squares / (2 * self.weight), gradient / self.weight)
+        return point, 1 / curvature if curvature else 1.0
+
+    def _curvature(self) -> float:
+        """The largest eigenvalue of the scaled Hessian, by power iteration on the first rows."""
+        sample = self.sample._replace(target=np.zeros(self.sample.rows))
+        weight = sample.weights.sum() if len(sample.weights) else sample.rows
+        scale, size = np.sqrt(self.gain), 0.0
+        direction = 1 + np.sin(np.arange(self.size))
+        for _ in range(8):
+            if not (size := float(np.linalg.norm(direction))):
+                break
+            direction = scale * self._sums([sample], scale * direction / size, False)[1] / weight
+        return size
+
+    def epoch(
+        self,
+        engine: Engine,
+        buffers: Iterable[tuple[Packed, Ints]],
+        batch: int,
+        rates: Callable[[Floats], Floats],
+        theta: Floats,
+        anchor: Point | None = None,
+    ) -> Floats:
+        """Where the steps lead from `theta`. `rates` maps the share of the epoch done to a rate.
+
+        With an `anchor`, each batch's gradient is corrected by what it was there, as in SVRG.
+        For squared loss, that makes the steps those of a move from the anchor towards a target of
+        zero, with the anchor's full gradient added.
+        """
+        state, done, count = self._state(theta), 0, math.ceil(self.rows / batch)
+        if anchor:
+            state[THETA] -= anchor.theta
+            state[DRIFT] = self.gain * anchor.gradient
+        state[GAIN] *= self.rows / self.weight
+        for rows, order in buffers:
+            shares = np.arange(done, done := done + math.ceil(len(order) / batch)) / count
+            engine(
+                rows._replace(target=np.empty(0)) if anchor else rows,
+                order,
+                batch,
+                rates(shares),
+                state,
+            )
+        return np.add(state[THETA], anchor.theta if anchor else 0.0, dtype=np.float64)
+
+    def misfit(self, point: Point) -> Floats:
+        """How far the fit would shift, as a root mean square, if each parameter alone moved."""
+        centred = point.gradient - (self.mean - self.centre) * point.gradient[-1]
+        shifts = np.divide(
+            centred, np.sqrt(self.variance), out=np.zeros(self.size), where=self.variance > 0
+        )
+        shifts[-1] = point.gradient[-1]
+        return np.abs(shifts, dtype=np.float64)
+
+
+def _merged(a: Floats, b: Floats) -> Floats:
+    total = a + b
+    total[REACH] = np.maximum(a[REACH], b[REACH])
+    return total

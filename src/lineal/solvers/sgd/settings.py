@@ -1,0 +1,68 @@
+"""What a user says of SGD, and the minibatches themselves."""
+
+import math
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from lineal.errors import LinealError, check_choice, check_whole, quoted
+
+
+@dataclass(frozen=True)
+class SGD:
+    """Fit by minibatch SGD: `lineal.fit(data, target, solver=lineal.SGD())`.
+
+    By default it scales the columns, chooses its steps and stops when every coefficient has
+    settled. Given both `learning_rate` and `epochs`, it takes the plain steps
+
+        (w, b) ← (w, b) − learning_rate · (mean gradient of ½(ŷ − y)² over the batch)
+
+    from w ~ N(0, 0.01²) and b = 0: on standardised columns or, with `standardize=False`, on the
+    data as it is. `engine="torch"` takes the same steps with `nn.Linear` and `torch.optim.SGD`.
+    """
+
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    epochs: int | None = None
+    standardize: bool = True
+    seed: int = 0
+    engine: Literal["native", "torch"] = "native"
+
+    def __post_init__(self) -> None:
+        rate = self.learning_rate
+        if rate is not None and not (isinstance(rate, numbers.Real) and 0 < rate < math.inf):
+            raise LinealError(f"learning_rate is {quoted(rate)}; give a positive number.")
+        for name, least in (("batch_size", 1), ("epochs", 1), ("seed", 0)):
+            if getattr(self, name) is not None:
+                check_whole(name, getattr(self, name), least)
+        check_choice("engine", self.engine, ("native", "torch"))
+
+    @property
+    def is_plain(self) -> bool:
+        return self.learning_rate is not None and self.epochs is not None
+
+
+def minibatches(
+    *arrays: Any,
+    batch_size: int,
+    seed: int | np.random.Generator | None = None,
+    shuffle: bool = True,
+) -> Iterator[tuple[Any, ...]]:
+    """One epoch: the rows of arrays or tensors, shuffled alike and cut into batches.
+
+    The last batch may be short. Pass one Generator as `seed` to get a new order in each epoch.
+
+    >>> [len(y) for X, y in minibatches(np.ones((25, 2)), np.ones(25), batch_size=10, seed=0)]
+    [10, 10, 5]
+    """
+    check_whole("batch_size", batch_size, 1)
+    lengths = {array.shape[0] for array in arrays}
+    if len(lengths) != 1:
+        raise LinealError(f"minibatches needs arrays of one length, and got {sorted(lengths)}.")
+    rows = lengths.pop()
+    order = np.random.default_rng(seed).permutation(rows) if shuffle else None
+    cuts = (slice(start, start + batch_size) for start in range(0, rows, batch_size))
+    return (tuple(a[cut if order is None else order[cut]] for a in arrays) for cut in cuts)

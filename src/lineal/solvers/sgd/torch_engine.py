@@ -1,0 +1,82 @@
+"""The same steps as the native kernel, by autograd on `nn.Linear` with `torch.optim.SGD`."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from lineal.errors import import_extra
+from lineal.numerics.arrays import Floats, Ints
+from lineal.numerics.losses import squared_loss
+from lineal.solvers.sgd.kernels import CENTRE, DRIFT, GAIN, THETA
+from lineal.solvers.sgd.packing import Packed
+from lineal.solvers.sgd.settings import minibatches
+
+torch = import_extra("torch", "torch")
+
+
+class TorchSteps:
+    """The layer sees scaled columns, so that one learning rate serves every parameter."""
+
+    def __init__(self, device: str | None) -> None:
+        self.device = device or "cpu"
+        self._source: Floats | None = None
+        self._tensors: list[Any] = []
+
+    def _tensor(self, values: Any) -> Any:
+        return torch.as_tensor(np.require(values, requirements="W"), device=self.device)
+
+    def _on_device(self, rows: Packed) -> list[Any]:
+        """Moved once, if every epoch uses the same rows."""
+        if self._source is not rows.numbers:
+            self._source = rows.numbers
+            self._tensors = [self._tensor(part) for part in rows]
+        return self._tensors
+
+    def _features(self, rows: Packed, tensors: list[Any], chosen: Any, width: int) -> Any:
+        numbers, _, _, starts, indices, values = tensors
+        if not len(rows.starts):
+            return numbers[chosen]
+        counts = starts[chosen + 1] - starts[chosen]
+        row = torch.repeat_interleave(counts)
+        entries = (
+            torch.arange(len(row), device=self.device)
+            + (starts[chosen + 1] - counts.cumsum(0))[row]
+        )
+        sparse = numbers.new_zeros((len(chosen), width - numbers.shape[1]))
+        sparse.index_put_((row, indices[entries].long()), values[entries], accumulate=True)
+        return torch.cat([numbers[chosen], sparse], dim=1)
+
+    def __call__(self, rows: Packed, order: Ints, batch: int, rates: Floats, state: Floats) -> None:
+        width, tensors = state.shape[1] - 1, self._on_device(rows)
+        root = np.sqrt(state[GAIN])
+        start, drift = (
+            np.divide(state[i], root, out=np.zeros_like(root), where=root > 0)
+            for i in (THETA, DRIFT)
+        )
+        scale, centre, pull = (
+            self._tensor(root),
+            self._tensor(state[CENTRE, :-1]),
+            self._tensor(drift),
+        )
+        with warnings.catch_warnings(action="ignore"):  # of a layer with no inputs
+            layer = torch.nn.utils.skip_init(
+                torch.nn.Linear, width, 1, dtype=torch.float64, device=self.device
+            )
+        with torch.no_grad():
+            layer.weight[0], layer.bias[0] = self._tensor(start[:-1]), float(start[-1])
+        optimiser = torch.optim.SGD(layer.parameters(), lr=1.0)
+        batches = minibatches(self._tensor(order), batch_size=batch, shuffle=False)
+        with torch.enable_grad():
+            for rate, (chosen,) in zip(rates.tolist(), batches, strict=True):
+                features = (self._features(rows, tensors, chosen, width) - centre) * scale[:-1]
+                fitted = layer(features)[:, 0] + layer.bias * (scale[-1] - 1)
+                losses = squared_loss(fitted, tensors[1][chosen] if len(rows.target) else 0.0)
+                loss = (losses * tensors[2][chosen] if len(rows.weights) else losses).mean()
+                if drift.any():
+                    loss = loss + layer.weight[0] @ pull[:-1] + layer.bias[0] * pull[-1]
+                optimiser.param_groups[0]["lr"] = rate
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+        state[THETA] = root * torch.cat([layer.weight[0], layer.bias]).detach().cpu().numpy()
