@@ -26,10 +26,17 @@ _VECTOR = ir.VectorType(_DOUBLE, LANES)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
-def inner(function: Function) -> Function:
+def inner(function: Function, **options: bool) -> Function:
     """Compile a function that only kernels call."""
-    compiled = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(
+        function
+    )
     return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """Likewise, for one so small that passing arrays to it would cost more than its work."""
+    return inner(function, forceinline=True)
 
 
 def kernel(function: Function) -> Function:

@@ -1,14 +1,17 @@
-"""The hot loops of SGD, on packed rows. Each takes a `state` with a column for each parameter."""
+"""The hot loops of SGD, on packed rows. Each takes a `state` with a column for each parameter.
+
+Kernels allocate nothing, so `pulls` and `batch_pulls` are scratch space for weighted residuals.
+"""
 
 import math
 
 import numpy as np
 
-from lineal.numerics.arrays import Floats, Ints
+from lineal.numerics.arrays import Array, Floats, Ints
 from lineal.numerics.simd import (
     LANES,
     fma,
-    inner,
+    inlined,
     kernel,
     lane_sum,
     load,
@@ -20,37 +23,92 @@ from lineal.numerics.simd import (
 
 CENTRE, THETA, SUM, GAIN, DRIFT = range(5)  # rows of the state
 SQUARES, REACH = GAIN, DRIFT  # as `describe` uses the last two
-_LOOKAHEAD_BYTES = 2048
+_LOOKAHEAD_BYTES = 4096
+
+Four = tuple[int, int, int, int]
 
 
-@inner
-def _dense_dot(numbers: Floats, row: int, state: Floats) -> float:
+@inlined
+def _fetch(array: Array, index: int) -> None:
+    prefetch(int(np.intp(array.ctypes.data)) + index * array.itemsize)
+
+
+@inlined
+def _lookahead(width: int) -> int:
+    return 4 * min(6, 1 + _LOOKAHEAD_BYTES // (32 * width + 32))
+
+
+@inlined
+def _dense_fits(numbers: Floats, rows: Four, coming: Four, state: Floats, fits: Floats) -> None:
+    """Four rows at once share their loads of the state. Meanwhile the coming four are fetched."""
     width = numbers.shape[1]
-    pairs, whole = width - width % (2 * LANES), width - width % LANES
-    a = b = splat(0.0)
-    for j in range(0, pairs, 2 * LANES):
-        k = j + LANES
-        a = fma(load(numbers, row, j) - load(state, CENTRE, j), load(state, THETA, j), a)
-        b = fma(load(numbers, row, k) - load(state, CENTRE, k), load(state, THETA, k), b)
-    if pairs < whole:
-        a = fma(
-            load(numbers, row, pairs) - load(state, CENTRE, pairs), load(state, THETA, pairs), a
-        )
-    total: float = lane_sum(a + b)
-    for j in range(whole, width):
-        total += (numbers[row, j] - state[CENTRE, j]) * state[THETA, j]
-    return total
-
-
-@inner
-def _dense_add(numbers: Floats, row: int, factor: float, state: Floats) -> None:
-    width, by = numbers.shape[1], splat(factor)
     whole = width - width % LANES
+    a = b = c = d = splat(0.0)
     for j in range(0, whole, LANES):
-        centred = load(numbers, row, j) - load(state, CENTRE, j)
-        store(state, SUM, j, fma(centred, by, load(state, SUM, j)))
+        if j % 8 == 0:
+            for row in coming:
+                _fetch(numbers, row * width + j)
+        centre, theta = load(state, CENTRE, j), load(state, THETA, j)
+        a = fma(load(numbers, rows[0], j) - centre, theta, a)
+        b = fma(load(numbers, rows[1], j) - centre, theta, b)
+        c = fma(load(numbers, rows[2], j) - centre, theta, c)
+        d = fma(load(numbers, rows[3], j) - centre, theta, d)
+    for row in coming:
+        _fetch(numbers, row * width + max(0, width - 8))
+        _fetch(numbers, row * width + width - 1)
+    sums = lane_sum(a), lane_sum(b), lane_sum(c), lane_sum(d)
+    for k in range(4):
+        fit = sums[k] + state[THETA, state.shape[1] - 1]
+        for j in range(whole, width):
+            fit += (numbers[np.uintp(rows[k]), np.uintp(j)] - state[CENTRE, j]) * state[THETA, j]
+        fits[k] = fit
+
+
+@inlined
+def _dense_add(numbers: Floats, rows: Four, pulls: Floats, state: Floats) -> None:
+    width = numbers.shape[1]
+    whole = width - width % LANES
+    a, b, c, d = splat(pulls[0]), splat(pulls[1]), splat(pulls[2]), splat(pulls[3])
+    for j in range(0, whole, LANES):
+        centre = load(state, CENTRE, j)
+        ab = fma(load(numbers, rows[0], j) - centre, a, (load(numbers, rows[1], j) - centre) * b)
+        cd = fma(load(numbers, rows[2], j) - centre, c, (load(numbers, rows[3], j) - centre) * d)
+        store(state, SUM, j, load(state, SUM, j) + (ab + cd))
     for j in range(whole, width):
-        state[SUM, j] += (numbers[row, j] - state[CENTRE, j]) * factor
+        total = 0.0
+        for k in range(4):
+            total += (numbers[np.uintp(rows[k]), np.uintp(j)] - state[CENTRE, j]) * pulls[k]
+        state[SUM, j] += total
+
+
+@inlined
+def _four(first: int, stop: int) -> Four:
+    """Past the end, the last one stands in."""
+    return (
+        min(first, stop - 1),
+        min(first + 1, stop - 1),
+        min(first + 2, stop - 1),
+        min(first + 3, stop - 1),
+    )
+
+
+@inlined
+def _chosen(order: Ints, places: Four) -> Four:
+    a, b, c, d = places
+    return order[np.uintp(a)], order[np.uintp(b)], order[np.uintp(c)], order[np.uintp(d)]
+
+
+@inlined
+def _dense_length(numbers: Floats, row: int, state: Floats) -> float:
+    width = numbers.shape[1]
+    whole, squares = width - width % LANES, splat(0.0)
+    for j in range(0, whole, LANES):
+        x = load(numbers, row, j) - load(state, CENTRE, j)
+        squares = fma(x * load(state, GAIN, j), x, squares)
+    length: float = lane_sum(squares)
+    for j in range(whole, width):
+        length += state[GAIN, j] * (numbers[row, j] - state[CENTRE, j]) ** 2
+    return length
 
 
 @kernel
@@ -72,6 +130,7 @@ def describe(
         weight = weights_in[row] if len(weights_in) else 1.0
         by = splat(weight)
         for j in range(0, whole, LANES):
+            _fetch(numbers_in, row * width + j + _LOOKAHEAD_BYTES // 8)
             x = load(numbers_in, row, j) - load(state, CENTRE, j)
             store(state, SUM, j, fma(x, by, load(state, SUM, j)))
             store(state, SQUARES, j, fma(x * by, x, load(state, SQUARES, j)))
@@ -84,7 +143,7 @@ def describe(
                 _describe_one(values_in[at], weight, state, width + indices_in[at])
 
 
-@inner
+@inlined
 def _describe_one(value: float, weight: float, state: Floats, column: int) -> None:
     j = np.uintp(column)
     x = value - state[CENTRE, j]
@@ -104,29 +163,33 @@ def gradient(
     first: int,
     stop: int,
     state: Floats,
+    pulls: Floats,
     measure: bool,
 ) -> tuple[float, float]:
     """Adds up the gradient. Returns Σ weight · residual² and, to `measure`, the longest row."""
     width, last = numbers_in.shape[1], state.shape[1] - 1
     squares = longest = total = 0.0
-    for row in range(first, stop):
-        weight = weights_in[row] if len(weights_in) else 1.0
-        begin, end = (starts_in[row], starts_in[row + 1]) if len(starts_in) else (0, 0)
-        residual = _dense_dot(numbers_in, row, state) + (state[THETA, last] - target_in[row])
-        for at in range(begin, end):
-            residual += values_in[at] * state[THETA, np.uintp(width + indices_in[at])]
-        pull = weight * residual
-        squares, total = squares + pull * residual, total + pull
-        _dense_add(numbers_in, row, pull, state)
-        for at in range(begin, end):
-            state[SUM, np.uintp(width + indices_in[at])] += pull * values_in[at]
-        if measure:
-            length = state[GAIN, last]
-            for j in range(width):
-                length += state[GAIN, j] * (numbers_in[row, j] - state[CENTRE, j]) ** 2
+    ahead = _lookahead(width)
+    for start in range(first, stop, 4):
+        rows = _four(start, stop)
+        _dense_fits(numbers_in, rows, _four(start + ahead, stop), state, pulls)
+        for k in range(4):
+            row = np.uintp(rows[k])
+            weight = (weights_in[row] if len(weights_in) else 1.0) * (start + k < stop)
+            begin, end = (starts_in[row], starts_in[rows[k] + 1]) if len(starts_in) else (0, 0)
+            residual = pulls[k] - target_in[row]
             for at in range(begin, end):
-                length += state[GAIN, width + indices_in[at]] * values_in[at] ** 2
-            longest = max(longest, weight * length)
+                residual += values_in[at] * state[THETA, np.uintp(width + indices_in[at])]
+            pulls[k] = pull = weight * residual
+            squares, total = squares + pull * residual, total + pull
+            for at in range(begin, end):
+                state[SUM, np.uintp(width + indices_in[at])] += pull * values_in[at]
+            if measure:
+                length = _dense_length(numbers_in, rows[k], state) + state[GAIN, last]
+                for at in range(begin, end):
+                    length += state[GAIN, width + indices_in[at]] * values_in[at] ** 2
+                longest = max(longest, weight * length)
+        _dense_add(numbers_in, rows, pulls, state)
     state[SUM, last] += total
     return squares, longest
 
@@ -144,6 +207,7 @@ def steps(
     rates: Floats,
     state: Floats,
     pulls: Floats,
+    batch_pulls: Floats,
 ) -> None:
     """θ ← θ − rate · (gain · mean gradient over the batch + drift), for each batch in `order`.
 
@@ -152,36 +216,34 @@ def steps(
     """
     width, last = numbers_in.shape[1], state.shape[1] - 1
     whole, sparse, travelled = width - width % LANES, len(starts_in) > 0, 0.0
-    ahead = min(16, 2 + _LOOKAHEAD_BYTES // (8 * width + 64))
+    ahead = _lookahead(width)
     for step in range(len(rates)):
         first, stop = step * batch, min(len(order), (step + 1) * batch)
         total = 0.0
-        for place in range(first, stop):
-            if place + 2 * ahead < len(order):
-                coming = order[place + ahead]
-                address = int(np.intp(numbers_in.ctypes.data)) + 8 * width * coming
-                for line in range(address & -64, address + 8 * width, 64):
-                    prefetch(line)
+        for start in range(first, stop, 4):
+            rows, coming = (
+                _chosen(order, _four(start, stop)),
+                _chosen(order, _four(start + ahead, len(order))),
+            )
+            _dense_fits(numbers_in, rows, coming, state, pulls)
+            for k in range(4):
+                row, pull = np.uintp(rows[k]), pulls[k]
                 if len(target_in):
-                    prefetch(int(np.intp(target_in.ctypes.data)) + 8 * coming)
-                if len(weights_in):
-                    prefetch(int(np.intp(weights_in.ctypes.data)) + 8 * coming)
+                    _fetch(target_in, coming[k])
+                    pull -= target_in[row]
                 if sparse:
-                    prefetch(int(np.intp(starts_in.ctypes.data)) + 8 * order[place + 2 * ahead])
-                    prefetch(int(np.intp(indices_in.ctypes.data)) + 4 * starts_in[coming])
-                    prefetch(int(np.intp(values_in.ctypes.data)) + 8 * starts_in[coming])
-            row = order[place]
-            pull = _dense_dot(numbers_in, row, state) + state[THETA, last]
-            if len(target_in):
-                pull -= target_in[row]
-            if sparse:
-                for at in range(starts_in[row], starts_in[row + 1]):
-                    k = np.uintp(width + indices_in[at])
-                    pull += values_in[at] * (state[THETA, k] - travelled * state[DRIFT, k])
-            if len(weights_in):
-                pull *= weights_in[row]
-            pulls[place - first], total = pull, total + pull
-            _dense_add(numbers_in, row, pull, state)
+                    _fetch(starts_in, order[min(start + k + 2 * ahead, len(order) - 1)])
+                    _fetch(indices_in, starts_in[coming[k]])
+                    _fetch(values_in, starts_in[coming[k]])
+                    for at in range(starts_in[row], starts_in[rows[k] + 1]):
+                        i = np.uintp(width + indices_in[at])
+                        pull += values_in[at] * (state[THETA, i] - travelled * state[DRIFT, i])
+                if len(weights_in):
+                    _fetch(weights_in, coming[k])
+                    pull *= weights_in[row]
+                pulls[k] = batch_pulls[start + k - first] = pull = pull * (start + k < stop)
+                total += pull
+            _dense_add(numbers_in, rows, pulls, state)
         rate, share = rates[step], rates[step] / (stop - first)
         for j in range(0, whole, LANES):
             move = splat(share) * load(state, GAIN, j) * load(state, SUM, j)
@@ -199,7 +261,9 @@ def steps(
         for place in range(first, stop if sparse else first):
             for at in range(starts_in[order[place]], starts_in[order[place] + 1]):
                 k = np.uintp(width + indices_in[at])
-                state[THETA, k] -= share * pulls[place - first] * values_in[at] * state[GAIN, k]
+                state[THETA, k] -= (
+                    share * batch_pulls[place - first] * values_in[at] * state[GAIN, k]
+                )
         travelled += rate
         if not math.isfinite(total):
             return

@@ -31,7 +31,7 @@ class Engine(Protocol):
 
 
 def native_steps(rows: Packed, order: Ints, batch: int, rates: Floats, state: Floats) -> None:
-    kernels.steps(*rows, order, batch, rates, state, np.empty(min(batch, len(order))))
+    kernels.steps(*rows, order, batch, rates, state, np.empty(4), np.empty(batch + 4))
 
 
 def _ranges(rows: Packed) -> list[slice]:
@@ -109,7 +109,9 @@ class Problem:
     ) -> tuple[float, Floats, float]:
         def run(job: tuple[Packed, slice]) -> tuple[float, float, Floats]:
             state = self._state(theta)
-            return *kernels.gradient(*job[0], job[1].start, job[1].stop, state, measure), state[SUM]
+            return *kernels.gradient(
+                *job[0], job[1].start, job[1].stop, state, np.empty(4), measure
+            ), state[SUM]
 
         squares, longest, gradient = 0.0, 0.0, np.zeros(self.size)
         for more, length, part in ordered_map(run, ((p, r) for p in pieces for r in _ranges(p))):
