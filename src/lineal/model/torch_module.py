@@ -1,5 +1,6 @@
 """A fitted model as a PyTorch module."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,10 @@ class Regression(torch.nn.Module):  # type: ignore[misc,name-defined]
 
     def __init__(self, weights: Floats, bias: float, inverse: Inverse | None, loss: float) -> None:
         super().__init__()
-        self.linear = torch.nn.utils.skip_init(
-            torch.nn.Linear, len(weights), 1, dtype=torch.float64
-        )
+        with warnings.catch_warnings(action="ignore"):  # of a layer with no inputs
+            self.linear = torch.nn.utils.skip_init(
+                torch.nn.Linear, len(weights), 1, dtype=torch.float64
+            )
         with torch.no_grad():
             self.linear.weight[0], self.linear.bias[0] = torch.tensor(np.nan_to_num(weights)), bias
         self.inverse, self.loss = inverse, loss

@@ -18,8 +18,9 @@ def squared_loss(predicted: Any, actual: Any) -> Any:
     >>> squared_loss(np.array([1.0, 5.0]), np.array([2.0, 3.0]))
     array([0.5, 2. ])
     """
+    # As arrays, since pandas would pair the rows by their labels.
     predicted, actual = (
-        np.asarray(v) if isinstance(v, list | tuple) else v for v in (predicted, actual)
+        v if hasattr(v, "detach") or np.isscalar(v) else np.asarray(v) for v in (predicted, actual)
     )
     ours, theirs = tuple(np.shape(predicted)), tuple(np.shape(actual))
     if ours and theirs and ours != theirs:

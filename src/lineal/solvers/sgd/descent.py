@@ -16,7 +16,9 @@ from lineal.solvers.solution import Solution, Training
 
 MOST_EPOCHS = 500
 _SETTLED = 0.02  # of a standard error
+_SPENT = 1e-9  # of sigma: a gradient this faint leaves no valley to look for
 _SMALL_CELLS = 1_000_000
+_SMALLEST = 1e-140  # squares of less would underflow
 _DIVERGED = 10  # times the first loss
 _PLAIN_EXCESS = 0.05  # share of the loss that plain steps may leave without a warning
 
@@ -35,7 +37,10 @@ def descend(rows: Rows, settings: SGD, device: str | None = None) -> Solution:
 
 class _Run:
     def __init__(self, problem: Problem, settings: SGD, engine: Engine) -> None:
+        if ((problem.reach > 0) & (problem.reach < _SMALLEST)).any():
+            raise LinealError("A column varies by under 1e-140, too little for SGD. Rescale it.")
         self.problem, self.settings, self.engine = problem, settings, engine
+        self.spread = np.sqrt(np.append(problem.variance[:-1], 1.0))
         self.batch = min(
             problem.rows, int(settings.batch_size or np.clip(problem.rows // 2000, 8, 256))
         )
@@ -73,6 +78,7 @@ class _Run:
         # At least the first loss, by Minkowski's inequality, and found without a pass.
         sizes = np.sqrt(problem.variance + (problem.mean - problem.centre - self.origin) ** 2)
         ceiling = _DIVERGED * (np.abs(noise) @ sizes[:-1] + sizes[-1]) ** 2 / 2
+        extrapolation = Extrapolation(self.spread)
         for _ in range(self.settings.epochs or 0):
             buffers = next(self.orders)
             theta = problem.epoch(
@@ -82,6 +88,7 @@ class _Run:
             if not point.loss <= ceiling:
                 raise self._diverged()
             self._record(point.loss)
+            extrapolation.add(point)
         # Constant steps never settle. They fall short if much loss is left, or if the rows that
         # one coefficient matters to are off by more than the noise.
         misfit, unit = problem.misfit(point), self._unit(point.loss)
@@ -89,16 +96,23 @@ class _Run:
         far = (misfit > 4 * unit) & (misfit * problem.reach > sigma * np.sqrt(problem.variance))
         far[-1] = False
         excess = (misfit**2).sum() > _PLAIN_EXCESS * sigma**2
+        if not excess and len(self.history) > 3:  # fewer moves than that show no valley
+            best = extrapolation.best(point)
+            if 2 * (point.loss - best.loss) > _PLAIN_EXCESS * sigma**2:
+                shifts = np.abs(best.theta - point.theta) * self.spread
+                return point, np.where(shifts >= shifts.max() / 10, shifts, 0.0)
         return point, np.where(far | excess, misfit, 0.0)
 
     def automatic(self) -> tuple[Point, Floats]:
         problem, settings = self.problem, self.settings
         point, stable = problem.start(self.origin, self.batch)
         self.rate, first_loss = self.rate or stable, point.loss
-        spread = np.sqrt(np.append(problem.variance[:-1], 1.0))
-        extrapolation = Extrapolation(point, spread)
-        # A valley can hide for an epoch or two, and a small table can afford to look longer.
-        quiet, patience = 0, 4 if problem.rows * problem.size < _SMALL_CELLS else 1
+        extrapolation = Extrapolation(self.spread)
+        extrapolation.add(point)
+        # A valley hides until the steep directions are spent. So settled coefficients are believed
+        # only when next to no gradient is left, or after a wait. A small table can wait longer.
+        small = problem.rows * problem.size < _SMALL_CELLS
+        quiet, (least_wait, most_wait) = 0, (4, 40) if small else (1, 10)
         checked, doubt = point, np.full(problem.size, np.inf)
         for _ in range(settings.epochs or MOST_EPOCHS):
             buffers = next(self.orders)
@@ -118,15 +132,18 @@ class _Run:
                 self.rate /= 4
                 self._record(point.loss)
                 continue
+            extrapolation.add(trial)
             best, unit = extrapolation.best(trial), self._unit(trial.loss)
-            left = problem.misfit(best) / math.sqrt(extrapolation.flattest)
-            doubt = np.maximum(np.abs(best.theta - point.theta) * spread, left) / unit
+            misfit = problem.misfit(best)
+            left = misfit / math.sqrt(extrapolation.flattest)
+            doubt = np.maximum(np.abs(best.theta - point.theta) * self.spread, left) / unit
             if trial.loss > point.loss + unit**2:  # the steps were too long
                 self.rate *= 1 if settings.learning_rate else 0.7
             point, checked = best, trial
             self._record(point.loss)
             quiet = quiet + 1 if doubt.max() <= _SETTLED else 0
-            if quiet >= patience and not settings.epochs:
+            spent = misfit.max() <= _SPENT * unit * math.sqrt(problem.rows)
+            if quiet >= (least_wait if spent else most_wait) and not settings.epochs:
                 break
         if doubt.max() > _SETTLED:
             checked = problem.evaluate(point.theta)

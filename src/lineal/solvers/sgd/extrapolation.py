@@ -17,20 +17,25 @@ _REMEMBERED_CELLS = 2_000_000
 
 
 class Extrapolation:
-    def __init__(self, start: Point, spread: Floats) -> None:
-        self._last, self._spread = start, spread
+    def __init__(self, spread: Floats) -> None:
+        self._spread = spread
+        self._last: Point | None = None
         memory = int(np.clip(_REMEMBERED_CELLS // len(spread), 8, 100))
         self._moves: deque[tuple[Floats, Floats]] = deque(maxlen=memory)
         # The least curvature met so far, on standardised columns. A gradient along a valley that
         # flat leaves 1/√flattest times as much to gain as it seems to.
         self.flattest = 1.0
 
-    def best(self, measured: Point) -> Point:
+    def add(self, measured: Point) -> None:
         """Takes only measured points, so that its own rounding never feeds back."""
-        move, change = measured.theta - self._last.theta, measured.gradient - self._last.gradient
-        self._last = measured
+        last, self._last = self._last, measured
+        if last is None:
+            return
+        move, change = measured.theta - last.theta, measured.gradient - last.gradient
         if (curvature := float(move @ change)) > 1e-300:
             self._moves.append((move / math.sqrt(curvature), change / math.sqrt(curvature)))
+
+    def best(self, measured: Point) -> Point:
         if not self._moves:
             return measured
         moves, changes = map(np.array, zip(*self._moves, strict=True))

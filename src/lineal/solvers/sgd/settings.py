@@ -59,10 +59,12 @@ def minibatches(
     [10, 10, 5]
     """
     check_whole("batch_size", batch_size, 1)
-    lengths = {array.shape[0] for array in arrays}
+    arrays = tuple(a if hasattr(a, "shape") else np.asarray(a) for a in arrays)
+    lengths = {array.shape[0] if array.shape else 0 for array in arrays}
     if len(lengths) != 1:
         raise LinealError(f"minibatches needs arrays of one length, and got {sorted(lengths)}.")
     rows = lengths.pop()
     order = np.random.default_rng(seed).permutation(rows) if shuffle else None
     cuts = (slice(start, start + batch_size) for start in range(0, rows, batch_size))
-    return (tuple(a[cut if order is None else order[cut]] for a in arrays) for cut in cuts)
+    by_place = [getattr(a, "iloc", a) for a in arrays]  # pandas would take rows by their labels
+    return (tuple(a[cut if order is None else order[cut]] for a in by_place) for cut in cuts)
