@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lineal.plots import plot_history
     from lineal.solvers.sgd.settings import SGD, minibatches
     from lineal.sources.options import File
+    from lineal.sources.survey import inspect
     from lineal.synthetic import synthetic_data
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Model",
     "fit",
     "gaussian_nll",
+    "inspect",
     "load",
     "minibatches",
     "normal_density",
@@ -43,6 +45,7 @@ _HOMES = {
     "Model": "model.model",
     "load": "model.model",
     "File": "sources.options",
+    "inspect": "sources.survey",
     "SGD": "solvers.sgd.settings",
     "minibatches": "solvers.sgd.settings",
     "squared_loss": "numerics.losses",

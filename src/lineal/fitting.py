@@ -19,7 +19,7 @@ from lineal.sources import arrays
 if TYPE_CHECKING:
     from lineal.design.table_rows import TableRows
 
-Missing = Literal["drop", "error"]
+Missing = Literal["drop", "impute", "error"]
 
 _BYTES_PER_PRODUCT = 320  # for each pair of terms: the precise solver's peak, with room to spare
 _MOST_TERMS_SAVED = 12_000  # beyond this the model's file would pass its size limit
@@ -44,7 +44,7 @@ def fit(
         on all the others; or an array with a value for each row.
     intercept: for arrays; a formula drops the intercept with "0 +".
     weights: precision weights, as a column's name or an array. A row of weight 0 counts nowhere.
-    missing: "drop" the rows that miss a value, or raise an "error".
+    missing: "drop" the rows that miss a value, "impute" it, or raise an "error".
     solver: None for the closed form, or `lineal.SGD()`, which builds no matrix of terms by terms.
 
     Bad input raises `LinealError`. Dropped rows and aliased terms are warned of, and in `notes`.
@@ -52,11 +52,11 @@ def fit(
     >>> fit([[1.0], [2.0], [3.0], [4.0]], [3.0, 5.0, 7.0, 9.0]).coef
     array([1., 2.])
     """
-    check_choice("missing", missing, ("drop", "error"))
+    check_choice("missing", missing, ("drop", "impute", "error"))
     if not isinstance(solver, SGD | None):
         raise LinealError(f"solver is {quoted(solver)}; it must be None or lineal.SGD().")
     job = _Job(bool(intercept), weights, missing, solver)
-    if not isinstance(target, str) and arrays.is_array(data):
+    if not isinstance(target, str) and arrays.is_array(data) and missing != "impute":
         return _fit_arrays(data, target, job)
     return _fit_table(data, target, job)
 

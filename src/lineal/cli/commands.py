@@ -69,7 +69,8 @@ def fit(
     ] = None,
     weights: Annotated[str | None, typer.Option(help="The column of precision weights.")] = None,
     missing: Annotated[
-        Literal["drop", "error"], typer.Option(help="What to do with a row that misses a value.")
+        Literal["drop", "impute", "error"],
+        typer.Option(help="What to do with a row that misses a value."),
     ] = "drop",
     solver: Annotated[
         Literal["exact", "sgd"], typer.Option(help="The closed form, or minibatch SGD.")
@@ -162,6 +163,15 @@ def show(
 
     check_level(level)
     print_model(lineal.load(model), as_json, level, all_levels)
+
+
+@app.command()
+@reads_data
+def inspect(data: File) -> None:
+    """Show how a table is read, and each column's type, gaps, values and hints."""
+    with showing_progress():
+        found = lineal.inspect(data)
+    print(found)
 
 
 @app.command()

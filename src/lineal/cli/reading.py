@@ -12,11 +12,13 @@ from lineal.sources.options import File
 Data = Annotated[
     str,
     typer.Argument(
-        help="A CSV or Parquet file, a quoted glob, or - for standard input.", show_default=False
+        help="A CSV, Parquet or Excel file, a quoted glob, or - for standard input.",
+        show_default=False,
     ),
 ]
 
 _FLAGS: dict[str, tuple[Any, str]] = {
+    "sheet": (str, "The worksheet, by name or by number from 1."),
     "na": (list[str], "A cell value that means missing, in every column. Repeatable."),
     "decimal": (Literal[".", ","], "The decimal mark, where 1,234 could be read two ways."),
     "dates": (Literal["dmy", "mdy"], "The order in dates such as 01/02/2024."),

@@ -1,5 +1,6 @@
 """Binds a formula to a table: expands the dot, checks the names, and types the columns."""
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -46,19 +47,25 @@ def bind(
     formula: Formula, table: Table, weights: str | None, reserved: Collection[str] = ()
 ) -> tuple[Design, list[str]]:
     """The design, yet to learn from the rows, and notes. The dot leaves out `reserved`."""
-    notes: list[str] = []
+    notes = table.notes
     spellings = {table.position(name): name for name in formula.columns}
     taken = {table.position(name) for name in (*formula.target.columns, *reserved, weights) if name}
 
+    @functools.cache
     def others() -> list[str]:
         found = []
         for position, name in enumerate(table.header):
             if position in taken:
                 continue
-            if name.strip():
-                found.append(spellings.get(position, name.strip()))
-            else:
+            if not name.strip():
                 notes.append(f"Column {position + 1} has no name, so . leaves it out.")
+            elif position not in spellings and table.is_identifier(name):
+                notes.append(
+                    f"{quoted(name)} is text that is nearly unique for each row, so . leaves it "
+                    "out. Name it in the formula to fit it."
+                )
+            else:
+                found.append(spellings.get(position, name.strip()))
         return found
 
     try:

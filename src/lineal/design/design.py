@@ -9,6 +9,7 @@ import numpy as np
 
 from lineal.blocks import NO_TERM, ONES, Block, Columns, Group
 from lineal.design import functions
+from lineal.design.levels import MISSING_LEVEL
 from lineal.design.syntax import Node
 from lineal.design.terms import Term, baseline_dropped
 from lineal.numerics.arrays import EPSILON, Floats, Ints
@@ -28,6 +29,9 @@ class Design:
     learned: functions.Learned = field(default_factory=dict)
     levels: Sequence[Sequence[str]] = ()  # for each factor, baseline first
     merge_case: bool = False  # whether labels match in any letter case
+    # These two are set if missing values are imputed.
+    fills: Mapping[str, float] | None = None  # for each column that is not labels
+    shares: Sequence[Sequence[float]] = ()  # of the training weight, for each factor's levels
 
     def is_factor(self, variable: Node) -> bool:
         if variable.kind == "name":
@@ -106,12 +110,29 @@ class Design:
             count *= sizes[self._factor_index[v]] if self.is_factor(v) else functions.width(v)
         return count
 
+    def imputed(self, batch: Batch) -> Batch:
+        numbers = dict(batch.numbers)
+        for name in batch.gappy.intersection(self.fills or ()):
+            numbers[functions.gap_key(name)] = (gaps := np.isnan(numbers[name])).astype(np.float64)
+            numbers[name] = np.where(gaps, (self.fills or {})[name], numbers[name])
+        return replace(batch, numbers=numbers)
+
     def values(self, batch: Batch) -> dict[Node, Floats]:
         """Of each variable that is, or is made from, numbers."""
         numeric = (v for v in self.variables if v.columns[0] in batch.numbers)
         return {v: functions.evaluate(v, batch.numbers, self.learned) for v in numeric}
 
     def labels(self, factor: Node, batch: Batch, values: Mapping[Node, Floats]) -> Labels:
+        found = self._given_labels(factor, batch, values)
+        if self.fills is None or batch.gappy.isdisjoint(factor.columns):
+            return found
+        gaps = found.codes < 0 if factor not in values else np.zeros(batch.rows, bool)
+        for name in factor.columns:
+            gaps |= batch.numbers.get(functions.gap_key(name), 0) > 0
+        codes = np.where(gaps, np.int32(len(found.values)), found.codes)
+        return Labels(codes, [*found.values, MISSING_LEVEL])
+
+    def _given_labels(self, factor: Node, batch: Batch, values: Mapping[Node, Floats]) -> Labels:
         if factor not in values:
             return batch.labels[factor.columns[0]]
         inside = factor.parts[0] if factor.parts else factor
@@ -160,7 +181,7 @@ class Design:
         columns = Columns(
             len(names), self.intercept, np.array(dense, np.intp), groups, tuple(positions.values())
         )
-        return names, columns, spans
+        return names, replace(columns, shares=tuple(map(np.array, self.shares))), spans
 
     @property
     def names(self) -> list[str]:

@@ -23,7 +23,7 @@ _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "
 _FACTORS = ("factor", "C")
 # The keyword that sets the number of columns, and its least and greatest value.
 _WIDTHS = {"poly": ("degree", 1, 30), "bs": ("df", 3, 200), "ns": ("df", 1, 200)}
-_FUNCTIONS = [*_ELEMENTWISE, *_FACTORS, *_WIDTHS, "scale"]
+_FUNCTIONS = [*_ELEMENTWISE, *_FACTORS, *_WIDTHS, "scale", "missing"]
 _DOMAINS = {
     **dict.fromkeys(("log", "log2", "log10"), "a positive number (log1p also takes 0)"),
     "log1p": "a number above -1",
@@ -31,6 +31,11 @@ _DOMAINS = {
 }
 
 Learned = Mapping[str, bases.State]
+
+
+def gap_key(column: str) -> str:
+    """Under this name, which no column has, a batch remembers where a column was imputed."""
+    return f"\0{column}"
 
 
 def is_factor_call(node: Node) -> bool:
@@ -80,7 +85,7 @@ def check(node: Node, whole: bool = True) -> None:
     check_name(node)
     if not whole and (is_factor_call(node) or has_many_columns(node)):
         raise FormulaError(f"{node.value}() can only be a term, or in an interaction.", node.at)
-    if not node.columns and (whole or learns(node)):
+    if not node.columns and (whole or learns(node) or node.value == "missing"):
         raise FormulaError("This needs a column in it.", node.at)
     check(node.parts[0], whole=False)
     keyword = "ref" if is_factor_call(node) else _WIDTHS.get(node.value, ("",))[0]
@@ -109,6 +114,9 @@ def evaluate(node: Node, columns: Mapping[str, Floats], learned: Learned) -> Flo
             return columns[node.value]
         case "number":
             return np.array(float(node.value))
+    if node.kind == "call" and node.value == "missing":
+        gaps = (columns.get(gap_key(name), np.isnan(columns[name])) for name in node.columns)
+        return np.any(list(gaps), axis=0).astype(np.float64)  # type: ignore[no-any-return]
     value = evaluate(node.parts[0], columns, learned)
     if node.kind == "negative":
         return -value

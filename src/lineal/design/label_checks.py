@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from lineal.design.design import Design, title
+from lineal.design.levels import MISSING_LEVEL
 from lineal.errors import LinealError, listed, quoted
 from lineal.sources import spelling
 from lineal.sources.options import option
@@ -15,6 +16,7 @@ def label_notes(design: Design, table: Table) -> Iterator[str]:
         if len(levels) == 1:
             yield f"{title(factor)} is {quoted(levels[0])} in every row, so it explains nothing."
         name = factor.columns[0]
+        levels = [level for level in levels if level != MISSING_LEVEL]
         kind = design.types[name]
         if kind.kind != "label" or kind.order is not None:
             continue

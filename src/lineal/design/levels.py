@@ -1,6 +1,7 @@
 """A factor's levels: numbered as a pass finds them, and put in order afterwards."""
 
 import threading
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from lineal.numerics.arrays import Ints
 from lineal.sources.batch import Labels, clean_label
 
 MOST_LEVELS = 1_000_000
+MISSING_LEVEL = "(missing)"
 
 
 def recode(labels: Labels, known: Mapping[str, int], otherwise: int = -1) -> Ints:
@@ -25,16 +27,18 @@ class LevelFinder:
         self.name, self.merge_case = name, merge_case
         self.numbers: dict[str, int] = {}
         self._merged: dict[str, int] = {}
+        self._counts: Counter[str] = Counter()
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self._merged)
 
     def codes(self, labels: Labels) -> Ints:
-        if not all(value in self.numbers for value in labels.values):
-            present = np.flatnonzero(np.bincount(labels.codes)).tolist()
+        if self.merge_case or not all(value in self.numbers for value in labels.values):
+            counts = np.bincount(labels.codes)
             with self._lock:
-                for value in (labels.values[code] for code in present):
+                for code in np.flatnonzero(counts).tolist():
+                    self._counts[value := labels.values[code]] += int(counts[code])
                     key = value.casefold() if self.merge_case else value
                     self.numbers[value] = self._merged.setdefault(key, len(self._merged))
             if len(self) > MOST_LEVELS:
@@ -46,12 +50,16 @@ class LevelFinder:
     def ordered(
         self, numeric: bool, order: Sequence[str] | None, reference: str | None
     ) -> list[str]:
-        """Baseline first. Levels that were merged go by the spelling that sorts first."""
-        spellings = {self.numbers[value]: value for value in sorted(self.numbers, reverse=True)}
-        levels = sorted(spellings.values(), key=float if numeric else None)
+        """Baseline first. Levels that were merged go by their commonest spelling."""
+        spellings = {
+            self.numbers[value]: value
+            for value in sorted(sorted(self.numbers, reverse=True), key=self._counts.__getitem__)
+        }
+        levels = sorted(set(spellings.values()) - {MISSING_LEVEL}, key=float if numeric else None)
         if order:
             rank = {clean_label(value): index for index, value in enumerate(order)}
             levels.sort(key=lambda level: rank.get(level, len(rank)))
+        levels += {MISSING_LEVEL} & set(spellings.values())
         if reference is not None:
             if (number := self.numbers.get(clean_label(reference))) is None:
                 raise LinealError(

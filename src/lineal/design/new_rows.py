@@ -1,5 +1,6 @@
 """Rows to predict: every one becomes numbers, and those that cannot be priced say why."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +14,7 @@ from lineal.design.design import Design, title
 from lineal.design.levels import recode
 from lineal.design.syntax import Node
 from lineal.design.tally import weightless_rows
-from lineal.errors import LinealError, counted, quoted, warn
+from lineal.errors import LinealError, counted, listed, quoted, warn
 from lineal.execution.threads import ordered_map
 from lineal.numerics.arrays import Floats, Ints, Mask
 from lineal.sources import arrays
@@ -58,12 +59,14 @@ class NewRows:
     notes: RowNotes
     unpriced: Mask | None = None
     kept: dict[str, Any] = field(default_factory=dict)
+    averaged: Mask | np.bool_ = np.False_  # priced although a level is unseen
 
     def refuse(self, rows: Mask, text: str | None = None) -> None:
         if rows.any():
-            self.unpriced = rows if self.unpriced is None else self.unpriced | rows
             if text:
+                self.notes.codes[rows if self.unpriced is None else rows & ~self.unpriced] = 0
                 self.notes.add(rows, text)
+            self.unpriced = rows if self.unpriced is None else self.unpriced | rows
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,11 @@ def map_new_rows(
             yield from _map_array(design, data, function, request)
             return
         design = _by_names(design)
+    elif arrays.is_array(data) and not all(re.fullmatch("x[0-9]+", n) for n in design.inputs):
+        raise LinealError(
+            f"This model finds its columns by name ({listed(map(quoted, design.inputs))}), and an "
+            "array has no names. Pass a data frame or a dict of columns."
+        )
     from lineal.sources.opening import open_table
 
     with open_table(data, design.inputs) as table:
@@ -93,6 +101,8 @@ def map_new_rows(
             types.setdefault(weights, design.types.get(weights, ColumnType("number")))
         encode = _Encoder(design, weights)
         yield from table.map(types, lambda batch: function(encode(batch)), request.keep)
+        for note in table.notes:
+            warn(note)
         if table.blank_rows:
             warn(
                 f"Skipped {counted(table.blank_rows, 'row')} of {table.name} with only separators."
@@ -153,15 +163,21 @@ class _Encoder:
         self.design, self.weights = design, weights
 
     def __call__(self, batch: Batch) -> NewRows:
-        design, values = self.design, self.design.values(batch)
+        design, imputing, given = self.design, self.design.fills is not None, batch
+        batch = design.imputed(batch)
+        values = design.values(batch)
         labels = [design.labels(factor, batch, values) for factor in design.factors]
         codes = [self._codes(each, index) for index, each in enumerate(labels)]
-        block = design.block(batch.rows, values, [each.clip(0) for each in codes])
+        # One past a factor's last level stands the average of its levels.
+        stand_ins = [len(levels) * imputing for levels in design.levels]
+        usable = [np.where(each < 0, s, each) for each, s in zip(codes, stand_ins, strict=True)]
+        block = design.block(batch.rows, values, usable)
         if self.weights is not None:
-            block.weights = _known_weights(batch.numbers[self.weights], self.weights, batch.where)
+            block.weights = _known_weights(given.numbers[self.weights], self.weights, batch.where)
         rows = NewRows(block, RowNotes(batch.rows), kept=batch.kept)
         for name in filter(batch.gappy.__contains__, design.inputs):
-            rows.refuse(batch.missing(name), f"missing value in {quoted(name)}")
+            if not imputing:
+                rows.refuse(batch.missing(name), f"missing value in {quoted(name)}")
             if name in batch.numbers:
                 rows.refuse(np.isinf(batch.numbers[name]), f"infinite value in {quoted(name)}")
         for variable, computed in values.items():
@@ -171,9 +187,17 @@ class _Encoder:
                 rows.refuse(~finite, f"undefined value of {variable.text}")
         for factor, found, numbers in zip(design.factors, labels, codes, strict=True):
             if (unseen := numbers == _UNSEEN).any():
-                texts = [f"unseen level {quoted(v)} of {title(factor)}" for v in found.values]
+                outcome = ": priced at the average of the levels" * imputing
+                texts = [
+                    f"unseen level {quoted(v)} of {title(factor)}{outcome}" for v in found.values
+                ]
                 rows.notes.add_each(unseen, found.codes, texts)
-                rows.refuse(unseen)
+                if imputing:
+                    rows.averaged = rows.averaged | unseen
+                else:
+                    rows.refuse(unseen)
+        for name in filter(given.gappy.__contains__, design.inputs if imputing else ()):
+            rows.notes.add(given.missing(name), f"imputed a missing value in {quoted(name)}")
         return rows
 
     def _codes(self, labels: Labels, factor: int) -> Ints:

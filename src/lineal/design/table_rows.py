@@ -1,6 +1,7 @@
 """The usable rows of a table, as blocks."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -12,6 +13,7 @@ import numpy as np
 from lineal.blocks import Block, Columns, Result
 from lineal.design import bases, functions
 from lineal.design.design import Design, title
+from lineal.design.imputation import with_imputation
 from lineal.design.levels import LevelFinder
 from lineal.design.syntax import Node
 from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
@@ -28,7 +30,7 @@ class TableRows:
         self.table, self.missing, self.most_terms = table, missing, most_terms
         self.intercept = design.intercept
         self.tally = Tally()
-        self._design = design
+        self._design = design = with_imputation(design, table) if missing == "impute" else design
         self._check_size([1] * len(design.factors))
         self.cells_in_memory = table.rows_in_memory * (
             design.dense_width + 2 + 4 * len(design.factors)
@@ -104,8 +106,11 @@ class TableRows:
         for name in filter(batch.numbers.__contains__, gappy):
             refuse_infinite(batch.numbers[name], ~weightless, name, batch.where)
         gaps = {name: batch.missing(name) for name in gappy}
+        needed = (*self._design.target.columns, weights)
+        imputed = {n: gaps.pop(n) for n in gappy if self.missing == "impute" and n not in needed}
         usable, tally = usable_rows(gaps, weightless, self.missing == "error", batch.where)
-        return batch.take(np.flatnonzero(usable)), tally
+        tally.imputed += Counter({n: int((rows & usable).sum()) for n, rows in imputed.items()})
+        return self._design.imputed(batch.take(np.flatnonzero(usable))), tally
 
     def _block(self, batch: Batch) -> Block:
         design = self._design
@@ -153,7 +158,13 @@ class TableRows:
     def map(self, function: Callable[[Block], Result], trust: bool = False) -> Iterator[Result]:
         def run(batch: Batch) -> tuple[list[Result], Tally]:
             usable, tally = self._usable(batch)
-            return [function(self._block(usable))] if usable.rows else [], tally
+            if not usable.rows:
+                return [], tally
+            block = self._block(usable)
+            for factor, codes in enumerate(block.codes if self.missing == "impute" else ()):
+                found = enumerate(np.bincount(codes, block.weights).tolist())
+                tally.level_weights.update({(factor, code): weight for code, weight in found})
+            return [function(block)], tally
 
         total = Tally()
         for results, tally in self.table.map(self._design.types, run, fitting=True):
@@ -176,7 +187,15 @@ class TableRows:
             )
         types = {name: self.table.as_learned(name, kind) for name, kind in design.types.items()}
         weights = design.weights if design.weights and self.table.has(design.weights) else None
-        return replace(design, levels=levels, types=types, weights=weights)
+        shares = self._shares(levels) if self.missing == "impute" else ()
+        return replace(design, levels=levels, types=types, weights=weights, shares=shares)
+
+    def _shares(self, levels: list[list[str]]) -> list[list[float]]:
+        shares = []
+        for factor, (finder, names) in enumerate(zip(self._finders, levels, strict=True)):
+            found = np.array([self.tally.level_weights[factor, finder.numbers[n]] for n in names])
+            shares.append((found / found.sum()).tolist())
+        return shares
 
     def columns(self) -> Columns:
         """For this object's blocks, whose codes are in the order of discovery."""
@@ -191,4 +210,4 @@ class TableRows:
             table[np.ix_(*(ranks[factor] for factor in group.factors))]
             for group, table in zip(columns.groups, columns.positions, strict=True)
         ]
-        return replace(columns, positions=tuple(positions))
+        return replace(columns, positions=tuple(positions), shares=())

@@ -9,6 +9,12 @@ import numpy as np
 from lineal.errors import LinealError, counted, listed, quoted
 from lineal.numerics.arrays import Floats, Mask
 
+_IMPUTE = 'use missing="impute" (--missing impute)'
+
+
+def _by_column(counts: Counter[str]) -> str:
+    return listed(f"{quoted(name)} in {count:,}" for name, count in counts.most_common())
+
 
 @dataclass(slots=True)
 class Tally:
@@ -16,21 +22,30 @@ class Tally:
     used: int = 0
     weightless: int = 0
     missing: Counter[str] = field(default_factory=Counter)  # among the rows dropped, by column
+    imputed: Counter[str] = field(default_factory=Counter)  # among the rows used
+    level_weights: Counter[tuple[int, int]] = field(default_factory=Counter)  # by factor and code
 
     def add(self, other: "Tally") -> None:
         self.read += other.read
         self.used += other.used
         self.weightless += other.weightless
-        if other.missing:
+        if other.missing or other.imputed or other.level_weights:
             self.missing.update(other.missing)
-
-    def _gaps(self) -> str:
-        return listed(f"{quoted(name)} in {count:,}" for name, count in self.missing.most_common())
+            self.imputed.update(other.imputed)
+            self.level_weights.update(other.level_weights)
 
     def notes(self) -> list[str]:
         notes = []
         if dropped := self.read - self.used - self.weightless:
-            notes.append(f"Dropped {counted(dropped, 'row')} with missing values: {self._gaps()}.")
+            gaps = _by_column(self.missing)
+            notes.append(f"Dropped {counted(dropped, 'row')} with missing values: {gaps}.")
+            if dropped > self.used and not self.imputed:
+                notes[-1] += f" To keep the rows that have a target, {_IMPUTE}."
+        if self.imputed:
+            notes.append(
+                f"Imputed missing values: {_by_column(self.imputed)}. A number took its mean, "
+                "with a missing() term, and a label became the level (missing)."
+            )
         if self.weightless:
             notes.append(f"Left out {counted(self.weightless, 'row')} of weight 0.")
         return notes
@@ -42,7 +57,8 @@ class Tally:
             return LinealError(f"There are no usable rows in {name}: every weight is 0.")
         return LinealError(
             f"There are no usable rows in {name}: each of its {self.read:,} rows misses a value "
-            f"({self._gaps()}). Leave those columns out."
+            f"({_by_column(self.missing)}). Leave those columns out or, if they are not the "
+            f"target, {_IMPUTE}."
         )
 
 
@@ -66,7 +82,7 @@ def usable_rows(
             if refuse:
                 raise LinealError(
                     f"{where(int(missing.argmax()))}, column {quoted(name)}: the value is missing. "
-                    'Fill it in, or allow that with missing="drop" (--missing drop).'
+                    'Fill it in, or allow that with missing="drop" or "impute" (--missing).'
                 )
             tally.missing[name] = count
             usable &= ~missing

@@ -10,7 +10,7 @@ import numpy as np
 
 from lineal.design.array_rows import ArrayDesign
 from lineal.design.design import Design
-from lineal.design.new_rows import NewRows, Request, RowNotes, map_new_rows
+from lineal.design.new_rows import NewRows, Request, map_new_rows
 from lineal.errors import LinealError, check_choice, counted, warn
 from lineal.files import AnyPath
 from lineal.inference import gaussian
@@ -172,20 +172,25 @@ class Model:
     def predict(self, data: Any) -> Floats:
         """A value for each row, in the target's own units. NaN where a row cannot be priced."""
 
-        def run(rows: NewRows) -> tuple[Floats, RowNotes]:
-            return self._predictor.predict(rows), rows.notes
+        unpriced, averaged, reason, parts = 0, 0, None, []
 
-        parts = list(map_new_rows(self.design, data, run, Request()))
-        if noted := [notes for _, notes in parts if notes.texts[1:] and notes.codes.any()]:
-            count = sum(int(np.count_nonzero(notes.codes)) for notes in noted)
-            first = noted[0].texts[noted[0].codes[noted[0].codes.nonzero()[0][0]]]
+        def run(rows: NewRows) -> tuple[Floats, NewRows]:
+            return self._predictor.predict(rows), rows
+
+        for values, rows in map_new_rows(self.design, data, run, Request()):
+            parts.append(values)
+            averaged += int(rows.averaged.sum())
+            if rows.unpriced is not None:
+                unpriced += int(rows.unpriced.sum())
+                reason = reason or rows.notes.texts[rows.notes.codes[rows.unpriced.argmax()]]
+        if unpriced:
             warn(
-                f"{counted(count, 'row')} could not be priced, and got NaN (the first: {first}). "
-                "intervals() gives the reason for each."
+                f"{counted(unpriced, 'row')} could not be priced, and got NaN "
+                f"(the first: {reason}). intervals() gives the reason for each."
             )
-        if len(parts) == 1:
-            return parts[0][0]
-        return np.concatenate([np.empty(0), *(values for values, _ in parts)])
+        elif averaged:
+            warn(f"Priced {counted(averaged, 'row')} with an unseen level at the levels' average.")
+        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
 
     def intervals(
         self,

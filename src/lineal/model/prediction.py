@@ -85,7 +85,12 @@ class Predictor:
         if self.solution.aliases:
             tiles = self._tiles(block, self.columns.size)
             outside = np.concatenate([self._unidentified(tile) for tile in tiles]) > 0
-            rows.refuse(outside, "outside what the fit identifies: it differs in an aliased term")
+            if getattr(self.model.design, "fills", None) is None:
+                rows.refuse(
+                    outside, "outside what the fit identifies: it differs in an aliased term"
+                )
+            else:  # columns that were always missing together need not be so in new rows
+                rows.notes.add(outside, "priced as if an aliased term had no effect")
         if rows.unpriced is not None:
             fit[rows.unpriced] = np.nan
         return fit

@@ -77,6 +77,8 @@ def _design_fields(design: Design | ArrayDesign) -> Document:
         "learned": dict(design.learned),
         "levels": design.levels,
         "merge_case": design.merge_case,
+        "fills": design.fills,
+        "shares": design.shares,
     }
 
 
@@ -113,12 +115,18 @@ def _design(fields: Document, size: int) -> Design | ArrayDesign:
         },
         [list_of(levels, str) for levels in typed(fields["levels"], list)],
         typed(fields["merge_case"], bool),
+        optional(fields["fills"], dict),
+        [list_of(shares, float) for shares in typed(fields["shares"], list)],
     )
     sizes = [len(levels) for levels in design.levels]
     require(len(sizes) == len(design.factors) and all(sizes), "its levels do not match its formula")
     distinct = [len(numbers) for numbers in design.level_numbers]
     require(distinct == sizes and len(set(design.terms)) == len(design.terms), "it repeats itself")
     require(all(0 < len(term) == len(set(term)) < 32 for term in design.terms), "a term is wrong")
+    numeric = {name for name in design.inputs if design.types[name].kind != "label"}
+    filled = {name for name, fill in (design.fills or {}).items() if typed(fill, float) == fill}
+    imputing = (sizes, numeric) if design.fills is not None else ([], set())
+    require(([*map(len, design.shares)], filled) == imputing, "its imputation is incomplete")
     cells = sum(design.most_columns(term, sizes) for term in design.terms)
     require(cells <= 1024 * size, "its formula has too many terms")
     for variable in (design.target, *design.variables):

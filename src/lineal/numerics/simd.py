@@ -138,15 +138,17 @@ def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     return types.void(array, types.intp, types.intp, vector), emit
 
 
-@_instruction
-def prefetch(_: Any, address: Any) -> Any:
-    """Ask for the cache line at a byte address. Any address is safe."""
-
+def _prefetcher(locality: int) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         pointer = builder.inttoptr(args[0], ir.IntType(8).as_pointer())
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, *map(_INT32, (0, 2, 1))])
+        flags = map(_INT32, (0, locality, 1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, *flags])
 
-    return types.void(types.intp), emit
+    return _instruction(lambda _, address: (types.void(types.intp), emit))
+
+
+# Ask for the line at a byte address, into the second or the first cache. Any address is safe.
+prefetch, prefetch_near = _prefetcher(2), _prefetcher(3)
 
 
 @_instruction

@@ -45,6 +45,14 @@ class Delimited(Store):
         while not self.header[-1] and is_blank(self.sample(len(self.header) - 1)):
             self.header.pop()
 
+    @property
+    def description(self) -> str:
+        encoding = (self.text.encoding or "ascii").replace("_", "-").upper()
+        return (
+            f"{encoding.replace('CP1252', 'Windows-1252')} text, separated by {self.separator!r}; "
+            f"names on line {self.header_line}"
+        )
+
     def sample(self, column: int) -> list[str]:
         return [row[column] for row in self._sample]
 
@@ -212,7 +220,10 @@ class Delimited(Store):
         )
 
     def _place(self, piece_number: int, line: int) -> str:
+        return f"{self.name}, line {self._line_number(piece_number, line)}"
+
+    def _line_number(self, piece_number: int, line: int) -> int:
         """Lines are counted only when a message needs one."""
         earlier = itertools.islice(self._pieces(), piece_number)
         above = self._lines_above + sum(count_byte(piece, "\n") for piece in earlier)
-        return f"{self.name}, line {above + line + 1}"
+        return above + line + 1

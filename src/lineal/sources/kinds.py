@@ -12,6 +12,11 @@ _LEAST_DISTINCT_COMPACT_DATES = 5
 _LEAST_DISTINCT_WITH_UNIT = 20
 
 
+def nearly_unique(distinct: int, filled: int) -> bool:
+    """Whether so many values in so many cells are names or identifiers, rather than levels."""
+    return distinct == filled >= 5 or distinct >= max(10, 0.7 * filled)
+
+
 def has_long_codes(sample: Iterable[str]) -> bool:
     """Whole numbers that float64 could not tell apart."""
     return any(len(cell) > 15 and cell.lstrip("-").isdigit() for cell in sample)

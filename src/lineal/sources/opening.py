@@ -15,7 +15,8 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, printable, suggestion
-from lineal.sources import arrays
+from lineal.numerics.arrays import is_sparse
+from lineal.sources import arrays, workbook
 from lineal.sources.delimited import Delimited
 from lineal.sources.frames import Frame, Query
 from lineal.sources.options import File
@@ -43,12 +44,14 @@ def open_table(data: Any, wanted: Collection[str] = ()) -> Iterator[Table]:
                         "work on a copy."
                     )
 
-        stores = [_open_file(path, name, options, wanted) for path, name in files]
+        stores = [_open_file(path, name, options, wanted, cleanup) for path, name in files]
         yield Table([Reader(store, options) for store in stores], unchanged)
 
 
 def _in_memory(data: Any) -> Store | None:
     if arrays.is_array(data):
+        if is_sparse(data):
+            raise LinealError("A sparse matrix has no named columns. Give it with an array for y.")
         return Frame({f"x{i}": column for i, column in enumerate(arrays.matrix(data).T, 1)})
     if isinstance(data, str | os.PathLike | File | list | tuple):
         return None
@@ -84,10 +87,14 @@ def _readable(given: str, cleanup: ExitStack) -> tuple[Path, str]:
     if given != "-" and path.is_file():
         stream.close()
         return path, name
-    copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lineal-"))) / "input"
+    copy = _scratch(cleanup) / "input"
     with copy.open("wb") as file:
         shutil.copyfileobj(stream, file, 1 << 20)
     return copy, name
+
+
+def _scratch(cleanup: ExitStack) -> Path:
+    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lineal-")))
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
@@ -98,9 +105,15 @@ def _stamp(path: Path) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ino
 
 
-def _open_file(path: Path, name: str, options: File, wanted: Collection[str]) -> Store:
+def _open_file(
+    path: Path, name: str, options: File, wanted: Collection[str], cleanup: ExitStack
+) -> Store:
     with path.open("rb") as file:
         start = file.read(8)
+    if start.startswith(workbook.SIGNATURES):
+        return workbook.open_sheet(path, name, options, wanted, _scratch(cleanup))
+    if options.sheet is not None:
+        raise LinealError(f"{name} is not a workbook, so it has no sheets. Leave that option out.")
     if re.match(rb"PAR1(?![\t\r\n -~])", start):  # and not a column named PAR1
         scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         return Query(scan, name, counted=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from lineal.errors import LinealError, check_choice, quoted
+from lineal.errors import LinealError, check_choice, check_whole, quoted
 
 Path = str | os.PathLike[str]
 
@@ -46,9 +46,8 @@ class File:
         check_choice("dates", self.dates, (None, "dmy", "mdy"))
         check_choice("case", self.case, (None, "merge", "keep"))
         for name, least in (("header", 1), ("footer", 0)):
-            value = getattr(self, name)
-            if value is not None and (not isinstance(value, int) or value < least):
-                raise LinealError(f"{name} is {quoted(value)}; give a whole number from {least}.")
+            if getattr(self, name) is not None:
+                check_whole(name, getattr(self, name), least)
         separator = self.separator
         single = isinstance(separator, str) and len(separator) == 1 and separator.isascii()
         if separator is not None and (not single or separator in '"\r\n'):

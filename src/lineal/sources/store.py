@@ -33,6 +33,11 @@ class Store(ABC):
     separator: str | None = None  # of a text file
     cells_per_column = 0  # for data in memory
     typed = True  # whether text that looks like a number was stored as text on purpose
+    notes: Sequence[str] = ()  # choices made in opening it
+
+    @property
+    def description(self) -> str:
+        return "a table with stored types"
 
     def native_type(self, column: int) -> ColumnType | None:
         """None for text, whose meaning has to be worked out."""

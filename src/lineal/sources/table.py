@@ -13,12 +13,15 @@ from lineal.numerics.arrays import Array
 from lineal.sources import cells
 from lineal.sources.arrays import rounding_of
 from lineal.sources.batch import Batch, ColumnType
+from lineal.sources.kinds import nearly_unique
 from lineal.sources.reader import Reader, Use
 from lineal.sources.spelling import folded
 from lineal.sources.store import Chunk, Part, as_text
 from lineal.sources.totals import Ending, Totals, ending
 
 Result = TypeVar("Result")
+
+_IDENTIFIER_ROWS = 500_000
 
 
 class Table:
@@ -33,6 +36,7 @@ class Table:
         self.blank_rows = 0
         self._unchanged = unchanged
         self._attached: dict[str, Array] = {}
+        self._types: dict[tuple[str, Use], ColumnType] = {}
         self._totals_checked = False
 
     def attach(self, name: str, values: Array) -> str:
@@ -52,7 +56,29 @@ class Table:
         if name in self._attached:
             return ColumnType("number", rounding=rounding_of(self._attached[name]))
         telling = (reader for reader in self.readers[:-1] if not reader.is_empty(name))
-        return next(telling, self.readers[-1]).column_type(name, use)
+        if (name, use) not in self._types:
+            self._types[name, use] = next(telling, self.readers[-1]).column_type(name, use)
+        return self._types[name, use]
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for reader in self.readers for note in reader.store.notes]
+
+    def is_identifier(self, name: str) -> bool:
+        """Whether a column is text that is nearly unique for each row."""
+        kind, reader = self.column_type(name, "any"), self.readers[0]
+        if kind.kind != "label" or kind.order is not None:
+            return False
+        sample = list(filter(None, reader.store.sample(reader.find(name))))
+        if sample and not nearly_unique(len(set(sample)), len(sample)):
+            return False
+        # A category of many levels also begins without repeats.
+        distinct, filled = set[str](), 0
+        for codes, values in self.map({name: kind}, lambda batch: batch.labels[name], ahead=False):
+            distinct.update(values[code] for code in np.unique(codes[codes >= 0]).tolist())
+            if (filled := filled + int((codes >= 0).sum())) >= _IDENTIFIER_ROWS:
+                break
+        return nearly_unique(len(distinct), filled)
 
     def as_learned(self, name: str, kind: ColumnType) -> ColumnType:
         if name in self._attached:

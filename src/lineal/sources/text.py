@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -33,6 +34,15 @@ def _is_wide(raw: bytes) -> bool:
     """UTF-16 has a NUL in each digit and separator; a stray one is only damage."""
     marked = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return raw[:1024].count(0) > (0 if marked else len(raw[:1024]) // 16)
+
+
+def _rest_of_line(file: BinaryIO) -> int:
+    """After the next piece. Knowing it first saves copying the piece to add it."""
+    start = file.tell()
+    file.seek(start + PIECE_BYTES)
+    rest = len(file.readline(PIECE_BYTES))
+    file.seek(start)
+    return rest
 
 
 class TextFile:
@@ -63,9 +73,12 @@ class TextFile:
         with self.path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
             try:
-                while piece := stream.read(PIECE_BYTES):
+                while piece := stream.read(
+                    PIECE_BYTES + (_rest_of_line(file) if stream is file else 0)
+                ):
                     progress.report(f"Reading {self.name}", file.tell() / max(size, 1))
-                    piece += stream.readline(PIECE_BYTES)
+                    if not piece.endswith(b"\n"):
+                        piece += stream.readline(PIECE_BYTES)
                     for _ in range(3):  # half a character would not look like UTF-8
                         if b"\x80" <= stream.peek(1)[:1] < b"\xc0":
                             piece += stream.read(1)

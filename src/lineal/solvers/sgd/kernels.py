@@ -16,21 +16,21 @@ from lineal.numerics.simd import (
     lane_sum,
     load,
     maximum,
-    prefetch,
+    prefetch_near,
     splat,
     store,
 )
 
 CENTRE, THETA, SUM, GAIN, DRIFT = range(5)  # rows of the state
 SQUARES, REACH = GAIN, DRIFT  # as `describe` uses the last two
-_LOOKAHEAD_BYTES = 4096
+_LOOKAHEAD_BYTES = 16384
 
 Four = tuple[int, int, int, int]
 
 
 @inlined
 def _fetch(array: Array, index: int) -> None:
-    prefetch(int(np.intp(array.ctypes.data)) + index * array.itemsize)
+    prefetch_near(int(np.intp(array.ctypes.data)) + index * array.itemsize)
 
 
 @inlined
@@ -130,7 +130,7 @@ def describe(
         weight = weights_in[row] if len(weights_in) else 1.0
         by = splat(weight)
         for j in range(0, whole, LANES):
-            _fetch(numbers_in, row * width + j + _LOOKAHEAD_BYTES // 8)
+            _fetch(numbers_in, row * width + j + _LOOKAHEAD_BYTES // 32)
             x = load(numbers_in, row, j) - load(state, CENTRE, j)
             store(state, SUM, j, fma(x, by, load(state, SUM, j)))
             store(state, SQUARES, j, fma(x * by, x, load(state, SQUARES, j)))
@@ -260,9 +260,9 @@ def steps(
         state[THETA, last] -= share * state[GAIN, last] * total + rate * state[DRIFT, last]
         for place in range(first, stop if sparse else first):
             for at in range(starts_in[order[place]], starts_in[order[place] + 1]):
-                k = np.uintp(width + indices_in[at])
-                state[THETA, k] -= (
-                    share * batch_pulls[place - first] * values_in[at] * state[GAIN, k]
+                i = np.uintp(width + indices_in[at])
+                state[THETA, i] -= (
+                    share * batch_pulls[place - first] * values_in[at] * state[GAIN, i]
                 )
         travelled += rate
         if not math.isfinite(total):

@@ -53,7 +53,8 @@ class Problem:
         self.size, self.dense = packer.size, packer.dense
         near = np.zeros(self.size)  # a row of the data, so that the sums about it do not cancel
         if self.intercept:
-            near[: self.dense], near[-1] = self.sample.numbers[0], self.sample.target[0]
+            row = self.sample.weights.argmax() if len(self.sample.weights) else 0
+            near[: self.dense], near[-1] = self.sample.numbers[row], self.sample.target[row]
         self.weight = self.log_weights = 0.0
         totals = np.zeros((5, self.size))
         try:
@@ -171,7 +172,8 @@ class Problem:
                 rates(shares),
                 state,
             )
-        return np.add(state[THETA], anchor.theta if anchor else 0.0, dtype=np.float64)
+        reached: Floats = state[THETA] + anchor.theta if anchor else state[THETA]
+        return reached
 
     def misfit(self, point: Point) -> Floats:
         """How far the fit would shift, as a root mean square, if each parameter alone moved."""
@@ -180,7 +182,7 @@ class Problem:
             centred, np.sqrt(self.variance), out=np.zeros(self.size), where=self.variance > 0
         )
         shifts[-1] = point.gradient[-1]
-        return np.abs(shifts, dtype=np.float64)
+        return np.asarray(np.abs(shifts), np.float64)
 
 
 def _merged(a: Floats, b: Floats) -> Floats:

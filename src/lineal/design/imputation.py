@@ -1,0 +1,43 @@
+"""missing="impute": a number takes the training mean, and a missing label is a level of its own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.design.syntax import Node
+from lineal.numerics.arrays import Floats
+from lineal.sources.batch import Batch
+from lineal.sources.table import Table
+
+
+def with_imputation(design: Design, table: Table) -> Design:
+    """Learns the means in one pass, and adds an indicator term for each number that has gaps."""
+    names = [name for name in design.inputs if design.types[name].kind != "label"]
+
+    def survey(batch: Batch) -> Floats:
+        used = np.ones(batch.rows, bool)
+        for name in design.target.columns:
+            used &= ~batch.missing(name)
+        if design.weights is not None:
+            used &= batch.numbers[design.weights] > 0
+        found = np.zeros((len(names), 3))
+        for out, name in zip(found, names, strict=True):
+            values = batch.numbers[name][used]
+            known = values[np.isfinite(values)]
+            out[:] = known.sum(), len(known), len(values) - len(known)
+        return found
+
+    needed = {*names, *design.target.columns, design.weights}
+    types = {name: kind for name, kind in design.types.items() if name in needed}
+    sums, counts, gaps = sum(table.map(types, survey), np.zeros((len(names), 3))).T
+    # A column with no values at all is constant whatever fills it; 1 suits every function.
+    means = np.divide(sums, counts, out=np.ones(len(names)), where=counts > 0)
+    as_numbers = {n for v in design.variables if not design.is_factor(v) for n in v.columns}
+    indicators = [
+        (Node("call", "missing", (Node("name", name),), ("",)),)
+        for name, count in zip(names, gaps, strict=True)
+        if count and name in as_numbers
+    ]
+    terms = sorted(dict.fromkeys([*design.terms, *indicators]), key=len)
+    return replace(design, terms=terms, fills=dict(zip(names, means.tolist(), strict=True)))
