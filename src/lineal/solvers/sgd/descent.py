@@ -1,6 +1,8 @@
 """Runs the epochs, and judges where they ended. docs/sgd.md explains the method."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from contextlib import ExitStack
 
 import numpy as np
@@ -69,6 +71,14 @@ class _Run:
         spread = math.sqrt(self.problem.variance[-1]) + 1e-6 * abs(self.problem.mean[-1])
         return max(math.sqrt(2 * max(loss, 0) / self.problem.rows), 1e-7 * spread, 1e-300)
 
+    def _plain_steps(self, theta: Floats, epochs: int) -> Iterator[Floats]:
+        for buffers in itertools.islice(self.orders, epochs):
+            with np.errstate(all="ignore"):
+                theta = self.problem.epoch(
+                    self.engine, buffers, self.batch, lambda s: 0 * s + self.rate, theta
+                )
+            yield theta
+
     def plain(self) -> tuple[Point, Floats]:
         problem, theta = self.problem, self.origin.copy()
         noise = self.rng.normal(0, 0.01, problem.size - 1)
@@ -79,12 +89,10 @@ class _Run:
         sizes = np.sqrt(problem.variance + (problem.mean - problem.centre - self.origin) ** 2)
         ceiling = _DIVERGED * (np.abs(noise) @ sizes[:-1] + sizes[-1]) ** 2 / 2
         extrapolation = Extrapolation(self.spread)
-        for _ in range(self.settings.epochs or 0):
-            buffers = next(self.orders)
-            theta = problem.epoch(
-                self.engine, buffers, self.batch, lambda s: 0 * s + self.rate, theta
-            )
-            point = problem.evaluate(theta)
+        epochs = self.settings.epochs or 0
+        # Each loss is measured on one thread while another takes the next epoch's steps.
+        for number, reached in enumerate(problem.pool.ahead(self._plain_steps(theta, epochs)), 1):
+            point = problem.evaluate(reached, alone=problem.pool.overlaps and number < epochs)
             if not point.loss <= ceiling:
                 raise self._diverged()
             self._record(point.loss)

@@ -1,18 +1,20 @@
 """The training rows, in memory or spooled to disk, and their order in each epoch."""
 
+import itertools
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import IO
 
 import numpy as np
 
+from lineal.execution.threads import Item, one_ahead
 from lineal.numerics.arrays import Ints
 from lineal.solvers.sgd.packing import Packed, joined
 
 BUFFER_BYTES = 48 << 20
 _PIECES_IN_BUFFER = 96
-_SHUFFLE_AHEAD_ROWS = 100_000
+_OVERLAP_FROM_ROWS = 100_000
 
 
 class Pool:
@@ -55,18 +57,19 @@ class Pool:
         self, rng: np.random.Generator, batch: int
     ) -> Iterator[Iterator[tuple[Packed, Ints]]]:
         """For each epoch, buffers with the order of their rows. Only the last batch is short."""
-        while self._spool:
-            yield self._buffers(rng, batch)
+        if self._spool:
+            return (self._buffers(rng, batch) for _ in itertools.count())
         (whole,) = self.pieces()
-        while self.rows < _SHUFFLE_AHEAD_ROWS:
-            yield iter([(whole, rng.permutation(self.rows))])
-        from concurrent.futures import ThreadPoolExecutor
+        orders = self.ahead(map(rng.permutation, itertools.repeat(self.rows)))
+        return (iter([(whole, order)]) for order in orders)
 
-        shuffler = self._cleanup.enter_context(ThreadPoolExecutor(1))
-        coming = shuffler.submit(rng.permutation, self.rows)
-        while True:
-            order, coming = coming.result(), shuffler.submit(rng.permutation, self.rows)
-            yield iter([(whole, order)])
+    @property
+    def overlaps(self) -> bool:
+        """Whether work is worth a second thread, and safe on one."""
+        return self._spool is None and self.rows >= _OVERLAP_FROM_ROWS
+
+    def ahead(self, items: Iterator[Item]) -> Iterator[Item]:
+        return self._cleanup.enter_context(closing(one_ahead(items))) if self.overlaps else items
 
     def _buffers(self, rng: np.random.Generator, batch: int) -> Iterator[tuple[Packed, Ints]]:
         count = -(-len(self._places) // _PIECES_IN_BUFFER)

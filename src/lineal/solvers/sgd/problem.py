@@ -106,7 +106,7 @@ class Problem:
         return state
 
     def _sums(
-        self, pieces: Iterable[Packed], theta: Floats, measure: bool
+        self, pieces: Iterable[Packed], theta: Floats, measure: bool, alone: bool = False
     ) -> tuple[float, Floats, float]:
         def run(job: tuple[Packed, slice]) -> tuple[float, float, Floats]:
             state = self._state(theta)
@@ -115,13 +115,14 @@ class Problem:
             ), state[SUM]
 
         squares, longest, gradient = 0.0, 0.0, np.zeros(self.size)
-        for more, length, part in ordered_map(run, ((p, r) for p in pieces for r in _ranges(p))):
+        jobs = ((piece, rows) for piece in pieces for rows in _ranges(piece))
+        for more, length, part in map(run, jobs) if alone else ordered_map(run, jobs):
             squares, longest, gradient = squares + more, max(longest, length), gradient + part
         gradient[-1] *= self.intercept
         return squares, gradient, longest
 
-    def evaluate(self, theta: Floats) -> Point:
-        squares, gradient, _ = self._sums(self.pool.pieces(), theta, False)
+    def evaluate(self, theta: Floats, alone: bool = False) -> Point:
+        squares, gradient, _ = self._sums(self.pool.pieces(), theta, False, alone)
         return Point(theta, squares / (2 * self.weight), gradient / self.weight)
 
     def start(self, theta: Floats, batch: int) -> tuple[Point, float]:
