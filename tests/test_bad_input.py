@@ -93,7 +93,7 @@ def test_arrays(data, target, options, message):
     [
         ({"areas": [1]}, {}, "Did you mean 'areas'"),
         ({"area": ["big"]}, {}, "'big'"),
-        (X, {}, "no column 'area'"),
+        (X, {}, r"by name \('area'\), and an array has no names"),
         (DATA, {"level": 95}, "between 0 and 1"),
         (DATA, {"level": nan}, "between 0 and 1"),
         (DATA, {"scale": "log"}, "scale is 'log'"),

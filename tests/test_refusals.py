@@ -244,3 +244,20 @@ def test_bad_frame(data, words):
 def test_bad_option(option):
     with pytest.raises(lineal.LinealError, match=next(iter(option))):
         lineal.File("data.csv", **option)
+
+
+@pytest.mark.parametrize("between", [0, 3000])
+def test_a_bare_number_among_percentages(save, between, monkeypatch):
+    monkeypatch.setattr("lineal.sources.text.PIECE_BYTES", 4096)
+    data = save("x,y\n7,1\n" + "0,2\n" * between + "5%,3\n6%,2\n")
+    assert_refused(data, "line 2, column 'x': '7' is ambiguous beside '5%'", formula="y ~ x")
+
+
+def test_zeros_and_markers_may_stand_among_percentages(save):
+    data = lineal.File(save("x,y\n0,1\n50%,2\n-999,7\n100%,3\n"), na=["-999"])
+    assert lineal.fit(data, "y ~ x").coef == pytest.approx([1, 2])
+
+
+def test_a_message_about_a_frame_begins_with_a_capital():
+    assert_refused({"x": [1, "a", 3], "y": [1, 2, 4]}, "The data, row 1", formula="y ~ x")
+    assert_refused({"y": [1, 2, 4]}, "The data has no column 'x'", formula="y ~ x")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lineal.design import functions
 from lineal.design.design import Design, title
 from lineal.design.syntax import FormulaError, Node, parse_formula, spelled
-from lineal.design.terms import Expansion
+from lineal.design.terms import MOST_TERMS, Expansion
 from lineal.errors import LinealError, quoted
 from lineal.sources.reader import Use
 from lineal.sources.table import Table
@@ -53,6 +53,10 @@ def bind(
 
     @functools.cache
     def others() -> list[str]:
+        if len(table.header) - len(taken) > MOST_TERMS:  # before each column is typed
+            raise LinealError(
+                f"The . stands for more than {MOST_TERMS:,} columns. Name fewer, or pass an array."
+            )
         found = []
         for position, name in enumerate(table.header):
             if position in taken:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from lineal.design.design import Design, title
 from lineal.design.levels import MISSING_LEVEL
+from lineal.design.syntax import spelled
 from lineal.errors import LinealError, listed, quoted
 from lineal.sources import spelling
 from lineal.sources.options import option
@@ -53,13 +54,14 @@ def _number_notes(name: str, levels: Sequence[str], table: Table) -> Iterator[st
     words = [level for level in given if not spelling.is_number(level)]
     if 2 * len(words) > len(given) or len(given) < 2:
         return
+    written = spelled(name)
     if words:
         raise LinealError(
             f"{table.place_of_rarer(name, words[:1])}, column {quoted(name)}: "
             f"{quoted(words[0])} is not a number, and most other values are. Correct it or make it "
-            f"missing. If the column is a category, write factor({name}) in the formula."
+            f"missing. If the column is a category, write factor({written}) in the formula."
         )
     yield (
         f"{quoted(name)} holds numbers as text, and is fitted as {len(levels):,} categories. "
-        f"Write I({name}) to fit it as a number, or factor({name}) to confirm this."
+        f"Write I({written}) to fit it as a number, or factor({written}) to confirm this."
     )

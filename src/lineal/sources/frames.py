@@ -15,7 +15,7 @@ from lineal.execution import progress
 from lineal.numerics.arrays import EPSILON
 from lineal.sources.arrays import rounding_of, row_ranges
 from lineal.sources.batch import ColumnType, Labels, number_label
-from lineal.sources.store import SAMPLE_ROWS, Cells, Chunk, Part, Store, as_text
+from lineal.sources.store import IN_MEMORY, SAMPLE_ROWS, Cells, Chunk, Part, Store, as_text
 
 _STREAMED_CELLS = 1 << 20
 _OBJECT_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
@@ -52,7 +52,7 @@ def _label(value: object) -> str:
     return str(value)
 
 
-def _from_pandas(column: Any) -> Cells:
+def _from_pandas(column: Any, name: str) -> Cells:
     import pandas as pd
 
     if not isinstance(column, pd.Series):
@@ -69,19 +69,19 @@ def _from_pandas(column: Any) -> Cells:
         return pl.Series(column.to_numpy(np.float64, na_value=np.nan), nan_to_null=True) != 0
     if column.dtype.kind in "Mm":
         zoned = getattr(column.dtype, "tz", None)
-        return _from_numpy(np.asarray(column.dt.tz_convert(None) if zoned else column), column.name)
-    return _from_objects(column)
+        return _from_numpy(np.asarray(column.dt.tz_convert(None) if zoned else column), name)
+    return _from_objects(column, name)
 
 
 def _containers(name: str) -> LinealError:
     return LinealError(f"Column {quoted(name)} holds lists or other containers. Leave it out.")
 
 
-def _from_objects(column: Any) -> Labels:
+def _from_objects(column: Any, name: str) -> Labels:
     try:
         codes, values = column.factorize()
     except TypeError:
-        raise _containers(column.name) from None
+        raise _containers(name) from None
     return Labels(codes, [_label(value) for value in values.tolist()])
 
 
@@ -117,7 +117,7 @@ def _from_arrow(column: Any) -> Cells:
 class Frame(Store):
     """A pandas, Polars or Arrow table, or a dict of columns. Only columns in use are touched."""
 
-    name = "the data"
+    name = IN_MEMORY
 
     def __init__(self, data: Any) -> None:
         self._converted: dict[int, Cells] = {}
@@ -149,7 +149,7 @@ class Frame(Store):
                 )
             library = type(column).__module__.partition(".")[0]
             if library == "pandas" and column.ndim == 1:
-                column = _from_pandas(column)
+                column = _from_pandas(column, self.header[index])
             elif library == "pyarrow":
                 column = _from_arrow(column)
             elif library != "polars":
@@ -187,7 +187,7 @@ class Frame(Store):
             return Chunk(
                 rows.stop - rows.start,
                 {column: _rows(cells, rows) for column, cells in whole.items()},
-                lambda row: f"the data, row {rows.start + row} (counting from 0)",
+                lambda row: f"{self.subject}, row {rows.start + row} (counting from 0)",
                 lambda row: self._row(rows.start + row),
             )
 
@@ -206,7 +206,7 @@ def _rows(cells: Cells, rows: slice) -> Cells:
 class Query(Store):
     """A Polars lazy frame, streamed."""
 
-    def __init__(self, query: pl.LazyFrame, name: str = "the data", counted: bool = False) -> None:
+    def __init__(self, query: pl.LazyFrame, name: str = IN_MEMORY, counted: bool = False) -> None:
         self.name, self._query = name, query
         with self._reading():
             self._schema = query.collect_schema()
@@ -220,7 +220,7 @@ class Query(Store):
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             cause = printable(str(error).partition("\n")[0][:200])
             raise LinealError(
-                f"{self.name} cannot be read; it may be cut short or damaged ({cause}). "
+                f"{self.subject} cannot be read; it may be cut short or damaged ({cause}). "
                 "Copy or export it again."
             ) from None
 
@@ -248,6 +248,6 @@ class Query(Store):
         return Chunk(
             frame.height,
             dict(zip(columns, frame.get_columns(), strict=False)),
-            lambda row: f"{self.name}, row {start + row + 1:,}",
+            lambda row: f"{self.subject}, row {start + row + 1:,}",
             lambda row: self._query.slice(start + row, 1).collect().row(0),
         )

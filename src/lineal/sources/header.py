@@ -15,6 +15,7 @@ from lineal.sources.text import MOST_LINE_BYTES
 
 _SEPARATORS = "\t;|,"  # on a tie, the one least likely to be inside a cell
 _HEAD_ROWS = 120
+MOST_COLUMNS = 250_000
 
 
 class Record(NamedTuple):
@@ -90,6 +91,11 @@ def find_layout(head: bytes, name: str, options: File, wanted: Collection[str]) 
         rows = [row for row in first if not is_blank(row.fields)][bool(declared) :]
         if not rows:
             raise LinealError(f"{name} is empty. Check that the export finished.")
+        if max(len(row.fields) for row in rows) > MOST_COLUMNS:
+            raise LinealError(
+                f"{name} has a line of more than {MOST_COLUMNS:,} fields. Check that it is a "
+                "table with a line for each row, or pass it as an array."
+            )
         if not (header := find_header(rows, wanted, options.header)):
             headless |= len(rows[0].fields) > 1
             continue

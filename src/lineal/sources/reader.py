@@ -33,6 +33,7 @@ class Reader:
             self._exact.setdefault(name.strip(), []).append(index)
         self._conventions = Conventions(store, options)
         self._currencies: dict[int, str] = {}
+        self._percentages: set[int] = set()
 
     def find(self, name: str) -> int:
         header = self.store.header
@@ -43,12 +44,12 @@ class Reader:
             return header.index(name)
         if len(found) > 1:
             raise LinealError(
-                f"{self.store.name} has more than one column {quoted(name)} (numbers "
+                f"{self.store.subject} has more than one column {quoted(name)} (numbers "
                 f"{listed(str(i + 1) for i in found)}). Give them different names."
             )
         if not found:
             raise LinealError(
-                f"{self.store.name} has no column {quoted(name)}.{suggestion(name, header)} "
+                f"{self.store.subject} has no column {quoted(name)}.{suggestion(name, header)} "
                 f"Its columns are {listed(map(quoted, header), 25)}."
             )
         return found[0]
@@ -133,6 +134,8 @@ class Reader:
                 untidy, (marked and conventions.settle(column, kind)) or "."
             )
             self._check_currency(chunk, column, untidy.filter(~np.isnan(values)))
+            if column not in self._percentages:
+                self._check_percentages(column, untidy.filter(~np.isnan(values)))
             return values
 
         plain = kind.kind == "number"
@@ -153,6 +156,21 @@ class Reader:
                     f"{quoted(cell)} mixes currencies with cells in {first}. Convert them to one."
                 )
 
+    def _check_percentages(self, column: int, numbers: pl.Series) -> None:
+        """Beside 5%, a 7 may be 7% or 700%. Tidy pieces never come here, so all are searched."""
+        signed = numbers.filter(numbers.str.contains("%", literal=True))
+        if signed.is_empty():
+            return
+        for chunk, text in self.store.texts(column):
+            bare = text.str.contains("^[^%]*[1-9][^%]*$") & ~text.is_in(self.markers)
+            for cell in filter(spelling.is_number, text.filter(bare).unique(maintain_order=True)):
+                raise LinealError(
+                    f"{chunk.where(text.index_of(cell) or 0)}, column "
+                    f"{quoted(self.store.header[column])}: {quoted(cell)} is ambiguous beside "
+                    f"{quoted(signed[0])}. Write % in every cell, or in none."
+                )
+        self._percentages.add(column)
+
     def _stray(self, place: str, name: str, cell: str, kind: ColumnType) -> LinealError:
         expected = {"date": "a date", "boolean": "true or false"}.get(kind.kind, "a number")
         if kind.kind == "number" and spelling.is_number(cell):
@@ -170,7 +188,7 @@ class Reader:
             )
             remedy = (
                 f"Correct it, delete the row if it holds units or a heading, or {marker}. "
-                f"If the column is a category, write factor({name}) in the formula."
+                f"If the column is a category, write factor({spelling.in_formula(name)})."
             )
         error = StrayWord(
             f"{place}, column {quoted(name)}: {quoted(cell)} is not {expected}. {remedy}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from lineal.errors import printable
 from lineal.sources.batch import clean_label
 
 _SHEET_ERRORS = (
@@ -132,6 +133,11 @@ def filled(cells: Iterable[str], markers: frozenset[str]) -> list[str]:
     """Without the cells that would be missing in a number column."""
     stripped = (cell.strip() for cell in cells)
     return [cell for cell in stripped if cell.lower() not in MISSING and cell not in markers]
+
+
+def in_formula(name: str) -> str:
+    """A column's name for a hint that is to be pasted into a formula."""
+    return name if name.replace(".", "_").isidentifier() else f"`{printable(name)}`"
 
 
 def folded(name: str) -> str:

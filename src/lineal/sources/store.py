@@ -11,6 +11,7 @@ from lineal.numerics.arrays import Array
 from lineal.sources.batch import ColumnType, Labels
 
 SAMPLE_ROWS = 1000
+IN_MEMORY = "the data"
 
 Cells: TypeAlias = "Array | Labels | pl.Series"
 
@@ -34,6 +35,11 @@ class Store(ABC):
     cells_per_column = 0  # for data in memory
     typed = True  # whether text that looks like a number was stored as text on purpose
     notes: Sequence[str] = ()  # choices made in opening it
+
+    @property
+    def subject(self) -> str:
+        """The name, to begin a sentence. A path keeps its case."""
+        return self.name.capitalize() if self.name == IN_MEMORY else self.name
 
     @property
     def description(self) -> str:

@@ -78,6 +78,7 @@ class _Column:
                 yield f"keeps {listed(map(quoted, kept))} as a level: see --na"
         elif self.kind.kind == "number" and self.whole:
             numbered = distinct >= 20 and self.high - self.low + 1 == self.rows - self.missing
+            written = spelling.in_formula(self.name)
             digits = {len(label) for label in counts}
             if unique and (numbered or _ID_NAME.search(self.name)):
                 yield "looks like an identifier: leave it out"
@@ -90,9 +91,9 @@ class _Column:
                     or (digits == {5} and self.high - self.low < 0.05 * self.low)
                 )
             ):
-                yield f"looks like a code: write factor({self.name})"
+                yield f"looks like a code: write factor({written})"
             elif 2 < distinct <= 6 and self.rows >= 10 * distinct:
-                yield f"has {distinct} values: if they are codes, write factor({self.name})"
+                yield f"has {distinct} values: if they are codes, write factor({written})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,7 +134,12 @@ def inspect(data: Any) -> Inspection:
     """Read a table as `fit` would, and describe it. A column that `fit` refuses gets a note."""
     with open_table(data) as opened:
         table, notes = _with_distinct_names(opened)
-        columns = [_Column(name, table.column_type(name, "any")) for name in table.header]
+        columns = []
+        for name in table.header:
+            try:
+                columns.append(_Column(name, table.column_type(name, "any")))
+            except LinealError as unusable:
+                notes.append(str(unusable))
         try:
             _fill(table, columns)
         except LinealError:
@@ -154,7 +160,7 @@ def inspect(data: Any) -> Inspection:
             )
             for column in columns
         ]
-        reading = [f"{r.store.name}: {r.store.description}" for r in table.readers]
+        reading = [f"{r.store.subject}: {r.store.description}" for r in table.readers]
     schema = {"column": str, "type": str, "missing": int, "values": str, "hint": str}
     frame = pl.DataFrame(rows, schema, orient="row")
     return Inspection(reading, columns[0].rows if columns else 0, frame, notes)

@@ -15,15 +15,20 @@ from lineal.errors import LinealError, listed, printable, quoted, suggestion
 from lineal.sources.delimited import Delimited
 from lineal.sources.header import records
 from lineal.sources.options import File, option
-from lineal.sources.spelling import folded
+from lineal.sources.spelling import filled, folded, number_pattern
 
 MOST_UNPACKED_BYTES = 1 << 30
-MOST_CELLS = 30_000_000
+MOST_CELLS = 20_000_000
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _FILLED = rb'"[^>]*(?<!/)>'  # a cell that is only formatted closes itself
-_FAR_COLUMNS = re.compile(rb'c r="([A-Z]{2,3})[0-9]+' + _FILLED)
-_FAR_ROWS = re.compile(rb'c r="[A-Z]+([0-9]{4,10})' + _FILLED)
+_FAR_COLUMNS = re.compile(rb' r="([T-Z]|[A-Z]{2,3})[0-9]+' + _FILLED)
+_FAR_ROWS = re.compile(rb' r="[A-Z]+([0-9]{4,10})' + _FILLED)
+
+_POINTED = r"^(?P<whole>-?[0-9]+)\.(?P<fraction>[0-9]+)(?:e(?P<exponent>[-+]?[0-9]+))?$"
+_GROUPS_OR_COMMA = r",|\.[0-9]{3}\."
+_ANY_NUMBER = f"{number_pattern('.')}|{number_pattern(',')}"
+_MOST_HEADINGS = 3  # words above the numbers: a name, and titles
 
 
 class Sheet(Delimited):
@@ -32,6 +37,12 @@ class Sheet(Delimited):
         with self.text.path.open("rb") as file:
             above = b"".join(itertools.islice(file, self._line_number(piece_number, line) - 1))
         return f"{self.name}, row {sum(1 for _ in records(above, ',')) + 1}"
+
+    def _ragged(self, place: str, fields: int) -> LinealError:
+        return LinealError(
+            f"{place} has a value to the right of the names in row {self.header_line}. "
+            "Clear it, or give its column a name."
+        )
 
     @property
     def description(self) -> str:
@@ -49,7 +60,9 @@ def open_sheet(
             _check_size(path, name)
         book = fastexcel.read_excel(path.read_bytes())
         titles = list(_candidates(book, name, options.sheet, set(map(folded, wanted))))
-        _write_csv(book, titles[0], folder / "sheet.csv")
+        _as_text(book, titles[0], options.decimal).write_csv(
+            folder / "sheet.csv", include_header=False
+        )
     except (
         fastexcel.FastExcelError,
         zipfile.BadZipFile,
@@ -60,7 +73,7 @@ def open_sheet(
         cause = printable(str(error).partition("\n")[0][:120])
         raise LinealError(
             f"{name} cannot be read as a workbook; it may be truncated, damaged, locked or another "
-            f"kind of archive ({cause}). Save it again, or as CSV."
+            f"kind of archive ({cause}). Save it as .xlsx or CSV."
         ) from None
     as_csv = replace(options, separator=",", encoding="utf_8")
     sheet = Sheet(folder / "sheet.csv", f"{name}, sheet {quoted(titles[0])}", as_csv, wanted)
@@ -81,7 +94,7 @@ def _check_size(path: Path, name: str) -> None:
                 "which is streamed."
             )
         for member in archive.infolist():
-            rows, columns, tail = 999, 26, b""
+            rows, columns, tail = 999, 19, b""  # either is too few to pass the limit alone
             with archive.open(member) as file:
                 while more := file.read(1 << 22):
                     text, tail = tail + more, more[-200:]
@@ -110,25 +123,57 @@ def _candidates(book: Any, name: str, chosen: str | int | None, wanted: set[str]
             )
         yield found
         return
-    filled, fitting = [], []
+    used, fitting = [], []
     for title in titles if titles[1:] else ():
         head = book.load_sheet(title, header_row=None, n_rows=120, dtypes="string")
         if head.visible == "visible" and head.height:
-            filled.append(title)
+            used.append(title)
             if wanted <= {folded(cell) for row in head.to_polars().rows() for cell in row if cell}:
                 fitting.append(title)
     if not titles:
         raise LinealError(f"{name} has no sheets. Check that the export finished.")
-    yield from fitting or filled or titles
+    yield from fitting or used or titles
 
 
-def _write_csv(book: Any, title: str, path: Path) -> None:
-    text, numbers = (
-        book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind).to_polars()
-        for kind in ("string", "float")
-    )
-    for shown, exact in zip(text.get_columns(), numbers.get_columns(), strict=True):
-        # As text, a number comes rounded to nine decimals.
-        rounded = (shown.cast(pl.Float64, strict=False) != exact).fill_null(False)
-        text = text.with_columns(exact.cast(pl.String).zip_with(rounded, shown).alias(shown.name))
-    text.write_csv(path, include_header=False)
+def _as_text(book: Any, title: str, decimal: str | None) -> pl.DataFrame:
+    def load(kind: str) -> list[pl.Series]:
+        sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind)
+        return list(sheet.to_polars().get_columns())
+
+    columns = list(map(_with_every_digit, load("string"), load("float")))
+    commas = decimal == "," or any(map(_has_numbers_with_commas, columns))
+    doubtful = [i for i, column in enumerate(columns) if _may_be_misread(column, commas)]
+    # Only a stored number converts to a boolean, which tells it from text that looks the same.
+    stored = load("boolean") if doubtful else []
+    for i in doubtful:
+        columns[i] = _unmistakable(columns[i], stored[i].is_not_null(), commas)
+    return pl.DataFrame(columns)
+
+
+def _with_every_digit(shown: pl.Series, exact: pl.Series) -> pl.Series:
+    """As text, a number comes rounded to nine decimals."""
+    rounded = (shown.cast(pl.Float64, strict=False) != exact).fill_null(False)
+    return exact.cast(pl.String).zip_with(rounded, shown) if rounded.any() else shown
+
+
+def _has_numbers_with_commas(column: pl.Series) -> bool:
+    return column.filter(column.str.contains(_GROUPS_OR_COMMA)).str.contains(_ANY_NUMBER).any()
+
+
+def _may_be_misread(column: pl.Series, commas: bool) -> bool:
+    """Whether a stored number's point could pass for thousands, or sway how text is read."""
+    pointed = column.filter(column.str.contains(_POINTED))
+    if pointed.is_empty() or not (commas or pointed.str.contains(number_pattern(",")).all()):
+        return False
+    # Labels, such as 1.5 among A and B, keep their spelling.
+    cells = pl.Series(filled(column.drop_nulls().unique(), frozenset()))
+    return 2 * cells.str.contains(_ANY_NUMBER).sum() >= len(cells) - _MOST_HEADINGS
+
+
+def _unmistakable(column: pl.Series, stored: pl.Series, commas: bool) -> pl.Series:
+    """1.125 becomes 1.1250 or, where text may have decimal commas, 1125e-3."""
+    parts = column.str.extract_groups(_POINTED).struct.unnest()
+    whole, fraction, exponent = (parts[name] for name in ("whole", "fraction", "exponent"))
+    shift = exponent.cast(pl.Int64).fill_null(0) - fraction.str.len_bytes().cast(pl.Int64)
+    spelled = whole + fraction + "e" + shift.cast(pl.String) if commas else column + "0"
+    return spelled.zip_with(stored & whole.is_not_null(), column).alias(column.name)
