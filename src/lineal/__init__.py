@@ -13,9 +13,18 @@ from lineal.errors import LinealError, LinealWarning
 
 if TYPE_CHECKING:
     from lineal.fitting import fit
+    from lineal.model.hypotheses import compare
     from lineal.model.model import Model, load
+    from lineal.model.report.plots import (
+        plot_coefficients,
+        plot_effects,
+        plot_history,
+        plot_influence,
+        plot_predictions,
+        plot_qq,
+        plot_residuals,
+    )
     from lineal.numerics.losses import gaussian_nll, normal_density, squared_loss
-    from lineal.plots import plot_history
     from lineal.solvers.sgd.settings import SGD, minibatches
     from lineal.sources.options import File
     from lineal.sources.survey import inspect
@@ -27,13 +36,20 @@ __all__ = [
     "LinealError",
     "LinealWarning",
     "Model",
+    "compare",
     "fit",
     "gaussian_nll",
     "inspect",
     "load",
     "minibatches",
     "normal_density",
+    "plot_coefficients",
+    "plot_effects",
     "plot_history",
+    "plot_influence",
+    "plot_predictions",
+    "plot_qq",
+    "plot_residuals",
     "squared_loss",
     "synthetic_data",
 ]
@@ -43,6 +59,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "fit": "fitting",
     "Model": "model.model",
+    "compare": "model.hypotheses",
     "load": "model.model",
     "File": "sources.options",
     "inspect": "sources.survey",
@@ -52,7 +69,13 @@ _HOMES = {
     "gaussian_nll": "numerics.losses",
     "normal_density": "numerics.losses",
     "synthetic_data": "synthetic",
-    "plot_history": "plots",
+    "plot_coefficients": "model.report.plots",
+    "plot_effects": "model.report.plots",
+    "plot_history": "model.report.plots",
+    "plot_influence": "model.report.plots",
+    "plot_predictions": "model.report.plots",
+    "plot_qq": "model.report.plots",
+    "plot_residuals": "model.report.plots",
 }
 
 if not TYPE_CHECKING:

@@ -8,7 +8,7 @@ each row falls in one cell of the group, and holds there a 1 or the values of so
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 
 ONES = -1  # among a group's values: the indicator itself
 NO_TERM = -1  # among positions: a baseline level
+_TILE_CELLS = 1 << 16
 _NO_SLOPES = np.empty((0, 0))
 
 
@@ -40,6 +41,8 @@ class Block:
     codes: tuple[Ints, ...] = ()  # for each factor, each row's level
     sizes: tuple[int, ...] = ()  # for each factor, a bound on its codes
     slopes: Floats = field(default_factory=lambda: _NO_SLOPES)  # (rows, slope columns)
+    clusters: Ints | None = None
+    where: Callable[[int], str] | None = None  # names a row for a message
 
     def __len__(self) -> int:
         return self.numbers.shape[0]  # type: ignore[no-any-return]
@@ -52,7 +55,19 @@ class Block:
             weights=None if self.weights is None else self.weights[rows],
             codes=tuple(codes[rows] for codes in self.codes),
             slopes=self.slopes[rows] if self.slopes.size else self.slopes,
+            clusters=None if self.clusters is None else self.clusters[rows],
+            where=None,
         )
+
+    def place(self, row: int) -> Callable[[], str]:
+        """Naming a row can take reading the file again, so it waits to be called."""
+        return partial(self.where or "row {}".format, row)
+
+    def tiles(self, width: int, least: int = 64) -> Iterator["Block"]:
+        """Dense pieces that stay in cache with `width` numbers for each row."""
+        step = max(64, least, _TILE_CELLS // width)
+        for start in range(0, len(self) or 1, step):
+            yield self.take(slice(start, start + step)).densified()
 
     def densified(self) -> "Block":
         matrix: Any = self.numbers
@@ -76,6 +91,13 @@ class Columns:
     groups: tuple[Group, ...] = ()
     positions: tuple[Ints, ...] = ()  # for each group: (levels of each factor..., values)
     shares: tuple[Floats, ...] = ()  # for each factor, if a new level is priced at their average
+
+    @property
+    def level_counts(self) -> list[int]:
+        counts: dict[int, int] = {}
+        for group, positions in zip(self.groups, self.positions, strict=True):
+            counts.update(zip(group.factors, positions.shape, strict=False))
+        return [counts[factor] for factor in range(len(counts))]
 
 
 @dataclass(frozen=True)
@@ -101,6 +123,10 @@ class LinearMap:
                 table = np.concatenate([table, np.expand_dims(average, axis)], axis)
             tables.append(table)
         return tables
+
+    def in_tiles(self, block: Block) -> Floats:
+        """The same, where shifting or converting the whole block would overflow the cache."""
+        return np.concatenate([self(tile) for tile in block.tiles(block.numbers.shape[1] + 1)])
 
     def __call__(self, block: Block) -> Floats:
         numbers = block.numbers

@@ -1,6 +1,9 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
+import os
+import shutil
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -72,6 +75,18 @@ def fit(
         Literal["drop", "impute", "error"],
         typer.Option(help="What to do with a row that misses a value."),
     ] = "drop",
+    se: Annotated[
+        Literal["classical", "hc0", "hc1", "hc2", "hc3"],
+        typer.Option(help="Standard errors; hc3 holds when the noise's variance varies."),
+    ] = "classical",
+    cluster: Annotated[
+        str | None, typer.Option(help="Allow correlation within this column's groups.")
+    ] = None,
+    noise: Annotated[
+        Literal["gaussian", "huber", "laplace"],
+        typer.Option(help="Outliers pull huber and laplace fits less."),
+    ] = "gaussian",
+    report: Annotated[str | None, typer.Option(help="Also write an HTML report here.")] = None,
     solver: Annotated[
         Literal["exact", "sgd"], typer.Option(help="The closed form, or minibatch SGD.")
     ] = "exact",
@@ -101,14 +116,34 @@ def fit(
         raise LinealError("Those options are for SGD. Add --solver sgd, or leave them out.")
     if output == "-":
         raise LinealError("-o needs the name of a file. For JSON on standard output, pass --json.")
-    if output is not None:
-        check_output(output, _inputs(data))
+    for path in (output, report):
+        if path is not None:
+            check_output(path, _inputs(data))
+    if report and output and os.path.realpath(report) == os.path.realpath(output):
+        raise LinealError("The model and the report need different names.")
+    if report and "-" in data.paths:  # the report reads the rows again
+        copy = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        shutil.copyfileobj(sys.stdin.buffer, copy.buffer)
+        copy.seek(0)
+        sys.stdin = copy
     with showing_progress(), warnings.catch_warnings(action="ignore", category=LinealWarning):
         model = lineal.fit(
-            data, formula, weights=weights, missing=missing, solver=sgd if solver == "sgd" else None
+            data,
+            formula,
+            weights=weights,
+            missing=missing,
+            se=se,
+            cluster=cluster,
+            noise=noise,
+            solver=sgd if solver == "sgd" else None,
         )
     if output:
         model.save(output)
+    if report:
+        if "-" in data.paths:
+            sys.stdin.buffer.seek(0)
+        with showing_progress():
+            model.report(data, report)
     print_model(model, as_json, level, all_levels)
 
 
@@ -204,3 +239,45 @@ def synth(
 
     with showing_progress(output not in (None, "-") or not sys.stdout.isatty()):
         write_csv(tables(), output)
+
+
+@app.command()
+@reads_data
+def check(model: ModelPath, data: File) -> None:
+    """Test a model's assumptions on its training data, and say what to do about any that fail."""
+    with showing_progress():
+        found = lineal.load(model).check(data)
+    print(found)
+
+
+@app.command()
+@reads_data
+def report(
+    model: ModelPath,
+    data: File,
+    output: Annotated[str, typer.Option("--output", "-o", help="The HTML file to write.")],
+) -> None:
+    """Write findings, tables and plots on a model and its training data to one HTML file."""
+    check_output(output, [model, *_inputs(data)])
+    with showing_progress():
+        lineal.load(model).report(data, output)
+
+
+@app.command()
+def test(
+    model: ModelPath,
+    restrictions: Annotated[
+        str | None, typer.Argument(help="Such as 'area = 2 * age, district\\[North] = 0'.")
+    ] = None,
+    against: Annotated[str | None, typer.Option(help="A nested model to compare with.")] = None,
+) -> None:
+    """Test whether each whole term matters, or test restrictions, or compare nested models."""
+    from lineal.model.summary import term_test_lines
+
+    if restrictions is not None and against is not None:
+        raise LinealError("Give restrictions or --against, and not both.")
+    fitted = lineal.load(model)
+    if against is not None:
+        print(lineal.compare(fitted, lineal.load(against)))
+    else:
+        print(term_test_lines(fitted) if restrictions is None else fitted.test(restrictions))

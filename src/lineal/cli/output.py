@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _MEMBERS = (
     "formula terms coef se t_values p_values n rank df_resid sigma r2 adj_r2 f_statistic f_p_value "
-    "loglik aic bic loss notes history"
+    "loglik aic bic loss noise se_type notes history"
 )
 _QUIET_SECONDS = 0.5
 _CONTROLS = [chr(c) for c in (*range(32), *range(127, 160)) if chr(c) not in "\t\n\r"]

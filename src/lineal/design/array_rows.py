@@ -1,7 +1,7 @@
 """The usable rows of an array, as blocks that are views of it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -50,12 +50,24 @@ class ArrayRows:
     """If `whole`, all the rows make one block, in which a sparse matrix stays sparse."""
 
     def __init__(
-        self, X: Any, y: Any, weights: Any, intercept: bool, missing: str, whole: bool = False
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        intercept: bool,
+        missing: str,
+        whole: bool = False,
+        clusters: Any = None,
     ) -> None:
         self._numbers = arrays.matrix(X)
         count, width = self._numbers.shape
         self._target = arrays.vector(y, "y", count)
         self._weights = None if weights is None else arrays.vector(weights, "weights", count)
+        self._clusters = (
+            None if clusters is None else arrays.group_numbers(clusters, "cluster", count)
+        )
+        self._trusted = self._clusters is None or not np.isnan(self._clusters).any()
+        self._verified: set[int] = set()  # the starts of the blocks that were usable as they are
         if not width and not intercept:
             raise LinealError("X has no columns, and there is no intercept. Add one or the other.")
         self.intercept, self.missing = intercept, missing
@@ -76,6 +88,9 @@ class ArrayRows:
         weights = None if self._weights is None else np.asarray(self._weights[rows], np.float64)
         numbers = self._numbers if self._whole and rows == self._ranges[0] else self._numbers[rows]
         block = Block(numbers, np.asarray(self._target[rows], np.float64), weights)
+        block.where = lambda row: f"Row {rows.start + row * (rows.step or 1)} (counting from 0)"
+        if self._clusters is not None:
+            block.clusters = np.nan_to_num(self._clusters[rows]).astype(np.intp)
         return block if self._whole else block.densified()
 
     def _checked(self, rows: slice) -> tuple[Block, Tally]:
@@ -86,12 +101,11 @@ class ArrayRows:
             block.weights is None
             or 0 < block.weights.min(initial=1) <= block.weights.max(initial=1) < np.inf
         )
-        if positive and finite.all() and np.isfinite(block.target).all():
+        if positive and self._trusted and finite.all() and np.isfinite(block.target).all():
             return block, Tally(len(block), len(block))
 
-        def where(row: int) -> str:
-            return f"Row {rows.start + row * (rows.step or 1)} (counting from 0)"
-
+        where = block.where
+        assert where
         if is_sparse(numbers):
             faulty = np.unique(numbers.indices[~finite])
             columns = numbers[:, faulty].toarray().T
@@ -100,6 +114,8 @@ class ArrayRows:
             columns = [numbers[:, j] for j in faulty]
         suspects = {f"x{j + 1}": column for j, column in zip(faulty, columns, strict=True)}
         suspects["y"] = block.target
+        if self._clusters is not None:
+            suspects["cluster"] = self._clusters[rows]
         weightless = np.zeros(len(block), bool)
         if block.weights is not None:
             weightless = weightless_rows(block.weights, "weights", where)
@@ -108,7 +124,8 @@ class ArrayRows:
             refuse_infinite(values, ~weightless, name, where)
         gaps = {name: np.isnan(values) for name, values in suspects.items()}
         usable, tally = usable_rows(gaps, weightless, self.missing == "error", where)
-        return block.take(usable), tally
+        kept = np.flatnonzero(usable)
+        return replace(block.take(kept), where=lambda row: where(int(kept[row]))), tally
 
     def first(self) -> Block:
         """Rows from all over, since the array may be sorted."""
@@ -127,9 +144,12 @@ class ArrayRows:
     def map(self, function: Callable[[Block], Result], trust: bool = False) -> Iterator[Result]:
         def run(rows: slice) -> tuple[list[Result], Tally]:
             block = self._view(rows)
-            if trust and len(block) and (block.weights is None or block.weights.min(initial=1) > 0):
+            sound = self._trusted and (block.weights is None or block.weights.min(initial=1) > 0)
+            if len(block) and sound and (trust or rows.start in self._verified):
                 try:
-                    return [function(block)], Tally(len(block), len(block))
+                    result = function(block)
+                    self._verified.add(rows.start)
+                    return [result], Tally(len(block), len(block))
                 except NotFinite:
                     pass
             block, tally = self._checked(rows)

@@ -18,18 +18,27 @@ from lineal.design.levels import LevelFinder
 from lineal.design.syntax import Node
 from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
 from lineal.errors import LinealError
-from lineal.numerics.arrays import Floats
-from lineal.sources.batch import Batch
+from lineal.numerics.arrays import Floats, Ints
+from lineal.sources.batch import Batch, labels_of_numbers
 from lineal.sources.table import Table
 
 _FIRST_ROWS = 8192
 
 
 class TableRows:
-    def __init__(self, table: Table, design: Design, missing: str, most_terms: int) -> None:
+    def __init__(
+        self,
+        table: Table,
+        design: Design,
+        missing: str,
+        most_terms: int,
+        clusters: str | None = None,
+    ) -> None:
         self.table, self.missing, self.most_terms = table, missing, most_terms
         self.intercept = design.intercept
         self.tally = Tally()
+        self._clusters = clusters
+        self._cluster_finder = LevelFinder(f"The cluster column {clusters}", design.merge_case)
         self._design = design = with_imputation(design, table) if missing == "impute" else design
         self._check_size([1] * len(design.factors))
         self.cells_in_memory = table.rows_in_memory * (
@@ -43,10 +52,13 @@ class TableRows:
         counts = {term: self._design.most_columns(term, sizes) for term in self._design.terms}
         if sum(counts.values()) > self.most_terms:
             largest = max(counts, key=counts.__getitem__)
+            source = f", {counts[largest]:,} of them from {':'.join(map(title, largest))}"
+            remedy = "Leave that out, or group its levels"
+            if counts[largest] == 1:
+                source, remedy = "", "Use fewer columns"
             raise LinealError(
-                f"The model has at least {sum(counts.values()):,} terms, {counts[largest]:,} of "
-                f"them from {':'.join(map(title, largest))}, and this machine's memory allows "
-                f"{self.most_terms:,}. Leave that out, group its levels, or fit by SGD."
+                f"The model has at least {sum(counts.values()):,} terms{source}, and memory allows "
+                f"{self.most_terms:,}. {remedy}. SGD allows far more terms than the closed form."
             )
 
     def _learn(self) -> None:
@@ -106,7 +118,7 @@ class TableRows:
         for name in filter(batch.numbers.__contains__, gappy):
             refuse_infinite(batch.numbers[name], ~weightless, name, batch.where)
         gaps = {name: batch.missing(name) for name in gappy}
-        needed = (*self._design.target.columns, weights)
+        needed = (*self._design.target.columns, weights, self._clusters)
         imputed = {n: gaps.pop(n) for n in gappy if self.missing == "impute" and n not in needed}
         usable, tally = usable_rows(gaps, weightless, self.missing == "error", batch.where)
         tally.imputed += Counter({n: int((rows & usable).sum()) for n, rows in imputed.items()})
@@ -129,7 +141,12 @@ class TableRows:
         block = design.block(batch.rows, values, codes)
         block.target, block.sizes = target, tuple(sizes)
         block.weights = None if design.weights is None else batch.numbers[design.weights]
+        block.where = batch.where
         return block
+
+    def _cluster_codes(self, batch: Batch, name: str) -> Ints:
+        labels = batch.labels.get(name) or labels_of_numbers(batch.numbers[name])
+        return self._cluster_finder.codes(labels)
 
     @np.errstate(all="ignore")
     def _refuse_undefined(self, variable: Node, values: Floats, batch: Batch) -> None:
@@ -161,6 +178,8 @@ class TableRows:
             if not usable.rows:
                 return [], tally
             block = self._block(usable)
+            if self._clusters is not None and not trust:  # the sums that are trusted need none
+                block.clusters = self._cluster_codes(usable, self._clusters)
             for factor, codes in enumerate(block.codes if self.missing == "impute" else ()):
                 found = enumerate(np.bincount(codes, block.weights).tolist())
                 tally.level_weights.update({(factor, code): weight for code, weight in found})

@@ -14,12 +14,17 @@ from lineal.design.new_rows import NewRows, Request, map_new_rows
 from lineal.errors import LinealError, check_choice, counted, warn
 from lineal.files import AnyPath
 from lineal.inference import gaussian
+from lineal.inference.covariance import Covariance, whitened
+from lineal.inference.wald import FTest
+from lineal.model import hypotheses
 from lineal.model.prediction import Predictor
 from lineal.numerics.arrays import Floats
 from lineal.solvers.solution import Solution
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from lineal.model.diagnostics.checks import Checks
 
 Scale = Literal["target", "formula"]
 
@@ -43,6 +48,25 @@ class Model:
     rows_read: int
     weighted: bool
     remarks: tuple[str, ...]
+    sandwich: Covariance | None = None
+
+    @property
+    def noise(self) -> str:
+        return self.solution.noise.name if self.solution.noise else "gaussian"
+
+    @property
+    def se_type(self) -> str:
+        """One of classical, hc0 to hc3, and cluster."""
+        return self.sandwich.kind if self.sandwich else "classical"
+
+    @property
+    def covariance(self) -> Covariance:
+        return self.sandwich or Covariance("classical", self._unit_error, self.df_resid)
+
+    @property
+    def _unit_error(self) -> float:
+        noise = self.solution.noise
+        return self.sigma if noise is None else noise.unit_error or math.nan
 
     @property
     def formula(self) -> str:
@@ -66,20 +90,34 @@ class Model:
     def coef(self) -> Floats:
         return _frozen(self.solution.coef)
 
-    @property
+    @cached_property
     @np.errstate(all="ignore")
+    def _errors(self) -> Floats:
+        if self.sandwich is None:
+            return self._unit_error * self.solution.unit_se
+        # Rows of unit length, since a column's units may be too extreme to square.
+        readers = whitened(self.solution, self.design.intercept) / self.solution.unit_se[:, None]
+        return self.sandwich.errors(readers) * self.solution.unit_se
+
+    @property
     def se(self) -> Floats:
-        return _frozen(self.sigma * self.solution.unit_se)
+        return _frozen(self._errors)
+
+    @property
+    def _testable_se(self) -> Floats:
+        se = self.se.copy()
+        se[list(self.covariance.withheld)] = np.nan
+        return se
 
     @property
     @np.errstate(all="ignore")
     def t_values(self) -> Floats:
-        se = self.se
+        se = self._testable_se
         return _frozen(self.coef / np.where(se > 0, se, np.nan))
 
     @property
     def p_values(self) -> Floats:
-        return _frozen(gaussian.t_p_values(self.t_values, self.df_resid))
+        return _frozen(gaussian.t_p_values(self.t_values, self.covariance.df))
 
     @property
     def n(self) -> int:
@@ -88,7 +126,7 @@ class Model:
 
     @property
     def rank(self) -> int:
-        return len(self.solution.coef) - len(self.solution.aliases)
+        return self.solution.rank
 
     @property
     def df_resid(self) -> int:
@@ -100,7 +138,12 @@ class Model:
 
     @property
     def sigma(self) -> float:
-        """The estimated standard deviation of the noise, in a row of weight 1."""
+        """The estimated standard deviation of the noise, in a row of weight 1.
+
+        For Huber and Laplace noise it comes from the median absolute residual.
+        """
+        if self.solution.noise:
+            return self.solution.noise.scale
         df = self.df_resid
         return self.solution.residual_norm / math.sqrt(df) if df > 0 else math.nan
 
@@ -114,7 +157,7 @@ class Model:
     def r2(self) -> float:
         """About the mean; uncentred if there is no intercept."""
         explained, residual = self.solution.explained_norm, self.solution.residual_norm
-        if explained < 0:  # SGD stopped at a fit that is worse than none
+        if explained < 0:  # not least squares, and by that measure worse than no fit
             worse = (explained / residual) ** 2
             return -worse / (1 - worse) if worse < 1 else math.nan
         if not explained and (not residual or self.solution.training):
@@ -126,21 +169,30 @@ class Model:
         df = self.df_resid
         return self.r2 - (1 - self.r2) * self.df_model / df if df > 0 else math.nan
 
+    @cached_property
+    def f_test(self) -> FTest:
+        """Of all the terms but the intercept."""
+        fit = self.solution
+        if self.sandwich or fit.noise or fit.training or not self.df_model or not self.sigma > 0:
+            return hypotheses.are_zero(self, range(self.design.intercept, len(fit.coef)))
+        ratio = fit.explained_norm / self.sigma
+        return FTest(ratio * ratio / self.df_model, self.df_model, self.df_resid)
+
     @property
     def f_statistic(self) -> float:
-        """Tests all the terms but the intercept."""
-        if not self.df_model or not self.sigma > 0 or self.solution.whitener is None:
-            return math.nan
-        ratio = self.solution.explained_norm / self.sigma
-        return ratio * ratio / self.df_model  # ** would raise on overflow
+        return self.f_test.f
 
     @property
     def f_p_value(self) -> float:
-        return gaussian.f_p_value(self.f_statistic, self.df_model, self.df_resid)
+        return self.f_test.p
 
     @property
     def loglik(self) -> float:
         fit = self.solution
+        if fit.noise:
+            if fit.noise.name != "laplace" or not fit.residual_norm or not fit.noise.objective > 0:
+                return math.nan
+            return fit.log_weights / 2 - fit.rows * (math.log(2 * fit.noise.objective) + 1)
         return gaussian.maximum_log_likelihood(fit.rows, fit.residual_norm, fit.log_weights)
 
     @property
@@ -154,7 +206,7 @@ class Model:
     @np.errstate(all="ignore")
     def limits(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper confidence limit of each coefficient."""
-        reach = gaussian.t_multiplier(level, self.df_resid) * self.se
+        reach = gaussian.t_multiplier(level, self.covariance.df) * self._testable_se
         return self.coef - reach, self.coef + reach
 
     def table(self, level: float = 0.95) -> "pl.DataFrame":
@@ -237,6 +289,52 @@ class Model:
 
         return map_new_rows(self.design, data, run, Request(self.weighted, weights, kept))
 
+    def term_tests(self) -> "pl.DataFrame":
+        """Does each whole term matter? A row for each: term, df, f, p, note.
+
+        A term is tested in the model without the interactions that contain it (type II), so the
+        answer does not depend on baselines.
+        """
+        return hypotheses.term_tests(self)
+
+    def test(self, restrictions: str | Sequence[str]) -> FTest:
+        """Test linear restrictions jointly, as in "area = 2 * age, district[North] = 0"."""
+        return hypotheses.restriction_test(self, restrictions)
+
+    def diagnostics(self, data: Any, y: Any = None, *, weights: Any = None) -> "pl.DataFrame":
+        """For each training row: fitted, residual, leverage, studentized and cooks_distance.
+
+        Give `y` and `weights` where the fit took them as arrays.
+        """
+        from lineal.model.diagnostics.rows import row_diagnostics
+
+        return row_diagnostics(self, data, y, weights)
+
+    def check(self, data: Any, y: Any = None, *, weights: Any = None) -> "Checks":
+        """Tests of the model's assumptions on its training data, and findings in plain words."""
+        from lineal.model.diagnostics.checks import check
+
+        return check(self, data, y, weights)
+
+    def vif(self) -> "pl.DataFrame":
+        """By how much the other terms inflate each coefficient's variance."""
+        from lineal.model.diagnostics.collinearity import variance_inflation
+
+        return variance_inflation(self)
+
+    @property
+    def condition_number(self) -> float:
+        """Of the design matrix, with its columns scaled to unit length."""
+        from lineal.model.diagnostics.collinearity import condition_number
+
+        return condition_number(self)
+
+    def report(self, data: Any, path: AnyPath, y: Any = None, *, weights: Any = None) -> None:
+        """Write findings, tables and plots on the training data to one HTML file."""
+        from lineal.model.report.page import write_report
+
+        write_report(self, data, path, y, weights)
+
     def to_torch(self) -> Any:
         """An `nn.Module` that predicts the same, as a column, from numeric features.
 
@@ -246,7 +344,9 @@ class Model:
 
         intercept = self.design.intercept
         bias = float(self.coef[0]) if intercept else 0.0
-        return Regression(self.coef[intercept:], bias, self._predictor.inverse, self.loss)
+        return Regression(
+            self.coef[intercept:], bias, self._predictor.inverse, self._predictor.half_variance
+        )
 
     def summary(self, level: float = 0.95, *, all_levels: bool = False) -> str:
         """What `print` shows. A term with many levels takes one line, unless `all_levels`."""

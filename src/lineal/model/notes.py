@@ -19,7 +19,7 @@ def warnings_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[s
     """Those that a script must not miss."""
     if aliases := solution.aliases:
         names = design.names
-        if solution.rows == len(names) - len(aliases):
+        if solution.rows == solution.rank:
             reasons = (
                 f"{counted(solution.rows, 'row')} cannot determine more terms, so that leaves out "
             )
@@ -62,7 +62,7 @@ def _why(alias: Alias, design: Design | ArrayDesign, solution: Solution) -> str:
 
 
 def remarks_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[str]:
-    rank = len(solution.coef) - len(solution.aliases)
+    rank = solution.rank
     if solution.training:
         yield (
             "SGD builds no matrix of terms by terms, so it detects no aliasing, and standard "
@@ -75,7 +75,7 @@ def remarks_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[st
             "There are no residual degrees of freedom: the fit passes through every row, so sigma, "
             "standard errors, tests and the likelihood are undefined. Use more rows or fewer terms."
         )
-    elif not solution.residual_norm:
+    elif not solution.residual_norm and not solution.noise:
         flat = not solution.explained_norm
         yield (
             f"The {'target is constant' if flat else 'fit is exact'} to within rounding: sigma and "

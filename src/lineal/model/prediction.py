@@ -1,6 +1,5 @@
 """Predictions and their intervals, a block at a time."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 
     from lineal.model.model import Model
 
-_TILE_CELLS = 1 << 16
 _HARMLESS_CANCELLATION = 1e3
 _RELATION_TOLERANCE = 1e-9
 
@@ -26,6 +24,8 @@ class Predictor:
     def __init__(self, model: "Model") -> None:
         self.model, self.solution, self.columns = model, model.solution, model.design.columns
         self.inverse = inverse_of(model.design.target)
+        # Only Gaussian noise says how far the mean lies from the median.
+        self.half_variance = model.loss if model.noise == "gaussian" else 0.0
 
     @cached_property
     def _fit(self) -> LinearMap:
@@ -36,8 +36,7 @@ class Predictor:
             or np.abs(solution.shift) @ np.abs(coef) <= _HARMLESS_CANCELLATION * size
         ):
             return LinearMap(self.columns, coef, None)
-        coef[0] = solution.level
-        return LinearMap(self.columns, coef, solution.shift)
+        return solution.fitted(self.columns)
 
     @cached_property
     def _whiten(self) -> LinearMap:
@@ -50,11 +49,6 @@ class Predictor:
         slack = np.array([alias.slack for alias in self.solution.aliases])
         gaps = LinearMap(self.columns, relations, self.solution.shift)
         return gaps, LinearMap(self.columns, np.abs(relations), None), slack
-
-    def _tiles(self, block: Block, width: int) -> Iterator[Block]:
-        step = max(64, _TILE_CELLS // width)
-        for at in range(0, len(block) or 1, step):
-            yield block.take(slice(at, at + step)).densified()
 
     def _unidentified(self, block: Block) -> Floats:
         """Positive where a row breaks a relation that all the training rows kept."""
@@ -73,17 +67,11 @@ class Predictor:
         direct = self._fit.shift is None and (
             block.numbers.dtype == np.float64 or is_sparse(block.numbers)
         )
-        fit = (
-            self._fit(block)
-            if direct
-            else np.concatenate(
-                [self._fit(tile) for tile in self._tiles(block, block.numbers.shape[1] + 1)]
-            )
-        )
+        fit = self._fit(block) if direct else self._fit.in_tiles(block)
         if not np.isfinite(fit.sum()):
             rows.refuse(~np.isfinite(fit), "missing, infinite or too large value")
         if self.solution.aliases:
-            tiles = self._tiles(block, self.columns.size)
+            tiles = block.tiles(self.columns.size)
             outside = np.concatenate([self._unidentified(tile) for tile in tiles]) > 0
             if getattr(self.model.design, "fills", None) is None:
                 rows.refuse(
@@ -102,7 +90,7 @@ class Predictor:
     def _in_own_units(self, fit: Floats, rows: NewRows) -> Floats:
         if not self.inverse:
             return fit
-        mean: Floats = self.inverse.mean(fit, self.model.loss)
+        mean: Floats = self.inverse.mean(fit, self.half_variance)
         if (huge := np.isinf(mean)).any():
             rows.refuse(huge, "too large for float64 in the target's own units")
             mean[huge] = np.nan
@@ -112,8 +100,44 @@ class Predictor:
         """√(x (XᵀX)⁻¹ xᵀ) for each row."""
         if self.solution.whitener is None:
             return np.full(len(block), np.nan)
-        tiles = self._tiles(block, self.columns.size)
+        tiles = block.tiles(self.columns.size)
         return np.concatenate([row_norms(self._whiten(tile)) for tile in tiles])
+
+    def _errors(self, rows: NewRows) -> tuple[Floats, Floats]:
+        """The standard errors of each row's expected value, and of a new observation there."""
+        model, covariance, block = self.model, self.model.covariance, rows.block
+        everyone, unknown = np.ones(len(block), bool), np.full(len(block), np.nan)
+        if self.solution.training:
+            rows.notes.add(everyone, "no limits: the model was fitted by SGD")
+            return unknown, unknown
+        if np.isnan(covariance.root).any():
+            rows.notes.add(
+                everyone,
+                "no limits: the fit has "
+                + (
+                    "no residual degrees of freedom" if not model.df_resid else "no standard errors"
+                ),
+            )
+            return unknown, unknown
+        if covariance.withheld:
+            rows.notes.add(everyone, "no limits for the mean: a factor is nested in the clusters")
+            mean, fitted = unknown, model.sigma * self.unit_errors(block)
+        else:
+            tiles = block.tiles(self.columns.size)
+            mean = fitted = np.concatenate([covariance.errors(self._whiten(t)) for t in tiles])
+            if covariance.blind.size:
+                rows.notes.add(np.isnan(mean), "no limits: it depends on a row of leverage 1")
+        if model.noise != "gaussian":
+            rows.notes.add(
+                everyone, f"no limits for a new observation under {model.noise.title()} noise"
+            )
+            return mean, unknown
+        noise: Floats | float = 1.0
+        if model.weighted:
+            noise = 1 / (unknown if block.weights is None else block.weights)
+            rows.notes.add(np.isnan(noise), "no limits for a new observation without its weight")
+        unit = model.sigma or 1.0  # keeps the squares in range
+        return mean, model.sigma * np.sqrt((fitted / unit) ** 2 + noise)
 
     @np.errstate(all="ignore")
     def intervals(self, rows: NewRows, level: float, own_units: bool) -> "pl.DataFrame":
@@ -122,21 +146,9 @@ class Predictor:
         model, fit = self.model, self.fitted(rows)
         if own_units and self.inverse:
             fit[np.isnan(self._in_own_units(fit, rows))] = np.nan
-        reach = t_multiplier(level, model.df_resid) * model.sigma
-        everyone = np.ones(len(fit), bool)
-        if self.solution.training:
-            rows.notes.add(everyone, "no limits: the model was fitted by SGD")
-        elif not model.df_resid:
-            rows.notes.add(everyone, "no limits: the fit has no residual degrees of freedom")
-        noise: Floats | float = 1.0
-        if model.weighted:
-            weights = (
-                np.full(len(fit), np.nan) if rows.block.weights is None else rows.block.weights
-            )
-            noise = 1 / np.sqrt(weights)
-            rows.notes.add(np.isnan(weights), "no limits for a new observation without its weight")
-        unit = self.unit_errors(rows.block)
-        mean, single = reach * unit, reach * np.sqrt(unit * unit + noise * noise)
+        mean, single = self._errors(rows)
+        reach = t_multiplier(level, model.covariance.df)
+        mean, single = reach * mean, reach * single
         table = {
             "prediction": fit,
             "lower": fit - single,
@@ -148,7 +160,7 @@ class Predictor:
             table = {
                 name: inverse.quantile(v)
                 if name in ("lower", "upper")
-                else inverse.mean(v, model.loss)
+                else inverse.mean(v, self.half_variance)
                 for name, v in table.items()
             }
             table = {"prediction": table["prediction"], "median": inverse.quantile(fit)} | table

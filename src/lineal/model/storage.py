@@ -12,6 +12,7 @@ from lineal.design.array_rows import ArrayDesign
 from lineal.design.design import Design
 from lineal.design.syntax import Node, parse_expression
 from lineal.files import AnyPath
+from lineal.inference.covariance import Covariance
 from lineal.model.document import (
     Document,
     from_base64,
@@ -25,7 +26,7 @@ from lineal.model.document import (
     typed,
     write_document,
 )
-from lineal.solvers.solution import Alias, Solution, Training
+from lineal.solvers.solution import Alias, NoiseFit, Solution, Training
 from lineal.sources.batch import ColumnType, Kind
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def write_model(model: "Model", path: AnyPath) -> None:
         "weighted": model.weighted,
         "design": _design_fields(model.design),
         "solution": _solution_fields(model.solution),
+        "sandwich": model.sandwich and _sandwich_fields(model.sandwich),
     }
     write_document(path, "model", VERSION, content)
 
@@ -56,7 +58,9 @@ def read_model(path: AnyPath, make: Callable[..., "Model"]) -> "Model":
         require(terms and design.names == terms, "its terms do not match its formula")
         solution = _solution(typed(content["solution"], dict), content["coef"], len(terms))
         rows_read, weighted = typed(content["rows_read"], int), typed(content["weighted"], bool)
-        return make(design, solution, rows_read, weighted, tuple(list_of(content["notes"], str)))
+        notes, sandwich = tuple(list_of(content["notes"], str)), optional(content["sandwich"], dict)
+        errors = None if sandwich is None else _sandwich(sandwich, solution)
+        return make(design, solution, rows_read, weighted, notes, errors)
 
     return read_document(path, "model", VERSION, build)
 
@@ -160,7 +164,38 @@ def _solution_fields(solution: Solution) -> Document:
         if whitener is None
         else to_base64(whitener[np.tri(len(whitener), dtype=bool)]),
         "training": solution.training and asdict(solution.training),
+        "noise": solution.noise and asdict(solution.noise),
     }
+
+
+def _sandwich_fields(errors: Covariance) -> Document:
+    return {
+        "kind": errors.kind,
+        "clusters": errors.clusters,
+        "withheld": errors.withheld,
+        "root": to_base64(np.asarray(errors.root)),
+        "blind": [to_base64(row) for row in errors.blind],
+    }
+
+
+def _sandwich(fields: Document, solution: Solution) -> Covariance:
+    size, kind, clusters = len(solution.coef), fields["kind"], typed(fields["clusters"], int)
+    withheld = list_of(fields["withheld"], int)
+    known = kind in (("cluster",) if clusters > 1 else ("hc0", "hc1", "hc2", "hc3"))
+    possible = not solution.training and not solution.noise and clusters >= 0
+    require(known and possible and all(0 <= t < size for t in withheld), "its errors are wrong")
+    root = from_base64(fields["root"], size * size).reshape(size, size)
+    blind = np.array([from_base64(row, size) for row in typed(fields["blind"], list)])
+    df = clusters - 1 if kind == "cluster" else solution.rows - solution.rank
+    return Covariance(kind, root, df, clusters, tuple(withheld), blind.reshape(-1, size))
+
+
+def _noise(fields: Document) -> NoiseFit:
+    scale, objective = typed(fields["scale"], float), typed(fields["objective"], float)
+    error = optional(fields["unit_error"], float)
+    known = fields["name"] in ("huber", "laplace")
+    require(known and min(scale, objective, error or 0) >= 0, "its noise is wrong")
+    return NoiseFit(fields["name"], scale, objective, error, typed(fields["settled"], bool))
 
 
 def _training(fields: Document, size: int) -> Training:
@@ -188,6 +223,7 @@ def _solution(fields: Document, coef: Any, size: int) -> Solution:
         rows=typed(fields["rows"], int),
         whitener=whitener,
         training=training,
+        noise=None if fields["noise"] is None else _noise(typed(fields["noise"], dict)),
         unit_se=from_list(fields["unit_se"], size),
         aliases=tuple(
             Alias(typed(a["term"], int), from_base64(a["relation"], size), typed(a["slack"], float))
@@ -198,7 +234,7 @@ def _solution(fields: Document, coef: Any, size: int) -> Solution:
     aliased = [alias.term for alias in solution.aliases]
     require(aliased == np.flatnonzero(np.isnan(solution.coef)).tolist(), "a coefficient is missing")
     sizes = (solution.residual_norm, solution.explained_norm, solution.rows - size + len(aliased))
-    if training:
+    if training or solution.noise:
         sizes = (solution.residual_norm, solution.residual_norm + solution.explained_norm, 0)
     possible = min(sizes) >= 0 and solution.weight > 0 and solution.rows > 0
     possible &= bool(training) or bool((solution.unit_se[~np.isnan(solution.coef)] >= 0).all())

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 _MOST_LEVELS = 12
 _MOST_ROWS = 200
 _WIDTH = 100
+_METHODS = {
+    "gaussian": "least squares",
+    "huber": "Huber regression",
+    "laplace": "least absolute deviations",
+}
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -66,11 +71,18 @@ def term_rows(model: "Model", level: float, all_levels: bool) -> list[list[str]]
 
 
 def method_line(model: "Model") -> str:
-    method = "Weighted least squares" if model.weighted else "Least squares"
+    method = _METHODS[model.noise]
+    method = f"Weighted {method}" if model.weighted else method[0].upper() + method[1:]
     if training := model.solution.training:
         epochs = counted(len(training.history), "epoch")
         method += f" by SGD ({epochs}, batches of {training.batch_size:,})"
-    return f"{method}: {counted(model.rows_read, 'row')} read, {model.n:,} used"
+    return f"{method}: {counted(model.rows_read, 'row')} read, {model.n:,} used{_errors(model)}"
+
+
+def _errors(model: "Model") -> str:
+    if model.se_type == "cluster":
+        return f"; errors clustered in {model.covariance.clusters:,} groups"
+    return "" if model.se_type == "classical" else f"; {model.se_type.upper()} errors"
 
 
 def fit_lines(model: "Model") -> Iterator[tuple[str, str]]:
@@ -81,9 +93,9 @@ def fit_lines(model: "Model") -> Iterator[tuple[str, str]]:
         f"{number(model.sigma)} on {counted(max(model.df_resid, 0), 'degree')} of freedom",
     )
     if model.history:
-        yield "Loss", number(model.loss, 6)
+        yield "Loss", number(model.history[-1], 6)
     if not math.isnan(model.f_statistic):
-        df = f"{model.df_model:,} and {model.df_resid:,}"
+        df = f"{model.df_model:,} and {model.covariance.df:,}"
         yield "F", f"{number(model.f_statistic)} on {df}, p {p_value(model.f_p_value)}"
     if not math.isnan(model.loglik):
         yield "Log-likelihood", f"{model.loglik:,.2f}, AIC {model.aic:,.2f}, BIC {model.bic:,.2f}"
@@ -128,6 +140,13 @@ def as_text(model: "Model", level: float, all_levels: bool) -> str:
         )
         lines += [wrap.fill(printable(note)) for note in notes]
     return "\n".join(lines)
+
+
+def term_test_lines(model: "Model") -> str:
+    tests = model.term_tests().rows()
+    rows = [[printable(term), f"{df:,}", number(f), p_value(p)] for term, df, f, p, _ in tests]
+    notes = [f"- {printable(term)}: {note}." for term, *_, note in tests if note]
+    return "\n".join([*aligned([["Term", "df", "F", "p"], *rows]), *[""] * bool(notes), *notes])
 
 
 def as_html(model: "Model") -> str:

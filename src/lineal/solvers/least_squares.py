@@ -30,6 +30,13 @@ def least_squares(rows: Rows) -> Solution:
         return _solve(rows, first)
 
 
+def rough_least_squares(rows: Rows) -> Solution:
+    """For a step that a later one will correct, so that a few digits are enough."""
+    first = rows.first()
+    solution = _try_plain(rows, central_origin(first, rows.intercept))
+    return solution if solution and solution.error < 1e-4 else _solve(rows, first)
+
+
 def _solve(rows: Rows, first: Block) -> Solution:
     origin = central_origin(first, rows.intercept)
     if len(first) >= _PILOT_FROM_ROWS or rows.cells_in_memory >= _PILOT_FROM_CELLS:

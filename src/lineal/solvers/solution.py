@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from lineal.blocks import Columns, LinearMap
 from lineal.numerics.arrays import Floats
 
 
@@ -25,6 +28,17 @@ class Training:
 
 
 @dataclass(frozen=True, slots=True)
+class NoiseFit:
+    """What a Huber or Laplace fit found of the noise."""
+
+    name: str
+    scale: float
+    objective: float  # the mean loss
+    unit_error: float | None  # what sigma is to least squares' standard errors
+    settled: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Solution:
     """Coefficients, with the geometry of the rows taken about `shift`, where nothing cancels."""
 
@@ -41,3 +55,14 @@ class Solution:
     aliases: tuple[Alias, ...] = ()
     error: float = 0.0  # estimated relative error of the worst coefficient or standard error
     training: Training | None = None
+    noise: NoiseFit | None = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.coef) - len(self.aliases)
+
+    def fitted(self, columns: Columns) -> LinearMap:
+        coef = np.nan_to_num(self.coef)
+        if columns.intercept:
+            coef[0] = self.level
+        return LinearMap(columns, coef, self.shift)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import LinealError, printable
-from lineal.numerics.arrays import EPSILON, Array, is_sparse
+from lineal.numerics.arrays import EPSILON, Array, Floats, is_sparse
+from lineal.sources.batch import codes_of_numbers
 
 _BLOCK_CELLS = 1 << 22
 _MOST_BLOCK_ROWS = 1 << 20
@@ -73,6 +74,26 @@ def vector(data: Any, name: str, rows: int | None = None) -> Array:
             + ("row." if rows is None else f"of the {rows:,} rows.")
         )
     return array
+
+
+def group_numbers(data: Any, name: str, rows: int | None = None) -> Floats:
+    """Labels of any type as whole numbers from 0, with NaN where one is missing."""
+    labels = np.asarray(data.detach().cpu() if hasattr(data, "detach") else data)
+    exact = labels.dtype.kind in "fb" or (
+        labels.dtype.kind in "iu"
+        and labels.max(initial=0) < 2**53
+        and labels.min(initial=0) > -(2**53)
+    )
+    if exact:
+        codes = codes_of_numbers(np.asarray(labels, np.float64).ravel())[0]
+    else:
+        numbers = dict.fromkeys(cells := labels.ravel().tolist(), 0)
+        for number, label in enumerate(numbers):
+            numbers[label] = (
+                -1 if str(label) in ("nan", "<NA>", "NaT", "") or label is None else number
+            )
+        codes = np.fromiter(map(numbers.__getitem__, cells), np.intp, len(cells))
+    return vector(np.where(codes < 0, np.nan, codes).reshape(labels.shape), name, rows)
 
 
 def rounding_of(array: Array) -> float:

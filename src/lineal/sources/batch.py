@@ -77,6 +77,12 @@ def number_label(value: float, kind: Kind = "number") -> str:
 
 
 def labels_of_numbers(values: Floats, kind: Kind = "number") -> Labels:
+    codes, distinct = codes_of_numbers(values)
+    return Labels(codes, [number_label(value, kind) for value in distinct.tolist()])
+
+
+def codes_of_numbers(values: Floats) -> tuple[Ints, Floats]:
+    """Each value's place among the distinct ones, or -1 where it is missing."""
     low, high = (values.min(), values.max()) if len(values) else (np.nan, np.nan)
     whole = (values - low).astype(np.intp) if low + len(values) > high else None
     if whole is not None and (whole + low == values).all():
@@ -89,4 +95,4 @@ def labels_of_numbers(values: Floats, kind: Kind = "number") -> Labels:
         )
         distinct = distinct[~np.isnan(distinct)]
         codes[codes == len(distinct)] = -1
-    return Labels(codes, [number_label(value, kind) for value in distinct.tolist()])
+    return codes, distinct

@@ -82,6 +82,15 @@ def _dense_add(numbers: Floats, rows: Four, pulls: Floats, state: Floats) -> Non
 
 
 @inlined
+def _pull(residual: float, weight: float, limit: float) -> float:
+    """The loss's derivative in the fit: Huber's, of which squared loss has an infinite limit."""
+    if limit == math.inf:
+        return weight * residual
+    root = math.sqrt(weight)
+    return root * min(max(root * residual, -limit), limit)
+
+
+@inlined
 def _four(first: int, stop: int) -> Four:
     """Past the end, the last one stands in."""
     return (
@@ -163,6 +172,8 @@ def gradient(
     first: int,
     stop: int,
     state: Floats,
+    limit: float,
+    residuals: Floats,
     pulls: Floats,
     measure: bool,
 ) -> tuple[float, float]:
@@ -180,7 +191,9 @@ def gradient(
             residual = pulls[k] - target_in[row]
             for at in range(begin, end):
                 residual += values_in[at] * state[THETA, np.uintp(width + indices_in[at])]
-            pulls[k] = pull = weight * residual
+            pulls[k] = pull = _pull(residual, weight, limit)
+            if len(residuals) and start + k < stop:
+                residuals[row] = residual * math.sqrt(weight)
             squares, total = squares + pull * residual, total + pull
             for at in range(begin, end):
                 state[SUM, np.uintp(width + indices_in[at])] += pull * values_in[at]
@@ -206,6 +219,7 @@ def steps(
     batch: int,
     rates: Floats,
     state: Floats,
+    limit: float,
     pulls: Floats,
     batch_pulls: Floats,
 ) -> None:
@@ -240,7 +254,7 @@ def steps(
                         pull += values_in[at] * (state[THETA, i] - travelled * state[DRIFT, i])
                 if len(weights_in):
                     _fetch(weights_in, coming[k])
-                    pull *= weights_in[row]
+                pull = _pull(pull, weights_in[row] if len(weights_in) else 1.0, limit)
                 pulls[k] = batch_pulls[start + k - first] = pull = pull * (start + k < stop)
                 total += pull
             _dense_add(numbers_in, rows, pulls, state)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import NamedTuple, Protocol
 
@@ -18,6 +18,8 @@ from lineal.solvers.sgd.packing import Packed, Packer
 from lineal.solvers.sgd.pool import Pool
 from lineal.sources.arrays import row_ranges
 
+_UNWANTED = np.empty(0)
+
 
 class Point(NamedTuple):
     theta: Floats
@@ -26,12 +28,16 @@ class Point(NamedTuple):
 
 
 class Engine(Protocol):
-    def __call__(self, rows: Packed, order: Ints, batch: int, rates: Floats, state: Floats) -> None:
+    def __call__(
+        self, rows: Packed, order: Ints, batch: int, rates: Floats, state: Floats, limit: float
+    ) -> None:
         """Takes a step for each batch, as `kernels.steps` defines it."""
 
 
-def native_steps(rows: Packed, order: Ints, batch: int, rates: Floats, state: Floats) -> None:
-    kernels.steps(*rows, order, batch, rates, state, np.empty(4), np.empty(batch + 4))
+def native_steps(
+    rows: Packed, order: Ints, batch: int, rates: Floats, state: Floats, limit: float
+) -> None:
+    kernels.steps(*rows, order, batch, rates, state, limit, np.empty(4), np.empty(batch + 4))
 
 
 def _ranges(rows: Packed) -> list[slice]:
@@ -106,23 +112,42 @@ class Problem:
         return state
 
     def _sums(
-        self, pieces: Iterable[Packed], theta: Floats, measure: bool, alone: bool = False
+        self,
+        pieces: Iterable[Packed],
+        theta: Floats,
+        measure: bool,
+        alone: bool = False,
+        limit: float = math.inf,
+        residuals: Floats = _UNWANTED,
     ) -> tuple[float, Floats, float]:
-        def run(job: tuple[Packed, slice]) -> tuple[float, float, Floats]:
-            state = self._state(theta)
-            return *kernels.gradient(
-                *job[0], job[1].start, job[1].stop, state, np.empty(4), measure
-            ), state[SUM]
+        def run(job: tuple[Packed, slice, Floats]) -> tuple[float, float, Floats]:
+            (piece, rows, out), state = job, self._state(theta)
+            found = kernels.gradient(
+                *piece, rows.start, rows.stop, state, limit, out, np.empty(4), measure
+            )
+            return *found, state[SUM]
+
+        def jobs() -> Iterator[tuple[Packed, slice, Floats]]:
+            done = 0
+            for piece in pieces:
+                out = residuals[done : (done := done + piece.rows)]
+                yield from ((piece, rows, out) for rows in _ranges(piece))
 
         squares, longest, gradient = 0.0, 0.0, np.zeros(self.size)
-        jobs = ((piece, rows) for piece in pieces for rows in _ranges(piece))
-        for more, length, part in map(run, jobs) if alone else ordered_map(run, jobs):
+        for more, length, part in map(run, jobs()) if alone else ordered_map(run, jobs()):
             squares, longest, gradient = squares + more, max(longest, length), gradient + part
         gradient[-1] *= self.intercept
         return squares, gradient, longest
 
-    def evaluate(self, theta: Floats, alone: bool = False) -> Point:
-        squares, gradient, _ = self._sums(self.pool.pieces(), theta, False, alone)
+    def evaluate(
+        self,
+        theta: Floats,
+        alone: bool = False,
+        limit: float = math.inf,
+        residuals: Floats = _UNWANTED,
+    ) -> Point:
+        """On this thread `alone`, if asked. `residuals` is filled with each one times √weight."""
+        squares, gradient, _ = self._sums(self.pool.pieces(), theta, False, alone, limit, residuals)
         return Point(theta, squares / (2 * self.weight), gradient / self.weight)
 
     def start(self, theta: Floats, batch: int) -> tuple[Point, float]:
@@ -149,15 +174,16 @@ class Problem:
         engine: Engine,
         buffers: Iterable[tuple[Packed, Ints]],
         batch: int,
-        rates: Callable[[Floats], Floats],
+        rate: float,
         theta: Floats,
         anchor: Point | None = None,
+        limit: float = math.inf,
     ) -> Floats:
-        """Where the steps lead from `theta`. `rates` maps the share of the epoch done to a rate.
+        """Where the steps lead from `theta`. A row's pull is clipped at `limit`.
 
         With an `anchor`, each batch's gradient is corrected by what it was there, as in SVRG.
         For squared loss, that makes the steps those of a move from the anchor towards a target of
-        zero, with the anchor's full gradient added.
+        zero, with the anchor's full gradient added. The rate then falls to zero over the epoch.
         """
         state, done, count = self._state(theta), 0, math.ceil(self.rows / batch)
         if anchor:
@@ -170,8 +196,9 @@ class Problem:
                 rows._replace(target=np.empty(0)) if anchor else rows,
                 order,
                 batch,
-                rates(shares),
+                rate * (1 - shares * bool(anchor)),
                 state,
+                limit,
             )
         reached: Floats = state[THETA] + anchor.theta if anchor else state[THETA]
         return reached

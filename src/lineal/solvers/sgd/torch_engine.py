@@ -47,7 +47,9 @@ class TorchSteps:
         sparse.index_put_((row, indices[entries].long()), values[entries], accumulate=True)
         return torch.cat([numbers[chosen], sparse], dim=1)
 
-    def __call__(self, rows: Packed, order: Ints, batch: int, rates: Floats, state: Floats) -> None:
+    def __call__(
+        self, rows: Packed, order: Ints, batch: int, rates: Floats, state: Floats, limit: float
+    ) -> None:
         width, tensors = state.shape[1] - 1, self._on_device(rows)
         root = np.sqrt(state[GAIN])
         start, drift = (
@@ -71,8 +73,12 @@ class TorchSteps:
             for rate, (chosen,) in zip(rates.tolist(), batches, strict=True):
                 features = (self._features(rows, tensors, chosen, width) - centre) * scale[:-1]
                 fitted = layer(features)[:, 0] + layer.bias * (scale[-1] - 1)
-                losses = squared_loss(fitted, tensors[1][chosen] if len(rows.target) else 0.0)
-                loss = (losses * tensors[2][chosen] if len(rows.weights) else losses).mean()
+                gaps = fitted - (tensors[1][chosen] if len(rows.target) else 0.0)
+                gaps = gaps * tensors[2][chosen].sqrt() if len(rows.weights) else gaps
+                if limit < np.inf:
+                    loss = torch.nn.functional.huber_loss(gaps, torch.zeros_like(gaps), delta=limit)
+                else:
+                    loss = squared_loss(gaps, 0.0).mean()
                 if drift.any():
                     loss = loss + layer.weight[0] @ pull[:-1] + layer.bias[0] * pull[-1]
                 optimiser.param_groups[0]["lr"] = rate

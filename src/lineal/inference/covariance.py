@@ -1,0 +1,44 @@
+"""The uncertainty of the coefficients, held in whitened coordinates, where nothing cancels.
+
+With W the solution's whitener, a combination c of the coefficients has the whitened form u = W·c
+(for c taken about the shift), and the variance ‖rootᵀu‖². Classically, root is just sigma.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lineal.numerics.arrays import Floats, row_norms
+from lineal.solvers.solution import Solution
+
+NEGLIGIBLE = 1e-7  # of a typical standard error: the root of the rounding in a variance
+
+
+@dataclass(frozen=True)
+class Covariance:
+    kind: str  # "classical", "hc0" to "hc3" or "cluster"
+    root: Floats | float
+    df: int
+    clusters: int = 0
+    withheld: tuple[int, ...] = ()  # terms whose errors are too small to test with
+    # Rows of leverage 1, whitened. Their noise is unknown, and so is any variance that needs it.
+    blind: Floats = field(default_factory=lambda: np.empty((0, 0)))
+
+    def errors(self, whitened: Floats) -> Floats:
+        """The standard error of each row's combination."""
+        if isinstance(self.root, float):
+            return self.root * row_norms(whitened)
+        sizes, errors = row_norms(whitened), row_norms(whitened @ self.root)
+        errors[errors <= NEGLIGIBLE * sizes * np.abs(self.root).max()] = 0.0
+        if self.blind.size:
+            errors[row_norms(whitened @ self.blind.T) > NEGLIGIBLE * sizes] = np.nan
+        return errors
+
+
+def whitened(solution: Solution, intercept: bool, combinations: Floats | None = None) -> Floats:
+    """A row for each combination of the coefficients, or else for each coefficient."""
+    assert solution.whitener is not None
+    readers = solution.whitener.T.copy()
+    if intercept:
+        readers[0] -= solution.shift @ readers
+    return readers if combinations is None else combinations @ readers

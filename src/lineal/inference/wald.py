@@ -1,0 +1,66 @@
+"""F tests of linear hypotheses about the coefficients."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.inference.covariance import NEGLIGIBLE, Covariance, whitened
+from lineal.inference.gaussian import f_p_value
+from lineal.numerics.arrays import Floats, row_norms
+from lineal.solvers.solution import Solution
+
+
+class FTest(NamedTuple):
+    """An F test. Where it is undefined, `f` and `p` are NaN and `note` says why."""
+
+    f: float
+    df: int
+    df_resid: int
+    note: str | None = None
+
+    @property
+    def p(self) -> float:
+        return f_p_value(self.f, self.df, self.df_resid)
+
+    def __repr__(self) -> str:
+        if self.note:
+            return f"F is undefined: {self.note}"
+        df = f"{self.df:,} and {self.df_resid:,} degrees of freedom"
+        return f"F = {self.f:.4g} on {df}, p = {self.p:.3g}"
+
+
+def wald_test(
+    solution: Solution,
+    intercept: bool,
+    covariance: Covariance,
+    combinations: Floats,
+    values: Floats | float = 0.0,
+    ignoring: int = 0,
+) -> FTest:
+    """Tests combinations @ coef = values, in the model where the first `ignoring` already hold."""
+    df = len(combinations) - ignoring
+
+    def undefined(note: str) -> FTest:
+        return FTest(math.nan, df, covariance.df, note)
+
+    if solution.whitener is None:
+        return undefined("SGD gives no standard errors")
+    if not df:
+        return undefined("there is no coefficient to test")
+    if not np.abs(covariance.root).max() > 0:
+        return undefined("the standard errors are 0 or undefined")
+    if combinations[ignoring:, covariance.withheld].any():
+        return undefined("it involves a factor that is nested in the clusters")
+    basis, triangle = np.linalg.qr(whitened(solution, intercept, combinations).T)
+    gaps = combinations @ np.nan_to_num(solution.coef) - values
+    gaps, basis = np.linalg.solve(triangle.T, gaps)[ignoring:], basis.T[ignoring:]
+    if isinstance(covariance.root, float):
+        return FTest(float(row_norms(gaps[None] / covariance.root)[0] ** 2 / df), df, covariance.df)
+    if np.isnan(covariance.errors(np.asarray(basis, np.float64))).any():
+        return undefined("it depends on a row of leverage 1")
+    axes, sizes, _ = np.linalg.svd(basis @ covariance.root, full_matrices=False)
+    if sizes[-1] <= 10 * NEGLIGIBLE * np.abs(covariance.root).max():
+        few = covariance.clusters and df >= covariance.clusters
+        return undefined("the covariance is singular" + ", with so few clusters" * bool(few))
+    return FTest(float((((gaps @ axes) / sizes) ** 2).sum() / df), df, covariance.df)

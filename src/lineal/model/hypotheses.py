@@ -1,0 +1,144 @@
+"""Tests of whole terms, of restrictions, and of one model against another."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.errors import LinealError, listed, quoted
+from lineal.inference.covariance import Covariance
+from lineal.inference.restrictions import parse_restrictions
+from lineal.inference.wald import FTest, wald_test
+from lineal.numerics.arrays import Floats
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lineal.model.model import Model
+
+
+def _picking(model: "Model", terms: Sequence[int]) -> Floats:
+    """The combinations that are those of `terms` which are not aliased."""
+    chosen = [term for term in terms if not math.isnan(model.coef[term])]
+    rows = np.zeros((len(chosen), len(model.coef)))
+    rows[range(len(chosen)), chosen] = 1.0
+    return rows
+
+
+def are_zero(
+    model: "Model",
+    terms: Sequence[int],
+    without: Sequence[int] = (),
+    covariance: Covariance | None = None,
+) -> FTest:
+    if model.solution.whitener is None:  # there may be far too many terms to lay out
+        return FTest(math.nan, len(terms), model.df_resid, "SGD gives no standard errors")
+    given = _picking(model, without)
+    combinations = np.vstack([given, _picking(model, terms)])
+    errors = covariance or model.covariance
+    return wald_test(model.solution, model.design.intercept, errors, combinations, 0.0, len(given))
+
+
+def term_tests(model: "Model") -> "pl.DataFrame":
+    import polars as pl
+
+    spans, design = model.design.spans, model.design
+    terms = design.terms if isinstance(design, Design) else [(name,) for name in spans]
+    interactions = [(set(t), span) for t, span in zip(terms, spans.values(), strict=True) if t[1:]]
+    rows = []
+    for term, (name, span) in zip(terms, spans.items(), strict=True):
+        containing = [i for other, columns in interactions if set(term) < other for i in columns]
+        test = are_zero(model, span, containing)
+        rows.append((name, test.df, test.f, test.p, test.note))
+    return pl.DataFrame(
+        rows, {"term": str, "df": int, "f": float, "p": float, "note": str}, orient="row"
+    )
+
+
+def restriction_test(model: "Model", restrictions: str | Sequence[str]) -> FTest:
+    text = restrictions if isinstance(restrictions, str) else ", ".join(restrictions)
+    combinations, values = parse_restrictions(text, model.terms)
+    if (aliased := np.flatnonzero(combinations.any(axis=0) & np.isnan(model.coef))).size:
+        raise LinealError(f"{quoted(model.terms[aliased[0]])} is aliased, so it cannot be tested.")
+    return wald_test(model.solution, model.design.intercept, model.covariance, combinations, values)
+
+
+def _key(term: str) -> frozenset[str]:
+    """Alike for a:b and b:a, and for the columns that poly(x, 2) and poly(x, 3) share."""
+    return frozenset(re.sub(r"(poly\(.*?), (?:degree = )?[0-9]+\)\[", r"\1)[", term).split(":"))
+
+
+def compare(first: "Model", second: "Model") -> FTest:
+    """Test whether the larger of two nested models fits better, with that model's errors.
+
+    Refuses models that are not nested, or were not fitted to the same rows, target and weights.
+    """
+    small, large = sorted((first, second), key=lambda model: model.rank)
+    if any(m.noise != "gaussian" or m.solution.training for m in (small, large)):
+        raise LinealError(
+            "Only closed-form least-squares fits can be compared. For others, use the larger "
+            "model's test() or term_tests()."
+        )
+    _check_same_rows(small, large)
+    if small.rank == large.rank:
+        raise LinealError(
+            "The models have the same rank, so neither is nested in the other. Compare their AIC."
+        )
+    gain = small.solution.residual_norm**2 - large.solution.residual_norm**2
+    df, keys = large.rank - small.rank, set(map(_key, small.terms))
+    if keys <= set(map(_key, large.terms)):
+        extra = [i for i, term in enumerate(large.terms) if _key(term) not in keys]
+        # Dropping those terms from the large model must give the small one's residuals.
+        implied = are_zero(large, extra, covariance=Covariance("classical", 1.0, large.df_resid))
+        if implied.df == df:
+            if abs(implied.f * df - gain) > 1e-6 * small.solution.residual_norm**2:
+                raise LinealError(
+                    "The models' columns differ. Fit both to the same rows of the same data."
+                )
+            return are_zero(large, extra)
+    _check_spanned(small, large)
+    if large.se_type != "classical":
+        raise LinealError(
+            "With robust errors, write the smaller model's terms in the larger one too."
+        )
+    if not large.sigma > 0:
+        return FTest(math.nan, df, large.df_resid, "the standard errors are 0 or undefined")
+    return FTest(max(gain, 0.0) / df / large.sigma**2, df, large.df_resid)
+
+
+def _check_same_rows(small: "Model", large: "Model") -> None:
+    if small.n != large.n:
+        raise LinealError(
+            f"The models were not fitted on the same rows: one used {small.n:,} and the other "
+            f"{large.n:,}. Drop the rows that either model drops, and fit both again."
+        )
+    sums = [
+        [s.weight, s.log_weights, math.hypot(s.explained_norm, s.residual_norm)]
+        for s in (small.solution, large.solution)
+    ]
+    comparable = 3 if small.design.intercept == large.design.intercept else 2
+    if not np.allclose(sums[0][:comparable], sums[1][:comparable], rtol=1e-9, atol=0):
+        raise LinealError(
+            "The models were not fitted on the same rows: their targets or weights differ. "
+            "Fit both to the same data, with the same target."
+        )
+
+
+def _check_spanned(small: "Model", large: "Model") -> None:
+    """A plain x also lies within poly(x), bs(x), ns(x), scale(x) and factor(x)."""
+    wrapped = (
+        re.fullmatch(r"(?:poly|bs|ns|scale|factor|C)\(([^,]*)(?:,.*)?\)", n)
+        for n in large.design.spans
+    )
+    offered = {*map(_key, large.design.spans), *(_key(found[1]) for found in wrapped if found)}
+    lacking = [name for name in small.design.spans if _key(name) not in offered]
+    if small.design.intercept and not large.design.intercept:
+        lacking.append("the intercept")
+    if lacking or small.solution.residual_norm < large.solution.residual_norm * (1 - 1e-9):
+        raise LinealError(
+            f"The models are not nested: the larger lacks "
+            f"{listed(lacking) or 'some of its columns'}. Add that to it, or compare their AIC."
+        )

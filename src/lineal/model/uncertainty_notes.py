@@ -1,0 +1,63 @@
+"""Sentences on the limits of robust errors and of other noise models."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lineal.errors import counted, listed
+
+if TYPE_CHECKING:
+    from lineal.model.model import Model
+
+_FEW_CLUSTERS = 30
+
+
+def warnings_for(model: "Model", places: Sequence[str], lone_rows: int) -> Iterator[str]:
+    covariance, names = model.covariance, model.design.names
+    if lone_rows:
+        where = listed(
+            [*places, *[f"{lone_rows - len(places):,} more"] * (lone_rows > len(places))]
+        )
+        undefined = np.flatnonzero(np.isnan(model.se) & ~np.isnan(model.coef))
+        outcome = f"{covariance.kind.upper()} errors are too small for the terms that depend on it"
+        if undefined.size:
+            outcome = (
+                f"{covariance.kind.upper()} is undefined for {listed(names[i] for i in undefined)}"
+            )
+        yield (
+            f"The fit passes through {counted(lone_rows, 'row')} of leverage 1 ({where}), whose "
+            f"noise cannot be measured: {outcome}. Group rare levels, or drop such rows."
+        )
+    if 0 < covariance.clusters < _FEW_CLUSTERS:
+        yield (
+            f"With only {covariance.clusters} clusters, clustered errors tend to be too small. "
+            f"They need about {_FEW_CLUSTERS} or more."
+        )
+    if (noise := model.solution.noise) and not noise.settled:
+        yield f"The {noise.name.title()} fit did not converge. Look for tied or extreme targets."
+
+
+def remarks_for(model: "Model") -> Iterator[str]:
+    covariance = model.covariance
+    if withheld := set(covariance.withheld):
+        nested = (name for name, span in model.design.spans.items() if withheld.intersection(span))
+        yield (
+            f"{listed(nested)} is nested in the clusters: each level has only one, so its standard "
+            f"errors{', and the intercept’s,' * model.design.intercept} are far too small. They "
+            "get no p-values or limits."
+        )
+    if (noise := model.solution.noise) and not model.solution.training:
+        if noise.unit_error is None:
+            yield (
+                f"Standard errors are withheld: a {noise.name.title()} fit needs more residuals "
+                "that are neither zero nor tied to estimate them."
+            )
+        yield (
+            f"Under {noise.name.title()} noise, predictions are of the centre of the noise and not "
+            "its mean, and limits for a new observation are withheld, since its shape is unknown."
+            + " The likelihood is undefined."
+            * (noise.name == "huber")
+        )
+    if covariance.kind != "classical" and model.df_model and (note := model.f_test.note):
+        yield f"F is undefined: {note}."

@@ -1,0 +1,119 @@
+"""SGD for Huber and Laplace noise. Both clip each row's pull, Laplace at next to nothing."""
+
+import itertools
+import math
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from lineal.numerics.arrays import Floats
+from lineal.solvers import noise as losses
+from lineal.solvers.sgd.problem import Engine, Point, Problem
+from lineal.solvers.sgd.run import DIVERGED, MOST_EPOCHS, SETTLED, Run
+from lineal.solvers.sgd.settings import SGD
+from lineal.solvers.solution import Solution
+
+_SMOOTHING = (1.0, 0.2, 0.05, 0.01)  # Laplace's corner is rounded over this many scales, in turn
+_REMEMBERED_MOVES = 50
+_QUIET_EPOCHS = 3
+
+
+class RobustRun(Run):
+    def __init__(
+        self, problem: Problem, settings: SGD, engine: Engine, noise: losses.Noise
+    ) -> None:
+        super().__init__(problem, settings, engine)
+        self.noise = noise
+        self.residuals = np.empty(problem.rows)  # at the point last measured
+        self.floor = 1e-9 * math.sqrt(problem.variance[-1] * problem.weight / problem.rows) + 1e-150
+
+    def _measure(self, theta: Floats, limit: float) -> Point:
+        gradient = self.problem.evaluate(theta, limit=limit, residuals=self.residuals).gradient
+        loss = losses.huber_loss(self.residuals, limit) * self.problem.rows / self.problem.weight
+        return Point(theta, loss, gradient)
+
+    def _scale(self) -> float:
+        return max(losses.robust_scale(self.residuals), self.floor)
+
+    def _record_loss(self) -> None:
+        self._record(losses.mean_loss(self.noise, self.residuals, self._scale()))
+
+    def plain(self) -> tuple[Point, Floats]:
+        problem, theta = self.problem, self._random_start()
+        self._measure(theta, 1.0)
+        ceiling = DIVERGED * float(np.abs(self.residuals).mean())
+        size = math.sqrt(problem.variance[-1]) if self.settings.standardize else 1.0
+        for buffers in itertools.islice(self.orders, self.settings.epochs):
+            limit, rate = losses.HUBER_LIMIT * self._scale(), self.rate
+            if self.noise == "laplace":
+                limit, rate = self.floor, self.rate * size / self.floor
+            theta = problem.epoch(self.engine, buffers, self.batch, rate, theta, limit=limit)
+            self._measure(theta, limit)
+            if not np.abs(self.residuals).mean() <= ceiling:
+                raise self._diverged()
+            self._record_loss()
+        limit = losses.HUBER_LIMIT * self._scale() if self.noise == "huber" else self.floor
+        point = self._measure(theta, limit)
+        pulls = losses.huber_pull(self.residuals, limit)
+        return point, self._far_from_settled(point, math.sqrt(pulls @ pulls / problem.weight))
+
+    def automatic(self) -> tuple[Point, Floats]:
+        """L-BFGS, in which an epoch of steps stands in for the inverse Hessian."""
+        problem, settings = self.problem, self.settings
+        self.rate = self.rate or problem.start(self.origin, self.batch)[1]
+        widths = [losses.HUBER_LIMIT] if self.noise == "huber" else list(_SMOOTHING)
+        moves: deque[tuple[Floats, Floats]] = deque(maxlen=_REMEMBERED_MOVES)
+        point, quiet = self._measure(self.origin, 1.0), 0
+        for _ in range(settings.epochs or MOST_EPOCHS):
+            scale = self._scale()
+            last = self._measure(point.theta, limit := widths[0] * scale)
+            direction = self._direction(last.gradient, moves, limit)
+            point = self._search(last, direction, limit)
+            move, change = point.theta - last.theta, point.gradient - last.gradient
+            if move @ change > 0:
+                moves.append((move, change))
+            else:
+                moves.clear()
+            self._record_loss()
+            unit = max(scale / math.sqrt(problem.weight), self._unit(0.0))
+            doubt = np.abs(direction) * self.spread / unit
+            quiet = quiet + 1 if doubt.max() <= (SETTLED if self.noise == "huber" else 0.1) else 0
+            if quiet >= _QUIET_EPOCHS and widths[1:]:
+                widths, quiet = widths[1:], 0
+                moves.clear()
+            elif quiet >= _QUIET_EPOCHS and not settings.epochs:
+                break
+        short = doubt > 1 if settings.epochs and not widths[1:] else quiet < _QUIET_EPOCHS
+        return point, np.where(short, doubt, 0.0)
+
+    def _direction(
+        self, gradient: Floats, moves: deque[tuple[Floats, Floats]], limit: float
+    ) -> Floats:
+        problem, shares = self.problem, []
+        for move, change in reversed(moves):
+            shares.append(move @ gradient / (move @ change))
+            gradient = gradient - shares[-1] * change
+        zero = np.zeros(problem.size)
+        solved = -problem.epoch(
+            self.engine, next(self.orders), self.batch, self.rate, zero, Point(zero, 0, gradient)
+        )
+        if not np.isfinite(solved).all():
+            raise self._diverged()
+        # Only the rows within the limit curve the loss.
+        solved /= max(float((np.abs(self.residuals) <= limit).mean()), 1e-3)
+        for (move, change), share in zip(moves, reversed(shares), strict=True):
+            solved += move * (share - change @ solved / (move @ change))
+        return -solved
+
+    def _search(self, start: Point, direction: Floats, limit: float) -> Point:
+        for length in 0.4 ** np.arange(25):
+            if (trial := self._measure(start.theta + length * direction, limit)).loss <= start.loss:
+                return trial
+        return self._measure(start.theta, limit)
+
+    def solution(self, point: Point, unsettled: Floats) -> Solution:
+        squared = float(self.residuals @ self.residuals) / (2 * self.problem.weight)
+        found = super().solution(point._replace(loss=squared), unsettled)
+        noise = losses.describe_noise(self.noise, self.residuals, self.problem.rows, 0.0, True)
+        return replace(found, noise=noise)
