@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lineal.blocks import Block, Result
+from lineal.design import functions
 from lineal.design.array_rows import ArrayDesign
 from lineal.design.design import Design, title
 from lineal.design.levels import recode
@@ -60,6 +62,8 @@ class NewRows:
     unpriced: Mask | None = None
     kept: dict[str, Any] = field(default_factory=dict)
     averaged: Mask | np.bool_ = np.False_  # priced although a level is unseen
+    where: Callable[[int], str] = str  # names a row; slow, and only while the source is open
+    batch: Batch | None = None  # a table's columns, as they were read
 
     def refuse(self, rows: Mask, text: str | None = None) -> None:
         if rows.any():
@@ -76,15 +80,26 @@ class Request:
     weighted: bool = False
     weights: Any = None  # a column's name or an array, instead of the model's own column
     keep: Sequence[str] = ()
+    observed: bool = False  # the target, and the weights of a weighted model, must be there
+    y: Any = None  # a column's name or an array, instead of the target's own column
 
 
 def map_new_rows(
     design: Design | ArrayDesign, data: Any, function: Callable[[NewRows], Result], request: Request
 ) -> Iterator[Result]:
     """Rows of an array come unchecked: a value that is not finite shows in the result."""
+    with open_new_rows(design, data, function, request) as results:
+        yield from results
+
+
+@contextmanager
+def open_new_rows(
+    design: Design | ArrayDesign, data: Any, function: Callable[[NewRows], Result], request: Request
+) -> Iterator[Iterator[Result]]:
+    """`map_new_rows`, with the source held open after the last result, to name rows."""
     if isinstance(design, ArrayDesign):
         if arrays.is_array(data):
-            yield from _map_array(design, data, function, request)
+            yield _map_array(design, data, function, request)
             return
         design = _by_names(design)
     elif arrays.is_array(data) and not all(re.fullmatch("x[0-9]+", n) for n in design.inputs):
@@ -99,8 +114,15 @@ def map_new_rows(
         weights = _weight_column(design, table, request)
         if weights is not None:
             types.setdefault(weights, design.types.get(weights, ColumnType("number")))
-        encode = _Encoder(design, weights)
-        yield from table.map(types, lambda batch: function(encode(batch)), request.keep)
+        elif request.observed and request.weighted:
+            raise _no_weights()
+        target = _target_columns(design, table, request.y) if request.observed else {}
+        for name in target.values():
+            types.setdefault(name, design.types.get(name, ColumnType("number")))
+        encode = _Encoder(design, weights, target)
+        results = table.map(types, lambda batch: function(encode(batch)), request.keep)
+        with closing(results):
+            yield results
         for note in table.notes:
             warn(note)
         if table.blank_rows:
@@ -119,6 +141,30 @@ def _weight_column(design: Design, table: "Table", request: Request) -> str | No
         if request.weighted and design.weights and table.has(design.weights)
         else None
     )
+
+
+def _no_weights() -> LinealError:
+    return LinealError(
+        "This model was fitted with weights, and the data comes without. Pass them as weights= "
+        "(--weights COLUMN)."
+    )
+
+
+def _target_columns(design: Design, table: "Table", y: Any) -> dict[str, str]:
+    """For each column that the target is made of, the one that holds it here."""
+    names = design.target.columns
+    if y is None:
+        if absent := [name for name in names if not table.has(name)]:
+            raise LinealError(
+                f"Residuals need the target, and {table.name} has no column {quoted(absent[0])}. "
+                "Use the data that the model was fitted on, or pass the values as y."
+            )
+        return {name: name for name in names}
+    if len(names) > 1:
+        raise LinealError(
+            f"y cannot stand for {design.target.text}, which has several columns. Leave y out."
+        )
+    return {names[0]: y if isinstance(y, str) else table.attach("y", arrays.vector(y, "y"))}
 
 
 def _by_names(design: ArrayDesign) -> Design:
@@ -142,16 +188,30 @@ def _map_array(
         raise LinealError(
             "An array has no named columns for keep or weights to name. Pass a table."
         )
-    weights = None
+    weights = target = None
+    if request.observed:
+        if request.y is None or isinstance(request.y, str):
+            raise LinealError("Residuals need the target. Pass it as an array, in y.")
+        if request.weighted and request.weights is None:
+            raise _no_weights()
+        target = arrays.vector(request.y, "y", count)
     if request.weights is not None:
         given = np.asarray(arrays.vector(request.weights, "weights", count), np.float64)
-        weights = _known_weights(given, "weights", lambda row: f"Row {row} (counting from 0)")
+        weights = _known_weights(given, "weights", _array_row)
 
     def run(rows: slice) -> Result:
         block = Block(numbers[rows], np.empty(0), None if weights is None else weights[rows])
-        return function(NewRows(block, RowNotes(len(block))))
+        if target is not None:
+            block.target = np.asarray(target[rows], np.float64)
+        return function(
+            NewRows(block, RowNotes(len(block)), where=lambda row: _array_row(rows.start + row))
+        )
 
     return ordered_map(run, arrays.row_ranges(count, arrays.cells_in_a_row(numbers)))
+
+
+def _array_row(row: int) -> str:
+    return f"Row {row} (counting from 0)"
 
 
 def _known_weights(weights: Floats, name: str, where: Callable[[int], str]) -> Floats:
@@ -159,8 +219,8 @@ def _known_weights(weights: Floats, name: str, where: Callable[[int], str]) -> F
 
 
 class _Encoder:
-    def __init__(self, design: Design, weights: str | None) -> None:
-        self.design, self.weights = design, weights
+    def __init__(self, design: Design, weights: str | None, target: dict[str, str]) -> None:
+        self.design, self.weights, self.target = design, weights, target
 
     def __call__(self, batch: Batch) -> NewRows:
         design, imputing, given = self.design, self.design.fills is not None, batch
@@ -174,7 +234,10 @@ class _Encoder:
         block = design.block(batch.rows, values, usable)
         if self.weights is not None:
             block.weights = _known_weights(given.numbers[self.weights], self.weights, batch.where)
-        rows = NewRows(block, RowNotes(batch.rows), kept=batch.kept)
+        if self.target:
+            columns = {name: given.numbers[source] for name, source in self.target.items()}
+            block.target = functions.evaluate(design.target, columns, design.learned)
+        rows = NewRows(block, RowNotes(batch.rows), kept=batch.kept, where=batch.where, batch=given)
         for name in filter(batch.gappy.__contains__, design.inputs):
             if not imputing:
                 rows.refuse(batch.missing(name), f"missing value in {quoted(name)}")

@@ -1,0 +1,73 @@
+"""What `Model.check` returns."""
+
+import math
+import textwrap
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from lineal.errors import counted
+from lineal.model.diagnostics.findings import findings
+from lineal.model.diagnostics.scan import Scan, scan
+from lineal.model.summary import number, p_value
+
+if TYPE_CHECKING:
+    from lineal.model.model import Model
+
+_SCHEMA = {
+    "test": pl.String,
+    "of": pl.String,
+    "statistic": pl.Float64,
+    "df": pl.Int64,
+    "p": pl.Float64,
+    "note": pl.String,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Checks:
+    """Whether a model's assumptions hold on some data. Print it for a summary.
+
+    tests: a row for each test: test, of, statistic, df, p, note.
+    findings: the faults that are significant and large enough to matter, each with its remedy.
+    notes: what limits these checks.
+    rows: how many were usable.
+    """
+
+    tests: pl.DataFrame
+    findings: list[str]
+    notes: list[str]
+    rows: int
+
+    def __repr__(self) -> str:
+        count = counted(len(self.findings), "finding") if self.findings else "no findings"
+        wrap = textwrap.TextWrapper(100, "- ", "  ", break_long_words=False, break_on_hyphens=False)
+        lines = [f"Checked {counted(self.rows, 'row')}: {count}.", *map(wrap.fill, self.findings)]
+        lines += ["", f"{'Test':<15}{'Of':<19}{'Statistic':>12}{'p':>9}"]
+        for test, of, statistic, _, p, note in self.tests.iter_rows():
+            line = f"{test:<15}{of:<19}{number(statistic):>12}{p_value(p):>9}  {note or ''}"
+            lines.append(line.rstrip())
+        if self.notes:
+            lines += ["", "Notes", *map(wrap.fill, self.notes)]
+        return "\n".join(lines)
+
+
+def caveats(found: Scan) -> list[str]:
+    notes = [found.mismatch] if found.mismatch else []
+    if found.model.solution.whitener is None:
+        notes.append("A fit by SGD has no leverage, so influence and collinearity went unchecked.")
+    elif found.model.noise != "gaussian":
+        notes.append("Cook's distance holds only for least squares, so influence went unchecked.")
+    if math.isnan((test := found.tests[0]).p):
+        notes.append(f"The spread went unchecked: {test.note}.")
+    if found.rows < 30:
+        notes.append("With so few rows, only a gross fault would show.")
+    return notes
+
+
+def check(model: "Model", data: Any, y: Any = None, weights: Any = None) -> Checks:
+    found = scan(model, data, y, weights, named=3)
+    sentences = [f"{finding.problem} {finding.remedy}" for finding in findings(found)]
+    tests = pl.DataFrame([tuple(test) for test in found.tests], _SCHEMA, orient="row")
+    return Checks(tests, sentences, caveats(found), found.rows)

@@ -1,0 +1,234 @@
+"""Faults that are both significant and large enough to matter, each with its remedy."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from lineal.design.design import Design
+from lineal.design.syntax import spelled
+from lineal.errors import listed, printable, quoted
+from lineal.model.diagnostics.collinearity import main_effect_inflation
+from lineal.model.diagnostics.patterns import Contrast, bend_along, spread_along
+from lineal.model.diagnostics.scan import Scan, as_labels, category_names
+
+SIGNIFICANT = 0.005  # strict, since several checks each get a chance at a false alarm
+_SPREAD_RATIO = 1.5
+_BEST_OF_MANY = 4  # standard errors that a contrast picked from many needs
+_BENT_SHARE = 0.02
+_LOPSIDED = 0.15  # the longer 5% tail is 1.35 times the shorter
+_HEAVY_TAILS, _LIGHT_TAILS = 1.5, -1.0
+_CORRELATION = 0.2
+_INFLATED, _VERY_INFLATED, _PRECISE_T = 10, 100, 10
+_WORSE = 1.25
+
+
+class Finding(NamedTuple):
+    title: str
+    problem: str
+    remedy: str
+
+
+def findings(scan: Scan) -> list[Finding]:
+    """Faults of the mean come first, since they can cause those of the noise."""
+    checks = [_new_rows, _curvature, _influence, _spread, _shape, _neighbours]
+    if not scan.model.solution.residual_norm:
+        checks = []
+    found = (finding for check in (*checks, _collinearity) for finding in check(scan))
+    return [Finding(*map(printable, finding)) for finding in found]
+
+
+def _either(options: list[str | None]) -> str:
+    *first, last = filter(None, options)
+    return f"{', '.join(first)}, or {last}" if first else last
+
+
+def _logarithm(scan: Scan) -> str | None:
+    """The target's logarithm, where it is not transformed yet and can be."""
+    target = scan.model.design.target
+    usable = target.kind == "name" and scan.shown["actual"].min() > 0
+    return f"log({target.text}) as the target" if usable else None
+
+
+def _robust_loss(scan: Scan) -> str | None:
+    return 'noise="huber" (--noise huber)' if scan.model.noise == "gaussian" else None
+
+
+def _new_rows(scan: Scan) -> Iterator[Finding]:
+    ratio = scan.error_ratio
+    if scan.mismatch and ratio > _WORSE and chdtrc(scan.rows, scan.rows * ratio**2) < SIGNIFICANT:
+        yield Finding(
+            "Worse on these rows",
+            f"The errors here are {ratio:,.1f} times those on the rows that the model was fitted "
+            "on, so its intervals are too narrow for this data.",
+            "Refit with rows like these, or with fewer terms.",
+        )
+
+
+def _curvature(scan: Scan) -> Iterator[Finding]:
+    residuals, design = scan.sample["scaled"], scan.model.design
+    level = SIGNIFICANT / (len(scan.inputs) + 1)
+
+    def share(x: np.ndarray) -> float:
+        found, p = bend_along(x, residuals)
+        return found if found >= _BENT_SHARE and p < level else 0.0
+
+    shares = {name: share(x) for name, x in scan.inputs.items()}
+    overall = share(scan.sample["fitted"])
+    bent = sorted(filter(shares.__getitem__, shares), key=shares.__getitem__, reverse=True)
+    harm = "so predictions are too high in some ranges and too low in others"
+    if bent and shares[bent[0]] >= 0.8 * overall:
+        name = spelled(bent[0])
+        remedy = f"Try a curve, such as ns({name}, df=4) or poly({name}, 2)."
+        if not isinstance(design, Design):
+            remedy = f"Add a column for the square of {name}, or use a formula with ns({name}, 4)."
+        elif any(
+            v.value in ("ns", "bs", "poly") and bent[0] in v.columns for v in design.variables
+        ):
+            remedy = f"Give the curve in {name} more degrees of freedom."
+        along = listed(map(quoted, bent), 4)
+        yield Finding("A missed curve", f"The residuals curve along {along}, {harm}.", remedy)
+    elif overall:
+        remedy = _either([_logarithm(scan), "interactions (a*b)", "curves in the main predictors"])
+        problem = f"The residuals curve along the prediction, {harm}."
+        yield Finding("A missed curve", problem, f"Try {remedy}.")
+
+
+def _influence(scan: Scan) -> Iterator[Finding]:
+    if not scan.has_influence or scan.model.df_resid < 10:
+        return
+    cooks, outlying = scan.influential["cooks_distance"], abs(scan.influential["studentized"]) > 3
+    strong = np.flatnonzero((cooks > 2) | ((cooks > 0.5) & outlying)).tolist()
+    if places := [scan.places[row] for row in strong if row < len(scan.places)]:
+        one = len(strong) == 1
+        more = " and others" * (len(strong) > len(places[:3]))
+        loss = _robust_loss(scan) if scan.influential["leverage"][strong[0]] < 0.2 else None
+        yield Finding(
+            "An influential row" if one else "Influential rows",
+            f"{'One row moves' if one else 'A few rows each move'} the coefficients by more than "
+            f"their standard errors (Cook's distance {'' if one else 'up to '}"
+            f"{cooks[strong[0]]:,.1f}): {'; '.join(short_places(places[:3]))}{more}.",
+            f"Check {'it' if one else 'them'} for mistakes, and compare with "
+            + _either([f"a fit without {'it' if one else 'them'}", loss and f"one with {loss}"])
+            + ".",
+        )
+
+
+def short_places(places: list[str]) -> list[str]:
+    """With their source named once, if they share it."""
+    sources = {place.rpartition(", ")[0] for place in places}
+    return places[:1] + [p.rpartition(", ")[2] if len(sources) == 1 else p for p in places[1:]]
+
+
+def _times(contrast: Contrast) -> str:
+    return f"{contrast.ratio:.1f} times" if contrast.ratio < 100 else "over 100 times"
+
+
+def _widest(scan: Scan) -> tuple[str | None, Contrast]:
+    """Along the prediction (None), unless a column tells the spread much better."""
+    residuals, categories = scan.sample["scaled"], category_names(scan.model)
+    best: tuple[str | None, Contrast] = None, spread_along(scan.sample["fitted"], residuals)
+    bar = max(_BEST_OF_MANY, 1.5 * best[1].evidence * (best[1].ratio >= _SPREAD_RATIO))
+    for name, x in scan.inputs.items():
+        found = spread_along(as_labels(scan.model, name, x) if name in categories else x, residuals)
+        if found.ratio >= _SPREAD_RATIO and found.evidence > bar:
+            best, bar = (name, found), found.evidence
+    return best
+
+
+def _spread(scan: Scan) -> Iterator[Finding]:
+    if not scan.tests[0].p < SIGNIFICANT:
+        return
+    model = scan.model
+    name, contrast = _widest(scan)
+    if contrast.ratio < _SPREAD_RATIO:
+        return
+    subject = "the prediction" if name is None else quoted(name)
+    logarithm = _logarithm(scan) if name is None and contrast.wide == "high" else None
+    if name in category_names(model):
+        problem = (
+            f"The spread differs with {subject}: errors are {_times(contrast)} as large in "
+            f"{quoted(contrast.wide)} as in {quoted(contrast.narrow)}, so intervals for "
+            f"{quoted(contrast.wide)} are too narrow."
+        )
+    else:
+        problem = (
+            f"The spread {'grows' if contrast.wide == 'high' else 'shrinks'} with {subject}: "
+            f"errors are {_times(contrast)} as large at its {contrast.wide} end as at its "
+            f"{contrast.narrow} end, so intervals for {contrast.wide} values are too narrow."
+        )
+    weights = "other weights" if model.weighted else "weights that are lower where it is wider"
+    remedy = f"Try {_either([logarithm, weights])}"
+    if model.se_type != "classical":
+        remedy += "; the coefficients' errors already allow for it"
+    elif model.noise == "gaussian" and model.solution.whitener is not None:
+        remedy += """; se="hc3" (--se hc3) corrects only the coefficients' errors"""
+    yield Finding("Uneven spread", problem, remedy + ".")
+
+
+def _shape(scan: Scan) -> Iterator[Finding]:
+    if not scan.tests[1].p < SIGNIFICANT:
+        return
+    residuals = scan.sample["scaled"]
+    low, middle, high = np.quantile(residuals, [0.05, 0.5, 0.95])
+    lean = (high + low - 2 * middle) / (high - low) if high > low else 0.0
+    by_chance = 2 / math.sqrt(len(residuals))  # about twice the lean's standard error
+    if scan.kurtosis < _LIGHT_TAILS:
+        yield Finding(
+            "Errors that are not bell-shaped",
+            "The errors are bounded or fall in two groups, so intervals for a new observation "
+            "have the wrong width.",
+            "Look for a category that the model lacks, or a target that takes only a few values.",
+        )
+    elif abs(lean) > max(_LOPSIDED, by_chance):
+        side = "above" if lean > 0 else "below"
+        options = [_logarithm(scan) if lean > 0 else None, "a predictor that explains those rows"]
+        yield Finding(
+            "Skewed errors",
+            f"The errors are skewed: large ones lie mostly {side} the prediction, so intervals "
+            "for a new observation miss mostly on that side.",
+            f"Try {_either(options)}.",
+        )
+    elif scan.kurtosis > _HEAVY_TAILS and (loss := _robust_loss(scan)):
+        worst = max(-scan.lowest["scaled"][0], scan.highest["scaled"][0]) / scan.error_ratio
+        yield Finding(
+            "Heavy tails",
+            f"Large errors are more common than normal noise allows (the largest is {worst:,.1f} "
+            "standard deviations), so they sway the fit, and intervals understate the worst cases.",
+            f"Check the largest residuals for mistakes, or try {loss}.",
+        )
+
+
+def _neighbours(scan: Scan) -> Iterator[Finding]:
+    test = scan.tests[2]
+    correlation = 1 - test.statistic / 2
+    if test.p < SIGNIFICANT and abs(correlation) >= _CORRELATION:
+        remedy = "If the rows are in order of time or place, add a trend or the previous value"
+        if scan.model.se_type == "cluster":
+            harm = "which the clustered errors allow for only within a cluster"
+        else:
+            harm = f"so the standard errors may be too {'small' if correlation > 0 else 'large'}"
+            if scan.model.noise == "gaussian" and scan.model.solution.whitener is not None:
+                remedy += "; if they come in groups, name those with cluster= (--cluster)"
+        yield Finding(
+            "Related neighbours",
+            f"The errors of neighbouring rows are correlated ({correlation:.2f}), {harm}.",
+            f"{remedy}. Rows that are merely sorted by the target show this too, and harmlessly.",
+        )
+
+
+def _collinearity(scan: Scan) -> Iterator[Finding]:
+    factors, t, names = main_effect_inflation(scan.model), scan.model.t_values, scan.model.terms
+    inflated = sorted((i for i in factors if factors[i] >= _INFLATED), key=lambda i: -factors[i])
+    # With enough rows, a coefficient is precise in spite of its inflation.
+    if any(factors[i] >= _VERY_INFLATED or abs(t[i]) < _PRECISE_T for i in inflated):
+        one = len(inflated) == 1
+        yield Finding(
+            "Overlapping predictors",
+            f"Other terms nearly repeat {listed((names[i] for i in inflated), 5)}, which makes "
+            f"{'its standard error' if one else 'their standard errors up to'} "
+            f"{math.sqrt(factors[inflated[0]]):,.0f} times as large. Predictions are not harmed.",
+            "To read the effects separately, drop or combine the terms that overlap.",
+        )

@@ -1,0 +1,130 @@
+"""Each row's residual, leverage and influence."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lineal.blocks import Block, LinearMap
+from lineal.design.new_rows import NewRows, Request, map_new_rows
+from lineal.errors import LinealError, counted, warn
+from lineal.model.prediction import Predictor
+from lineal.numerics.arrays import EPSILON, Floats, Ints
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lineal.model.model import Model
+
+COLUMNS = ("fitted", "residual", "leverage", "studentized", "cooks_distance")
+
+_LEVERAGE_SLACK = 1e-10  # the accuracy that the solver promises
+
+Values = dict[str, Any]  # arrays of one length
+
+
+def request(model: "Model", y: Any, weights: Any) -> Request:
+    if weights is not None and not model.weighted:
+        raise LinealError("This model was fitted without weights, so its rows take none.")
+    return Request(model.weighted, weights, observed=True, y=y)
+
+
+@dataclass
+class Totals:
+    """Enough to tell whether these are the rows that the model was fitted on."""
+
+    rows: int = 0
+    residual: float = 0.0  # sums of weighted squares, in units of `Measurer.unit`
+    target: float = 0.0
+
+    def add(self, values: Values) -> None:
+        self.rows += len(values["scaled"])
+        self.residual += float(values["scaled"] @ values["scaled"])
+        self.target += float(values["size"] @ values["size"])
+
+
+class Measurer:
+    def __init__(self, model: "Model") -> None:
+        self.model, solution = model, model.solution
+        self._predictor = Predictor(model)
+        self.expected = solution.residual_norm / math.sqrt(max(model.df_resid, 1))
+        # Residuals are divided by this before any power is taken, so that none overflows.
+        self.unit = model.sigma if model.sigma > 0 else self.expected or 1.0
+        self._whiten = None
+        if solution.whitener is not None:
+            self._whiten = LinearMap(model.design.columns, solution.whitener.T, solution.shift)
+
+    @np.errstate(all="ignore")
+    def __call__(self, rows: NewRows) -> tuple[Ints, Block, Values]:
+        """Which rows are usable, and their numbers and measures."""
+        fitted, block = self._predictor.fitted(rows), rows.block
+        weights = np.ones(len(block)) if block.weights is None else block.weights
+        residual = block.target - fitted
+        used = np.flatnonzero(np.isfinite(residual * weights) & ~rows.averaged)
+        if len(used) < len(block):
+            block, fitted, residual = block.take(used), fitted[used], residual[used]
+            weights = weights[used]
+        factor = np.sqrt(weights) / self.unit
+        values = {"actual": block.target, "fitted": fitted, "residual": residual}
+        values |= {"scaled": residual * factor, "size": block.target * factor}
+        return used, block, values | self._influence(values["scaled"], block, weights)
+
+    def _influence(self, scaled: Floats, block: Block, weights: Floats) -> Values:
+        model, df = self.model, self.model.df_resid
+        leverage = studentized = cooks = np.full(len(block), np.nan)
+        if self._whiten is not None:
+            whitened = map(self._whiten, block.tiles(model.design.columns.size))
+            leverage = weights * np.concatenate([np.vecdot(z, z) for z in whitened])
+            leverage[np.abs(leverage - 1) < _LEVERAGE_SLACK] = 1.0
+        if self._whiten is not None and model.sigma > 0:
+            free = np.where(leverage < 1, 1 - leverage, np.nan)
+            standardized = scaled / np.sqrt(free)
+            if model.noise != "gaussian":  # leaving a row out has a formula only for squares
+                studentized = standardized
+            else:
+                squares = standardized * standardized
+                cooks = squares * leverage / free / model.rank
+                if df > 1:
+                    studentized = standardized * np.sqrt((df - 1) / (df - squares))
+        return {"leverage": leverage, "studentized": studentized, "cooks_distance": cooks}
+
+    def mismatch(self, totals: Totals) -> str | None:
+        """A sentence, if the rows are evidently not the training data."""
+        solution = self.model.solution
+        expected = solution.residual_norm / self.unit
+        # An exact fit may have been called so within the rounding of float32 inputs.
+        slack = 1e-4 * expected + math.sqrt(totals.target) * (64 * EPSILON if expected else 1e-5)
+        if totals.rows != solution.rows:
+            why = f"it has {counted(totals.rows, 'usable row')}, and the fit had {solution.rows:,}"
+        elif abs(math.sqrt(totals.residual) - expected) > slack:
+            why = "its residuals differ from the fit's"
+        else:
+            return None
+        return (
+            f"This is not the data that the model was fitted on: {why}. Leverage, studentized "
+            "residuals and Cook's distances hold only for that data."
+        )
+
+
+def row_diagnostics(
+    model: "Model", data: Any, y: Any = None, weights: Any = None
+) -> "pl.DataFrame":
+    """A row for each row of `data`, on the formula's scale; all NaN where it is not usable."""
+    import polars as pl
+
+    measure, totals, parts = Measurer(model), Totals(), []
+
+    def run(rows: NewRows) -> tuple[Floats, Values]:
+        used, _, values = measure(rows)
+        table = np.full((len(COLUMNS), len(rows.block)), np.nan)
+        table[:, used] = [values[name] for name in COLUMNS]
+        return table, values
+
+    for table, values in map_new_rows(model.design, data, run, request(model, y, weights)):
+        parts.append(table)
+        totals.add(values)
+    if mismatch := measure.mismatch(totals):
+        warn(mismatch)
+    whole = np.concatenate([np.empty((len(COLUMNS), 0)), *parts], axis=1)
+    return pl.DataFrame(dict(zip(COLUMNS, whole, strict=True)))

@@ -1,0 +1,192 @@
+"""The one pass over the data that feeds the checks, the plots and the report."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lineal.blocks import Block
+from lineal.design.design import Design
+from lineal.design.new_rows import NewRows, open_new_rows
+from lineal.errors import LinealError, warn
+from lineal.model.diagnostics.noise_tests import Shape, Spread, Test
+from lineal.model.diagnostics.rows import Measurer, Totals, Values, request
+from lineal.moments.summary import Moments
+from lineal.numerics.arrays import Array, Floats, Ints
+from lineal.sources.batch import labels_of_numbers
+
+if TYPE_CHECKING:
+    from lineal.model.model import Model
+
+SAMPLE_ROWS = 5000
+TAIL_ROWS = 200
+MOST_INPUTS = 300  # beyond this the sample holds no predictors
+
+_INPUT = "input "  # sets a user's columns apart from the measures
+
+
+class Highest:
+    """The rows of highest score so far, highest first. Ties go to the earlier row."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._scores = size, np.empty(0)
+        self.values: Values = {}
+
+    def add(self, scores: Floats, pick: Callable[[Ints], Values]) -> None:
+        full = len(self._scores) == self._size
+        rows = np.flatnonzero(scores > (self._scores[-1] if full else -np.inf))
+        if len(rows) > self._size:
+            least = np.partition(scores[rows], -self._size)[-self._size]
+            rows = rows[scores[rows] >= least]
+            rows = rows[np.argsort(-scores[rows], kind="stable")[: self._size]]
+        if self.values and not len(rows):
+            return
+        merged = np.concatenate([self._scores, scores[rows]])
+        best = np.argsort(-merged, kind="stable")[: self._size]
+        self._scores = merged[best]
+        self.values = {
+            name: np.concatenate([self.values.get(name, new[:0]), new])[best]
+            for name, new in pick(rows).items()
+        }
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Each of the `Values` has `Measurer`'s columns, and `row`, which counts the usable rows."""
+
+    model: "Model"
+    rows: int
+    mismatch: str | None  # why this is not the training data
+    error_ratio: float  # the root mean square residual, over the one expected
+    tests: tuple[Test, Test, Test]  # of constant variance, normality and independence
+    kurtosis: float  # in excess of the normal's
+    sample: Values
+    inputs: Values  # of the sample: floats, or labels with "" for missing
+    lowest: Values  # by scaled residual, most extreme first
+    highest: Values
+    extremes: Values  # those two, the influential rows and the ends of the predictions
+    influential: Values  # by Cook's distance where `has_influence`, or else by residual
+    places: list[str]  # of the first few influential rows
+
+    @property
+    def has_influence(self) -> bool:
+        return not self.mismatch and bool(np.isfinite(self.influential["cooks_distance"]).any())
+
+    @property
+    def shown(self) -> Values:
+        """The sample and the extreme rows, each once."""
+        both = {k: np.concatenate([v, self.extremes[k]]) for k, v in self.sample.items()}
+        _, first = np.unique(both["row"], return_index=True)
+        return {name: values[first] for name, values in both.items()}
+
+
+@dataclass
+class _Part:
+    rows: NewRows
+    used: Ints
+    block: Block
+    values: Values
+    sums: Moments | None
+
+    def measures(self, chosen: Ints) -> Values:
+        return {name: values[chosen] for name, values in self.values.items()}
+
+    def with_places(self, chosen: Ints) -> Values:
+        places = [functools.partial(self.rows.where, row) for row in self.used[chosen].tolist()]
+        return self.measures(chosen) | {"place": np.array(places, object)}
+
+    def with_inputs(self, names: list[str], chosen: Ints) -> Values:
+        found, batch = self.measures(chosen), self.rows.batch
+        if batch is None and names:
+            numbers = np.asarray(self.block.take(chosen).densified().numbers, np.float64)
+            found |= {_INPUT + name: x for name, x in zip(names, numbers.T, strict=True)}
+        elif batch is not None:
+            batch = batch.take(self.used[chosen])
+            for name in names:
+                if name in batch.labels:
+                    codes, labels = batch.labels[name]
+                    found[_INPUT + name] = np.array([*labels, ""], object)[codes]
+                else:
+                    found[_INPUT + name] = batch.numbers[name]
+        return found
+
+
+def category_names(model: "Model") -> set[str]:
+    """The columns that serve as categories, whether they hold labels or numbers."""
+    factors = model.design.factors if isinstance(model.design, Design) else ()
+    return {name for factor in factors for name in factor.columns}
+
+
+def as_labels(model: "Model", name: str, values: Array) -> Array:
+    if values.dtype == object or not isinstance(model.design, Design):
+        return values
+    codes, labels = labels_of_numbers(values, model.design.types[name].kind)
+    return np.array([*labels, ""], object)[codes]
+
+
+def input_names(model: "Model") -> list[str]:
+    design = model.design
+    return design.inputs if isinstance(design, Design) else design.names[design.intercept :]
+
+
+def scan(model: "Model", data: Any, y: Any = None, weights: Any = None, named: int = 0) -> Scan:
+    """In bounded memory. Finding a row's line is slow, so only `named` rows get their place."""
+    measure, spread, shape, totals = Measurer(model), Spread(model), Shape(), Totals()
+    names = input_names(model) if len(input_names(model)) <= MOST_INPUTS else []
+    sample, lowest, highest = Highest(SAMPLE_ROWS), Highest(TAIL_ROWS), Highest(TAIL_ROWS)
+    left, right, levered, by_cook, by_residual = (Highest(10) for _ in range(5))
+    rng = np.random.default_rng(0)  # drawn from in the order of the rows, whatever the threads
+
+    def run(rows: NewRows) -> _Part:
+        used, block, values = measure(rows)
+        return _Part(rows, used, block, values, spread.sums(block, values["scaled"]))
+
+    with open_new_rows(model.design, data, run, request(model, y, weights)) as parts:
+        for part in parts:
+            values, scaled = part.values, part.values["scaled"]
+            values["row"] = totals.rows + np.arange(len(scaled))
+            totals.add(values)
+            spread.add(part.sums)
+            shape.add(scaled)
+            sample.add(rng.random(len(scaled)), functools.partial(part.with_inputs, names))
+            lowest.add(-scaled, part.measures)
+            highest.add(scaled, part.measures)
+            left.add(-values["fitted"], part.measures)
+            right.add(values["fitted"], part.measures)
+            levered.add(values["leverage"], part.measures)
+            by_cook.add(values["cooks_distance"], part.with_places)
+            by_residual.add(np.abs(scaled), part.with_places)
+        if not totals.rows:
+            raise LinealError(
+                "No row has both a target and a prediction, so there is nothing to check. "
+                "intervals() gives the reason for each row that cannot be priced."
+            )
+        mismatch = measure.mismatch(totals)
+        influential = (
+            by_residual if mismatch or not len(by_cook.values["row"]) else by_cook
+        ).values
+        places = [where() for where in influential.pop("place")[:named]]
+    if mismatch:
+        warn(mismatch)
+
+    tests = [spread.test(), shape.normality(), shape.independence()]
+    if not model.solution.residual_norm and not mismatch:  # what is left is only rounding
+        tests = [Test(test.test, test.of, note="the fit is exact") for test in tests]
+    ends = [influential, *(each.values for each in (lowest, highest, left, right, levered))]
+    return Scan(
+        model,
+        totals.rows,
+        mismatch,
+        (totals.residual / totals.rows) ** 0.5 * measure.unit / (measure.expected or 1.0),
+        (tests[0], tests[1], tests[2]),
+        shape.moments()[1],
+        {name: sample.values[name] for name in influential},
+        {name: sample.values[_INPUT + name] for name in names},
+        lowest.values,
+        highest.values,
+        {name: np.concatenate([each[name] for each in ends]) for name in influential},
+        influential,
+        places,
+    )

@@ -1,0 +1,1 @@
+"""Plots of a model, and the HTML page that gathers them."""

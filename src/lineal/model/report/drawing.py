@@ -1,0 +1,176 @@
+"""Draws each picture on the axes that it is given."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from scipy.special import ndtri
+
+from lineal.errors import printable
+from lineal.model.diagnostics.scan import Scan
+from lineal.model.report.effects import Effect, own_name
+
+if TYPE_CHECKING:
+    from lineal.model.model import Model
+
+_BLUE, _ORANGE, _GREY, _INK = "#2563a8", "#c8590f", "#8a94a0", "#39424e"
+
+
+class _Thousands(ScalarFormatter):
+    """1,200,000 rather than 1.2 with a factor in the corner. Years keep their look."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.set_powerlimits((-5, 10))
+        self._grouped = False
+
+    def set_locs(self, locs: Any) -> None:
+        super().set_locs(locs)
+        self._grouped = np.abs(locs).max(initial=0) >= 10_000
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        text = super().__call__(x, pos)
+        digits = text.lstrip("−-")
+        if self._grouped and digits.isdecimal():
+            return text.removesuffix(digits) + f"{int(digits):,}"
+        return text
+
+
+def new_figure(width: float = 5.2, height: float = 3.7) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def _short(text: str, most: int = 40) -> str:
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def _style(axes: Axes, x: str, y: str) -> None:
+    # Without parse_math, a label with two $ would be read as TeX.
+    axes.set_xlabel(_short(x), parse_math=False, color=_INK)
+    axes.set_ylabel(_short(y, 32), parse_math=False, color=_INK)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color("#c5ccd4")
+    axes.tick_params(color="#c5ccd4", labelcolor=_INK, labelsize=9)
+    axes.grid(color="#edf0f3")
+    axes.set_axisbelow(True)
+    for axis, ticks in ((axes.xaxis, 4), (axes.yaxis, 5)):
+        axis.set_major_locator(MaxNLocator(ticks + 1, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(_Thousands())
+
+
+def _dots(axes: Axes, x: Any, y: Any) -> None:
+    size, alpha = (16, 0.65) if len(x) < 1000 else (7, 0.4)
+    axes.scatter(x, y, size, _BLUE, alpha=alpha, linewidths=0, rasterized=len(x) > 500)
+
+
+def _names(axes: Axes, names: Any, most: int) -> None:
+    labels = [_short(name, most) for name in names]
+    axes.set_yticks(range(len(labels)), labels, parse_math=False)
+    axes.set_ylim(max(len(labels), 1) - 0.5, -0.5)
+
+
+def _ranges(axes: Axes, middle: Any, lower: Any, upper: Any) -> None:
+    axes.hlines(np.arange(len(middle)), lower, upper, _BLUE, alpha=0.4, linewidth=4)
+    axes.plot(middle, np.arange(len(middle)), "o", color=_BLUE, markersize=5)
+
+
+def _target(model: "Model") -> str:
+    target = model.design.target
+    return target.value if target.kind == "name" else target.text
+
+
+def coefficients(axes: Axes, model: "Model", terms: list[int], level: float) -> None:
+    lower, upper = model.limits(level)
+    _style(axes, f"Coefficient, with its {100 * level:g}% interval", "")
+    axes.axvline(0, color=_GREY, linewidth=1)
+    _ranges(axes, model.coef[terms], lower[terms], upper[terms])
+    _names(axes, np.array(model.terms, object)[terms], 32)
+
+
+def predictions(axes: Axes, scan: Scan) -> None:
+    rows, target = scan.shown, _target(scan.model)
+    _style(axes, f"Predicted {target}", f"Actual {target}")
+    _dots(axes, rows["fitted"], rows["actual"])
+    ends = [rows["fitted"].min(), rows["fitted"].max()]
+    axes.plot(ends, ends, color=_INK, linewidth=1)
+
+
+def residuals(axes: Axes, scan: Scan) -> None:
+    rows, sample = scan.shown, scan.sample
+    key = "scaled" if scan.model.weighted else "residual"
+    label = "Weighted residual, in sigmas" if scan.model.weighted else "Residual"
+    _style(axes, f"Predicted {_target(scan.model)}", label)
+    _dots(axes, rows["fitted"], rows[key])
+    axes.axhline(0, color=_INK, linewidth=1)
+    # From the sample alone, since the extreme rows would pull the means.
+    if (count := min(len(sample["fitted"]) // 30, 20)) > 2:
+        bins = np.array_split(np.argsort(sample["fitted"]), count)
+        x, y = ([sample[name][each].mean() for each in bins] for name in ("fitted", key))
+        axes.plot(x, y, color=_ORANGE, linewidth=2)
+
+
+def qq(axes: Axes, scan: Scan) -> None:
+    values, count = np.sort(scan.sample["scaled"]), scan.rows
+    quartiles = np.quantile(values, [0.25, 0.75])
+    ranks = np.arange(len(values)) + 0.5
+    if count > len(values):
+        # The tails are known row by row; the sample stands for the ranks between them.
+        low, high = scan.lowest["scaled"], scan.highest["scaled"][::-1]
+        middle = values[(values >= low[-1]) & (values <= high[0])]
+        between = (np.arange(len(middle)) + 0.5) / len(middle) * (count - 2 * len(low))
+        tail = np.arange(len(low)) + 0.5
+        values = np.concatenate([low, middle, high])
+        ranks = np.concatenate([tail, len(low) + between, count - tail[::-1]])
+    normal = ndtri(ranks / count)
+    _style(axes, "Normal quantile", "Residual, in sigmas")
+    _dots(axes, normal, values)
+    ends, slope = normal[[0, -1]], np.ptp(quartiles) / (2 * ndtri(0.75))
+    axes.plot(ends, quartiles.mean() + slope * ends, color=_INK, linewidth=1)
+
+
+def influence(axes: Axes, scan: Scan) -> None:
+    rows, top = scan.shown, scan.influential
+    _style(axes, "Leverage", "Studentized residual")
+    _dots(axes, rows["leverage"], rows["studentized"])
+    axes.axhline(0, color=_INK, linewidth=1)
+    x, y = top["leverage"][:5], top["studentized"][:5]
+    axes.scatter(x, y, 26, _ORANGE, linewidths=0)
+    for rank, point in enumerate(zip(x, y, strict=True), 1):
+        axes.annotate(str(rank), point, (4, 3), textcoords="offset points", color=_ORANGE, size=9)
+
+
+def effect(axes: Axes, model: "Model", found: Effect) -> None:
+    target = f"Predicted {own_name(model)}"
+    if found.at.dtype == object:
+        total = len(found.at) + found.hidden_levels
+        _style(axes, target, "")
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+        _ranges(axes, found.prediction, found.lower, found.upper)
+        _names(axes, found.at, 18)
+        title = _short(found.name, 20) + f" ({len(found.at)} commonest)" * (total > len(found.at))
+    else:
+        _style(axes, "", target)
+        if found.at.dtype.kind == "M":
+            locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+            axes.xaxis.set_major_locator(locator)
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        elif np.abs(found.at).max() >= 10_000:
+            axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.fill_between(found.at, found.lower, found.upper, color=_BLUE, alpha=0.2, linewidth=0)
+        axes.plot(found.at, found.prediction, color=_BLUE, linewidth=2)
+        floor = np.full(len(found.seen), 0.015)
+        axes.plot(found.seen, floor, "|", c=_GREY, alpha=0.5, transform=axes.get_xaxis_transform())
+        title = _short(found.name, 28)
+    axes.set_title(title, loc="left", parse_math=False, color=_INK, size=10.5, weight="bold")
+
+
+def history(axes: Axes, losses: list[float]) -> None:
+    _style(axes, "Epoch", "Loss")
+    axes.plot(range(1, len(losses) + 1), losses, marker="o", markersize=3, color=_BLUE)
+    if max(losses) > 10 * min(losses) > 0:
+        axes.set_yscale("log")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))

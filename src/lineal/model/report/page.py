@@ -1,0 +1,131 @@
+"""The report: one HTML file that needs no network and runs no script."""
+
+import base64
+import io
+import math
+import os
+import warnings
+from dataclasses import replace
+from importlib import resources
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import matplotlib
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from lineal.errors import printable
+from lineal.files import AnyPath, check_output, replacing
+from lineal.model.diagnostics.checks import caveats
+from lineal.model.diagnostics.collinearity import condition_number
+from lineal.model.diagnostics.findings import findings
+from lineal.model.diagnostics.scan import SAMPLE_ROWS, Scan, input_names, scan
+from lineal.model.report import drawing, tables
+from lineal.model.report.effects import effects, own_name
+from lineal.model.report.plots import MOST_EFFECTS, drawn
+from lineal.model.scales import inverse_of
+from lineal.model.summary import fit_lines, method_line
+from lineal.sources import arrays
+from lineal.sources.options import File
+
+if TYPE_CHECKING:
+    from lineal.model.model import Model
+
+_ROWS_NAMED = 10
+_STYLE = {
+    "svg.fonttype": "none",  # the browser sets the text, and has fonts for every script
+    "svg.hashsalt": "lineal",  # the same report gives the same bytes
+    "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 10.5,
+}
+
+
+def write_report(
+    model: "Model", data: Any, path: AnyPath, y: Any = None, weights: Any = None
+) -> None:
+    check_output(path, _paths(data))
+    found = scan(model, data, y, weights, _ROWS_NAMED)
+    page = _render(replace(found, places=tables.without_folders(found.places)))
+    with replacing(path) as file:
+        file.write(page.encode())
+
+
+def _paths(data: Any) -> list[str]:
+    if isinstance(data, str | os.PathLike | list | tuple) and not arrays.is_array(data):
+        data = File(data)
+    paths = data.paths if isinstance(data, File) else []
+    return ["/dev/stdin" if path == "-" else path for path in paths]
+
+
+def _image(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(buffer, format="svg", dpi=180, metadata=metadata)
+    svg = buffer.getvalue()
+    return "data:image/svg+xml;base64," + base64.b64encode(svg[svg.index(b"<svg") :]).decode()
+
+
+def _pictures(found: Scan) -> dict[str, Any]:
+    model, (curves, held) = found.model, effects(found)
+    draw = {"predictions": drawing.predictions, "residuals": drawing.residuals, "qq": drawing.qq}
+    if found.has_influence:
+        draw["influence"] = drawing.influence
+    with matplotlib.style.context(["default", _STYLE]):
+        images = {name: _image(drawn(each, found, size=(4.8, 3.4))) for name, each in draw.items()}
+        if model.history:
+            images["history"] = _image(drawn(drawing.history, model.history, size=(4.8, 3.4)))
+        panels = [
+            (printable(curve.name), _image(drawn(drawing.effect, model, curve, size=(3.7, 2.9))))
+            for curve in curves[:MOST_EFFECTS]
+        ]
+    return {"images": images, "effects": panels, "held": held}
+
+
+def _headlines(model: "Model") -> list[tuple[str, str, str]]:
+    about = "variation explained" if model.design.intercept else "uncentred: there is no intercept"
+    r2 = "–" if math.isnan(model.r2) else f"{model.r2:.3f}"
+    target = printable(model.design.target.text)
+    return [
+        ("Rows used", f"{model.n:,}", f"of {model.rows_read:,} read"),
+        ("R²", ">0.999" if r2 == "1.000" and model.r2 < 1 else r2, about),
+        (
+            "Typical error",
+            tables.shown(model.sigma, 3),
+            f"sigma, in {target}" + ", at weight 1" * model.weighted,
+        ),
+        ("Coefficients", f"{model.rank:,}", "estimated"),
+    ]
+
+
+def _render(found: Scan) -> str:
+    model, environment = found.model, jinja2.Environment(autoescape=True, trim_blocks=True)
+    environment.undefined = jinja2.StrictUndefined
+    source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    facts = list(fit_lines(model))
+    if not math.isnan(condition := condition_number(model)):
+        facts.append(("Condition number", tables.shown(condition, 3)))
+    return environment.from_string(source).render(
+        target=printable(own_name(model)),
+        transformed=inverse_of(model.design.target) is not None,
+        formula=printable(model.formula),
+        method=printable(method_line(model)),
+        headlines=_headlines(model),
+        findings=findings(found),
+        caveats=caveats(found),
+        notes=list(map(printable, model.notes)),
+        coefficients=tables.coefficients(model),
+        baselines=tables.baselines(model),
+        response=printable(model.design.target.text),
+        term_tests=tables.term_tests(model),
+        noise_tests=tables.noise_tests(found),
+        facts=facts,
+        influential=tables.influential(found),
+        has_influence=found.has_influence,
+        from_zero=found.places[0].endswith("(counting from 0)"),
+        rows=f"{found.rows:,}",
+        sampled=f"{SAMPLE_ROWS:,}" if found.rows > SAMPLE_ROWS else None,
+        predictors=len(input_names(model)),
+        **_pictures(found),
+    )

@@ -1,0 +1,115 @@
+"""The report's tables, as text."""
+
+import math
+from pathlib import PurePath
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from lineal.design.design import Design, title
+from lineal.errors import counted, listed, printable
+from lineal.model.diagnostics.scan import Scan
+from lineal.model.scales import inverse_of
+from lineal.model.summary import number, p_value
+
+if TYPE_CHECKING:
+    from lineal.model.model import Model
+
+MOST_ROWS = 200
+_MOST_LEVELS = 12
+
+
+class Coefficient(NamedTuple):
+    name: str
+    remark: str = ""  # instead of numbers
+    cells: tuple[str, ...] = ()  # estimate, error, lower, upper, p
+    bar: tuple[float, ...] = ()  # lower, estimate and upper, in percent with zero at 50
+    clear: bool = False  # whether the interval leaves out zero
+
+
+def shown(value: float, digits: int = 4) -> str:
+    return "–" if math.isnan(value) else number(value, digits).replace("-", "−")
+
+
+def shown_p(p: float) -> str:
+    return "–" if math.isnan(p) else p_value(p)
+
+
+def coefficients(model: "Model") -> list[Coefficient]:
+    names, coef, se, t, p = model.terms, model.coef, model.se, model.t_values, model.p_values
+    (lower, upper), rows = model.limits(0.95), list[Coefficient]()
+    for whole, span in [("", range(model.design.intercept)), *model.design.spans.items()]:
+        values = coef[span.start : span.stop]
+        if len(rows) >= MOST_ROWS:
+            rows.append(Coefficient("…", counted(len(names) - span.start, "more term")))
+            break
+        if len(span) > _MOST_LEVELS and not np.isnan(values).all():
+            spread = f"from {shown(np.nanmin(values))} to {shown(np.nanmax(values))}"
+            rows.append(Coefficient(printable(whole), f"{len(span):,} coefficients, {spread}"))
+            continue
+        for i in span:
+            if math.isnan(coef[i]):
+                rows.append(Coefficient(printable(names[i]), "aliased: it repeats other terms"))
+                continue
+            digits = 2 + int(math.log10(min(abs(t[i]), 1e8))) if abs(t[i]) > 100 else 4
+            low, middle, high = ends = lower[i], coef[i], upper[i]
+            cells = shown(middle, digits), shown(se[i], 3), shown(low, digits), shown(high, digits)
+            reach = max(abs(low), abs(high))
+            bar = tuple(50 + 46 * end / reach for end in ends) if 0 < reach < math.inf else ()
+            clear = bool(low > 0 or high < 0)
+            rows.append(Coefficient(printable(names[i]), "", (*cells, shown_p(p[i])), bar, clear))
+    return rows
+
+
+def baselines(model: "Model") -> str:
+    """The levels that have no coefficient, since the others are measured from them."""
+    design = model.design
+    if not isinstance(design, Design):
+        return ""
+    firsts = zip(design.factors, design.levels, strict=True)
+    names = (f"{title(factor)}[{levels[0]}]" for factor, levels in firsts)
+    return printable(listed(name for name in names if name not in design.names))
+
+
+def term_tests(model: "Model") -> list[tuple[str, ...]]:
+    if model.solution.whitener is None:
+        return []
+    tests = model.term_tests().select("term", "df", "f", "p", "note").head(MOST_ROWS)
+    return [
+        (printable(term), f"{df:,.0f}", shown(f), shown_p(p), printable(note or ""))
+        for term, df, f, p, note in tests.iter_rows()
+    ]
+
+
+def noise_tests(scan: Scan) -> list[tuple[str, ...]]:
+    return [
+        (test.of.capitalize(), test.test, shown(test.statistic), shown_p(test.p), test.note or "")
+        for test in scan.tests
+    ]
+
+
+def without_folders(places: list[str]) -> list[str]:
+    """A reader needs the file's name, and its folders only where names repeat."""
+    sources = {place.rpartition(", ")[0] for place in places}
+    if len({PurePath(source).name for source in sources}) < len(sources):
+        return places
+    return [PurePath(place).name for place in places]
+
+
+@np.errstate(all="ignore")
+def influential(scan: Scan) -> list[tuple[str, ...]]:
+    """Place, actual and predicted in the target's own units, and the measures that apply."""
+    top, inverse = scan.influential, inverse_of(scan.model.design.target)
+    columns = [inverse.quantile(top[k]) if inverse else top[k] for k in ("actual", "fitted")]
+    measures = ["studentized", "leverage", "cooks_distance"] if scan.has_influence else ["scaled"]
+    places = scan.places
+    if len({place.rpartition(", ")[0] for place in places}) == 1:
+        places = [place.rpartition(", ")[2].capitalize() for place in places]
+    return [
+        (
+            place.removesuffix(" (counting from 0)"),
+            *(shown(column[row]) for column in columns),
+            *(shown(top[name][row], 3) for name in measures),
+        )
+        for row, place in enumerate(places)
+    ]
