@@ -23,6 +23,7 @@ class Covariance:
     withheld: tuple[int, ...] = ()  # terms whose errors are too small to test with
     # Rows of leverage 1, whitened. Their noise is unknown, and so is any variance that needs it.
     blind: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    confined: tuple[int, ...] = ()  # terms that rest on a level within one cluster; not saved
 
     def errors(self, whitened: Floats) -> Floats:
         """The standard error of each row's combination."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lineal.blocks import Block, Columns, LinearMap, Rows
 from lineal.errors import LinealError
@@ -127,7 +128,9 @@ def clustered(rows: Rows, solution: Solution) -> Covariance:
     adjustment = count / (count - 1) * (solution.rows - 1) / (solution.rows - solution.rank)
     nested = {factor for factor, (low, high) in enumerate(spans) if (low == high).all()}
     root = _root(total.T @ total) * unit * math.sqrt(adjustment)
-    return Covariance("cluster", root, count - 1, count, _terms_of(nested, columns))
+    withheld = _terms_of(nested, columns)
+    confined = _terms_resting_on([low == high for low, high in spans], columns) - set(withheld)
+    return Covariance("cluster", root, count - 1, count, withheld, confined=tuple(sorted(confined)))
 
 
 def _span(codes: Ints, clusters: Ints, levels: int) -> tuple[Ints, Ints]:
@@ -136,6 +139,17 @@ def _span(codes: Ints, clusters: Ints, levels: int) -> tuple[Ints, Ints]:
     np.minimum.at(low, codes, clusters.astype(np.intp))
     np.maximum.at(high, codes, clusters.astype(np.intp))
     return low, high
+
+
+def _terms_resting_on(levels: list[NDArray[np.bool_]], columns: Columns) -> set[int]:
+    """The terms of the marked levels of each factor. A baseline is in all of its contrasts."""
+    terms = set()
+    for group, positions in zip(columns.groups, columns.positions, strict=True):
+        for axis, factor in enumerate(group.factors):
+            own = np.moveaxis(positions, axis, 0)[levels[factor]]
+            baseline = any((level < 0).all() for level in own)
+            terms.update((positions if baseline else own).ravel().tolist())
+    return {term for term in terms if term >= 0}
 
 
 def _terms_of(factors: set[int], columns: Columns) -> tuple[int, ...]:

@@ -87,14 +87,18 @@ def compare(first: "Model", second: "Model") -> FTest:
         raise LinealError(
             "The models have the same rank, so neither is nested in the other. Compare their AIC."
         )
-    gain = small.solution.residual_norm**2 - large.solution.residual_norm**2
+    # In units of the small model's residuals, whose own squares may be out of range.
+    rounding = 1e-9 * large.solution.explained_norm
+    unit = math.hypot(small.solution.residual_norm, rounding) or 1.0
+    before, after = ((m.solution.residual_norm / unit) ** 2 for m in (small, large))
+    gain = before - after
     df, keys = large.rank - small.rank, set(map(_key, small.terms))
     if keys <= set(map(_key, large.terms)):
         extra = [i for i, term in enumerate(large.terms) if _key(term) not in keys]
         # Dropping those terms from the large model must give the small one's residuals.
-        implied = are_zero(large, extra, covariance=Covariance("classical", 1.0, large.df_resid))
+        implied = are_zero(large, extra, covariance=Covariance("classical", unit, large.df_resid))
         if implied.df == df:
-            if abs(implied.f * df - gain) > 1e-6 * small.solution.residual_norm**2:
+            if abs(implied.f * df - gain) > 1e-6:
                 raise LinealError(
                     "The models' columns differ. Fit both to the same rows of the same data."
                 )
@@ -106,7 +110,7 @@ def compare(first: "Model", second: "Model") -> FTest:
         )
     if not large.sigma > 0:
         return FTest(math.nan, df, large.df_resid, "the standard errors are 0 or undefined")
-    return FTest(max(gain, 0.0) / df / large.sigma**2, df, large.df_resid)
+    return FTest(max(gain, 0.0) / df / (large.sigma / unit) ** 2, df, large.df_resid)
 
 
 def _check_same_rows(small: "Model", large: "Model") -> None:
@@ -120,7 +124,11 @@ def _check_same_rows(small: "Model", large: "Model") -> None:
         for s in (small.solution, large.solution)
     ]
     comparable = 3 if small.design.intercept == large.design.intercept else 2
-    if not np.allclose(sums[0][:comparable], sums[1][:comparable], rtol=1e-9, atol=0):
+    # Logarithms of weights may add up to about zero, so they are compared for each row.
+    slack = np.array([0.0, 1e-9 * small.n, 0.0])
+    alike = np.isclose(sums[0], sums[1], rtol=1e-9, atol=slack)[:comparable].all()
+    targets = {m.formula.partition("~")[0].strip() for m in (small, large)}
+    if not alike or (comparable == 2 and len(targets) > 1):
         raise LinealError(
             "The models were not fitted on the same rows: their targets or weights differ. "
             "Fit both to the same data, with the same target."
@@ -128,10 +136,11 @@ def _check_same_rows(small: "Model", large: "Model") -> None:
 
 
 def _check_spanned(small: "Model", large: "Model") -> None:
-    """A plain x also lies within poly(x), bs(x), ns(x), scale(x) and factor(x)."""
+    """A plain x also lies within poly(x), bs(x), ns(x), scale(x) or factor(x) and an intercept."""
     wrapped = (
-        re.fullmatch(r"(?:poly|bs|ns|scale|factor|C)\(([^,]*)(?:,.*)?\)", n)
+        re.fullmatch(r"(?:poly|bs|ns|scale|factor|C)\(([^,]*)(?:,[^:]*)?\)", n)
         for n in large.design.spans
+        if large.design.intercept
     )
     offered = {*map(_key, large.design.spans), *(_key(found[1]) for found in wrapped if found)}
     lacking = [name for name in small.design.spans if _key(name) not in offered]

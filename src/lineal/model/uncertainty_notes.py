@@ -34,8 +34,18 @@ def warnings_for(model: "Model", places: Sequence[str], lone_rows: int) -> Itera
             f"With only {covariance.clusters} clusters, clustered errors tend to be too small. "
             f"They need about {_FEW_CLUSTERS} or more."
         )
+    if confined := [names[i] for i in covariance.confined if not np.isnan(model.coef[i])]:
+        yield (
+            f"Do not trust the standard errors and p-values of {listed(confined)}: they rest on a "
+            "level that occurs in only one cluster, and are far too small. Group rare levels."
+        )
     if (noise := model.solution.noise) and not noise.settled:
         yield f"The {noise.name.title()} fit did not converge. Look for tied or extreme targets."
+    elif noise and noise.name == "huber" and not noise.scale and model.solution.residual_norm:
+        yield (
+            "More than half of the rows are fitted exactly, so sigma is 0 and this Huber fit is "
+            "a Laplace one. Look for tied targets or rare levels."
+        )
 
 
 def remarks_for(model: "Model") -> Iterator[str]:

@@ -16,13 +16,15 @@ from lineal.solvers.noise import (
     HUBER_LIMIT,
     Noise,
     describe_noise,
-    huber_loss,
     huber_pull,
+    huber_rise,
     robust_scale,
+    typical_size,
 )
 from lineal.solvers.solution import Solution
 
 _MOST_STEPS = 300
+_MOST_ROUNDS = 40
 _TOLERANCE = 1e-11
 
 
@@ -31,29 +33,50 @@ def robust_fit(rows: Rows, noise: Noise) -> Solution:
     with ExitStack() as cleanup, single_threaded_blas(), np.errstate(all="ignore"):
         fit = _Fit(HeldRows(rows, cleanup), start)
         settled = not start.residual_norm or (_huber(fit) if noise == "huber" else _laplace(fit))
-    rank = len(start.coef) - len(start.aliases)
     residual = float(np.linalg.norm(fit.residuals)) if start.residual_norm else 0.0
-    gained = start.explained_norm**2 + start.residual_norm**2 - residual**2
-    return replace(
+    before = start.residual_norm / fit.unit
+    gained = (start.explained_norm / fit.unit) ** 2 + before**2 - residual**2
+    residuals = fit.residuals if start.residual_norm else np.zeros(start.rows)
+    found = replace(
         start,
-        coef=np.where(np.isnan(start.coef), np.nan, fit.coef),
-        level=fit.level,
-        residual_norm=residual,
-        explained_norm=math.copysign(math.sqrt(abs(gained)), gained),
-        noise=describe_noise(noise, fit.residuals, rank, fit.floor, settled),
+        residual_norm=residual * fit.unit,
+        explained_norm=math.copysign(math.sqrt(abs(gained)), gained) * fit.unit,
+        noise=describe_noise(noise, residuals, start.rank, fit.floor, settled, fit.unit),
     )
+    if not start.residual_norm:
+        return found
+    level, coef = fit.coef[0] + fit.centre, fit.coef.copy()
+    if rows.intercept:
+        coef[0] = level - start.shift @ coef
+    coef[np.isnan(start.coef)] = np.nan
+    return replace(found, coef=coef, level=float(level) if rows.intercept else 0.0)
 
 
 class _Fit:
-    """Coefficients with their residuals, in units where every row has weight 1."""
+    """Coefficients with their residuals, in units where every row has weight 1.
+
+    The intercept is that of the shifted columns and of the target less `centre`.
+    """
 
     def __init__(self, rows: HeldRows, start: Solution) -> None:
-        self._rows, self._shift, self._weights = rows, start.shift, rows.weights
-        self._roots = np.sqrt(rows.weights)
-        self.coef, self.level = np.zeros(len(start.coef)), 0.0
-        self.residuals = rows.target * self._roots
-        self.floor = 1e3 * EPSILON * float(np.abs(self.residuals).mean())
-        self.move(start, self._fitted(start), 1.0)
+        self._rows, self._start, self._weights = rows, start, rows.weights
+        self.unit = start.residual_norm / math.sqrt(start.rows) or 1.0  # keeps squares in range
+        self._roots = np.sqrt(rows.weights) / self.unit
+        # Medians, so that no wild target decides what counts as rounding.
+        sample = slice(None, None, start.rows // 4096 + 1)
+        self.centre = float(np.median(rows.target[sample])) if rows.intercept else 0.0
+        self._target = (rows.target - self.centre) * self._roots
+        self.floor = 1e3 * EPSILON * typical_size(self._target)
+        self.floor += EPSILON * abs(self.centre) * float(np.median(self._roots[sample]))
+        self.coef = np.nan_to_num(start.coef)
+        if rows.intercept:
+            self.coef[0] = start.level - self.centre
+        self.measure()
+
+    def measure(self) -> None:
+        """Residuals that were only updated keep the rounding of the largest that they have been."""
+        now = replace(self._start, coef=self.coef, level=float(self.coef[0]))
+        self.residuals = self._target - self._fitted(now)
 
     def _fitted(self, step: Solution) -> Floats:
         apply = step.fitted(self._rows.columns())
@@ -67,10 +90,16 @@ class _Fit:
         return found, self._fitted(found)
 
     def move(self, step: Solution, fitted: Floats, length: float) -> None:
+        """By `length` times the step, which takes `fitted` off the residuals."""
         coef = np.nan_to_num(step.coef)
+        if self._rows.intercept:
+            coef[0] = step.level + (self._start.shift - step.shift) @ coef
         self.coef = self.coef + length * coef
-        self.level += length * (step.level + float((self._shift - step.shift) @ coef))
-        self.residuals = self.residuals - length * fitted
+        self.residuals -= fitted
+
+    def lost_a_term(self, step: Solution) -> bool:
+        """Whether its weights were so uneven that a step could not move some coefficient."""
+        return step.rank < self._start.rank
 
 
 def _huber(fit: _Fit) -> bool:
@@ -79,27 +108,55 @@ def _huber(fit: _Fit) -> bool:
     Newton would give outliers no weight, and reweighting would give them limit / |r|, which always
     descends. `caution` slides between the two, as in Levenberg's method.
     """
-    caution = 0.05
+    caution, travelled = 0.05, 0.0
     for number in range(_MOST_STEPS):
         progress.report(f"Huber step {number + 1}", None)
-        residuals = fit.residuals
-        if (scale := robust_scale(residuals)) <= fit.floor:
-            return True
-        limit, sizes = HUBER_LIMIT * scale, np.abs(residuals)
-        weights = np.where(sizes <= limit, 1.0, caution * limit / sizes)
-        step, fitted = fit.step(weights, huber_pull(residuals, limit) / weights)
-        worse = huber_loss(residuals - fitted, limit) > huber_loss(residuals, limit) * (1 + 1e-13)
-        if worse and caution < 1:
-            caution = min(1.0, 8 * caution)
-            continue
-        fit.move(step, fitted, 1.0)
-        caution = max(caution / 2, 0.005)
-        if np.abs(fitted).max() <= 100 * _TOLERANCE * scale + fit.floor:
-            return True
+        if travelled > 1e3 * (scale := robust_scale(fit.residuals)):
+            fit.measure()
+            scale, travelled = robust_scale(fit.residuals), 0.0
+        if scale <= fit.floor:  # as the limit shrinks to nothing, the loss becomes Laplace's
+            return _laplace(fit)
+        residuals, limit = fit.residuals, HUBER_LIMIT * scale
+        sizes, pulls = np.abs(residuals), huber_pull(residuals, limit)
+        far = np.flatnonzero(sizes > limit)
+        weights = np.ones(len(sizes))
+        weights[far] = caution * limit / sizes[far]
+        step, fitted = fit.step(weights, pulls / weights)
+        largest, tolerance = max(fitted.max(), -fitted.min()), 100 * _TOLERANCE
+        if largest <= tolerance * max(sizes.max(), scale) + fit.floor and bool(
+            (np.abs(fitted) <= tolerance * np.maximum(sizes, scale) + fit.floor / 1e3).all()
+        ):
+            fit.move(step, fitted, 1.0)
+            return not fit.lost_a_term(step)
+        # A full step should gain half of its slope. Far less means that it overshot.
+        length, slope = 1.0, float(pulls @ fitted)
+        while length > 1e-3 and huber_rise(residuals, fitted, limit) > -length * slope / 4:
+            length, fitted = length / 2, fitted / 2
+        fit.move(step, fitted, length)
+        caution = max(caution / 2, 0.005) if length == 1 else min(caution / length, 1.0)
+        travelled += length * float(largest)
     return False
 
 
 def _laplace(fit: _Fit) -> bool:
+    """A solve is only as precise as its largest residuals. But only their signs matter, so any
+    wild ones are then clipped, and it is repeated."""
+    cap = math.inf
+    for _ in range(_MOST_ROUNDS):
+        clipped = np.abs(fit.residuals) > cap
+        fit.residuals = fit.residuals.clip(-cap, cap)
+        signs = np.sign(fit.residuals[clipped])
+        settled = _interior_point(fit) and bool((fit.residuals[clipped] * signs > 0).all())
+        sizes = np.abs(fit.residuals)
+        fit.measure()
+        typical = max(robust_scale(fit.residuals), 100 * fit.floor)
+        if not settled or sizes.mean() <= 100 * typical:
+            return settled
+        cap = max(1e3 * _TOLERANCE * float(sizes.sum()), 10 * typical)
+    return False
+
+
+def _interior_point(fit: _Fit) -> bool:
     """Portnoy and Koenker's interior-point method, with Mehrotra's corrector.
 
     The dual problem is to maximise yᵀa over 0 ≤ a ≤ 1 with Xᵀa = ½Xᵀ1. A residual is over − under,
@@ -131,7 +188,7 @@ def _laplace(fit: _Fit) -> bool:
                 aim_over = (centre + change * more) / b - over
         a, b = a + primal * change, b - primal * change
         under, over = under + dual * less, over + dual * more
-        fit.move(step, fitted, dual)
+        fit.move(step, dual * fitted, dual)
     return False
 
 

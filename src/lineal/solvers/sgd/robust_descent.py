@@ -17,6 +17,9 @@ from lineal.solvers.solution import Solution
 _SMOOTHING = (1.0, 0.2, 0.05, 0.01)  # Laplace's corner is rounded over this many scales, in turn
 _REMEMBERED_MOVES = 50
 _QUIET_EPOCHS = 3
+_VALLEY_EPOCHS = (6, 40)  # for a large table and a small one
+_SMALL_CELLS = 1_000_000
+_SPENT = 1e-9  # scales
 
 
 class RobustRun(Run):
@@ -26,7 +29,13 @@ class RobustRun(Run):
         super().__init__(problem, settings, engine)
         self.noise = noise
         self.residuals = np.empty(problem.rows)  # at the point last measured
-        self.floor = 1e-9 * math.sqrt(problem.variance[-1] * problem.weight / problem.rows) + 1e-150
+        # Medians, since one wild target would set a mean, and with it every tolerance.
+        if problem.intercept and settings.standardize:
+            self.origin[-1] = np.median(problem.sample.target)
+        self._measure(self.origin, 1.0)
+        self.size = losses.typical_size(self.residuals) / losses.QUARTILE
+        self.root_weight = math.sqrt(problem.weight / problem.rows)
+        self.floor = 1e-9 * self.size + 1e-14 * abs(self.origin[-1]) * self.root_weight + 1e-150
 
     def _measure(self, theta: Floats, limit: float) -> Point:
         gradient = self.problem.evaluate(theta, limit=limit, residuals=self.residuals).gradient
@@ -41,9 +50,11 @@ class RobustRun(Run):
 
     def plain(self) -> tuple[Point, Floats]:
         problem, theta = self.problem, self._random_start()
+        size = self.size / self.root_weight if self.settings.standardize else 1.0
+        if self.settings.standardize and problem.variance[-1]:
+            theta[:-1] *= size / math.sqrt(problem.variance[-1])
         self._measure(theta, 1.0)
         ceiling = DIVERGED * float(np.abs(self.residuals).mean())
-        size = math.sqrt(problem.variance[-1]) if self.settings.standardize else 1.0
         for buffers in itertools.islice(self.orders, self.settings.epochs):
             limit, rate = losses.HUBER_LIMIT * self._scale(), self.rate
             if self.noise == "laplace":
@@ -64,7 +75,9 @@ class RobustRun(Run):
         self.rate = self.rate or problem.start(self.origin, self.batch)[1]
         widths = [losses.HUBER_LIMIT] if self.noise == "huber" else list(_SMOOTHING)
         moves: deque[tuple[Floats, Floats]] = deque(maxlen=_REMEMBERED_MOVES)
-        point, quiet = self._measure(self.origin, 1.0), 0
+        # A valley hides until the steep directions are spent, so the last width waits for one.
+        wait = _VALLEY_EPOCHS[problem.rows * problem.size < _SMALL_CELLS]
+        point, quiet = Point(self.origin, 0.0, self.origin), 0
         for _ in range(settings.epochs or MOST_EPOCHS):
             scale = self._scale()
             last = self._measure(point.theta, limit := widths[0] * scale)
@@ -76,14 +89,16 @@ class RobustRun(Run):
             else:
                 moves.clear()
             self._record_loss()
-            unit = max(scale / math.sqrt(problem.weight), self._unit(0.0))
+            unit = max(scale / math.sqrt(problem.weight), 100 * self.floor / self.root_weight)
             doubt = np.abs(direction) * self.spread / unit
             quiet = quiet + 1 if doubt.max() <= (SETTLED if self.noise == "huber" else 0.1) else 0
             if quiet >= _QUIET_EPOCHS and widths[1:]:
                 widths, quiet = widths[1:], 0
                 moves.clear()
             elif quiet >= _QUIET_EPOCHS and not settings.epochs:
-                break
+                spent = problem.misfit(point).max() <= _SPENT * unit * math.sqrt(problem.rows)
+                if spent or quiet >= wait:
+                    break
         short = doubt > 1 if settings.epochs and not widths[1:] else quiet < _QUIET_EPOCHS
         return point, np.where(short, doubt, 0.0)
 
@@ -108,12 +123,16 @@ class RobustRun(Run):
 
     def _search(self, start: Point, direction: Floats, limit: float) -> Point:
         for length in 0.4 ** np.arange(25):
-            if (trial := self._measure(start.theta + length * direction, limit)).loss <= start.loss:
+            trial = self._measure(start.theta + length * direction, limit)
+            rise = trial.loss - start.loss
+            if abs(rise) <= 1e-13 * start.loss:  # lost in rounding, which the slopes are not
+                rise = float((start.gradient + trial.gradient) @ direction)
+            if rise <= 0:
                 return trial
         return self._measure(start.theta, limit)
 
     def solution(self, point: Point, unsettled: Floats) -> Solution:
         squared = float(self.residuals @ self.residuals) / (2 * self.problem.weight)
         found = super().solution(point._replace(loss=squared), unsettled)
-        noise = losses.describe_noise(self.noise, self.residuals, self.problem.rows, 0.0, True)
-        return replace(found, noise=noise)
+        noise = losses.describe_noise(self.noise, self.residuals, 0, 0.0, True)
+        return replace(found, noise=replace(noise, unit_error=None))
