@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from lineal.errors import LinealError, LinealWarning
 
 if TYPE_CHECKING:
-    from lineal.fitting import fit
+    from lineal.fitting.cross_validation import cross_validate
+    from lineal.fitting.fit import fit
     from lineal.model.hypotheses import compare
     from lineal.model.model import Model, load
     from lineal.model.report.plots import (
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
         plot_residuals,
     )
     from lineal.numerics.losses import gaussian_nll, normal_density, squared_loss
+    from lineal.solvers.folds import fold_numbers
+    from lineal.solvers.penalised.settings import ElasticNet, Lasso, Ridge
     from lineal.solvers.sgd.settings import SGD, minibatches
     from lineal.sources.options import File
     from lineal.sources.survey import inspect
@@ -32,12 +35,17 @@ if TYPE_CHECKING:
 
 __all__ = [
     "SGD",
+    "ElasticNet",
     "File",
+    "Lasso",
     "LinealError",
     "LinealWarning",
     "Model",
+    "Ridge",
     "compare",
+    "cross_validate",
     "fit",
+    "fold_numbers",
     "gaussian_nll",
     "inspect",
     "load",
@@ -57,7 +65,12 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `import lineal` and `lineal --help` do not wait for NumPy.
 _HOMES = {
-    "fit": "fitting",
+    "fit": "fitting.fit",
+    "cross_validate": "fitting.cross_validation",
+    "fold_numbers": "solvers.folds",
+    "Ridge": "solvers.penalised.settings",
+    "Lasso": "solvers.penalised.settings",
+    "ElasticNet": "solvers.penalised.settings",
     "Model": "model.model",
     "compare": "model.hypotheses",
     "load": "model.model",

@@ -42,6 +42,7 @@ class Block:
     sizes: tuple[int, ...] = ()  # for each factor, a bound on its codes
     slopes: Floats = field(default_factory=lambda: _NO_SLOPES)  # (rows, slope columns)
     clusters: Ints | None = None
+    index: Ints | None = None  # each row's number in the input, where folds need it
     where: Callable[[int], str] | None = None  # names a row for a message
 
     def __len__(self) -> int:
@@ -56,6 +57,7 @@ class Block:
             codes=tuple(codes[rows] for codes in self.codes),
             slopes=self.slopes[rows] if self.slopes.size else self.slopes,
             clusters=None if self.clusters is None else self.clusters[rows],
+            index=None if self.index is None else self.index[rows],
             where=None,
         )
 
@@ -91,6 +93,18 @@ class Columns:
     groups: tuple[Group, ...] = ()
     positions: tuple[Ints, ...] = ()  # for each group: (levels of each factor..., values)
     shares: tuple[Floats, ...] = ()  # for each factor, if a new level is priced at their average
+
+    def expanded(self, block: Block) -> Floats:
+        """The block's rows of the design matrix, dummies and all."""
+        matrix = np.zeros((len(block), self.size + 1))  # the last column is for NO_TERM
+        matrix[:, 0] = self.intercept
+        matrix[:, self.dense] = block.densified().numbers
+        for group, positions in zip(self.groups, self.positions, strict=True):
+            terms = positions[tuple(block.codes[factor] for factor in group.factors)]
+            for index, value in enumerate(group.values):
+                values = 1.0 if value == ONES else block.slopes[:, value]
+                matrix[np.arange(len(block)), terms[:, index]] = values
+        return matrix[:, :-1]
 
     @property
     def level_counts(self) -> list[int]:

@@ -1,18 +1,17 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
-import os
-import shutil
 import sys
-import tempfile
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 import lineal
+from lineal.cli.fit_command import fit
 from lineal.cli.output import print_model, showing_progress, write_csv
-from lineal.cli.reading import reads_data
+from lineal.cli.parameters import AllLevels, AsJson, Level, ModelPath, Weights
+from lineal.cli.reading import input_paths, reads_data
 from lineal.errors import LinealError, LinealWarning, check_whole, counted, quoted, warn
 from lineal.execution import progress
 from lineal.files import check_output
@@ -29,25 +28,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-ModelPath = Annotated[str, typer.Argument(help="A file that `lineal fit -o` wrote.")]
-Level = Annotated[float, typer.Option(help="The confidence of the intervals.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
-AllLevels = Annotated[bool, typer.Option("--all-levels", help="Give every level its own line.")]
-
 
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"lineal {lineal.__version__}")
         raise typer.Exit
-
-
-def _sgd(text: str) -> Any:
-    return typer.Option(help=text, rich_help_panel="SGD")
-
-
-def _inputs(data: File) -> list[str]:
-    """Standard input may be redirected from the very file that is about to be written."""
-    return ["/dev/stdin" if path == "-" else path for path in data.paths]
 
 
 @app.callback()
@@ -59,92 +44,7 @@ def _options(
     pass
 
 
-@app.command()
-@reads_data
-def fit(
-    data: File,
-    formula: Annotated[
-        str,
-        typer.Argument(help="Such as 'price ~ area + district', or a column to fit on the rest."),
-    ],
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", help="Save the model to this JSON file.")
-    ] = None,
-    weights: Annotated[str | None, typer.Option(help="The column of precision weights.")] = None,
-    missing: Annotated[
-        Literal["drop", "impute", "error"],
-        typer.Option(help="What to do with a row that misses a value."),
-    ] = "drop",
-    se: Annotated[
-        Literal["classical", "hc0", "hc1", "hc2", "hc3"],
-        typer.Option(help="Standard errors; hc3 holds when the noise's variance varies."),
-    ] = "classical",
-    cluster: Annotated[
-        str | None, typer.Option(help="Allow correlation within this column's groups.")
-    ] = None,
-    noise: Annotated[
-        Literal["gaussian", "huber", "laplace"],
-        typer.Option(help="Outliers pull huber and laplace fits less."),
-    ] = "gaussian",
-    report: Annotated[str | None, typer.Option(help="Also write an HTML report here.")] = None,
-    solver: Annotated[
-        Literal["exact", "sgd"], typer.Option(help="The closed form, or minibatch SGD.")
-    ] = "exact",
-    learning_rate: Annotated[
-        float | None, _sgd("With --epochs, take plain steps of this size.")
-    ] = None,
-    batch_size: Annotated[int | None, _sgd("Rows in a step.")] = None,
-    epochs: Annotated[int | None, _sgd("Run this many, not until converged.")] = None,
-    standardize: Annotated[bool, _sgd("Scale the columns first.")] = True,
-    seed: Annotated[int, _sgd("Fixes the order of the rows.")] = 0,
-    engine: Annotated[Literal["native", "torch"], _sgd("What takes the steps.")] = "native",
-    level: Level = 0.95,
-    all_levels: AllLevels = False,
-    as_json: AsJson = False,
-) -> None:
-    """Fit a model to a table, and print its summary.
-
-    Example: lineal fit houses.csv "log(price) ~ log(area) + age + district" -o model.json
-
-    In a formula, + adds a term, a:b is an interaction, a*b is a + b + a:b, . is every other column and 0 drops the intercept. Functions: log, log1p, log2, log10, sqrt, exp, abs, scale, poly(x, 2), bs(x, df=5), ns(x, df=4), factor(x) and I(arithmetic).
-    """  # noqa: E501 (Typer keeps line breaks)
-    from lineal.inference.gaussian import check_level
-
-    check_level(level)
-    sgd = lineal.SGD(learning_rate, batch_size, epochs, standardize, seed, engine)
-    if solver != "sgd" and sgd != lineal.SGD():
-        raise LinealError("Those options are for SGD. Add --solver sgd, or leave them out.")
-    if output == "-":
-        raise LinealError("-o needs the name of a file. For JSON on standard output, pass --json.")
-    for path in (output, report):
-        if path is not None:
-            check_output(path, _inputs(data))
-    if report and output and os.path.realpath(report) == os.path.realpath(output):
-        raise LinealError("The model and the report need different names.")
-    if report and "-" in data.paths:  # the report reads the rows again
-        copy = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        shutil.copyfileobj(sys.stdin.buffer, copy.buffer)
-        copy.seek(0)
-        sys.stdin = copy
-    with showing_progress(), warnings.catch_warnings(action="ignore", category=LinealWarning):
-        model = lineal.fit(
-            data,
-            formula,
-            weights=weights,
-            missing=missing,
-            se=se,
-            cluster=cluster,
-            noise=noise,
-            solver=sgd if solver == "sgd" else None,
-        )
-    if output:
-        model.save(output)
-    if report:
-        if "-" in data.paths:
-            sys.stdin.buffer.seek(0)
-        with showing_progress():
-            model.report(data, report)
-    print_model(model, as_json, level, all_levels)
+app.command()(fit)
 
 
 @app.command()
@@ -163,9 +63,7 @@ def predict(
         Literal["target", "formula"],
         typer.Option(help="For log(price), give prices (target) or their logarithms (formula)."),
     ] = "target",
-    weights: Annotated[
-        str | None, typer.Option(help="For a weighted model, the new rows' column of weights.")
-    ] = None,
+    weights: Weights = None,
 ) -> None:
     """Predict each row of a table, with intervals, as CSV.
 
@@ -174,7 +72,7 @@ def predict(
     lower and upper bound a new observation; mean_lower and mean_upper bound its expected value. A row that cannot be priced has empty cells, and a note that says why.
     """  # noqa: E501
     if output not in (None, "-"):
-        check_output(str(output), [model, *_inputs(data)])
+        check_output(str(output), [model, *input_paths(data)])
     fitted, unpriced = lineal.load(model), 0
 
     def tables() -> Iterator["pl.DataFrame"]:
@@ -243,10 +141,10 @@ def synth(
 
 @app.command()
 @reads_data
-def check(model: ModelPath, data: File) -> None:
+def check(model: ModelPath, data: File, weights: Weights = None) -> None:
     """Test a model's assumptions on its training data, and say what to do about any that fail."""
-    with showing_progress():
-        found = lineal.load(model).check(data)
+    with showing_progress(), warnings.catch_warnings(action="ignore", category=LinealWarning):
+        found = lineal.load(model).check(data, weights=weights)
     print(found)
 
 
@@ -256,11 +154,12 @@ def report(
     model: ModelPath,
     data: File,
     output: Annotated[str, typer.Option("--output", "-o", help="The HTML file to write.")],
+    weights: Weights = None,
 ) -> None:
     """Write findings, tables and plots on a model and its training data to one HTML file."""
-    check_output(output, [model, *_inputs(data)])
+    check_output(output, [model, *input_paths(data)])
     with showing_progress():
-        lineal.load(model).report(data, output)
+        lineal.load(model).report(data, output, weights=weights)
 
 
 @app.command()

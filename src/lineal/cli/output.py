@@ -14,11 +14,12 @@ from lineal.files import replacing
 if TYPE_CHECKING:
     import polars as pl
 
+    from lineal.fitting.cross_validation import CrossValidation
     from lineal.model.model import Model
 
 _MEMBERS = (
     "formula terms coef se t_values p_values n rank df_resid sigma r2 adj_r2 f_statistic f_p_value "
-    "loglik aic bic loss noise se_type notes history"
+    "loglik aic bic loss noise se_type alpha notes history"
 )
 _QUIET_SECONDS = 0.5
 _CONTROLS = [chr(c) for c in (*range(32), *range(127, 160)) if chr(c) not in "\t\n\r"]
@@ -26,16 +27,25 @@ _CONTROLS = [chr(c) for c in (*range(32), *range(127, 160)) if chr(c) not in "\t
 
 def _strict(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_strict(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def print_model(model: "Model", as_json: bool, level: float, all_levels: bool) -> None:
+def print_model(
+    model: "Model",
+    as_json: bool,
+    level: float,
+    all_levels: bool,
+    cv: "CrossValidation | None" = None,
+) -> None:
     if as_json:
-        print(json.dumps({name: _strict(getattr(model, name)) for name in _MEMBERS.split()}))
+        members = {name: getattr(model, name) for name in _MEMBERS.split()}
+        print(json.dumps(_strict(members | ({"cv": vars(cv)} if cv else {}))))
     else:
-        print(model.summary(level, all_levels=all_levels))
+        print(model.summary(level, all_levels=all_levels), *([cv] if cv else []), sep="\n\n")
 
 
 def _inert(text: "pl.Expr") -> "pl.Expr":

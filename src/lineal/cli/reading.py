@@ -55,3 +55,8 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def input_paths(data: File) -> list[str]:
+    """Standard input may be redirected from the very file that is about to be written."""
+    return ["/dev/stdin" if path == "-" else path for path in data.paths]

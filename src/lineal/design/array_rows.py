@@ -12,7 +12,7 @@ from lineal.design.syntax import Node
 from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
 from lineal.errors import LinealError
 from lineal.execution.threads import ordered_map
-from lineal.numerics.arrays import Floats, is_sparse
+from lineal.numerics.arrays import Floats, Ints, Mask, is_sparse
 from lineal.sources import arrays
 
 _FIRST_ROWS = 1024
@@ -49,6 +49,10 @@ class ArrayDesign:
 class ArrayRows:
     """If `whole`, all the rows make one block, in which a sparse matrix stays sparse."""
 
+    target = ArrayDesign.target
+    _numbered = False
+    _only: Callable[[Ints], Mask] | None = None
+
     def __init__(
         self,
         X: Any,
@@ -81,6 +85,11 @@ class ArrayRows:
         if given[0] != given[1]:
             self.rounding = np.repeat(given, (width, 1))
 
+    def number_rows(self, only: Callable[[Ints], Mask] | None) -> None:
+        """From now on, blocks know their rows' numbers, and hold `only` some of them."""
+        self._numbered, self._only = True, only
+        self._trusted &= only is None
+
     def columns(self) -> Columns:
         return self.design.columns
 
@@ -89,6 +98,8 @@ class ArrayRows:
         numbers = self._numbers if self._whole and rows == self._ranges[0] else self._numbers[rows]
         block = Block(numbers, np.asarray(self._target[rows], np.float64), weights)
         block.where = lambda row: f"Row {rows.start + row * (rows.step or 1)} (counting from 0)"
+        if self._numbered:
+            block.index = np.arange(rows.start or 0, rows.stop, rows.step)
         if self._clusters is not None:
             block.clusters = np.nan_to_num(self._clusters[rows]).astype(np.intp)
         return block if self._whole else block.densified()
@@ -120,6 +131,8 @@ class ArrayRows:
         if block.weights is not None:
             weightless = weightless_rows(block.weights, "weights", where)
             suspects["weights"] = block.weights
+        if self._only and block.index is not None:
+            weightless |= ~self._only(block.index)
         for name, values in suspects.items():
             refuse_infinite(values, ~weightless, name, where)
         gaps = {name: np.isnan(values) for name, values in suspects.items()}

@@ -29,6 +29,7 @@ class Design:
     learned: functions.Learned = field(default_factory=dict)
     levels: Sequence[Sequence[str]] = ()  # for each factor, baseline first
     merge_case: bool = False  # whether labels match in any letter case
+    all_levels: bool = False  # no baselines, so that a penalty treats all levels alike
     # These two are set if missing values are imputed.
     fills: Mapping[str, float] | None = None  # for each column that is not labels
     shares: Sequence[Sequence[float]] = ()  # of the training weight, for each factor's levels
@@ -157,6 +158,7 @@ class Design:
         filled = dict.fromkeys(positions, 0)
         names, dense, spans = ["Intercept"] if self.intercept else [], list[int](), []
         dropped = baseline_dropped(self.terms, self.intercept, self.is_factor)
+        dropped = [set() for _ in dropped] if self.all_levels else dropped
         for term, without_baseline in zip(self.terms, dropped, strict=True):
             parts = [self._column_names(v)[v in without_baseline :] for v in term]
             start = len(names)

@@ -107,6 +107,8 @@ def open_new_rows(
             f"This model finds its columns by name ({listed(map(quoted, design.inputs))}), and an "
             "array has no names. Pass a data frame or a dict of columns."
         )
+    elif arrays.is_array(data) and design.formula in ("y ~ .", "y ~ 0 + ."):
+        _check_width(arrays.matrix(data).shape[1], len(design.inputs))
     from lineal.sources.opening import open_table
 
     with open_table(data, design.inputs) as table:
@@ -119,7 +121,7 @@ def open_new_rows(
         target = _target_columns(design, table, request.y) if request.observed else {}
         for name in target.values():
             types.setdefault(name, design.types.get(name, ColumnType("number")))
-        encode = _Encoder(design, weights, target)
+        encode = Encoder(design, weights, target)
         results = table.map(types, lambda batch: function(encode(batch)), request.keep)
         with closing(results):
             yield results
@@ -179,11 +181,7 @@ def _map_array(
 ) -> Iterator[Result]:
     numbers = arrays.matrix(data)
     count, width = numbers.shape
-    if width != design.width:
-        raise LinealError(
-            f"X has {counted(width, 'column')}, and the model was fitted on {design.width:,}. "
-            "Pass the same columns in the same order."
-        )
+    _check_width(width, design.width)
     if request.keep or isinstance(request.weights, str):
         raise LinealError(
             "An array has no named columns for keep or weights to name. Pass a table."
@@ -210,6 +208,14 @@ def _map_array(
     return ordered_map(run, arrays.row_ranges(count, arrays.cells_in_a_row(numbers)))
 
 
+def _check_width(width: int, fitted: int) -> None:
+    if width != fitted:
+        raise LinealError(
+            f"X has {counted(width, 'column')}, and the model was fitted on {fitted:,}. "
+            "Pass the same columns in the same order."
+        )
+
+
 def _array_row(row: int) -> str:
     return f"Row {row} (counting from 0)"
 
@@ -218,7 +224,7 @@ def _known_weights(weights: Floats, name: str, where: Callable[[int], str]) -> F
     return np.where(weightless_rows(weights, name, where) | np.isinf(weights), np.nan, weights)
 
 
-class _Encoder:
+class Encoder:
     def __init__(self, design: Design, weights: str | None, target: dict[str, str]) -> None:
         self.design, self.weights, self.target = design, weights, target
 
@@ -229,7 +235,8 @@ class _Encoder:
         labels = [design.labels(factor, batch, values) for factor in design.factors]
         codes = [self._codes(each, index) for index, each in enumerate(labels)]
         # One past a factor's last level stands the average of its levels.
-        stand_ins = [len(levels) * imputing for levels in design.levels]
+        averaging = bool(design.shares)
+        stand_ins = [len(levels) * averaging for levels in design.levels]
         usable = [np.where(each < 0, s, each) for each, s in zip(codes, stand_ins, strict=True)]
         block = design.block(batch.rows, values, usable)
         if self.weights is not None:
@@ -250,12 +257,12 @@ class _Encoder:
                 rows.refuse(~finite, f"undefined value of {variable.text}")
         for factor, found, numbers in zip(design.factors, labels, codes, strict=True):
             if (unseen := numbers == _UNSEEN).any():
-                outcome = ": priced at the average of the levels" * imputing
+                outcome = ": priced at the average of the levels" * averaging
                 texts = [
                     f"unseen level {quoted(v)} of {title(factor)}{outcome}" for v in found.values
                 ]
                 rows.notes.add_each(unseen, found.codes, texts)
-                if imputing:
+                if averaging:
                     rows.averaged = rows.averaged | unseen
                 else:
                     rows.refuse(unseen)

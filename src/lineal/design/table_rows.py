@@ -33,11 +33,13 @@ class TableRows:
         missing: str,
         most_terms: int,
         clusters: str | None = None,
+        averaging: bool = False,
     ) -> None:
         self.table, self.missing, self.most_terms = table, missing, most_terms
         self.intercept = design.intercept
         self.tally = Tally()
-        self._clusters = clusters
+        self._clusters, self.target = clusters, design.target
+        self._averaging = averaging or missing == "impute"  # whether new levels will be priced
         self._cluster_finder = LevelFinder(f"The cluster column {clusters}", design.merge_case)
         self._design = design = with_imputation(design, table) if missing == "impute" else design
         self._check_size([1] * len(design.factors))
@@ -141,7 +143,7 @@ class TableRows:
         block = design.block(batch.rows, values, codes)
         block.target, block.sizes = target, tuple(sizes)
         block.weights = None if design.weights is None else batch.numbers[design.weights]
-        block.where = batch.where
+        block.where, block.index = batch.where, batch.index
         return block
 
     def _cluster_codes(self, batch: Batch, name: str) -> Ints:
@@ -180,7 +182,7 @@ class TableRows:
             block = self._block(usable)
             if self._clusters is not None and not trust:  # the sums that are trusted need none
                 block.clusters = self._cluster_codes(usable, self._clusters)
-            for factor, codes in enumerate(block.codes if self.missing == "impute" else ()):
+            for factor, codes in enumerate(block.codes if self._averaging else ()):
                 found = enumerate(np.bincount(codes, block.weights).tolist())
                 tally.level_weights.update({(factor, code): weight for code, weight in found})
             return [function(block)], tally
@@ -206,7 +208,7 @@ class TableRows:
             )
         types = {name: self.table.as_learned(name, kind) for name, kind in design.types.items()}
         weights = design.weights if design.weights and self.table.has(design.weights) else None
-        shares = self._shares(levels) if self.missing == "impute" else ()
+        shares = self._shares(levels) if self._averaging else ()
         return replace(design, levels=levels, types=types, weights=weights, shares=shares)
 
     def _shares(self, levels: list[list[str]]) -> list[list[float]]:

@@ -19,7 +19,7 @@ from lineal.inference.wald import FTest
 from lineal.model import hypotheses
 from lineal.model.prediction import Predictor
 from lineal.numerics.arrays import Floats
-from lineal.solvers.solution import Solution
+from lineal.solvers.solution import PenaltyPath, Solution
 
 if TYPE_CHECKING:
     import polars as pl
@@ -80,6 +80,11 @@ class Model:
     def notes(self) -> list[str]:
         """What you must know about this fit, in sentences."""
         return list(self.remarks)
+
+    @property
+    def alpha(self) -> float | None:
+        """The strength of the penalty, if there is one."""
+        return self.solution.penalty.alpha if self.solution.penalty else None
 
     @property
     def history(self) -> list[float]:
@@ -144,6 +149,8 @@ class Model:
         """
         if self.solution.noise:
             return self.solution.noise.scale
+        if self.solution.penalty:  # which leaves no count of degrees of freedom
+            return math.nan
         df = self.df_resid
         return self.solution.residual_norm / math.sqrt(df) if df > 0 else math.nan
 
@@ -166,7 +173,7 @@ class Model:
 
     @property
     def adj_r2(self) -> float:
-        df = self.df_resid
+        df = 0 if self.solution.penalty else self.df_resid
         return self.r2 - (1 - self.r2) * self.df_model / df if df > 0 else math.nan
 
     @cached_property
@@ -189,6 +196,8 @@ class Model:
     @property
     def loglik(self) -> float:
         fit = self.solution
+        if fit.penalty:
+            return math.nan
         if fit.noise:
             if fit.noise.name != "laplace" or not fit.residual_norm or not fit.noise.objective > 0:
                 return math.nan
@@ -288,6 +297,34 @@ class Model:
             return table
 
         return map_new_rows(self.design, data, run, Request(self.weighted, weights, kept))
+
+    def cv_curve(self) -> "pl.DataFrame":
+        """For each alpha that was tried: the held-out `mse`, its `se`, and the `nonzero` terms."""
+        import polars as pl
+
+        path = self._path
+        counts = path.nonzero.astype(int)
+        return pl.DataFrame(
+            {"alpha": path.alphas, "mse": path.errors, "se": path.spreads, "nonzero": counts}
+        )
+
+    def path(self) -> "pl.DataFrame":
+        """The coefficients at each alpha that was tried: alpha, term, coef."""
+        import polars as pl
+
+        alphas, coef = self._path.alphas, self._path.coef
+        if not coef.size:
+            raise LinealError("The path is kept only for up to 2,000 terms. See cv_curve().")
+        terms = self.terms * len(alphas)
+        return pl.DataFrame(
+            {"alpha": alphas.repeat(coef.shape[1]), "term": terms, "coef": coef.ravel()}
+        )
+
+    @property
+    def _path(self) -> PenaltyPath:
+        if not self.solution.penalty or not self.solution.penalty.path:
+            raise LinealError("Only a closed-form fit with a penalty of alpha=None has a path.")
+        return self.solution.penalty.path
 
     def term_tests(self) -> "pl.DataFrame":
         """Does each whole term matter? A row for each: term, df, f, p, note.

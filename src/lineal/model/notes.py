@@ -37,6 +37,11 @@ def warnings_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[s
             f"{listed((design.names[term] for term in unsettled), 5)} had not settled. Allow more "
             "epochs, leave the settings at their defaults, or use the closed form."
         )
+    if (penalty := solution.penalty) and not solution.training and not solution.settled:
+        yield (
+            f"The penalised fit did not converge: its duality gap is {penalty.gap:.1g} of the "
+            "target's variance. Use a larger alpha, or drop columns that are nearly copies."
+        )
     if solution.error > PROMISED_ERROR:
         digits = max(0, math.floor(-math.log10(solution.error)))
         yield (
@@ -63,11 +68,36 @@ def _why(alias: Alias, design: Design | ArrayDesign, solution: Solution) -> str:
 
 def remarks_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[str]:
     rank = solution.rank
+    if penalty := solution.penalty:
+        yield (
+            "A penalty biases the coefficients on purpose, so standard errors, p-values, sigma and "
+            "the likelihood are NaN."
+            + " Prediction intervals come from held-out errors."
+            * (not solution.training)
+        )
+        if penalty.path and penalty.alpha == penalty.path.alphas[-1] and penalty.path.errors.any():
+            yield "Cross-validation chose the weakest penalty it tried: none may be needed."
     if solution.training:
         yield (
             "SGD builds no matrix of terms by terms, so it detects no aliasing, and standard "
             "errors, p-values, F and interval limits are NaN. The closed form gives them."
         )
+    if not solution.penalty:
+        yield from _degenerate(solution)
+    if rank == design.intercept:
+        yield "With no term beside the intercept, F is undefined."
+    if not design.intercept:
+        yield "Without an intercept, R² is uncentred, and not comparable with the usual one."
+    target = design.target
+    if not inverse_of(target):
+        if target.kind != "name":
+            yield f"Predictions stay on the formula's scale, {target.text}."
+    elif target.parts[0].kind != "name":
+        yield f"Predictions are of {target.parts[0].text}: only the {target.value} is undone."
+
+
+def _degenerate(solution: Solution) -> Iterator[str]:
+    rank = solution.rank
     if solution.rows <= rank and solution.training:
         yield "There are no more rows than terms, so many fits are as good, and sigma is undefined."
     elif solution.rows == rank:
@@ -82,13 +112,3 @@ def remarks_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[st
             f"the standard errors are 0, and {'R², ' * flat}t, p, F and the likelihood are "
             "undefined."
         )
-    if rank == design.intercept:
-        yield "With no term beside the intercept, F is undefined."
-    if not design.intercept:
-        yield "Without an intercept, R² is uncentred, and not comparable with the usual one."
-    target = design.target
-    if not inverse_of(target):
-        if target.kind != "name":
-            yield f"Predictions stay on the formula's scale, {target.text}."
-    elif target.parts[0].kind != "name":
-        yield f"Predictions are of {target.parts[0].text}: only the {target.value} is undone."

@@ -1,5 +1,6 @@
 """Predictions and their intervals, a block at a time."""
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -132,12 +133,27 @@ class Predictor:
                 everyone, f"no limits for a new observation under {model.noise.title()} noise"
             )
             return mean, unknown
-        noise: Floats | float = 1.0
-        if model.weighted:
-            noise = 1 / (unknown if block.weights is None else block.weights)
-            rows.notes.add(np.isnan(noise), "no limits for a new observation without its weight")
         unit = model.sigma or 1.0  # keeps the squares in range
-        return mean, model.sigma * np.sqrt((fitted / unit) ** 2 + noise)
+        return mean, model.sigma * np.sqrt((fitted / unit) ** 2 + self._noise(rows))
+
+    def _noise(self, rows: NewRows) -> Floats:
+        """Each row's variance, relative to one of weight 1."""
+        weights = rows.block.weights
+        if not self.model.weighted:
+            return np.ones(len(rows.block))
+        noise = np.full(len(rows.block), np.nan) if weights is None else 1 / weights
+        rows.notes.add(np.isnan(noise), "no limits for a new observation without its weight")
+        return noise
+
+    def _held_out_reach(self, rows: NewRows, errors: Floats, level: float) -> tuple[Floats, Floats]:
+        """The error that this share of held-out rows stayed within, as in conformal limits."""
+        rank, noise = math.ceil((len(errors) + 1) * level - 1e-9), self._noise(rows)
+        known, everyone = rank <= len(errors), np.ones(len(noise), bool)
+        note = "for the mean of a penalised fit" if known else "from so few held-out errors"
+        rows.notes.add(everyone, f"no limits {note}")
+        return np.full(len(noise), np.nan), np.sqrt(noise) * (
+            errors[max(rank, 1) - 1] if known else np.nan
+        )
 
     @np.errstate(all="ignore")
     def intervals(self, rows: NewRows, level: float, own_units: bool) -> "pl.DataFrame":
@@ -146,9 +162,11 @@ class Predictor:
         model, fit = self.model, self.fitted(rows)
         if own_units and self.inverse:
             fit[np.isnan(self._in_own_units(fit, rows))] = np.nan
-        mean, single = self._errors(rows)
-        reach = t_multiplier(level, model.covariance.df)
-        mean, single = reach * mean, reach * single
+        if self.solution.penalty and not self.solution.training:
+            mean, single = self._held_out_reach(rows, self.solution.penalty.held_out, level)
+        else:
+            reach = t_multiplier(level, model.covariance.df)
+            mean, single = (reach * errors for errors in self._errors(rows))
         table = {
             "prediction": fit,
             "lower": fit - single,

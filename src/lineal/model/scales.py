@@ -22,7 +22,7 @@ class Inverse(NamedTuple):
         undo = library.expm1 if self.function == "log1p" else library.exp
         return undo(fit * _LOG_OF_BASE[self.function])
 
-    def mean(self, fit: Any, loss: float, library: Any = np) -> Any:
+    def mean(self, fit: Any, loss: Any, library: Any = np) -> Any:
         """Under Gaussian noise whose variance is twice the `loss`."""
         if self.function == "sqrt":
             return self.quantile(fit) + 2 * loss

@@ -26,7 +26,7 @@ from lineal.model.document import (
     typed,
     write_document,
 )
-from lineal.solvers.solution import Alias, NoiseFit, Solution, Training
+from lineal.solvers.solution import Alias, NoiseFit, PenaltyFit, PenaltyPath, Solution, Training
 from lineal.sources.batch import ColumnType, Kind
 
 if TYPE_CHECKING:
@@ -81,6 +81,7 @@ def _design_fields(design: Design | ArrayDesign) -> Document:
         "learned": dict(design.learned),
         "levels": design.levels,
         "merge_case": design.merge_case,
+        "all_levels": design.all_levels,
         "fills": design.fills,
         "shares": design.shares,
     }
@@ -119,6 +120,7 @@ def _design(fields: Document, size: int) -> Design | ArrayDesign:
         },
         [list_of(levels, str) for levels in typed(fields["levels"], list)],
         typed(fields["merge_case"], bool),
+        typed(fields["all_levels"], bool),
         optional(fields["fills"], dict),
         [list_of(shares, float) for shares in typed(fields["shares"], list)],
     )
@@ -165,6 +167,7 @@ def _solution_fields(solution: Solution) -> Document:
         else to_base64(whitener[np.tri(len(whitener), dtype=bool)]),
         "training": solution.training and asdict(solution.training),
         "noise": solution.noise and asdict(solution.noise),
+        "penalty": solution.penalty and _penalty_fields(solution.penalty),
     }
 
 
@@ -182,12 +185,33 @@ def _sandwich(fields: Document, solution: Solution) -> Covariance:
     size, kind, clusters = len(solution.coef), fields["kind"], typed(fields["clusters"], int)
     withheld = list_of(fields["withheld"], int)
     known = kind in (("cluster",) if clusters > 1 else ("hc0", "hc1", "hc2", "hc3"))
-    possible = not solution.training and not solution.noise and clusters >= 0
+    possible = solution.whitener is not None and not solution.noise and clusters >= 0
     require(known and possible and all(0 <= t < size for t in withheld), "its errors are wrong")
     root = from_base64(fields["root"], size * size).reshape(size, size)
     blind = np.array([from_base64(row, size) for row in typed(fields["blind"], list)])
     df = clusters - 1 if kind == "cluster" else solution.rows - solution.rank
     return Covariance(kind, root, df, clusters, tuple(withheld), blind.reshape(-1, size))
+
+
+def _penalty_fields(penalty: PenaltyFit) -> Document:
+    path = penalty.path and [len(penalty.path.alphas), *map(to_base64, penalty.path)]
+    plain = {name: getattr(penalty, name) for name in ("alpha", "l1_ratio", "standardize", "gap")}
+    return plain | {"held_out": to_list(penalty.held_out), "path": path}
+
+
+def _penalty(fields: Document, size: int) -> PenaltyFit:
+    path = None
+    if fields["path"] is not None:
+        steps, alphas, errors, spreads, nonzero, coef = typed(fields["path"], list)
+        curves = [
+            from_base64(each, typed(steps, int)) for each in (alphas, errors, spreads, nonzero)
+        ]
+        require(steps and np.min(curves) >= 0 and curves[3].max() <= size, "its path is wrong")
+        width = size if coef else 0
+        path = PenaltyPath._make([*curves, from_base64(coef, steps * width).reshape(steps, width)])
+    alpha, l1_ratio, gap = (typed(fields[name], float) for name in ("alpha", "l1_ratio", "gap"))
+    held_out = np.array(list_of(fields["held_out"], float))
+    return PenaltyFit(alpha, l1_ratio, typed(fields["standardize"], bool), gap, held_out, path)
 
 
 def _noise(fields: Document) -> NoiseFit:
@@ -211,9 +235,10 @@ def _training(fields: Document, size: int) -> Training:
 
 def _solution(fields: Document, coef: Any, size: int) -> Solution:
     whitener = training = None
+    penalty = None if fields["penalty"] is None else _penalty(typed(fields["penalty"], dict), size)
     if fields["training"] is not None:
         training = _training(typed(fields["training"], dict), size)
-    else:
+    elif not penalty:
         triangle = from_base64(fields["whitener"], math.comb(size + 1, 2))
         whitener = np.zeros((size, size))
         whitener[np.tri(size, dtype=bool)] = triangle
@@ -223,6 +248,7 @@ def _solution(fields: Document, coef: Any, size: int) -> Solution:
         rows=typed(fields["rows"], int),
         whitener=whitener,
         training=training,
+        penalty=penalty,
         noise=None if fields["noise"] is None else _noise(typed(fields["noise"], dict)),
         unit_se=from_list(fields["unit_se"], size),
         aliases=tuple(
@@ -234,9 +260,9 @@ def _solution(fields: Document, coef: Any, size: int) -> Solution:
     aliased = [alias.term for alias in solution.aliases]
     require(aliased == np.flatnonzero(np.isnan(solution.coef)).tolist(), "a coefficient is missing")
     sizes = (solution.residual_norm, solution.explained_norm, solution.rows - size + len(aliased))
-    if training or solution.noise:
+    if training or penalty or solution.noise:
         sizes = (solution.residual_norm, solution.residual_norm + solution.explained_norm, 0)
     possible = min(sizes) >= 0 and solution.weight > 0 and solution.rows > 0
-    possible &= bool(training) or bool((solution.unit_se[~np.isnan(solution.coef)] >= 0).all())
+    possible &= whitener is None or bool((solution.unit_se[~np.isnan(solution.coef)] >= 0).all())
     require(possible and np.isfinite(solution.shift).all(), "its statistics are impossible")
     return solution

@@ -72,6 +72,11 @@ def term_rows(model: "Model", level: float, all_levels: bool) -> list[list[str]]
 
 def method_line(model: "Model") -> str:
     method = _METHODS[model.noise]
+    if penalty := model.solution.penalty:
+        method = {0.0: "ridge", 1.0: "lasso"}.get(
+            penalty.l1_ratio, f"elastic net ({penalty.l1_ratio:g})"
+        )
+        method += f", alpha {penalty.alpha:.4g}{' by cross-validation' * bool(penalty.path)}"
     method = f"Weighted {method}" if model.weighted else method[0].upper() + method[1:]
     if training := model.solution.training:
         epochs = counted(len(training.history), "epoch")
@@ -87,6 +92,13 @@ def _errors(model: "Model") -> str:
 
 def fit_lines(model: "Model") -> Iterator[tuple[str, str]]:
     label = "R²" if model.design.intercept else "R² (uncentred)"
+    if penalty := model.solution.penalty:
+        yield label, _share(model.r2)
+        slopes = model.coef[model.design.intercept :]
+        yield "Terms in use", f"{np.count_nonzero(slopes):,} of {len(slopes):,}"
+        if penalty.path:
+            yield "Held-out RMSE", number(math.sqrt(penalty.path.errors.min()))
+        return
     yield label, f"{_share(model.r2)}, adjusted {_share(model.adj_r2)}"
     yield (
         "Sigma",

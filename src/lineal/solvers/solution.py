@@ -1,6 +1,7 @@
 """What a solver hands to the model."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,6 +39,26 @@ class NoiseFit:
     settled: bool
 
 
+class PenaltyPath(NamedTuple):
+    """An entry, or a row, for each alpha that cross-validation tried."""
+
+    alphas: Floats
+    errors: Floats  # the held-out mean square
+    spreads: Floats  # its standard error over the folds
+    nonzero: Floats
+    coef: Floats  # has no columns if there are very many terms
+
+
+@dataclass(frozen=True, slots=True)
+class PenaltyFit:
+    alpha: float
+    l1_ratio: float
+    standardize: bool
+    gap: float  # the duality gap, over the target's variance
+    held_out: Floats  # sizes of held-out errors times √weight, at evenly spaced ranks
+    path: PenaltyPath | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Solution:
     """Coefficients, with the geometry of the rows taken about `shift`, where nothing cancels."""
@@ -56,6 +77,13 @@ class Solution:
     error: float = 0.0  # estimated relative error of the worst coefficient or standard error
     training: Training | None = None
     noise: NoiseFit | None = None
+    penalty: PenaltyFit | None = None
+
+    @property
+    def settled(self) -> bool:
+        if self.training:
+            return not self.training.unsettled
+        return self.noise.settled if self.noise else not self.penalty or self.penalty.gap <= 1e-9
 
     @property
     def rank(self) -> int:
@@ -65,4 +93,4 @@ class Solution:
         coef = np.nan_to_num(self.coef)
         if columns.intercept:
             coef[0] = self.level
-        return LinearMap(columns, coef, self.shift)
+        return LinearMap(columns, coef, self.shift if self.shift.any() else None)

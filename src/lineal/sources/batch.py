@@ -48,6 +48,7 @@ class Batch:
     gappy: set[str]  # the columns that may hold a missing or infinite value
     where: Callable[[int], str]  # names a row for a message
     kept: dict[str, Any] = field(default_factory=dict)  # Polars columns, as they were given
+    index: Ints | None = None  # each row's number in the input, if the table numbers them
 
     def missing(self, name: str) -> Mask:
         return self.labels[name].codes < 0 if name in self.labels else np.isnan(self.numbers[name])
@@ -59,6 +60,7 @@ class Batch:
             {name: labels.take(rows) for name, labels in self.labels.items()},
             set(self.gappy),
             lambda row: self.where(int(rows[row])),
+            index=None if self.index is None else self.index[rows],
         )
 
 

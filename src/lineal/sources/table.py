@@ -1,5 +1,6 @@
 """One or more files, or a frame, as a table that yields typed batches."""
 
+import copy
 import functools
 import math
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ import numpy as np
 
 from lineal.errors import LinealError, counted
 from lineal.execution.threads import ordered_map
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import Array, Ints, Mask
 from lineal.sources import cells
 from lineal.sources.arrays import rounding_of
 from lineal.sources.batch import Batch, ColumnType
@@ -20,6 +21,7 @@ from lineal.sources.store import Chunk, Part, as_text
 from lineal.sources.totals import Ending, Totals, ending
 
 Result = TypeVar("Result")
+_Job = tuple[Part, Mapping[str, Array], int | None]
 
 _IDENTIFIER_ROWS = 500_000
 
@@ -38,6 +40,14 @@ class Table:
         self._attached: dict[str, Array] = {}
         self._types: dict[tuple[str, Use], ColumnType] = {}
         self._totals_checked = False
+        self._numbering = False
+        self._only: Callable[[Ints], Mask] | None = None
+
+    def numbering(self, only: Callable[[Ints], Mask] | None) -> "Table":
+        """A view whose batches know their rows' numbers, and hold `only` some of them."""
+        view = copy.copy(self)
+        view._numbering, view._only = True, only
+        return view
 
     def attach(self, name: str, values: Array) -> str:
         """Add a column that the user gave as an array. Returns a name that is free."""
@@ -119,9 +129,11 @@ class Table:
         offset, self.blank_rows = 0, 0
         self._unchanged()
         for reader in self.readers:
-            task = _Task(reader, own, keep)
+            task = _Task(reader, own, keep, self._only)
             parts = reader.store.parts(task.columns, task.plain)
-            jobs = _numbered(parts, offset, attached) if attached else ((p, {}) for p in parts)
+            jobs: Iterator[_Job] = ((part, {}, None) for part in parts)
+            if attached or self._numbering:
+                jobs = _numbered(parts, offset, attached)
             totals = Totals(reader)
             try:
                 run = functools.partial(task.run, function)
@@ -149,26 +161,33 @@ def _mismatch(name: str, values: Array, rows: str) -> LinealError:
     )
 
 
-def _numbered(
-    parts: Iterator[Part], offset: int, attached: Mapping[str, Array]
-) -> Iterator[tuple[Part, dict[str, Array]]]:
-    """Each part with its share of the attached arrays, which takes reading it first."""
+def _numbered(parts: Iterator[Part], offset: int, attached: Mapping[str, Array]) -> Iterator[_Job]:
+    """Each part with its share of the attached arrays and its start, which takes reading it first."""
     for part in parts:
         chunk = part()
         rows = slice(offset, offset := offset + chunk.rows)
         for name, values in attached.items():
             if len(values) < offset:
                 raise _mismatch(name, values, f"at least {offset:,} rows")
-        yield (lambda read=chunk: read), {name: v[rows] for name, v in attached.items()}  # type: ignore[misc]
+        shares = {name: values[rows] for name, values in attached.items()}
+        yield functools.partial(_as_it_is, chunk), shares, rows.start
+
+
+def _as_it_is(chunk: Chunk) -> Chunk:
+    return chunk
 
 
 class _Task:
     """Turns the chunks of one reader into batches."""
 
     def __init__(
-        self, reader: Reader, types: Mapping[str, ColumnType], keep: Sequence[str]
+        self,
+        reader: Reader,
+        types: Mapping[str, ColumnType],
+        keep: Sequence[str],
+        only: Callable[[Ints], Mask] | None,
     ) -> None:
-        self.reader, self.types = reader, types
+        self.reader, self.types, self.only = reader, types, only
         self.found = {name: reader.find(name) for name in (*types, *keep)}
         self.keep = keep
         for name in types:  # refuses lists and the like, which new rows may hold too
@@ -181,7 +200,7 @@ class _Task:
         } - {self.found[name] for name in keep}
 
     def run(
-        self, function: Callable[[Batch], Result], job: tuple[Part, Mapping[str, Array]]
+        self, function: Callable[[Batch], Result], job: _Job
     ) -> tuple[tuple[Chunk, dict[str, float], Ending | None], Result]:
         chunk = job[0]()
         batch = Batch(chunk.rows, {}, {}, set(), chunk.where)
@@ -206,4 +225,7 @@ class _Task:
                     sums[name] = total
         last = ending({name: batch.numbers[name] for name in sums}, chunk.rows)
         chunk.cells = {}
+        if job[2] is not None:
+            batch.index = np.arange(job[2], job[2] + batch.rows)
+            batch = batch.take(np.flatnonzero(self.only(batch.index))) if self.only else batch
         return (chunk, sums, last), function(batch)

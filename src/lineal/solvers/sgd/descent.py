@@ -10,7 +10,9 @@ import numpy as np
 from lineal.blocks import Rows
 from lineal.numerics.arrays import Floats
 from lineal.solvers.noise import Noise
+from lineal.solvers.penalised.settings import ElasticNet
 from lineal.solvers.sgd.extrapolation import Extrapolation
+from lineal.solvers.sgd.penalised_descent import PenalisedRun
 from lineal.solvers.sgd.problem import Engine, Point, Problem, native_steps
 from lineal.solvers.sgd.robust_descent import RobustRun
 from lineal.solvers.sgd.run import DIVERGED, MOST_EPOCHS, PLAIN_EXCESS, SETTLED, Run
@@ -21,15 +23,21 @@ _SPENT = 1e-9  # of sigma: a gradient this faint leaves no valley to look for
 _SMALL_CELLS = 1_000_000
 
 
-def descend(rows: Rows, settings: SGD, noise: Noise, device: str | None = None) -> Solution:
+def descend(
+    rows: Rows, settings: SGD, noise: Noise, penalty: ElasticNet | None, device: str | None = None
+) -> Solution:
     engine: Engine = native_steps
     if settings.engine == "torch":
         from lineal.solvers.sgd.torch_engine import TorchSteps
 
         engine = TorchSteps(device)
     with ExitStack() as cleanup, np.errstate(all="ignore"):
-        given = Problem(rows, settings.standardize, cleanup), settings, engine
-        run = _GaussianRun(*given) if noise == "gaussian" else RobustRun(*given, noise)
+        given = Problem(rows, settings.standardize, cleanup, bool(penalty)), settings, engine
+        run: Run
+        if penalty:
+            run = PenalisedRun(*given, penalty)
+        else:
+            run = _GaussianRun(*given) if noise == "gaussian" else RobustRun(*given, noise)
         point, unsettled = run.plain() if settings.is_plain else run.automatic()
     return run.solution(point, unsettled)
 

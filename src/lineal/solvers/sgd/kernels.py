@@ -21,8 +21,8 @@ from lineal.numerics.simd import (
     store,
 )
 
-CENTRE, THETA, SUM, GAIN, DRIFT = range(5)  # rows of the state
-SQUARES, REACH = GAIN, DRIFT  # as `describe` uses the last two
+CENTRE, THETA, SUM, GAIN, DRIFT, SHRINK, DECAY = range(STATE_ROWS := 7)
+SQUARES, REACH = GAIN, DRIFT  # as `describe` uses those two
 _LOOKAHEAD_BYTES = 16384
 
 Four = tuple[int, int, int, int]
@@ -226,11 +226,14 @@ def steps(
     """θ ← θ − rate · (gain · mean gradient over the batch + drift), for each batch in `order`.
 
     An empty target is all zeros. Sparse parameters take their drift at the end, so that a step
-    costs only the entries in its batch.
+    costs only the entries in its batch. A penalty adds a proximal step on every parameter.
     """
     width, last = numbers_in.shape[1], state.shape[1] - 1
     whole, sparse, travelled = width - width % LANES, len(starts_in) > 0, 0.0
     ahead = _lookahead(width)
+    penalised = False
+    for j in range(last):
+        penalised |= state[SHRINK, j] + state[DECAY, j] > 0
     for step in range(len(rates)):
         first, stop = step * batch, min(len(order), (step + 1) * batch)
         total = 0.0
@@ -278,6 +281,9 @@ def steps(
                 state[THETA, i] -= (
                     share * batch_pulls[place - first] * values_in[at] * state[GAIN, i]
                 )
+        for j in range(last if penalised else 0):
+            size = max(abs(state[THETA, j]) - rate * state[SHRINK, j], 0.0)
+            state[THETA, j] = math.copysign(size, state[THETA, j]) / (1 + rate * state[DECAY, j])
         travelled += rate
         if not math.isfinite(total):
             return

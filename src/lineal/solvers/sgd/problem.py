@@ -13,7 +13,17 @@ from lineal.errors import LinealError
 from lineal.execution.threads import ordered_map
 from lineal.numerics.arrays import Floats, Ints
 from lineal.solvers.sgd import kernels
-from lineal.solvers.sgd.kernels import CENTRE, DRIFT, GAIN, REACH, SQUARES, SUM, THETA
+from lineal.solvers.sgd.kernels import (
+    CENTRE,
+    DECAY,
+    DRIFT,
+    GAIN,
+    REACH,
+    SHRINK,
+    SQUARES,
+    SUM,
+    THETA,
+)
 from lineal.solvers.sgd.packing import Packed, Packer
 from lineal.solvers.sgd.pool import Pool
 from lineal.sources.arrays import row_ranges
@@ -47,13 +57,14 @@ def _ranges(rows: Packed) -> list[slice]:
 class Problem:
     """Dense columns are taken about `centre`, and the intercept is the fit there."""
 
-    def __init__(self, rows: Rows, standardize: bool, cleanup: ExitStack) -> None:
+    def __init__(self, rows: Rows, standardize: bool, cleanup: ExitStack, penalised: bool) -> None:
         first = rows.first()
         if first.groups:  # levels are known only after a pass
             for _ in rows.map(len):
                 pass
         self.intercept = rows.intercept
-        self.packer = packer = Packer(rows.columns(), first, standardize)
+        # Centring a slope would move part of it into its level's term, and so change a penalty.
+        self.packer = packer = Packer(rows.columns(), first, standardize and not penalised)
         self.pool = Pool(rows.cells_in_memory > 0, cleanup)
         self.sample = packer.pack(first)
         self.size, self.dense = packer.size, packer.dense
@@ -62,7 +73,7 @@ class Problem:
             row = self.sample.weights.argmax() if len(self.sample.weights) else 0
             near[: self.dense], near[-1] = self.sample.numbers[row], self.sample.target[row]
         self.weight = self.log_weights = 0.0
-        totals = np.zeros((5, self.size))
+        totals = np.zeros((kernels.STATE_ROWS, self.size))
         try:
             for packed, found in rows.map(lambda block: self._describe(block, near), trust=True):
                 self.pool.add(packed)
@@ -95,7 +106,7 @@ class Problem:
         packed = self.packer.pack(block)
 
         def run(rows: slice) -> Floats:
-            state = np.zeros((5, self.size))
+            state = np.zeros((kernels.STATE_ROWS, self.size))
             state[CENTRE] = near
             kernels.describe(*packed, rows.start, rows.stop, state)
             return state
@@ -107,7 +118,7 @@ class Problem:
         return packed, found
 
     def _state(self, theta: Floats) -> Floats:
-        state = np.zeros((5, self.size))
+        state = np.zeros((kernels.STATE_ROWS, self.size))
         state[CENTRE], state[THETA], state[GAIN] = self.centre, theta, self.gain
         return state
 
@@ -178,6 +189,8 @@ class Problem:
         theta: Floats,
         anchor: Point | None = None,
         limit: float = math.inf,
+        gain: Floats | None = None,
+        penalty: tuple[Floats, Floats] | None = None,
     ) -> Floats:
         """Where the steps lead from `theta`. A row's pull is clipped at `limit`.
 
@@ -186,9 +199,13 @@ class Problem:
         zero, with the anchor's full gradient added. The rate then falls to zero over the epoch.
         """
         state, done, count = self._state(theta), 0, math.ceil(self.rows / batch)
+        if gain is not None:
+            state[GAIN] = gain
+        if penalty:
+            state[SHRINK], state[DECAY] = state[GAIN] * penalty
         if anchor:
             state[THETA] -= anchor.theta
-            state[DRIFT] = self.gain * anchor.gradient
+            state[DRIFT] = state[GAIN] * anchor.gradient
         state[GAIN] *= self.rows / self.weight
         for rows, order in buffers:
             shares = np.arange(done, done := done + math.ceil(len(order) / batch)) / count

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from lineal.numerics.arrays import Floats
 from lineal.solvers import noise as losses
 from lineal.solvers.sgd.problem import Engine, Point, Problem
+from lineal.solvers.sgd.quasi_newton import QuasiNewton
 from lineal.solvers.sgd.run import DIVERGED, MOST_EPOCHS, SETTLED, Run
 from lineal.solvers.sgd.settings import SGD
 from lineal.solvers.solution import Solution
 
 _SMOOTHING = (1.0, 0.2, 0.05, 0.01)  # Laplace's corner is rounded over this many scales, in turn
-_REMEMBERED_MOVES = 50
 _QUIET_EPOCHS = 3
 _VALLEY_EPOCHS = (6, 40)  # for a large table and a small one
 _SMALL_CELLS = 1_000_000
@@ -70,56 +69,35 @@ class RobustRun(Run):
         return point, self._far_from_settled(point, math.sqrt(pulls @ pulls / problem.weight))
 
     def automatic(self) -> tuple[Point, Floats]:
-        """L-BFGS, in which an epoch of steps stands in for the inverse Hessian."""
+        """Quasi-Newton steps, with the scale found again before each."""
         problem, settings = self.problem, self.settings
         self.rate = self.rate or problem.start(self.origin, self.batch)[1]
         widths = [losses.HUBER_LIMIT] if self.noise == "huber" else list(_SMOOTHING)
-        moves: deque[tuple[Floats, Floats]] = deque(maxlen=_REMEMBERED_MOVES)
+        memory = QuasiNewton()
         # A valley hides until the steep directions are spent, so the last width waits for one.
         wait = _VALLEY_EPOCHS[problem.rows * problem.size < _SMALL_CELLS]
         point, quiet = Point(self.origin, 0.0, self.origin), 0
         for _ in range(settings.epochs or MOST_EPOCHS):
             scale = self._scale()
             last = self._measure(point.theta, limit := widths[0] * scale)
-            direction = self._direction(last.gradient, moves, limit)
+            # Only the rows within the limit curve the loss.
+            inside = max(float((np.abs(self.residuals) <= limit).mean()), 1e-3)
+            direction = memory.direction(last.gradient, self._solve, stretch=1 / inside)
             point = self._search(last, direction, limit)
-            move, change = point.theta - last.theta, point.gradient - last.gradient
-            if move @ change > 0:
-                moves.append((move, change))
-            else:
-                moves.clear()
+            memory.add(point.theta - last.theta, point.gradient - last.gradient)
             self._record_loss()
             unit = max(scale / math.sqrt(problem.weight), 100 * self.floor / self.root_weight)
             doubt = np.abs(direction) * self.spread / unit
             quiet = quiet + 1 if doubt.max() <= (SETTLED if self.noise == "huber" else 0.1) else 0
             if quiet >= _QUIET_EPOCHS and widths[1:]:
                 widths, quiet = widths[1:], 0
-                moves.clear()
+                memory = QuasiNewton()
             elif quiet >= _QUIET_EPOCHS and not settings.epochs:
                 spent = problem.misfit(point).max() <= _SPENT * unit * math.sqrt(problem.rows)
                 if spent or quiet >= wait:
                     break
         short = doubt > 1 if settings.epochs and not widths[1:] else quiet < _QUIET_EPOCHS
         return point, np.where(short, doubt, 0.0)
-
-    def _direction(
-        self, gradient: Floats, moves: deque[tuple[Floats, Floats]], limit: float
-    ) -> Floats:
-        problem, shares = self.problem, []
-        for move, change in reversed(moves):
-            shares.append(move @ gradient / (move @ change))
-            gradient = gradient - shares[-1] * change
-        zero = np.zeros(problem.size)
-        solved = -problem.epoch(
-            self.engine, next(self.orders), self.batch, self.rate, zero, Point(zero, 0, gradient)
-        )
-        if not np.isfinite(solved).all():
-            raise self._diverged()
-        # Only the rows within the limit curve the loss.
-        solved /= max(float((np.abs(self.residuals) <= limit).mean()), 1e-3)
-        for (move, change), share in zip(moves, reversed(shares), strict=True):
-            solved += move * (share - change @ solved / (move @ change))
-        return -solved
 
     def _search(self, start: Point, direction: Floats, limit: float) -> Point:
         for length in 0.4 ** np.arange(25):

@@ -53,6 +53,17 @@ class Run(ABC):
         spread = math.sqrt(self.problem.variance[-1]) + 1e-6 * abs(self.problem.mean[-1])
         return max(math.sqrt(2 * max(loss, 0) / self.problem.rows), 1e-7 * spread, 1e-300)
 
+    def _solve(self, gradient: Floats, gain: Floats | None = None) -> Floats:
+        """Roughly the inverse Hessian of squared loss times `gradient`, by an epoch of steps."""
+        zero = np.zeros(self.problem.size)
+        anchor, buffers = Point(zero, 0.0, gradient), next(self.orders)
+        moved = self.problem.epoch(
+            self.engine, buffers, self.batch, self.rate, zero, anchor, gain=gain
+        )
+        if not np.isfinite(moved).all():
+            raise self._diverged()
+        return -moved
+
     def _random_start(self) -> Floats:
         problem, theta = self.problem, self.origin.copy()
         theta[:-1] = self.rng.normal(0, 0.01, problem.size - 1)

@@ -8,7 +8,7 @@ import numpy as np
 from lineal.errors import import_extra
 from lineal.numerics.arrays import Floats, Ints
 from lineal.numerics.losses import squared_loss
-from lineal.solvers.sgd.kernels import CENTRE, DRIFT, GAIN, THETA
+from lineal.solvers.sgd.kernels import CENTRE, DECAY, DRIFT, GAIN, SHRINK, THETA
 from lineal.solvers.sgd.packing import Packed
 from lineal.solvers.sgd.settings import minibatches
 
@@ -67,6 +67,9 @@ class TorchSteps:
             )
         with torch.no_grad():
             layer.weight[0], layer.bias[0] = self._tensor(start[:-1]), float(start[-1])
+        penalised = state[[SHRINK, DECAY]].any()
+        shrink = self._tensor(np.divide(state[SHRINK], root, out=0 * root, where=root > 0)[:-1])
+        decay = self._tensor(state[DECAY, :-1])
         optimiser = torch.optim.SGD(layer.parameters(), lr=1.0)
         batches = minibatches(self._tensor(order), batch_size=batch, shuffle=False)
         with torch.enable_grad():
@@ -85,4 +88,8 @@ class TorchSteps:
                 optimiser.zero_grad()
                 loss.backward()
                 optimiser.step()
+                if penalised:
+                    with torch.no_grad():
+                        size = (layer.weight.abs() - rate * shrink).clamp(0)
+                        layer.weight.copy_(size * layer.weight.sign() / (1 + rate * decay))
         state[THETA] = root * torch.cat([layer.weight[0], layer.bias]).detach().cpu().numpy()

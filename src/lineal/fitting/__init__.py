@@ -1,0 +1,1 @@
+"""The only package that connects sources, designs, solvers and the model."""

@@ -1,0 +1,185 @@
+"""Each row's prediction by the fit that did not see it, without refitting on the rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.blocks import Block, LinearMap, Rows
+from lineal.moments.origin import central_origin, extended_origin
+from lineal.numerics.arrays import Floats, Ints
+from lineal.solvers.folds import Folding, all_but_each, fold_moments, folds_of, require_folds
+from lineal.solvers.least_squares import least_squares
+from lineal.solvers.normal_equations import solve_extended, solve_plain
+from lineal.solvers.penalised.fit import solve_at
+from lineal.solvers.penalised.folded import Summarised, fold_rows
+from lineal.solvers.penalised.quadratic import FromSummary
+from lineal.solvers.penalised.settings import ElasticNet
+
+_ENOUGH = 1e-7  # estimated error of a fold's coefficients; a score needs no more
+_FULL_LEVERAGE = 1 - 1e-7
+
+
+class HeldOut(NamedTuple):
+    folds: Ints
+    fitted: Floats  # NaN where only a refit can tell
+    loss: Floats  # of the fit behind each prediction
+
+
+Predict = Callable[[Block], HeldOut]
+
+
+def _least_squares_fits(
+    rows: Rows, folding: Folding
+) -> tuple[list[int], list[Floats], list[float], Floats]:
+    first = rows.first()
+    origin = central_origin(first, rows.intercept)
+    parts = fold_moments(rows, folding, origin)
+    require_folds(len(parts))
+    columns = rows.columns()
+    found = [
+        solve_plain(m, origin, columns, rows.rounding) for m in all_but_each([*parts.values()])
+    ]
+    solutions = [each for each in found if each and each.error < _ENOUGH]
+    if len(solutions) < len(found):
+        origin = extended_origin(first, origin.shift)
+        trainings = all_but_each([*fold_moments(rows, folding, origin).values()])
+        solutions = [solve_extended(m, origin, columns, rows.rounding) for m in trainings]
+    losses = [s.residual_norm**2 / (2 * s.weight) for s in solutions]
+    return list(parts), [s.fitted(columns).matrix for s in solutions], losses, solutions[0].shift
+
+
+def _penalised_fits(
+    rows: Rows, folding: Folding, penalty: ElasticNet, most_terms: int
+) -> tuple[list[int], list[Floats], list[float], Floats]:
+    folded, fits, losses = fold_rows(rows, folding, penalty.standardize, most_terms), [], []
+    require_folds(len(folded.folds))
+    for training in folded.trainings():
+        fits.append(solve_at(training, float(penalty.alpha or 0), float(penalty.l1_ratio))[0])
+        shift = training.shift[:-1]
+    errors = np.array([folded.squared_errors(fold, np.array(fits)) for fold in folded.folds])
+    np.fill_diagonal(errors, 0.0)
+    losses = (errors.sum(axis=0) / (2 * (sum(folded.weights) - np.array(folded.weights)))).tolist()
+    return folded.folds, fits, losses, shift
+
+
+def by_folds(rows: Rows, folding: Folding, penalty: ElasticNet | None, most_terms: int) -> Predict:
+    """A level that the other folds lack is priced at the average of those they have."""
+    folds, fits, losses, shift = (
+        _penalised_fits(rows, folding, penalty, most_terms)
+        if penalty
+        else _least_squares_fits(rows, folding)
+    )
+    columns, place = rows.columns(), np.zeros(folding.count, np.intp)
+    place[folds] = range(len(folds))
+    every = LinearMap(columns, np.array(fits).T, shift)
+    # For each factor, the weight that each fold's training rows give each level.
+    seen = [(1 - np.eye(len(folds))) @ table[folds] for table in _level_weights(rows, folding)]
+    averaging = [
+        LinearMap(replace(columns, shares=tuple(s[k] / s[k].sum() for s in seen)), fits[k], shift)
+        for k in range(len(folds))
+    ]
+
+    def predict(block: Block) -> HeldOut:
+        own = place[numbers := folds_of(block, folding)]
+        fitted = every.in_tiles(block)[np.arange(len(block)), own]
+        lacking = [table[own, codes] == 0 for table, codes in zip(seen, block.codes, strict=True)]
+        unseen = np.any(lacking, axis=0) if lacking else np.zeros(len(block), bool)
+        for k in np.unique(own[unseen]).tolist():
+            part = block.take(chosen := np.flatnonzero(unseen & (own == k)))
+            part.codes = tuple(
+                np.where(absent[chosen], table.shape[1], codes)
+                for absent, table, codes in zip(lacking, seen, part.codes, strict=True)
+            )
+            fitted[chosen] = averaging[k](part)
+        return HeldOut(numbers, fitted, np.array(losses)[own])
+
+    return predict
+
+
+def _level_weights(rows: Rows, folding: Folding) -> list[Floats]:
+    sizes = rows.columns().level_counts
+
+    def run(block: Block) -> list[Floats]:
+        folds = folds_of(block, folding).astype(np.intp)
+        return [
+            np.bincount(folds * size + codes, block.weights, folding.count * size)
+            .reshape(-1, size)
+            .astype(np.float64)
+            for size, codes in zip(sizes, block.codes, strict=True)
+        ]
+
+    totals = [np.zeros((folding.count, size)) for size in sizes]
+    for tables in rows.map(run) if sizes else ():
+        totals = [a + b for a, b in zip(totals, tables, strict=True)]
+    return totals
+
+
+def _weights(block: Block) -> Floats:
+    return np.ones(len(block)) if block.weights is None else block.weights
+
+
+def one_out_least_squares(rows: Rows) -> Predict:
+    """Without row i, its residual is e / (1 − leverage)."""
+    solution = least_squares(rows)
+    assert solution.whitener is not None
+    columns = rows.columns()
+    fit, whiten = solution.fitted(columns), LinearMap(columns, solution.whitener.T, solution.shift)
+
+    @np.errstate(all="ignore")
+    def predict(block: Block) -> HeldOut:
+        weights, residuals = _weights(block), block.target - fit.in_tiles(block)
+        leverage = weights * np.concatenate(
+            [np.vecdot(z := whiten(t), z) for t in block.tiles(columns.size)]
+        )
+        errors = np.where(leverage < _FULL_LEVERAGE, residuals / (1 - leverage), np.nan)
+        squares = solution.residual_norm**2 - weights * residuals * errors
+        return HeldOut(
+            np.zeros(len(block), np.intp),
+            block.target - errors,
+            squares / (2 * (solution.weight - weights)),
+        )
+
+    return predict
+
+
+def one_out_ridge(rows: Rows, penalty: ElasticNet) -> Predict:
+    """A small solve for each row, since the means and scales change when it is left out."""
+    folded = Summarised(rows, Folding(1, np.zeros_like), standardize=False)
+    require_folds(folded.rows)
+    whole, columns, alpha = folded.whole(), folded.columns, float(penalty.alpha or 0)
+    assert isinstance(whole, FromSummary)
+    shares = [table[0] for table in _level_weights(rows, Folding(1, np.zeros_like))]
+    diagonal = np.arange(columns.size)
+
+    def solve(tile: Block) -> tuple[Floats, Floats]:
+        x = (columns.expanded(tile) - whole.shift[:-1] - whole.mean[:-1]) * whole.scale
+        y = tile.target - whole.shift[-1] - whole.mean[-1]
+        share = _weights(tile) / whole.weight
+        stretch = 1 / (1 - share) if whole.intercept else np.ones(len(tile))  # the mean moves away
+        lost = share * stretch
+        gram = (whole.gram - lost[:, None, None] * x[:, :, None] * x[:, None, :]) / (1 - share)[
+            :, None, None
+        ]
+        cross = (whole.cross - (lost * y)[:, None] * x) / (1 - share)[:, None]
+        spread = gram[:, diagonal, diagonal]
+        varies = spread > 1e-10 * whole.gram.diagonal()
+        ridge = np.where(varies, alpha * (spread if penalty.standardize else 1.0), math.inf)
+        gram *= varies[:, :, None] & varies[:, None, :]
+        gram[:, diagonal, diagonal] += np.where(varies, ridge, 1.0)
+        coef = np.linalg.solve(gram, (cross * varies)[:, :, None])[:, :, 0]
+        squares = (whole.variance - lost * y * y) / (1 - share) - np.vecdot(coef, cross)
+        squares -= np.vecdot(coef * np.where(varies, ridge, 0.0), coef)
+        return tile.target - stretch * (y - np.vecdot(x, coef)), squares / 2
+
+    def predict(block: Block) -> HeldOut:
+        fitted, loss = map(
+            np.concatenate, zip(*map(solve, block.tiles(columns.size**2)), strict=True)
+        )
+        for weights, codes in zip(shares, block.codes, strict=True):
+            fitted[weights[codes] <= _weights(block)] = np.nan  # the only row of its level
+        return HeldOut(np.zeros(len(block), np.intp), fitted, loss)
+
+    return predict
