@@ -166,7 +166,8 @@ def test_gaps_in_a_large_array_are_dropped_and_infinities_named():
         model.coef, lineal.fit(X[250_000:-1], y[250_000:-1]).coef, atol=1e-13
     )
     assert model.notes == [
-        "Dropped 250,001 rows with missing values: 'x2' in 250,000 and 'y' in 1."
+        "Dropped 250,001 rows with missing values: 'x2' in 250,000 and 'y' in 1. To keep the rows "
+        'that have a target, use missing="impute" (--missing impute).'
     ]
     X[300_001, 0] = -np.inf
     with pytest.raises(lineal.LinealError, match=r"Row 300001 .*'x1'.*infinite"):

@@ -12,15 +12,18 @@ from typing import TYPE_CHECKING, Any
 from lineal.errors import LinealError, LinealWarning
 
 if TYPE_CHECKING:
+    from lineal.fitting.accumulator import Accumulator
     from lineal.fitting.cross_validation import cross_validate
     from lineal.fitting.fit import fit
     from lineal.model.hypotheses import compare
     from lineal.model.model import Model, load
     from lineal.model.report.plots import (
         plot_coefficients,
+        plot_cv_curve,
         plot_effects,
         plot_history,
         plot_influence,
+        plot_path,
         plot_predictions,
         plot_qq,
         plot_residuals,
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "SGD",
+    "Accumulator",
     "ElasticNet",
     "File",
     "Lasso",
@@ -52,9 +56,11 @@ __all__ = [
     "minibatches",
     "normal_density",
     "plot_coefficients",
+    "plot_cv_curve",
     "plot_effects",
     "plot_history",
     "plot_influence",
+    "plot_path",
     "plot_predictions",
     "plot_qq",
     "plot_residuals",
@@ -65,6 +71,7 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `import lineal` and `lineal --help` do not wait for NumPy.
 _HOMES = {
+    "Accumulator": "fitting.accumulator",
     "fit": "fitting.fit",
     "cross_validate": "fitting.cross_validation",
     "fold_numbers": "solvers.folds",
@@ -83,9 +90,11 @@ _HOMES = {
     "normal_density": "numerics.losses",
     "synthetic_data": "synthetic",
     "plot_coefficients": "model.report.plots",
+    "plot_cv_curve": "model.report.plots",
     "plot_effects": "model.report.plots",
     "plot_history": "model.report.plots",
     "plot_influence": "model.report.plots",
+    "plot_path": "model.report.plots",
     "plot_predictions": "model.report.plots",
     "plot_qq": "model.report.plots",
     "plot_residuals": "model.report.plots",

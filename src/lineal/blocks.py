@@ -9,13 +9,14 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from lineal.numerics.arrays import Array, Floats, Ints, is_sparse
 
 Result = TypeVar("Result")
+Combine: TypeAlias = Callable[[Result, Result], Result] | None
 
 ONES = -1  # among a group's values: the indicator itself
 NO_TERM = -1  # among positions: a baseline level
@@ -176,10 +177,16 @@ class Rows(Protocol):
     def first(self) -> Block:
         """Some of the first usable rows."""
 
-    def map(self, function: Callable[[Block], Result], trust: bool = False) -> Iterator[Result]:
+    def map(
+        self,
+        function: Callable[[Block], Result],
+        trust: bool = False,
+        combine: Combine[Result] = None,
+    ) -> Iterator[Result]:
         """Results for each block that has rows, in order.
 
         With `trust`, a block may come unchecked: `function` raises NotFinite to have it checked.
+        With `combine`, neighbouring results may come already merged, as they do from a cluster.
         """
 
     def columns(self) -> Columns:

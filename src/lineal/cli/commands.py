@@ -3,15 +3,15 @@
 import sys
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import lineal
 from lineal.cli.fit_command import fit
 from lineal.cli.output import print_model, showing_progress, write_csv
-from lineal.cli.parameters import AllLevels, AsJson, Level, ModelPath, Weights
-from lineal.cli.reading import input_paths, reads_data
+from lineal.cli.parameters import AllLevels, AsJson, Level, ModelPath, Scheduler, Weights
+from lineal.cli.reading import connected, input_paths, reads_data
 from lineal.errors import LinealError, LinealWarning, check_whole, counted, quoted, warn
 from lineal.execution import progress
 from lineal.files import check_output
@@ -64,6 +64,7 @@ def predict(
         typer.Option(help="For log(price), give prices (target) or their logarithms (formula)."),
     ] = "target",
     weights: Weights = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Predict each row of a table, with intervals, as CSV.
 
@@ -75,14 +76,19 @@ def predict(
         check_output(str(output), [model, *input_paths(data)])
     fitted, unpriced = lineal.load(model), 0
 
-    def tables() -> Iterator["pl.DataFrame"]:
+    def tables(client: Any) -> Iterator["pl.DataFrame"]:
         nonlocal unpriced
-        for table in fitted.stream_intervals(data, level, scale, weights=weights, keep=keep or ()):
+        for table in fitted.stream_intervals(
+            data, level, scale, weights=weights, keep=keep or (), client=client
+        ):
             unpriced += int(table["prediction"].is_nan().sum())
             yield table
 
-    with showing_progress(output not in (None, "-") or not sys.stdout.isatty()):
-        write_csv(tables(), output)
+    with (
+        showing_progress(output not in (None, "-") or not sys.stdout.isatty()),
+        connected(scheduler) as client,
+    ):
+        write_csv(tables(client), output)
     if unpriced:
         warn(f"{counted(unpriced, 'row')} could not be priced; the note column says why.")
 

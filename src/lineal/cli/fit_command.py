@@ -13,8 +13,8 @@ import typer
 
 import lineal
 from lineal.cli.output import print_model, showing_progress
-from lineal.cli.parameters import AllLevels, AsJson, Level
-from lineal.cli.reading import input_paths, reads_data
+from lineal.cli.parameters import AllLevels, AsJson, Level, Scheduler
+from lineal.cli.reading import connected, input_paths, reads_data
 from lineal.errors import LinealError, LinealWarning, quoted, warn
 from lineal.files import check_output
 from lineal.sources.options import File
@@ -60,7 +60,7 @@ def fit(
     ] = None,
     alpha: Annotated[float | None, _penalised("Its strength; by default, cross-validated.")] = None,
     l1_ratio: Annotated[float | None, _penalised("Elastic net's share of lasso; 0.5.")] = None,
-    folds: Annotated[int, _penalised("Folds for choosing alpha.")] = 10,
+    folds: Annotated[int | None, _penalised("Folds for choosing alpha; 10.")] = None,
     cv: Annotated[
         str | None, _penalised("Also score the model on this many folds, or loo for each row.")
     ] = None,
@@ -78,6 +78,7 @@ def fit(
     ] = True,
     seed: Annotated[int, typer.Option(help="Fixes the folds, and SGD's order of rows.")] = 0,
     engine: Annotated[Literal["native", "torch"], _sgd("What takes the steps.")] = "native",
+    scheduler: Scheduler = None,
     level: Level = 0.95,
     all_levels: AllLevels = False,
     as_json: AsJson = False,
@@ -102,8 +103,8 @@ def fit(
             check_output(path, input_paths(data))
     if report and output and os.path.realpath(report) == os.path.realpath(output):
         raise LinealError("The model and the report need different names.")
-    if cv is not None and cv != "loo" and not cv.isdecimal():
-        raise LinealError(f"--cv is {quoted(cv)}; give a number of folds, or loo.")
+    if cv is not None and cv != "loo" and not (cv.isdecimal() and int(cv) > 1):
+        raise LinealError(f"--cv is {quoted(cv)}; give a number of folds from 2, or loo.")
     if groups is not None and cv is None:
         raise LinealError("--groups is for cross-validation. Add --cv 10, or use --cluster.")
     options: dict[str, Any] = {
@@ -117,7 +118,7 @@ def fit(
     }
     scores, quiet = None, warnings.catch_warnings(action="ignore", category=LinealWarning)
     with _rewinding(data, bool(report or cv)) as rewound, showing_progress():
-        with quiet:  # the summary holds the same notes
+        with quiet, connected(scheduler) as options["client"]:  # the summary holds the same notes
             model = lineal.fit(rewound(), formula, **options)
             if cv is not None:
                 count: Any = cv if cv == "loo" else int(cv)
@@ -137,7 +138,7 @@ def _penalty(
     alpha: float | None,
     l1_ratio: float | None,
     standardize: bool,
-    folds: int,
+    folds: int | None,
     seed: int,
 ) -> "lineal.ElasticNet | None":
     if l1_ratio is not None and kind != "elastic-net":
@@ -145,7 +146,10 @@ def _penalty(
     if kind is None:
         if alpha is not None:
             raise LinealError("--alpha is a penalty's strength. Add --penalty, or leave it out.")
+        if folds is not None:
+            raise LinealError("--folds is for choosing a penalty. To score the model, use --cv.")
         return None
+    folds = 10 if folds is None else folds
     ratio = {"ridge": 0.0, "lasso": 1.0}.get(kind, 0.5 if l1_ratio is None else l1_ratio)
     return lineal.ElasticNet(alpha, ratio, standardize=standardize, folds=folds, seed=seed)
 

@@ -2,11 +2,13 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 import typer
 
+from lineal.errors import LinealError, import_extra, quoted
 from lineal.sources.options import File
 
 Data = Annotated[
@@ -60,3 +62,21 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
 def input_paths(data: File) -> list[str]:
     """Standard input may be redirected from the very file that is about to be written."""
     return ["/dev/stdin" if path == "-" else path for path in data.paths]
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[Any]:
+    """A Dask client, if there is an address."""
+    if address is None:
+        yield None
+        return
+    try:
+        client = import_extra("distributed", "dask").Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        if isinstance(error, LinealError):
+            raise
+        raise LinealError(
+            f"There is no Dask scheduler at {quoted(address)}. Start one, and check the address."
+        ) from None
+    with client:
+        yield client

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lineal.blocks import Block, Columns, NotFinite, Result
+from lineal.blocks import Block, Columns, Combine, NotFinite, Result
 from lineal.design.syntax import Node
 from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
 from lineal.errors import LinealError
@@ -154,7 +154,12 @@ class ArrayRows:
             return found
         raise self.tally.nothing_usable("the arrays")
 
-    def map(self, function: Callable[[Block], Result], trust: bool = False) -> Iterator[Result]:
+    def map(
+        self,
+        function: Callable[[Block], Result],
+        trust: bool = False,
+        combine: Combine[Result] = None,
+    ) -> Iterator[Result]:
         def run(rows: slice) -> tuple[list[Result], Tally]:
             block = self._view(rows)
             sound = self._trusted and (block.weights is None or block.weights.min(initial=1) > 0)

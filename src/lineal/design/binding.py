@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lineal.design import functions
 from lineal.design.design import Design, title
@@ -44,7 +44,11 @@ class Formula:
 
 
 def bind(
-    formula: Formula, table: Table, weights: str | None, reserved: Collection[str] = ()
+    formula: Formula,
+    table: Table,
+    weights: str | None,
+    reserved: Collection[str] = (),
+    skip_identifiers: bool = True,
 ) -> tuple[Design, list[str]]:
     """The design, yet to learn from the rows, and notes. The dot leaves out `reserved`."""
     notes = table.notes
@@ -63,7 +67,7 @@ def bind(
                 continue
             if not name.strip():
                 notes.append(f"Column {position + 1} has no name, so . leaves it out.")
-            elif position not in spellings and table.is_identifier(name):
+            elif skip_identifiers and position not in spellings and table.is_identifier(name):
                 notes.append(
                     f"{quoted(name)} is text that is nearly unique for each row, so . leaves it "
                     "out. Name it in the formula to fit it."
@@ -103,6 +107,20 @@ def bind(
             f"{quoted(formula.text)} has no terms. Add a column, or keep the intercept."
         )
     return design, list(dict.fromkeys(notes))
+
+
+def rebind(design: Design, table: Table, weights: str | None) -> Design:
+    """The same terms and types for another table, with its own weights and categorical orders."""
+    types = {}
+    for name in (*design.target.columns, *design.inputs):
+        kind = design.types[name]
+        if kind.kind in ("label", "number"):
+            stored = table.column_type(name, "any")
+            kind = replace(kind, order=stored.order, rounding=stored.rounding)
+        types[name] = kind
+    if weights is not None:
+        types[weights] = table.column_type(weights, "number")
+    return replace(design, types=types, weights=weights, levels=())
 
 
 def _check_target(target: Node, design: Design, table: Table) -> None:

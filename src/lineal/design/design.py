@@ -9,9 +9,10 @@ import numpy as np
 
 from lineal.blocks import NO_TERM, ONES, Block, Columns, Group
 from lineal.design import functions
-from lineal.design.levels import MISSING_LEVEL
+from lineal.design.levels import MISSING_LEVEL, in_order
 from lineal.design.syntax import Node
 from lineal.design.terms import Term, baseline_dropped
+from lineal.errors import LinealError
 from lineal.numerics.arrays import EPSILON, Floats, Ints
 from lineal.sources.batch import Batch, ColumnType, Labels, labels_of_numbers
 
@@ -92,6 +93,14 @@ class Design:
         return dense, slopes, tuple(Group(key, tuple(values)) for key, values in groups.items())
 
     @property
+    def groups(self) -> tuple[Group, ...]:
+        return self._layout[2]
+
+    @property
+    def slope_count(self) -> int:
+        return len(self._layout[1])
+
+    @property
     def dense_width(self) -> int:
         return len(self._layout[0])
 
@@ -110,6 +119,29 @@ class Design:
         for v in term:
             count *= sizes[self._factor_index[v]] if self.is_factor(v) else functions.width(v)
         return count
+
+    def check_size(self, sizes: Sequence[int], most_terms: int) -> None:
+        counts = {term: self.most_columns(term, sizes) for term in self.terms}
+        if sum(counts.values()) > most_terms:
+            largest = max(counts, key=counts.__getitem__)
+            source = f", {counts[largest]:,} of them from {':'.join(map(title, largest))}"
+            remedy = "Leave that out, or group its levels"
+            if counts[largest] == 1:
+                source, remedy = "", "Use fewer columns"
+            raise LinealError(
+                f"The model has at least {sum(counts.values()):,} terms{source}, and memory allows "
+                f"{most_terms:,}. {remedy}. SGD allows far more terms than the closed form."
+            )
+
+    def ordered_levels(self) -> list[list[str]]:
+        """Each factor's levels, baseline first."""
+        ordered = []
+        for factor, levels in zip(self.factors, self.levels, strict=True):
+            inside = factor.parts[0] if factor.parts else factor
+            kind = self.types[inside.value] if inside.kind == "name" else ColumnType("number")
+            reference = functions.reference_level(factor)
+            ordered.append(in_order(title(factor), levels, kind, reference, self.merge_case))
+        return ordered
 
     def imputed(self, batch: Batch) -> Batch:
         numbers = dict(batch.numbers)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lineal.errors import LinealError, listed, quoted, suggestion
 from lineal.numerics.arrays import Ints
-from lineal.sources.batch import Labels, clean_label
+from lineal.sources.batch import ColumnType, Labels, clean_label
 
 MOST_LEVELS = 1_000_000
 MISSING_LEVEL = "(missing)"
@@ -33,38 +33,55 @@ class LevelFinder:
     def __len__(self) -> int:
         return len(self._merged)
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    def add(self, counts: Mapping[str, int]) -> None:
+        with self._lock:
+            self._counts.update(counts)
+            for value in counts:
+                key = value.casefold() if self.merge_case else value
+                self.numbers[value] = self._merged.setdefault(key, len(self._merged))
+        if len(self) > MOST_LEVELS:
+            raise LinealError(f"{self.name} has more than {MOST_LEVELS:,} levels. Leave it out.")
+
     def codes(self, labels: Labels) -> Ints:
         if self.merge_case or not all(value in self.numbers for value in labels.values):
-            counts = np.bincount(labels.codes)
-            with self._lock:
-                for code in np.flatnonzero(counts).tolist():
-                    self._counts[value := labels.values[code]] += int(counts[code])
-                    key = value.casefold() if self.merge_case else value
-                    self.numbers[value] = self._merged.setdefault(key, len(self._merged))
-            if len(self) > MOST_LEVELS:
-                raise LinealError(
-                    f"{self.name} has more than {MOST_LEVELS:,} levels. Leave it out."
-                )
+            self.add(label_counts(labels))
         return recode(labels, self.numbers)
 
-    def ordered(
-        self, numeric: bool, order: Sequence[str] | None, reference: str | None
-    ) -> list[str]:
-        """Baseline first. Levels that were merged go by their commonest spelling."""
-        spellings = {
-            self.numbers[value]: value
-            for value in sorted(sorted(self.numbers, reverse=True), key=self._counts.__getitem__)
-        }
-        levels = sorted(set(spellings.values()) - {MISSING_LEVEL}, key=float if numeric else None)
-        if order:
-            rank = {clean_label(value): index for index, value in enumerate(order)}
-            levels.sort(key=lambda level: rank.get(level, len(rank)))
-        levels += {MISSING_LEVEL} & set(spellings.values())
-        if reference is not None:
-            if (number := self.numbers.get(clean_label(reference))) is None:
-                raise LinealError(
-                    f"{self.name} has no level {quoted(reference)} in the rows used."
-                    f"{suggestion(reference, levels)} Its levels are {listed(map(quoted, levels))}."
-                )
-            levels.sort(key=lambda level: self.numbers[level] != number)
-        return levels
+    def found(self) -> list[str]:
+        """By number. Levels that were merged go by their commonest spelling."""
+        rising = sorted(sorted(self.numbers, reverse=True), key=self._counts.__getitem__)
+        spellings = {self.numbers[value]: value for value in rising}
+        return [spellings[number] for number in range(len(self))]
+
+
+def label_counts(labels: Labels) -> Counter[str]:
+    counts, found = np.bincount(labels.codes[labels.codes >= 0]), Counter[str]()
+    for code in np.flatnonzero(counts).tolist():
+        found[labels.values[code]] += int(counts[code])
+    return found
+
+
+def in_order(
+    name: str, found: Sequence[str], kind: ColumnType, reference: str | None, merge_case: bool
+) -> list[str]:
+    """Baseline first."""
+    levels = sorted(set(found) - {MISSING_LEVEL}, key=float if kind.kind == "number" else None)
+    if kind.order:
+        rank = {clean_label(value): index for index, value in enumerate(kind.order)}
+        levels.sort(key=lambda level: rank.get(level, len(rank)))
+    levels += {MISSING_LEVEL} & set(found)
+    if reference is not None:
+        key = str.casefold if merge_case else str
+        if (wanted := key(clean_label(reference))) not in map(key, levels):
+            raise LinealError(
+                f"{name} has no level {quoted(reference)} in the rows used."
+                f"{suggestion(reference, levels)} Its levels are {listed(map(quoted, levels))}."
+            )
+        levels.sort(key=lambda level: key(level) != wanted)
+    return levels

@@ -17,6 +17,7 @@ from lineal.design.levels import recode
 from lineal.design.syntax import Node
 from lineal.design.tally import weightless_rows
 from lineal.errors import LinealError, counted, listed, quoted, warn
+from lineal.execution.cluster import is_dask
 from lineal.execution.threads import ordered_map
 from lineal.numerics.arrays import Floats, Ints, Mask
 from lineal.sources import arrays
@@ -82,6 +83,7 @@ class Request:
     keep: Sequence[str] = ()
     observed: bool = False  # the target, and the weights of a weighted model, must be there
     y: Any = None  # a column's name or an array, instead of the target's own column
+    client: Any = None
 
 
 def map_new_rows(
@@ -109,9 +111,11 @@ def open_new_rows(
         )
     elif arrays.is_array(data) and design.formula in ("y ~ .", "y ~ 0 + ."):
         _check_width(arrays.matrix(data).shape[1], len(design.inputs))
+    if is_dask(data) and not hasattr(data, "columns") and data.ndim == 2:
+        _check_width(data.shape[1], len(design.inputs))
     from lineal.sources.opening import open_table
 
-    with open_table(data, design.inputs) as table:
+    with open_table(data, design.inputs, request.client) as table:
         types = {name: design.types[name] for name in design.inputs}
         weights = _weight_column(design, table, request)
         if weights is not None:

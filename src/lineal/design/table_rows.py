@@ -1,25 +1,26 @@
 """The usable rows of a table, as blocks."""
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from lineal.blocks import Block, Columns, Result
+from lineal.blocks import Block, Columns, Combine, Result
 from lineal.design import bases, functions
 from lineal.design.design import Design, title
 from lineal.design.imputation import with_imputation
-from lineal.design.levels import LevelFinder
+from lineal.design.levels import LevelFinder, label_counts
 from lineal.design.syntax import Node
 from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
 from lineal.errors import LinealError
-from lineal.numerics.arrays import Floats, Ints
-from lineal.sources.batch import Batch, labels_of_numbers
+from lineal.numerics.arrays import Floats
+from lineal.sources.batch import Batch, Labels, labels_of_numbers
 from lineal.sources.table import Table
 
 _FIRST_ROWS = 8192
@@ -42,26 +43,37 @@ class TableRows:
         self._averaging = averaging or missing == "impute"  # whether new levels will be priced
         self._cluster_finder = LevelFinder(f"The cluster column {clusters}", design.merge_case)
         self._design = design = with_imputation(design, table) if missing == "impute" else design
-        self._check_size([1] * len(design.factors))
+        design.check_size([1] * len(design.factors), most_terms)
         self.cells_in_memory = table.rows_in_memory * (
             design.dense_width + 2 + 4 * len(design.factors)
         )
         self.rounding = design.rounding
         self._finders = [LevelFinder(title(factor), design.merge_case) for factor in design.factors]
         self._learn()
+        if table.is_spread and (design.factors or clusters is not None):
+            self._find_levels()
 
-    def _check_size(self, sizes: list[int]) -> None:
-        counts = {term: self._design.most_columns(term, sizes) for term in self._design.terms}
-        if sum(counts.values()) > self.most_terms:
-            largest = max(counts, key=counts.__getitem__)
-            source = f", {counts[largest]:,} of them from {':'.join(map(title, largest))}"
-            remedy = "Leave that out, or group its levels"
-            if counts[largest] == 1:
-                source, remedy = "", "Use fewer columns"
-            raise LinealError(
-                f"The model has at least {sum(counts.values()):,} terms{source}, and memory allows "
-                f"{self.most_terms:,}. {remedy}. SGD allows far more terms than the closed form."
-            )
+    def __getstate__(self) -> dict[str, object]:
+        """Workers make blocks of their own batches, and need no table."""
+        return {name: value for name, value in vars(self).items() if name != "table"}
+
+    def _find_levels(self) -> None:
+        """Workers share no memory, so they must be told the levels before they number them."""
+
+        def survey(batch: Batch) -> list[Counter[str]]:
+            usable = self._usable(batch)[0]
+            values = self._design.values(usable)
+            found = [self._design.labels(factor, usable, values) for factor in self._design.factors]
+            if self._clusters is not None:
+                found.append(self._cluster_labels(usable, self._clusters))
+            return [label_counts(labels) for labels in found]
+
+        def both(a: list[Counter[str]], b: list[Counter[str]]) -> list[Counter[str]]:
+            return list(map(operator.add, a, b))
+
+        for found in self.table.map(self._design.types, survey, combine=both):
+            for finder, counts in zip([*self._finders, self._cluster_finder], found, strict=False):
+                finder.add(counts)
 
     def _learn(self) -> None:
         """One pass for each depth at which transforms that learn are nested."""
@@ -139,16 +151,15 @@ class TableRows:
         ]
         sizes = [len(finder) for finder in self._finders]
         if sizes:
-            self._check_size(sizes)
+            design.check_size(sizes, self.most_terms)
         block = design.block(batch.rows, values, codes)
         block.target, block.sizes = target, tuple(sizes)
         block.weights = None if design.weights is None else batch.numbers[design.weights]
         block.where, block.index = batch.where, batch.index
         return block
 
-    def _cluster_codes(self, batch: Batch, name: str) -> Ints:
-        labels = batch.labels.get(name) or labels_of_numbers(batch.numbers[name])
-        return self._cluster_finder.codes(labels)
+    def _cluster_labels(self, batch: Batch, name: str) -> Labels:
+        return batch.labels.get(name) or labels_of_numbers(batch.numbers[name])
 
     @np.errstate(all="ignore")
     def _refuse_undefined(self, variable: Node, values: Floats, batch: Batch) -> None:
@@ -174,42 +185,56 @@ class TableRows:
                 total.add(tally)
         raise total.nothing_usable(self.table.name)
 
-    def map(self, function: Callable[[Block], Result], trust: bool = False) -> Iterator[Result]:
+    def map(
+        self,
+        function: Callable[[Block], Result],
+        trust: bool = False,
+        combine: Combine[Result] = None,
+    ) -> Iterator[Result]:
         def run(batch: Batch) -> tuple[list[Result], Tally]:
             usable, tally = self._usable(batch)
             if not usable.rows:
                 return [], tally
             block = self._block(usable)
             if self._clusters is not None and not trust:  # the sums that are trusted need none
-                block.clusters = self._cluster_codes(usable, self._clusters)
+                block.clusters = self._cluster_finder.codes(
+                    self._cluster_labels(usable, self._clusters)
+                )
             for factor, codes in enumerate(block.codes if self._averaging else ()):
                 found = enumerate(np.bincount(codes, block.weights).tolist())
                 tally.level_weights.update({(factor, code): weight for code, weight in found})
             return [function(block)], tally
 
-        total = Tally()
-        for results, tally in self.table.map(self._design.types, run, fitting=True):
+        def both(a: tuple[list[Result], Tally], b: tuple[list[Result], Tally]) -> Any:
+            assert combine
+            (tally := Tally()).add(a[1])
+            tally.add(b[1])
+            return [combine(*a[0], *b[0])] if a[0] and b[0] else a[0] + b[0], tally
+
+        total, merge = Tally(), both if combine else None
+        for results, tally in self.table.map(self._design.types, run, fitting=True, combine=merge):
             total.add(tally)
             yield from results
         self.tally = total
 
-    @cached_property
-    def design(self) -> Design:
-        """With all that was learned. Known once the rows have been read through."""
-        design, levels = self._design, []
-        for factor, finder in zip(design.factors, self._finders, strict=True):
-            inside = factor.parts[0] if factor.parts else factor
-            kind = design.types[inside.value] if inside.kind == "name" else None
-            numeric = kind is None or kind.kind == "number"
-            levels.append(
-                finder.ordered(
-                    numeric, kind.order if kind else None, functions.reference_level(factor)
-                )
-            )
+    def design_as_found(self) -> Design:
+        """With all that was learned, and the levels in the order of this object's codes."""
+        design = self._design
         types = {name: self.table.as_learned(name, kind) for name, kind in design.types.items()}
         weights = design.weights if design.weights and self.table.has(design.weights) else None
-        shares = self._shares(levels) if self._averaging else ()
-        return replace(design, levels=levels, types=types, weights=weights, shares=shares)
+        return replace(
+            design,
+            levels=[finder.found() for finder in self._finders],
+            types=types,
+            weights=weights,
+        )
+
+    @cached_property
+    def design(self) -> Design:
+        """Known once the rows have been read through."""
+        found = self.design_as_found()
+        levels = found.ordered_levels()
+        return replace(found, levels=levels, shares=self._shares(levels) if self._averaging else ())
 
     def _shares(self, levels: list[list[str]]) -> list[list[float]]:
         shares = []

@@ -50,16 +50,25 @@ class Tally:
             notes.append(f"Left out {counted(self.weightless, 'row')} of weight 0.")
         return notes
 
-    def nothing_usable(self, name: str) -> LinealError:
+    def nothing_usable(self, name: str) -> "NothingUsable":
+        error = NothingUsable(self._why_nothing(name))
+        error.tally = self
+        return error
+
+    def _why_nothing(self, name: str) -> str:
         if not self.read:
-            return LinealError(f"There are no usable rows: {name} has no rows of data.")
+            return f"There are no usable rows: {name} has no rows of data."
         if self.weightless == self.read:
-            return LinealError(f"There are no usable rows in {name}: every weight is 0.")
-        return LinealError(
+            return f"There are no usable rows in {name}: every weight is 0."
+        return (
             f"There are no usable rows in {name}: each of its {self.read:,} rows misses a value "
             f"({_by_column(self.missing)}). Leave those columns out or, if they are not the "
             f"target, {_IMPUTE}."
         )
+
+
+class NothingUsable(LinealError):
+    tally: Tally
 
 
 def weightless_rows(weights: Floats, name: str, where: Callable[[int], str]) -> Mask:

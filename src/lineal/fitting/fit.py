@@ -24,6 +24,7 @@ def fit(
     noise: Noise = "gaussian",
     penalty: ElasticNet | None = None,
     solver: SGD | None = None,
+    client: Any = None,
 ) -> Model:
     """Fit ŷ = Xw + b, by least squares unless told otherwise.
 
@@ -40,13 +41,15 @@ def fit(
     noise: "gaussian", or "huber" or "laplace" for fits that outliers pull less.
     penalty: None, or `lineal.Ridge()`, `lineal.Lasso()` or `lineal.ElasticNet()`.
     solver: None for the closed form, or `lineal.SGD()`, which builds no matrix of terms by terms.
+    client: a `dask.distributed.Client`, whose workers then read the files. Dask arrays and frames
+        need none.
 
     Bad input raises `LinealError`. Dropped rows and aliased terms are warned of, and in `notes`.
 
     >>> fit([[1.0], [2.0], [3.0], [4.0]], [3.0, 5.0, 7.0, 9.0]).coef
     array([1., 2.])
     """
-    job = Job(bool(intercept), weights, missing, se, cluster, noise, penalty, solver)
+    job = Job(bool(intercept), weights, missing, se, cluster, noise, penalty, solver, client)
     return with_input(data, target, job, lambda source: _fit(source, job))
 
 

@@ -24,7 +24,12 @@ Input: TypeAlias = "ArrayInput | TableInput"
 
 
 def with_input(data: Any, target: Any, job: Job, action: Callable[[Input], Result]) -> Result:
-    if not isinstance(target, str) and arrays.is_array(data) and job.missing != "impute":
+    if (
+        not isinstance(target, str)
+        and arrays.is_array(data)
+        and job.missing != "impute"
+        and job.client is None
+    ):
         return action(ArrayInput(data, target, job))
     from lineal.fitting.table_input import with_table
 

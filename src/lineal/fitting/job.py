@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from lineal.blocks import Rows
+from lineal.design.design import Design
 from lineal.errors import LinealError, check_choice, quoted
 from lineal.solvers.folds import shuffled
 from lineal.solvers.least_squares import least_squares
@@ -35,8 +36,11 @@ class Job:
     noise: Noise = "gaussian"
     penalty: ElasticNet | None = None
     solver: SGD | None = None
+    client: Any = None
     groups: Any = None  # these two are for cross-validation
     held_out: bool = False
+    in_batches: bool = False  # these two are for an accumulator
+    like: "Design | None" = None  # its earlier batches' design
 
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, ("drop", "impute", "error"))

@@ -8,18 +8,21 @@ import numpy as np
 
 from lineal.blocks import Block, Result
 from lineal.design import functions
-from lineal.design.binding import Formula, bind
+from lineal.design.binding import Formula, bind, rebind
 from lineal.design.label_checks import label_notes
 from lineal.design.levels import LevelFinder
 from lineal.design.new_rows import Encoder
 from lineal.design.table_rows import TableRows
 from lineal.errors import LinealError, quoted
+from lineal.execution.cluster import is_dask
 from lineal.fitting.job import Job
 from lineal.numerics.arrays import Ints
 from lineal.sources import arrays
-from lineal.sources.batch import Batch, labels_of_numbers
+from lineal.sources.batch import Batch, Labels, labels_of_numbers
 from lineal.sources.opening import open_table
 from lineal.sources.reader import StrayWord
+from lineal.sources.spelling import folded
+from lineal.sources.spread import Partitions
 from lineal.sources.table import Table
 
 if TYPE_CHECKING:
@@ -29,8 +32,15 @@ if TYPE_CHECKING:
 def with_table(
     data: Any, target: Any, job: Job, action: Callable[["TableInput"], Result]
 ) -> Result:
+    if (job.client is not None or is_dask(data)) and (job.solver or job.noise != "gaussian"):
+        raise LinealError(
+            "SGD and the Huber and Laplace fits take their rows in one process, and do not run on "
+            "Dask. Fit them from the files, without a client."
+        )
+    if is_dask(data):
+        data, target, job = _with_dask_columns(data, target, job)
     formula = Formula.of(target, job.intercept) if isinstance(target, str) else None
-    with open_table(data, formula.columns if formula else ()) as table:
+    with open_table(data, formula.columns if formula else (), job.client) as table:
         if formula is None:
             formula = Formula.of(table.attach("y", arrays.vector(target, "y")), job.intercept)
         source = TableInput(table, formula, job)
@@ -44,6 +54,18 @@ def with_table(
                 source.design = retyped
 
 
+def _with_dask_columns(data: Any, target: Any, job: Job) -> tuple[Any, Any, Job]:
+    """Dask arrays that go with the data become its columns, and so stay on the workers."""
+    given = {"y": target, "weights": job.weights, "cluster": job.cluster, "groups": job.groups}
+    taken = {folded(str(name)) for name in getattr(data, "columns", ())}
+    names = {
+        role: role + "_" * (role in taken) for role, column in given.items() if is_dask(column)
+    }
+    parts = Partitions.of(data, {name: given[role] for role, name in names.items()})
+    target = names.pop("y", target)
+    return parts, target, replace(job, **names)  # type: ignore[arg-type]
+
+
 class TableInput:
     device = None
 
@@ -55,9 +77,12 @@ class TableInput:
         weights = named("weights", job.weights, arrays.vector)
         self._clusters = named("cluster", job.cluster, arrays.group_numbers)
         self._groups = named("groups", job.groups, arrays.group_numbers)
-        design, self._notes = bind(
-            formula, table, weights, [*filter(None, (self._clusters, self._groups))]
-        )
+        reserved = [*filter(None, (self._clusters, self._groups))]
+        if job.like is None:
+            # A batch is too few rows to tell an identifier from a category.
+            design, self._notes = bind(formula, table, weights, reserved, not job.in_batches)
+        else:
+            design, self._notes = rebind(job.like, table, weights), []
         types = dict(design.types)
         if self._clusters is not None:
             types.setdefault(self._clusters, table.column_type(self._clusters, "factor"))
@@ -81,17 +106,16 @@ class TableInput:
         name = str(self._groups)
         finder = LevelFinder(f"The column of groups, {quoted(name)},", self.design.merge_case)
 
-        def codes(batch: Batch) -> Ints:
+        def labels(batch: Batch) -> Labels:
             if (gaps := batch.missing(name)).any():
                 raise LinealError(
                     f"{batch.where(int(gaps.argmax()))}, column {quoted(name)}: the group is "
                     "missing. Give every row one."
                 )
-            return finder.codes(batch.labels.get(name) or labels_of_numbers(batch.numbers[name]))
+            return batch.labels.get(name) or labels_of_numbers(batch.numbers[name])
 
-        return np.concatenate(
-            list(self._table.map({name: self._table.column_type(name, "factor")}, codes))
-        )
+        found = self._table.map({name: self._table.column_type(name, "factor")}, labels)
+        return np.concatenate([finder.codes(each) for each in found])
 
     def held_out(
         self, trained: "AnyRows", only: "Only", function: Callable[[Block], Result]

@@ -1,6 +1,7 @@
 """Heteroskedasticity-robust and clustered errors, from one more pass over the rows."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -49,6 +50,10 @@ class _Meat:
     lone: list[Floats] = field(default_factory=list)  # rows of leverage 1
     places: list[Callable[[], str]] = field(default_factory=list)
 
+    def __add__(self, other: "_Meat") -> "_Meat":
+        places = (self.places + other.places)[:_MOST_NAMED]
+        return _Meat(self.total + other.total, self.lone + other.lone, places)
+
 
 def heteroskedastic(rows: Rows, solution: Solution, kind: str) -> tuple[Covariance, list[str], int]:
     """Also where the first rows of leverage 1 stand, and how many there are."""
@@ -70,11 +75,7 @@ def heteroskedastic(rows: Rows, solution: Solution, kind: str) -> tuple[Covarian
             start += len(tile)
         return meat
 
-    whole = _Meat(np.zeros((scores.size, scores.size)))
-    for meat in rows.map(run):
-        whole.total += meat.total
-        whole.lone += meat.lone
-        whole.places += meat.places[: _MOST_NAMED - len(whole.places)]
+    whole = sum(rows.map(run, combine=operator.add), _Meat(np.zeros((scores.size, scores.size))))
     root = _root(whole.total) * unit * (math.sqrt(solution.rows / df) if kind == "hc1" else 1.0)
     blind = np.array(whole.lone if power else []).reshape(-1, scores.size)
     places = [place() for place in whole.places]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from lineal.blocks import Block
 from lineal.design.array_rows import ArrayDesign
 from lineal.design.design import Design
 from lineal.design.new_rows import NewRows, Request, map_new_rows
@@ -230,15 +231,19 @@ class Model:
     def _predictor(self) -> Predictor:
         return Predictor(self)
 
-    def predict(self, data: Any) -> Floats:
+    def predict(self, data: Any, *, client: Any = None) -> Floats:
         """A value for each row, in the target's own units. NaN where a row cannot be priced."""
 
         unpriced, averaged, reason, parts = 0, 0, None, []
 
         def run(rows: NewRows) -> tuple[Floats, NewRows]:
-            return self._predictor.predict(rows), rows
+            values = self._predictor.predict(rows)
+            # Without the inputs, which a worker would otherwise send back.
+            return values, NewRows(
+                Block(values, values), rows.notes, rows.unpriced, averaged=rows.averaged
+            )
 
-        for values, rows in map_new_rows(self.design, data, run, Request()):
+        for values, rows in map_new_rows(self.design, data, run, Request(client=client)):
             parts.append(values)
             averaged += int(rows.averaged.sum())
             if rows.unpriced is not None:
@@ -261,6 +266,7 @@ class Model:
         *,
         weights: Any = None,
         keep: str | Sequence[str] = (),
+        client: Any = None,
     ) -> "pl.DataFrame":
         """A row for each row of `data`.
 
@@ -270,7 +276,9 @@ class Model:
         """
         import polars as pl
 
-        return pl.concat(self.stream_intervals(data, level, scale, weights=weights, keep=keep))
+        return pl.concat(
+            self.stream_intervals(data, level, scale, weights=weights, keep=keep, client=client)
+        )
 
     def stream_intervals(
         self,
@@ -280,6 +288,7 @@ class Model:
         *,
         weights: Any = None,
         keep: str | Sequence[str] = (),
+        client: Any = None,
     ) -> Iterator["pl.DataFrame"]:
         """`intervals` in consecutive pieces, for results that would not fit in memory."""
         gaussian.check_level(level)
@@ -296,7 +305,9 @@ class Model:
                 table.insert_column(index, column.alias(name))
             return table
 
-        return map_new_rows(self.design, data, run, Request(self.weighted, weights, kept))
+        return map_new_rows(
+            self.design, data, run, Request(self.weighted, weights, kept, client=client)
+        )
 
     def cv_curve(self) -> "pl.DataFrame":
         """For each alpha that was tried: the held-out `mse`, its `se`, and the `nonzero` terms."""

@@ -44,7 +44,7 @@ def write_model(model: "Model", path: AnyPath) -> None:
         "notes": model.notes,
         "rows_read": model.rows_read,
         "weighted": model.weighted,
-        "design": _design_fields(model.design),
+        "design": design_fields(model.design),
         "solution": _solution_fields(model.solution),
         "sandwich": model.sandwich and _sandwich_fields(model.sandwich),
     }
@@ -54,7 +54,7 @@ def write_model(model: "Model", path: AnyPath) -> None:
 def read_model(path: AnyPath, make: Callable[..., "Model"]) -> "Model":
     def build(content: Document) -> "Model":
         terms = list_of(content["terms"], str)
-        design = _design(typed(content["design"], dict), len(terms))
+        design = design_from(typed(content["design"], dict), len(terms))
         require(terms and design.names == terms, "its terms do not match its formula")
         solution = _solution(typed(content["solution"], dict), content["coef"], len(terms))
         rows_read, weighted = typed(content["rows_read"], int), typed(content["weighted"], bool)
@@ -65,7 +65,7 @@ def read_model(path: AnyPath, make: Callable[..., "Model"]) -> "Model":
     return read_document(path, "model", VERSION, build)
 
 
-def _design_fields(design: Design | ArrayDesign) -> Document:
+def design_fields(design: Design | ArrayDesign) -> Document:
     if isinstance(design, ArrayDesign):
         return {"intercept": design.intercept, "width": design.width}
     return {
@@ -102,10 +102,10 @@ def _column_type(fields: Any) -> ColumnType:
     return kind
 
 
-def _design(fields: Document, size: int) -> Design | ArrayDesign:
+def design_from(fields: Document, most_terms: int) -> Design | ArrayDesign:
     intercept = typed(fields["intercept"], bool)
     if "width" in fields:
-        require(typed(fields["width"], int) == size - intercept, "its width is wrong")
+        require(0 <= typed(fields["width"], int) <= most_terms, "its width is wrong")
         return ArrayDesign(fields["width"], intercept)
     design = Design(
         typed(fields["formula"], str),
@@ -134,7 +134,7 @@ def _design(fields: Document, size: int) -> Design | ArrayDesign:
     imputing = (sizes, numeric) if design.fills is not None else ([], set())
     require(([*map(len, design.shares)], filled) == imputing, "its imputation is incomplete")
     cells = sum(design.most_columns(term, sizes) for term in design.terms)
-    require(cells <= 1024 * size, "its formula has too many terms")
+    require(cells <= 1024 * most_terms, "its formula has too many terms")
     for variable in (design.target, *design.variables):
         labelled = any(design.types[name].kind == "label" for name in variable.columns)
         bare = variable.parts[0] if functions.is_factor_call(variable) else variable

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lineal.blocks import Block, Columns, Result, Rows
+from lineal.blocks import Block, Columns, Combine, Result, Rows
 from lineal.execution.threads import ordered_map
 from lineal.numerics.arrays import Floats
 
@@ -46,7 +46,12 @@ class HeldRows:
         block = self._block(self._parts[0])
         return block.take(slice(None, None, len(block) // 4096 + 1))
 
-    def map(self, function: Callable[[Block], Result], trust: bool = False) -> Iterator[Result]:
+    def map(
+        self,
+        function: Callable[[Block], Result],
+        trust: bool = False,
+        combine: Combine[Result] = None,
+    ) -> Iterator[Result]:
         return ordered_map(lambda part: function(self._block(part)), self._parts)
 
 

@@ -1,7 +1,6 @@
 """Least squares by the cheapest pass over the rows that keeps the promised digits."""
 
 import functools
-import operator
 
 import numpy as np
 
@@ -59,8 +58,8 @@ def _solve(rows: Rows, first: Block) -> Solution:
 @np.errstate(all="ignore")
 def total_moments(rows: Rows, origin: Origin) -> Moments:
     compiled = rows.cells_in_memory >= COMPILED_FROM_CELLS
-    parts = rows.map(functools.partial(summarise, origin=origin, compiled=compiled), trust=True)
-    return functools.reduce(operator.add, parts)
+    run = functools.partial(summarise, origin=origin, compiled=compiled)
+    return functools.reduce(Moments.__add__, rows.map(run, trust=True, combine=Moments.__add__))
 
 
 def _try_plain(rows: Rows, origin: Origin) -> Solution | None:

@@ -13,12 +13,12 @@ _MOST_BLOCK_ROWS = 1 << 20
 
 
 def is_array(data: Any) -> bool:
-    """As opposed to a table with named columns, or a path."""
+    """As opposed to a table with named columns, a Dask collection, or a path."""
     if isinstance(data, np.ndarray):
         return data.dtype.names is None
     if isinstance(data, list | tuple):
         return not data or not (isinstance(data[0], str) or hasattr(data[0], "__fspath__"))
-    named = any(hasattr(type(data), name) for name in ("columns", "column_names"))
+    named = any(hasattr(type(data), name) for name in ("columns", "column_names", "__dask_graph__"))
     return not named and (hasattr(data, "__array__") or is_sparse(data))
 
 

@@ -19,6 +19,12 @@ class Conventions:
         self._settled: dict[int, str | None] = {}
         self._lock = threading.RLock()
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
     def points_are_decimal(self, column: int, kind: ColumnType) -> bool:
         """Whether the first rows are reason enough to read 1.234 without looking further."""
         if self._options.decimal:

@@ -1,5 +1,6 @@
 """CSV and its relatives. Polars parses tidy pieces; the csv module takes the rest, line by line."""
 
+import copy
 import csv
 import functools
 import io
@@ -55,6 +56,28 @@ class Delimited(Store):
 
     def sample(self, column: int) -> list[str]:
         return [row[column] for row in self._sample]
+
+    def cut(self, size: int) -> list[Store]:
+        shares: list[Store] = []
+        ends = [0, *self.text.line_ends(size), self.text.stop]
+        for start, stop in itertools.pairwise(ends):
+            share = copy.copy(self)
+            share.text = copy.copy(self.text)
+            share.text.start, share.text.stop = start, stop
+            share._lines_above *= not start
+            share._footer *= stop == ends[-1]
+            shares.append(share)
+        return shares
+
+    def ends_with_a_row(self) -> bool:
+        pieces = whole_records(self.text.pieces(), self.separator, self.name)
+        try:
+            while True:
+                next(pieces)
+        except StopIteration as end:
+            return bool(end.value)
+        except LinealError:  # it may have begun inside quotes; a real fault shows in the whole
+            return False
 
     def _joined(self, separator: str) -> Iterator[bytes]:
         """At least one piece, and none tiny, so that the header and the footer each lie in one."""
@@ -226,4 +249,6 @@ class Delimited(Store):
         """Lines are counted only when a message needs one."""
         earlier = itertools.islice(self._pieces(), piece_number)
         above = self._lines_above + sum(count_byte(piece, "\n") for piece in earlier)
-        return above + line + 1
+        before = copy.copy(self.text)
+        before.start, before.stop = 0, self.text.start
+        return sum(count_byte(piece, "\n") for piece in before.pieces()) + above + line + 1

@@ -1,5 +1,6 @@
 """Tables that already have types: data frames in memory, and Polars queries such as Parquet."""
 
+import copy
 import functools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -212,6 +213,15 @@ class Query(Store):
             self._schema = query.collect_schema()
             self._rows = query.select(pl.len()).collect().item() if counted else 0
         self.header = self._schema.names()
+        self._first_row = 0
+
+    def cut(self, size: int) -> list[Store]:
+        shares: list[Store] = []
+        step = max(1, size // (8 * len(self.header)))
+        for start in range(0, self._rows, step):
+            shares.append(share := copy.copy(self))
+            share._query, share._first_row = self._query.slice(start, step), start
+        return shares
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -248,6 +258,6 @@ class Query(Store):
         return Chunk(
             frame.height,
             dict(zip(columns, frame.get_columns(), strict=False)),
-            lambda row: f"{self.subject}, row {start + row + 1:,}",
+            lambda row: f"{self.subject}, row {self._first_row + start + row + 1:,}",
             lambda row: self._query.slice(start + row, 1).collect().row(0),
         )

@@ -15,20 +15,29 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, printable, suggestion
+from lineal.execution.cluster import Cluster, is_dask
 from lineal.numerics.arrays import is_sparse
 from lineal.sources import arrays, workbook
 from lineal.sources.delimited import Delimited
 from lineal.sources.frames import Frame, Query
 from lineal.sources.options import File
 from lineal.sources.reader import Reader
+from lineal.sources.spread import Partitions, spread_collection, spread_files
 from lineal.sources.store import Store
 from lineal.sources.table import Table
 
 
 @contextmanager
-def open_table(data: Any, wanted: Collection[str] = ()) -> Iterator[Table]:
+def open_table(data: Any, wanted: Collection[str] = (), client: Any = None) -> Iterator[Table]:
     """`wanted` names help to find the header of a file."""
+    if is_dask(data) or isinstance(data, Partitions):
+        yield spread_collection(data, Cluster(client))
+        return
     if (store := _in_memory(data)) is not None:
+        if client is not None:
+            raise LinealError(
+                "client is for files and Dask collections. Leave it out for data in memory."
+            )
         yield Table([Reader(store, File(()))])
         return
     options = data if isinstance(data, File) else File(data)
@@ -45,7 +54,10 @@ def open_table(data: Any, wanted: Collection[str] = ()) -> Iterator[Table]:
                     )
 
         stores = [_open_file(path, name, options, wanted, cleanup) for path, name in files]
-        yield Table([Reader(store, options) for store in stores], unchanged)
+        for store, (path, _), given in zip(stores, files, options.paths, strict=True):
+            store.is_copy = path != Path(given) or isinstance(store, workbook.Sheet)
+        table = Table([Reader(store, options) for store in stores], unchanged)
+        yield table if client is None else spread_files(table, Cluster(client))
 
 
 def _in_memory(data: Any) -> Store | None:
@@ -61,7 +73,7 @@ def _in_memory(data: Any) -> Store | None:
         return Query(data)
     if isinstance(data, Mapping | pl.DataFrame) or hasattr(data, "column_names"):
         return Frame(data)
-    if type(data).__module__.partition(".")[0] != "dask" and hasattr(data, "iloc"):
+    if hasattr(data, "iloc"):
         return Frame(data)
     if hasattr(data, "__arrow_c_stream__"):
         return Frame(pl.DataFrame(data))

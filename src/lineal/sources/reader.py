@@ -1,5 +1,6 @@
 """One file or frame: which column a name means, what type it has, and its cells as numbers."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -34,6 +35,12 @@ class Reader:
         self._conventions = Conventions(store, options)
         self._currencies: dict[int, str] = {}
         self._percentages: set[int] = set()
+
+    def on(self, share: Store) -> "Reader":
+        """For a share of the file. Spellings are still settled by the whole of it."""
+        reader = copy.copy(self)
+        reader.store = share
+        return reader
 
     def find(self, name: str) -> int:
         header = self.store.header

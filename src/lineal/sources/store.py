@@ -34,6 +34,7 @@ class Store(ABC):
     separator: str | None = None  # of a text file
     cells_per_column = 0  # for data in memory
     typed = True  # whether text that looks like a number was stored as text on purpose
+    is_copy = False  # whether it is read from a temporary file
     notes: Sequence[str] = ()  # choices made in opening it
 
     @property
@@ -56,6 +57,14 @@ class Store(ABC):
     @abstractmethod
     def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
         """`plain` columns are likely to hold tidy numbers, and may be parsed as such at once."""
+
+    def cut(self, size: int) -> list["Store"]:
+        """Consecutive shares of about `size` bytes, which another process can read."""
+        return [self]
+
+    def ends_with_a_row(self) -> bool:
+        """Whether a share ends where a row does."""
+        return True
 
     def texts(self, column: int) -> Iterator[tuple[Chunk, pl.Series]]:
         """One column as text without padding, for a search."""

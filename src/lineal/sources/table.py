@@ -4,10 +4,10 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 
+from lineal.blocks import Combine, Result
 from lineal.errors import LinealError, counted
 from lineal.execution.threads import ordered_map
 from lineal.numerics.arrays import Array, Ints, Mask
@@ -20,15 +20,19 @@ from lineal.sources.spelling import folded
 from lineal.sources.store import Chunk, Part, as_text
 from lineal.sources.totals import Ending, Totals, ending
 
-Result = TypeVar("Result")
 _Job = tuple[Part, Mapping[str, Array], int | None]
 
 _IDENTIFIER_ROWS = 500_000
 
 
 class Table:
+    is_spread = False
+
     def __init__(
-        self, readers: Sequence[Reader], unchanged: Callable[[], None] = lambda: None
+        self,
+        readers: Sequence[Reader],
+        unchanged: Callable[[], None] = lambda: None,
+        first_row: int = 0,
     ) -> None:
         self.readers = readers
         self.options = readers[0].options
@@ -37,6 +41,8 @@ class Table:
         self.rows_in_memory = readers[0].store.cells_per_column
         self.blank_rows = 0
         self._unchanged = unchanged
+        self._first_row = first_row  # of a share, in the whole
+        self.totals = Totals(readers[0])  # of the file last read
         self._attached: dict[str, Array] = {}
         self._types: dict[tuple[str, Use], ColumnType] = {}
         self._totals_checked = False
@@ -119,10 +125,12 @@ class Table:
         keep: Sequence[str] = (),
         fitting: bool = False,
         ahead: bool = True,
+        combine: Combine[Result] = None,
     ) -> Generator[Result, None, None]:
         """Results for each batch, in order.
 
         For `fitting`, a final row of totals is refused. Threads work `ahead` unless told not to.
+        A table that is spread over workers may `combine` neighbouring results there.
         """
         own = {name: kind for name, kind in types.items() if name not in self._attached}
         attached = {name: self._attached[name] for name in types if name not in own}
@@ -133,8 +141,8 @@ class Table:
             parts = reader.store.parts(task.columns, task.plain)
             jobs: Iterator[_Job] = ((part, {}, None) for part in parts)
             if attached or self._numbering:
-                jobs = _numbered(parts, offset, attached)
-            totals = Totals(reader)
+                jobs = _numbered(parts, offset, attached, self._first_row)
+            self.totals = totals = Totals(reader)
             try:
                 run = functools.partial(task.run, function)
                 for step, result in ordered_map(run, jobs) if ahead else map(run, jobs):
@@ -151,26 +159,28 @@ class Table:
         self._totals_checked |= fitting
         for name, values in attached.items():
             if len(values) != offset:
-                raise _mismatch(name, values, counted(offset, "row"))
+                raise mismatch(name, values, counted(offset, "row"))
 
 
-def _mismatch(name: str, values: Array, rows: str) -> LinealError:
+def mismatch(name: str, values: Array, rows: str) -> LinealError:
     return LinealError(
         f"The array for {name} has {counted(len(values), 'value')}, and the data has {rows}. "
         "Give one value for each row."
     )
 
 
-def _numbered(parts: Iterator[Part], offset: int, attached: Mapping[str, Array]) -> Iterator[_Job]:
-    """Each part with its share of the attached arrays and its start, which takes reading it first."""
+def _numbered(
+    parts: Iterator[Part], offset: int, attached: Mapping[str, Array], first_row: int
+) -> Iterator[_Job]:
+    """Each part with its start and its share of the attached arrays, by reading it first."""
     for part in parts:
         chunk = part()
         rows = slice(offset, offset := offset + chunk.rows)
         for name, values in attached.items():
             if len(values) < offset:
-                raise _mismatch(name, values, f"at least {offset:,} rows")
+                raise mismatch(name, values, f"at least {offset:,} rows")
         shares = {name: values[rows] for name, values in attached.items()}
-        yield functools.partial(_as_it_is, chunk), shares, rows.start
+        yield functools.partial(_as_it_is, chunk), shares, first_row + rows.start
 
 
 def _as_it_is(chunk: Chunk) -> Chunk:

@@ -3,8 +3,9 @@
 import codecs
 import gzip
 import re
+import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -47,7 +48,8 @@ def _rest_of_line(file: BinaryIO) -> int:
 
 class TextFile:
     def __init__(self, path: Path, name: str, encoding: str | None) -> None:
-        self.path, self.name = path, name
+        self.path, self.name = path.absolute(), name
+        self.start, self.stop = 0, sys.maxsize  # the bytes to read
         self.encoding = encoding  # stays open while all is ASCII
 
     def pieces(self) -> Iterator[bytes]:
@@ -71,10 +73,17 @@ class TextFile:
     def _raw_pieces(self) -> Iterator[bytes]:
         size = self.path.stat().st_size
         with self.path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            file.seek(self.start)
+            stream = (
+                gzip.GzipFile(fileobj=file)
+                if not self.start and file.peek(2)[:2] == b"\x1f\x8b"
+                else file
+            )
             try:
-                while piece := stream.read(
-                    PIECE_BYTES + (_rest_of_line(file) if stream is file else 0)
+                while file.tell() < self.stop and (
+                    piece := stream.read(
+                        PIECE_BYTES + (_rest_of_line(file) if stream is file else 0)
+                    )
                 ):
                     progress.report(f"Reading {self.name}", file.tell() / max(size, 1))
                     if not piece.endswith(b"\n"):
@@ -82,11 +91,27 @@ class TextFile:
                     for _ in range(3):  # half a character would not look like UTF-8
                         if b"\x80" <= stream.peek(1)[:1] < b"\xc0":
                             piece += stream.read(1)
-                    yield piece
+                    yield piece[: len(piece) - max(0, file.tell() - self.stop)]
             except (EOFError, gzip.BadGzipFile, zlib.error):
                 raise LinealError(
                     f"{self.name} is a gzip file that is truncated or damaged. Copy it again."
                 ) from None
+
+    def line_ends(self, size: int) -> list[int]:
+        """Offsets about `size` apart at which a line starts; none if the file cannot be entered."""
+        found = []
+        with self.path.open("rb") as file:
+            if (
+                _is_wide(head := file.read(1024))
+                or head.startswith(b"\x1f\x8b")
+                or self.encoding not in (None, *_NARROW)
+            ):
+                return []
+            for offset in range(size, self.path.stat().st_size - size // 2, size):
+                file.seek(offset)
+                if file.readline(size // 4).endswith(b"\n"):
+                    found.append(file.tell())
+        return found
 
     def _detect(self, raw: bytes) -> str:
         from charset_normalizer import from_bytes
@@ -127,8 +152,13 @@ def _may_end_in_quotes(data: bytes, end: int, separator: str) -> bool:
     return True
 
 
-def whole_records(pieces: Iterator[bytes], separator: str, name: str) -> Iterator[bytes]:
-    """Cut again so that no piece ends inside a line or inside quotes. The last may be unclosed."""
+def whole_records(
+    pieces: Iterator[bytes], separator: str, name: str
+) -> Generator[bytes, None, bool]:
+    """Cut again so that no piece ends inside a line or inside quotes. The last may be unclosed.
+
+    Returns whether it was closed.
+    """
     opening = rb"(?<![^%s\r\n ])" % re.escape(separator).encode()
     closed = re.compile(rb'(?:[^"]++|%s"(?:[^"]++|"")*+"|(?!%s)")*+' % (opening, opening))
     rest = b""
@@ -148,3 +178,4 @@ def whole_records(pieces: Iterator[bytes], separator: str, name: str) -> Iterato
             yield data[:end]
     if rest:
         yield rest
+    return not rest

@@ -36,14 +36,21 @@ class Totals:
     def __init__(self, reader: Reader) -> None:
         self.rows = 0
         self._reader = reader
-        self._sums: Counter[str] = Counter()
+        self.sums: Counter[str] = Counter()
         self._last: tuple[Chunk, Ending, int] | None = None
 
     def add(self, chunk: Chunk, sums: dict[str, float], last: Ending | None) -> None:
         if last:
             self._last = chunk, last, self.rows + last.row
         self.rows += chunk.rows
-        self._sums.update(sums)
+        self.sums.update(sums)
+
+    def add_above(self, rows: int, sums: Mapping[str, float]) -> None:
+        """Rows of the same file that came before, and were read elsewhere."""
+        self.rows += rows
+        self.sums.update(sums)
+        if self._last:
+            self._last = *self._last[:2], self._last[2] + rows
 
     def check(self) -> None:
         store, footer = self._reader.store, self._reader.options.footer
@@ -52,7 +59,7 @@ class Totals:
         chunk, (row, last), above = self._last
         if above < 2:
             return
-        others = {name: self._sums[name] - value for name, value in last.items() if value}
+        others = {name: self.sums[name] - value for name, value in last.items() if value}
         # Shown values are rounded, so their total may be a little off.
         near = [name for name in others if math.isclose(last[name], others[name], rel_tol=5e-3)]
         if not near and store.typed:

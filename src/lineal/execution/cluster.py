@@ -1,0 +1,86 @@
+"""The same ordered map on Dask, where results can merge as a tree on the workers."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from lineal.errors import LinealError, import_extra
+from lineal.execution import progress
+
+Result = TypeVar("Result")
+
+_BRANCHES = 8
+_TASKS_FOR_A_THREAD = 4
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
+class _Refusal:
+    """Travels as a result, so that the first bad row is reported, and no worker logs a failure."""
+
+    def __init__(self, error: LinealError) -> None:
+        self.error = error
+
+
+def _run(packed: bytes, item: Any) -> Any:
+    import cloudpickle
+
+    try:
+        return cloudpickle.loads(packed)(item)
+    except LinealError as error:
+        return _Refusal(error)
+
+
+def _merge(packed: bytes, *results: Any) -> Any:
+    refusals = [result for result in results if isinstance(result, _Refusal)]
+    return refusals[0] if refusals else _run(packed, results)
+
+
+class Cluster:
+    """Without a client, Dask's default scheduler does the work."""
+
+    def __init__(self, client: Any = None) -> None:
+        self.dask = import_extra("dask", "dask")
+        if client is not None and not hasattr(client, "nthreads"):
+            raise LinealError(
+                f"client is a {type(client).__name__}; pass a dask.distributed.Client."
+            )
+        self._client = client
+
+    @property
+    def threads(self) -> int:
+        return max(1, sum(self._client.nthreads().values())) if self._client else 4
+
+    def _shared(self, function: Callable[..., Any]) -> Any:
+        """Sent once, as part of the graph, so that it survives the loss of a worker."""
+        import cloudpickle
+
+        return self.dask.delayed(cloudpickle.dumps(function), traverse=False)
+
+    def _compute(self, tasks: Sequence[Any]) -> Iterator[Any]:
+        for result in self.dask.compute(*tasks, scheduler=self._client):
+            if isinstance(result, _Refusal):
+                raise result.error
+            yield result
+
+    def map(
+        self,
+        function: Callable[[Any], Result],
+        items: Sequence[Any],
+        combine: Callable[[Result, Result], Result] | None = None,
+        ahead: bool = True,
+    ) -> Iterator[Result]:
+        """`items` are delayed. With `combine`, neighbours merge until one result is left."""
+        shared, delayed = self._shared(function), self.dask.delayed
+        tasks = [delayed(_run)(shared, item) for item in items]
+        if combine:
+            merging = self._shared(functools.partial(functools.reduce, combine))
+            while len(tasks) > 1:
+                runs = (tasks[at : at + _BRANCHES] for at in range(0, len(tasks), _BRANCHES))
+                tasks = [delayed(_merge)(merging, *run) for run in runs]
+        step = _TASKS_FOR_A_THREAD * self.threads if ahead else 1
+        for start in range(0, len(tasks), step):
+            progress.report("Working on the cluster", start / len(tasks) if tasks[1:] else None)
+            yield from self._compute(tasks[start : start + step])

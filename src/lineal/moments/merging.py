@@ -1,0 +1,73 @@
+"""Brings extended summaries that were taken apart to one origin and one numbering of levels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lineal.blocks import Group
+from lineal.moments.origin import Origin
+from lineal.moments.summary import Moments, pairings
+from lineal.numerics.arrays import Floats, Ints
+from lineal.numerics.double import Double, two_sum
+
+
+def _scale(origin: Origin) -> Floats:
+    assert origin.scale is not None
+    return origin.scale
+
+
+def common_origin(first: tuple[Moments, Origin], second: tuple[Moments, Origin]) -> Origin:
+    """The heavier side's shift, so that few rows move, and scales that fit the larger values."""
+    heavier = max(first, second, key=lambda side: float(side[0].dense.high[0, 0]))
+    scales = []
+    for moments, origin in (first, second):
+        unused = np.zeros(len(_scale(origin)), bool)  # a column of zeros suits any scale
+        unused[1 : len(origin.shift) + 1] = (moments.dense.high.diagonal()[1:] == 0) & (
+            origin.shift == 0
+        )
+        scales.append(np.where(unused, np.inf, _scale(origin)))
+    scale = np.minimum(*scales)
+    return Origin(heavier[1].shift, scale=np.where(np.isinf(scale), 1.0, scale))
+
+
+def rebased(moments: Moments, groups: Sequence[Group], old: Origin, new: Origin) -> Moments:
+    """Each tile column becomes ratio · itself + offset · the first, all in double-double."""
+    width, ratio = len(old.shift) + 1, _scale(new) / _scale(old)
+    offset = Double(*two_sum(np.append(0.0, old.shift), np.append(0.0, -new.shift)))
+    offset = offset.map(lambda part: part * _scale(new)[:width])
+
+    def along(values: Floats, table: Double, axis: int) -> Floats:
+        return values.reshape(-1, *(1,) * (table.high.ndim - 1 - axis))
+
+    def scaled(table: Double, columns: Sequence[int], axis: int) -> Double:
+        return table.map(lambda part: part * along(ratio[list(columns)], table, axis))
+
+    def moved(table: Double) -> Double:
+        """Along its second axis, which runs over the dense columns."""
+        return scaled(table, range(width), 1) + table[:, :1] * offset.map(
+            lambda part: along(part, table, 1)
+        )
+
+    tables = []
+    for pairing, table in zip(pairings(groups, width), moments.tables, strict=True):
+        table = scaled(table, pairing.left, 0)
+        tables.append(
+            moved(table) if pairing.groups[1] is None else scaled(table, pairing.right, 1)
+        )
+    return replace(moments, dense=moved(moved(moments.dense).T), tables=tuple(tables))
+
+
+def renumbered(
+    moments: Moments, groups: Sequence[Group], places: Sequence[Ints], sizes: Sequence[int]
+) -> Moments:
+    """Level i of factor f becomes level places[f][i] of sizes[f]."""
+    tables = []
+    for pairing, table in zip(
+        pairings(groups, len(moments.dense.high)), moments.tables, strict=True
+    ):
+        known = zip(pairing.factors, table.high.shape[2:], strict=True)
+        wide = Double(np.zeros(pairing.shape(sizes)))
+        wide[(..., *np.ix_(*(places[factor][:count] for factor, count in known)))] = table
+        tables.append(wide)
+    return replace(moments, tables=tuple(tables))
