@@ -1,0 +1,130 @@
+"""From the arguments of an estimator's `fit` to the core's rows, and back to its attributes."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import _check_sample_weight, column_or_1d, validate_data
+
+from lineal.design.array_rows import ArrayRows
+from lineal.errors import LinealError, LinealWarning
+from lineal.execution.threads import single_threaded_blas
+from lineal.fitting.fit import fit
+from lineal.model.model import Model
+from lineal.numerics.arrays import Floats, is_sparse
+from lineal.solvers.least_squares import COMPILED_FROM_CELLS
+from lineal.solvers.sgd.settings import SGD
+
+_MOST_NARROW_WIDTH = 400
+_MOST_SPARSE_WIDTH = 2000
+_MOST_DENSIFIED_CELLS = 10_000_000
+
+
+class Line(NamedTuple):
+    """One target's fit."""
+
+    slopes: Floats
+    intercept: float
+
+
+@dataclass(frozen=True)
+class Data:
+    X: Any  # an array or a CSR matrix, not yet known to be finite
+    y: Any
+    weights: Floats | None
+    intercept: bool
+
+    @property
+    def targets(self) -> Any:
+        """A row for each."""
+        return np.atleast_2d(self.y.T)
+
+    @property
+    def weight(self) -> float:
+        return float(len(self.y) if self.weights is None else self.weights.sum())
+
+    @property
+    def spare_rows(self) -> int:
+        """How many more rows count than there are coefficients."""
+        rows = len(self.y) if self.weights is None else np.count_nonzero(self.weights)
+        return int(rows - self.X.shape[1] - self.intercept)
+
+    @property
+    def dtype(self) -> Any:
+        """Of the fitted attributes. The arithmetic is always float64."""
+        return np.float32 if self.X.dtype == np.float32 else np.float64
+
+    def rows(self, target: Any) -> ArrayRows:
+        return ArrayRows(self.X, target, self.weights, self.intercept, "error")
+
+    def require_finite(self, estimator: Any) -> None:
+        assert_all_finite(self.X, input_name="X", estimator_name=type(estimator).__name__)
+        assert_all_finite(self.y, input_name="y")
+
+    def model(self, target: Any, solver: SGD | None = None) -> Model:
+        with usual_cases_unwarned():
+            return fit(
+                self.X,
+                target,
+                intercept=self.intercept,
+                weights=self.weights,
+                missing="error",
+                solver=solver,
+            )
+
+    def store(self, estimator: Any, lines: Sequence[Line], squeeze: bool = True) -> None:
+        """With `squeeze`, a y of one column gets flat coefficients, as a flat y does."""
+        coef, intercept = (np.array(part, self.dtype) for part in zip(*lines, strict=True))
+        flat = self.y.ndim == 1
+        estimator.coef_ = coef[0] if flat or (squeeze and len(lines) == 1) else coef
+        estimator.intercept_ = (intercept[0] if flat else intercept) if self.intercept else 0.0
+
+
+def suits_iteration(X: Any) -> bool:
+    """Cross-products are dense, so on text-sized sparse data the namesake's solver is better."""
+    wide = is_sparse(X) and X.shape[-1] > _MOST_SPARSE_WIDTH
+    return bool(wide and X.shape[0] * X.shape[-1] > _MOST_DENSIFIED_CELLS)
+
+
+@contextmanager
+def usual_cases_unwarned() -> Iterator[None]:
+    """Aliased terms get minimum-norm coefficients here, and weights of 0 are routine."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Aliased |Left out .* of weight 0", LinealWarning)
+        yield
+
+
+@contextmanager
+def fitting(
+    estimator: Any, X: Any, y: Any, weights: Any, several: bool = True, reset: bool = True
+) -> Iterator[Data]:
+    """Checks all but that X is finite, which the core learns from its sums at no cost."""
+    estimator._validate_params()
+    if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
+        validate_data(estimator, X, y, reset=reset, skip_check_array=True)
+    else:
+        options = {"accept_sparse": "csr", "ensure_all_finite": False, "y_numeric": True}
+        X, y = validate_data(estimator, X, y, reset=reset, multi_output=True, **options)
+        y = np.asarray(y if several else column_or_1d(y, warn=True), np.float64)
+    if weights is not None:
+        weights = _check_sample_weight(weights, X, dtype=np.float64, ensure_non_negative=True)
+    data = Data(X, y, weights, bool(estimator.fit_intercept))
+    # BLAS threads spin after even a small solve, and would take cores from the pass that follows.
+    tall = X.shape[1] <= _MOST_NARROW_WIDTH and X.shape[0] * X.shape[1] >= COMPILED_FROM_CELLS
+    try:
+        with single_threaded_blas() if tall else nullcontext():
+            yield data
+    except LinealError:
+        # The core's remedy for missing values is an option that estimators lack.
+        data.require_finite(estimator)
+        raise
+
+
+def _is_plain(array: Any, axes: int) -> bool:
+    if type(array) is not np.ndarray:
+        return False
+    return bool(array.dtype == np.float64 and array.ndim == axes and array.size)
