@@ -20,7 +20,7 @@ Combine: TypeAlias = Callable[[Result, Result], Result] | None
 
 ONES = -1  # among a group's values: the indicator itself
 NO_TERM = -1  # among positions: a baseline level
-_TILE_CELLS = 1 << 16
+_TILE_CELLS = 1 << 17
 _NO_SLOPES = np.empty((0, 0))
 
 
@@ -147,7 +147,10 @@ class LinearMap:
         numbers = block.numbers
         if self.shift is not None:
             numbers = numbers - self.shift[self.columns.dense]
-        result: Floats = np.asarray(numbers @ self._dense, np.float64)
+        # NumPy is slow along short rows, so a narrow result is laid out by column.
+        by_column = self.matrix.ndim == 2 and not self.columns.groups and not is_sparse(numbers)
+        product = (self._dense.T @ numbers.T).T if by_column else numbers @ self._dense
+        result: Floats = np.asarray(product, np.float64)
         if self.columns.intercept:
             result += self.matrix[0]
         for group, table in zip(self.columns.groups, self._tables, strict=True):

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from lineal.blocks import Block, Columns, LinearMap, Rows
 from lineal.errors import LinealError
 from lineal.inference.covariance import Covariance
-from lineal.numerics.arrays import Floats, Ints
+from lineal.numerics.arrays import Floats, Ints, row_squares
 from lineal.solvers.solution import Solution
 
 _FULL_LEVERAGE = 1 - 1e-9
 _MOST_NAMED = 5
+_SUMMED_CELLS = 1 << 19  # building a sparse matrix for fewer costs more than using it
 
 
 class _Scores:
@@ -65,7 +66,7 @@ def heteroskedastic(rows: Rows, solution: Solution, kind: str) -> tuple[Covarian
         meat, start = _Meat(np.zeros((scores.size, scores.size))), 0
         for tile in block.tiles(scores.size):
             z, residuals = scores(tile)
-            leverage = np.vecdot(z, z)
+            leverage = row_squares(z)
             for row in np.flatnonzero(leverage > _FULL_LEVERAGE).tolist():
                 meat.lone.append(z[row].copy())
                 meat.places.append(block.place(start + row))
@@ -94,7 +95,7 @@ def clustered(rows: Rows, solution: Solution) -> Covariance:
         present = np.bincount(block.clusters) > 0
         local, count = (present.cumsum() - 1)[block.clusters], int(present.sum())
         sums, start = np.zeros((count, scores.size)), 0
-        for tile in block.tiles(scores.size, least=count):
+        for tile in block.tiles(scores.size, least=max(count, _SUMMED_CELLS // scores.size)):
             z, residuals = scores(tile)
             owners = local[start : (start := start + len(tile))]
             entries = residuals / unit, owners, np.arange(len(tile) + 1)

@@ -42,7 +42,11 @@ class Predictor:
     @cached_property
     def _whiten(self) -> LinearMap:
         assert self.solution.whitener is not None
-        return LinearMap(self.columns, self.solution.whitener.T, self.solution.shift)
+        matrix, shift = self.solution.whitener.T.copy(), self.solution.shift
+        if (np.abs(shift) @ np.abs(matrix)).max() > _HARMLESS_CANCELLATION * matrix[0, 0]:
+            return LinearMap(self.columns, matrix, shift)
+        matrix[0] -= shift @ matrix
+        return LinearMap(self.columns, matrix, None)
 
     @cached_property
     def _relations(self) -> tuple[LinearMap, LinearMap, Floats]:
@@ -107,7 +111,7 @@ class Predictor:
     def _errors(self, rows: NewRows) -> tuple[Floats, Floats]:
         """The standard errors of each row's expected value, and of a new observation there."""
         model, covariance, block = self.model, self.model.covariance, rows.block
-        everyone, unknown = np.ones(len(block), bool), np.full(len(block), np.nan)
+        everyone, unknown = (np.broadcast_to(value, len(block)) for value in (True, np.nan))
         if self.solution.training:
             rows.notes.add(everyone, "no limits: the model was fitted by SGD")
             return unknown, unknown
@@ -140,7 +144,7 @@ class Predictor:
         """Each row's variance, relative to one of weight 1."""
         weights = rows.block.weights
         if not self.model.weighted:
-            return np.ones(len(rows.block))
+            return np.broadcast_to(1.0, len(rows.block))
         noise = np.full(len(rows.block), np.nan) if weights is None else 1 / weights
         rows.notes.add(np.isnan(noise), "no limits for a new observation without its weight")
         return noise

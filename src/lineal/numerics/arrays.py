@@ -23,8 +23,15 @@ def power_of_two_above(values: Floats) -> Floats:
 
 
 def row_norms(matrix: Floats) -> Floats:
-    norms: Floats = np.sqrt(np.vecdot(matrix, matrix))
+    norms: Floats = np.sqrt(row_squares(matrix))
     return norms
+
+
+def row_squares(matrix: Floats) -> Floats:
+    """vecdot starts more quickly, and einsum copes better with a layout by column."""
+    by_row = matrix.flags.c_contiguous or len(matrix) < 100
+    squares: Floats = np.vecdot(matrix, matrix) if by_row else np.einsum("ij,ij->i", matrix, matrix)
+    return squares
 
 
 def invert_upper(upper: Floats) -> Floats:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from lineal.blocks import Rows
+from lineal.execution.threads import single_threaded_blas
 from lineal.numerics.arrays import Floats
 from lineal.solvers.noise import Noise
 from lineal.solvers.penalised.settings import ElasticNet
@@ -32,6 +33,8 @@ def descend(
 
         engine = TorchSteps(device)
     with ExitStack() as cleanup, np.errstate(all="ignore"):
+        if rows.cells_in_memory >= _SMALL_CELLS:  # idle BLAS threads spin, and take cores
+            cleanup.enter_context(single_threaded_blas())
         given = Problem(rows, settings.standardize, cleanup, bool(penalty)), settings, engine
         run: Run
         if penalty:
