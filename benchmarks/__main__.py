@@ -1,7 +1,7 @@
 import sys
 import warnings
 
-from benchmarks import inference, least_squares, penalties, sgd  # noqa: F401 (they register cases)
+from benchmarks import gpu, inference, least_squares, penalties, sgd  # noqa: F401 (they register cases)
 from benchmarks.harness import CASES, run_case
 
 warnings.simplefilter("ignore")

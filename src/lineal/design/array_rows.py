@@ -1,6 +1,6 @@
 """The usable rows of an array, as blocks that are views of it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -12,7 +12,7 @@ from lineal.design.syntax import Node
 from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
 from lineal.errors import LinealError
 from lineal.execution.threads import ordered_map
-from lineal.numerics.arrays import Floats, Ints, Mask, is_sparse
+from lineal.numerics.arrays import Array, Floats, Ints, Mask, is_sparse
 from lineal.sources import arrays
 
 _FIRST_ROWS = 1024
@@ -46,6 +46,10 @@ class ArrayDesign:
         return {self.names[i]: range(i, i + 1) for i in self.columns.dense.tolist()}
 
 
+def row_namer(rows: slice) -> Callable[[int], str]:
+    return lambda row: f"Row {rows.start + row * (rows.step or 1)} (counting from 0)"
+
+
 class ArrayRows:
     """If `whole`, all the rows make one block, in which a sparse matrix stays sparse."""
 
@@ -63,10 +67,10 @@ class ArrayRows:
         whole: bool = False,
         clusters: Any = None,
     ) -> None:
-        self._numbers = arrays.matrix(X)
+        self._numbers = self._matrix(X)
         count, width = self._numbers.shape
-        self._target = arrays.vector(y, "y", count)
-        self._weights = None if weights is None else arrays.vector(weights, "weights", count)
+        self._target = self._vector(y, "y", count)
+        self._weights = None if weights is None else self._vector(weights, "weights", count)
         self._clusters = (
             None if clusters is None else arrays.group_numbers(clusters, "cluster", count)
         )
@@ -79,11 +83,23 @@ class ArrayRows:
         self.cells_in_memory = count * (width + 2)
         self.tally = Tally()
         self._whole = whole
-        self._ranges = [slice(0, count)] if whole else arrays.row_ranges(count, width)
+        self._ranges = [slice(0, count)] if whole else self._cuts(count, width)
         given = arrays.rounding_of(self._numbers), arrays.rounding_of(self._target)
         self.rounding: Floats | float = given[0]
         if given[0] != given[1]:
             self.rounding = np.repeat(given, (width, 1))
+
+    def _matrix(self, X: Any) -> Array:
+        return arrays.matrix(X)
+
+    def _vector(self, values: Any, name: str, count: int) -> Array:
+        return arrays.vector(values, name, count)
+
+    def _cuts(self, count: int, width: int) -> list[slice]:
+        return arrays.row_ranges(count, width)
+
+    def _each(self, run: Callable[[slice], Result], cuts: Iterable[slice]) -> Iterator[Result]:
+        return ordered_map(run, cuts)
 
     def number_rows(self, only: Callable[[Ints], Mask] | None) -> None:
         """From now on, blocks know their rows' numbers, and hold `only` some of them."""
@@ -97,7 +113,7 @@ class ArrayRows:
         weights = None if self._weights is None else np.asarray(self._weights[rows], np.float64)
         numbers = self._numbers if self._whole and rows == self._ranges[0] else self._numbers[rows]
         block = Block(numbers, np.asarray(self._target[rows], np.float64), weights)
-        block.where = lambda row: f"Row {rows.start + row * (rows.step or 1)} (counting from 0)"
+        block.where = row_namer(rows)
         if self._numbered:
             block.index = np.arange(rows.start or 0, rows.stop, rows.step)
         if self._clusters is not None:
@@ -162,8 +178,8 @@ class ArrayRows:
     ) -> Iterator[Result]:
         def run(rows: slice) -> tuple[list[Result], Tally]:
             block = self._view(rows)
-            sound = self._trusted and (block.weights is None or block.weights.min(initial=1) > 0)
-            if len(block) and sound and (trust or rows.start in self._verified):
+            sound = len(block) and (block.weights is None or block.weights.min() > 0)
+            if self._trusted and sound and (trust or rows.start in self._verified):
                 try:
                     result = function(block)
                     self._verified.add(rows.start)
@@ -174,7 +190,7 @@ class ArrayRows:
             return [function(block)] if len(block) else [], tally
 
         total = Tally()
-        for results, tally in ordered_map(run, self._ranges):
+        for results, tally in self._each(run, self._ranges):
             total.add(tally)
             yield from results
         self.tally = total

@@ -8,9 +8,11 @@ import numpy as np
 
 from lineal.blocks import Block, Result
 from lineal.design.array_rows import ArrayRows
+from lineal.design.tensor_rows import TensorRows
 from lineal.errors import LinealError
 from lineal.fitting.job import Job
 from lineal.numerics.arrays import Ints, Mask
+from lineal.numerics.tensors import is_tensor
 from lineal.solvers.solution import Solution
 from lineal.sources import arrays
 
@@ -45,6 +47,13 @@ def solved(source: Input, job: Job, only: Only = None) -> tuple[AnyRows, Solutio
     return rows, job.solve(rows, source.device)
 
 
+def _runs_on_device(job: Job) -> bool:
+    """Every other job reads its blocks with NumPy."""
+    if job.robust_errors or job.noise != "gaussian" or job.numbers_rows or job.in_batches:
+        return False
+    return job.solver is None or job.solver.engine == "torch"
+
+
 class ArrayInput:
     learns = False  # whether anything but coefficients is learned from the rows
 
@@ -54,10 +63,11 @@ class ArrayInput:
                 "An array has no named columns. Pass weights, cluster and groups as arrays too."
             )
         self._X, self._y, self._job = X, y, job
-        self.device = str(X.device) if hasattr(X, "detach") else None
+        self.device = str(X.device) if is_tensor(X) else None
 
     def rows(self, job: Job, only: Only = None) -> ArrayRows:
-        rows = ArrayRows(
+        on_device = arrays.stays_on_device(self._X) and _runs_on_device(job)
+        rows = (TensorRows if on_device else ArrayRows)(
             self._X, self._y, job.weights, job.intercept, job.missing, bool(job.solver), job.cluster
         )
         if job.numbers_rows:

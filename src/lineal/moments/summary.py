@@ -10,6 +10,7 @@ import numpy as np
 from lineal.blocks import ONES, Block, Group, NotFinite
 from lineal.moments.origin import Origin
 from lineal.numerics.double import Double
+from lineal.numerics.tensors import is_tensor
 
 
 class Pairing(NamedTuple):
@@ -69,6 +70,13 @@ def widened(table: Double, shape: Sequence[int]) -> Double:
 
 def summarise(block: Block, origin: Origin, compiled: bool = False) -> Moments:
     """The sums over one block. `compiled` suits jobs that repay the time Numba takes to load."""
+    if is_tensor(block.numbers):
+        from lineal.moments import on_device
+
+        dense, log_weights = on_device.products(block, origin)
+        if not np.isfinite(dense.high).all():
+            raise NotFinite
+        return Moments(len(block), log_weights, dense)
     if compiled:
         from lineal.moments.compiled import products
     else:

@@ -1,7 +1,8 @@
 """Double-double arithmetic: about 32 digits, held as the sum of a high and a low float64.
 
 Sums and products follow Knuth and Dekker. Matrix products follow Ozaki: the factors are cut into
-slices so short that BLAS multiplies and adds them without rounding.
+slices so short that BLAS multiplies and adds them without rounding. That holds for
+any IEEE float64 product, so the parts may be arrays or, except in `sums_by_cell`, tensors.
 """
 
 from collections.abc import Callable
@@ -9,7 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from lineal.numerics.arrays import Floats, Ints, power_of_two_above
+from lineal.numerics.arrays import Floats, Ints
+from lineal.numerics.tensors import is_tensor, library
+
+_EXPONENT_BITS = 0x7FF << 52
 
 
 def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
@@ -29,8 +33,11 @@ class Double:
     __slots__ = ("high", "low")
 
     def __init__(self, high: Any, low: Any = None) -> None:
+        if low is None:
+            shape = getattr(high, "shape", ())
+            low = high.new_zeros(shape) if is_tensor(high) else np.zeros(shape)
         self.high: Floats = high
-        self.low: Floats = np.zeros(getattr(high, "shape", ())) if low is None else low
+        self.low: Floats = low
 
     def map(self, rearrange: Callable[[Floats], Floats]) -> "Double":
         """Apply an operation that rounds nothing, such as a reshape."""
@@ -63,7 +70,7 @@ class Double:
         return _normalised(product, error + (self.high * other.low + self.low * other.high))
 
     def sqrt(self) -> "Double":
-        root = Double(np.sqrt(self.high))
+        root = Double(library(self.high).sqrt(self.high))
         return _normalised(root.high, (self - root * root).high / (2 * root.high))
 
     def reciprocal(self) -> "Double":
@@ -78,8 +85,10 @@ def _normalised(high: Floats, low: Floats) -> Double:
 
 def _cut(values: Floats, bits: int, count: int) -> tuple[list[Floats], list[Floats]]:
     """Slices of `bits` bits on each row's own grid, and what remains after each."""
-    top = np.maximum(values.max(axis=-1, keepdims=True), -values.min(axis=-1, keepdims=True))
-    lever = power_of_two_above(top) * (1.5 * 2.0**52)
+    xp = library(values)
+    top = xp.maximum(xp.amax(values, -1, keepdims=True), -xp.amin(values, -1, keepdims=True))
+    # The power of two at or below the top. PyTorch's ldexp goes through pow, which may round.
+    lever = (top.view(xp.int64) & _EXPONENT_BITS).view(xp.float64) * (3 * 2.0**52)
     slices, remainders = [], []
     for _ in range(count):
         lever = lever * 2.0**-bits
@@ -92,18 +101,18 @@ def _cut(values: Floats, bits: int, count: int) -> tuple[list[Floats], list[Floa
 
 
 def row_products(left: Double, right: Double) -> Double:
-    """left @ right.T, to about 31 digits of the rows' norms."""
+    """left @ right.T, to about 31 digits of the rows' norms. Leading axes make a stack."""
     bits = (52 - (left.high.shape[-1] - 1).bit_length()) // 2
     a, a_rest = _cut(left.high, bits, 3)
     b, b_rest = (a, a_rest) if right is left else _cut(right.high, bits, 3)
     small = (
-        a[0] @ (b_rest[2] + right.low).T
-        + a[1] @ (b_rest[1] + right.low).T
-        + a[2] @ (b_rest[0] + right.low).T
-        + (a_rest[2] + left.low) @ right.high.T
+        a[0] @ (b_rest[2] + right.low).mT
+        + a[1] @ (b_rest[1] + right.low).mT
+        + a[2] @ (b_rest[0] + right.low).mT
+        + (a_rest[2] + left.low) @ right.high.mT
     )
-    high, low = two_sum(a[0] @ b[0].T, a[0] @ b[1].T + a[1] @ b[0].T)
-    high, lower = two_sum(high, a[0] @ b[2].T + a[1] @ b[1].T + a[2] @ b[0].T)
+    high, low = two_sum(a[0] @ b[0].mT, a[0] @ b[1].mT + a[1] @ b[0].mT)
+    high, lower = two_sum(high, a[0] @ b[2].mT + a[1] @ b[1].mT + a[2] @ b[0].mT)
     return Double(*two_sum(high, low + lower + small))
 
 

@@ -1,11 +1,13 @@
 """Users' arrays, as NumPy sees them, without a copy wherever there is a way."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from lineal.errors import LinealError, printable
 from lineal.numerics.arrays import EPSILON, Array, Floats, is_sparse
+from lineal.numerics.tensors import is_tensor
 from lineal.sources.batch import codes_of_numbers
 
 _BLOCK_CELLS = 1 << 22
@@ -25,7 +27,7 @@ def is_array(data: Any) -> bool:
 def real_array(data: Any, name: str) -> Array:
     if type(data) is np.ndarray and data.dtype.kind in "fiub":
         return data
-    if hasattr(data, "detach"):  # a PyTorch tensor
+    if is_tensor(data):
         data = data.detach().cpu()
         data = data.float() if str(data.dtype) == "torch.bfloat16" else data
     try:
@@ -49,7 +51,20 @@ def real_array(data: Any, name: str) -> Array:
     return array
 
 
-def matrix(data: Any) -> Array:
+def stays_on_device(data: Any) -> bool:
+    """NumPy reads a CPU tensor in place, and Apple's GPUs have no float64."""
+    return is_tensor(data) and data.device.type not in ("cpu", "mps")
+
+
+def real_tensor(data: Any, name: str) -> Any:
+    """As `real_array`, but a dense tensor stays where it is."""
+    if not is_tensor(data) or str(data.layout) != "torch.strided":
+        return real_array(data, name)
+    real_array(data.new_empty(0), name)  # refuses the same types
+    return data.detach()
+
+
+def matrix(data: Any, read: Callable[[Any, str], Array] = real_array) -> Array:
     """2-D. A sparse matrix stays sparse, as CSR."""
     if is_sparse(data) and data.ndim == 2 and data.dtype.kind in "fiub":
         data = data.tocsr()
@@ -57,20 +72,22 @@ def matrix(data: Any) -> Array:
             data = data.copy()
             data.sum_duplicates()
         return data  # type: ignore[no-any-return]
-    array = real_array(data, "X")
+    array = read(data, "X")
     if array.ndim != 2:
         hint = " Use x[:, None] for one column, or x[None] for one row." * (array.ndim == 1)
-        raise LinealError(f"X has shape {array.shape}, and must be (rows, columns).{hint}")
+        raise LinealError(f"X has shape {tuple(array.shape)}, and must be (rows, columns).{hint}")
     return array
 
 
-def vector(data: Any, name: str, rows: int | None = None) -> Array:
-    array = real_array(data, name)
+def vector(
+    data: Any, name: str, rows: int | None = None, read: Callable[[Any, str], Array] = real_array
+) -> Array:
+    array = read(data, name)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1 or rows not in (None, len(array)):
         raise LinealError(
-            f"{name} has shape {array.shape}, and needs one value for each "
+            f"{name} has shape {tuple(array.shape)}, and needs one value for each "
             + ("row." if rows is None else f"of the {rows:,} rows.")
         )
     return array
@@ -78,7 +95,7 @@ def vector(data: Any, name: str, rows: int | None = None) -> Array:
 
 def group_numbers(data: Any, name: str, rows: int | None = None) -> Floats:
     """Labels of any type as whole numbers from 0, with NaN where one is missing."""
-    labels = np.asarray(data.detach().cpu() if hasattr(data, "detach") else data)
+    labels = np.asarray(data.detach().cpu() if is_tensor(data) else data)
     exact = labels.dtype.kind in "fb" or (
         labels.dtype.kind in "iu"
         and labels.max(initial=0) < 2**53
@@ -96,7 +113,9 @@ def group_numbers(data: Any, name: str, rows: int | None = None) -> Floats:
     return vector(np.where(codes < 0, np.nan, codes).reshape(labels.shape), name, rows)
 
 
-def rounding_of(array: Array) -> float:
+def rounding_of(array: Any) -> float:
+    if is_tensor(array):
+        array = real_array(array.new_empty(0), "X")
     narrow = array.dtype.kind == "f" and array.dtype.itemsize < 8
     return float(np.finfo(array.dtype).eps) if narrow else EPSILON
 

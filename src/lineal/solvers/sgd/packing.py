@@ -1,6 +1,7 @@
 """Rows laid out for random access: dense numbers row by row, and all else as sparse entries.
 
-Parameters stand in the order dense columns, sparse columns, intercept.
+Parameters stand in the order dense columns, sparse columns, intercept. Rows that came as tensors
+stay tensors, and their numbers keep their type and layout.
 """
 
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import numpy as np
 
 from lineal.blocks import NO_TERM, ONES, Block, Columns
 from lineal.numerics.arrays import Floats, Ints, is_sparse
+from lineal.numerics.tensors import is_tensor
 
 
 class Packed(NamedTuple):
@@ -78,6 +80,9 @@ class Packer:
         return zip(self.columns.groups, self.columns.positions, self._offsets, strict=True)
 
     def pack(self, block: Block) -> Packed:
+        if is_tensor(block.numbers):
+            given = block.target[:0] if block.weights is None else block.weights
+            return Packed(block.numbers, block.target, given, *_NO_ENTRIES)
         target = np.ascontiguousarray(block.target)
         weights = np.empty(0) if block.weights is None else np.ascontiguousarray(block.weights)
         matrix: Any = block.numbers

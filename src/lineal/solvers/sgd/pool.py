@@ -10,6 +10,7 @@ import numpy as np
 
 from lineal.execution.threads import Item, one_ahead
 from lineal.numerics.arrays import Ints
+from lineal.numerics.tensors import is_tensor
 from lineal.solvers.sgd.packing import Packed, joined
 
 BUFFER_BYTES = 48 << 20
@@ -65,8 +66,9 @@ class Pool:
 
     @property
     def overlaps(self) -> bool:
-        """Whether work is worth a second thread, and safe on one."""
-        return self._spool is None and self.rows >= _OVERLAP_FROM_ROWS
+        """Whether work is worth a second thread, and safe on one. A device's stream is not."""
+        large = self._spool is None and self.rows >= _OVERLAP_FROM_ROWS
+        return large and not is_tensor(self._held[0].numbers)
 
     def ahead(self, items: Iterator[Item]) -> Iterator[Item]:
         return self._cleanup.enter_context(closing(one_ahead(items))) if self.overlaps else items

@@ -12,7 +12,8 @@ from lineal.blocks import Block, NotFinite, Rows
 from lineal.errors import LinealError
 from lineal.execution.threads import ordered_map
 from lineal.numerics.arrays import Floats, Ints
-from lineal.solvers.sgd import kernels
+from lineal.numerics.tensors import is_tensor, library, on_host
+from lineal.solvers.sgd import kernels, tensor_sums
 from lineal.solvers.sgd.kernels import (
     CENTRE,
     DECAY,
@@ -51,6 +52,8 @@ def native_steps(
 
 
 def _ranges(rows: Packed) -> list[slice]:
+    if is_tensor(rows.numbers):  # a device needs no threads
+        return [slice(0, rows.rows)]
     return row_ranges(rows.rows, min(256, rows.size // 8 // rows.rows))
 
 
@@ -71,7 +74,8 @@ class Problem:
         near = np.zeros(self.size)  # a row of the data, so that the sums about it do not cancel
         if self.intercept:
             row = self.sample.weights.argmax() if len(self.sample.weights) else 0
-            near[: self.dense], near[-1] = self.sample.numbers[row], self.sample.target[row]
+            near[: self.dense] = on_host(self.sample.numbers[row])
+            near[-1] = self.sample.target[row].item()
         self.weight = self.log_weights = 0.0
         totals = np.zeros((kernels.STATE_ROWS, self.size))
         try:
@@ -79,7 +83,7 @@ class Problem:
                 self.pool.add(packed)
                 totals = _merged(totals, found)
                 self.weight += float(packed.weights.sum()) if len(packed.weights) else packed.rows
-                self.log_weights += float(np.log(packed.weights).sum())
+                self.log_weights += float(library(packed.weights).log(packed.weights).sum())
         except NotFinite:
             raise LinealError("Values above 1e150 are too large for SGD. Rescale them.") from None
         self.rows = self.pool.rows
@@ -108,6 +112,8 @@ class Problem:
         def run(rows: slice) -> Floats:
             state = np.zeros((kernels.STATE_ROWS, self.size))
             state[CENTRE] = near
+            if is_tensor(packed.numbers):
+                return tensor_sums.describe(packed, state)
             kernels.describe(*packed, rows.start, rows.stop, state)
             return state
 
@@ -133,6 +139,9 @@ class Problem:
     ) -> tuple[float, Floats, float]:
         def run(job: tuple[Packed, slice, Floats]) -> tuple[float, float, Floats]:
             (piece, rows, out), state = job, self._state(theta)
+            if is_tensor(piece.numbers):
+                assert limit == math.inf and not len(out)
+                return tensor_sums.gradient(piece, state, measure)
             found = kernels.gradient(
                 *piece, rows.start, rows.stop, state, limit, out, np.empty(4), measure
             )
@@ -170,8 +179,10 @@ class Problem:
 
     def _curvature(self) -> float:
         """The largest eigenvalue of the scaled Hessian, by power iteration on the first rows."""
-        sample = self.sample._replace(target=np.zeros(self.sample.rows))
-        weight = sample.weights.sum() if len(sample.weights) else sample.rows
+        sample = self.sample._replace(
+            target=library(self.sample.target).zeros_like(self.sample.target)
+        )
+        weight = float(sample.weights.sum()) if len(sample.weights) else sample.rows
         scale, size = np.sqrt(self.gain), 0.0
         direction = 1 + np.sin(np.arange(self.size))
         for _ in range(8):

@@ -8,6 +8,7 @@ import numpy as np
 from lineal.errors import import_extra
 from lineal.numerics.arrays import Floats, Ints
 from lineal.numerics.losses import squared_loss
+from lineal.numerics.tensors import is_tensor
 from lineal.solvers.sgd.kernels import CENTRE, DECAY, DRIFT, GAIN, SHRINK, THETA
 from lineal.solvers.sgd.packing import Packed
 from lineal.solvers.sgd.settings import minibatches
@@ -20,23 +21,26 @@ class TorchSteps:
 
     def __init__(self, device: str | None) -> None:
         self.device = device or "cpu"
-        self._source: Floats | None = None
-        self._tensors: list[Any] = []
+        self._sources: list[Any] = [None] * len(Packed._fields)
+        self._tensors: list[Any] = [None] * len(Packed._fields)
 
     def _tensor(self, values: Any) -> Any:
+        if is_tensor(values):
+            return values
         return torch.as_tensor(np.require(values, requirements="W"), device=self.device)
 
     def _on_device(self, rows: Packed) -> list[Any]:
         """Moved once, if every epoch uses the same rows."""
-        if self._source is not rows.numbers:
-            self._source = rows.numbers
-            self._tensors = [self._tensor(part) for part in rows]
+        for index, part in enumerate(rows):
+            if part is not self._sources[index]:
+                self._sources[index], self._tensors[index] = part, self._tensor(part)
         return self._tensors
 
     def _features(self, rows: Packed, tensors: list[Any], chosen: Any, width: int) -> Any:
         numbers, _, _, starts, indices, values = tensors
         if not len(rows.starts):
-            return numbers[chosen]
+            return numbers[chosen].double()
+        # The length of `row` depends on values, but sparse rows are only ever on the CPU.
         counts = starts[chosen + 1] - starts[chosen]
         row = torch.repeat_interleave(counts)
         entries = (
@@ -48,6 +52,12 @@ class TorchSteps:
         return torch.cat([numbers[chosen], sparse], dim=1)
 
     def __call__(
+        self, rows: Packed, order: Ints, batch: int, rates: Floats, state: Floats, limit: float
+    ) -> None:
+        with torch.inference_mode(False):  # which would override enable_grad
+            self._steps(rows, order, batch, rates, state, limit)
+
+    def _steps(
         self, rows: Packed, order: Ints, batch: int, rates: Floats, state: Floats, limit: float
     ) -> None:
         width, tensors = state.shape[1] - 1, self._on_device(rows)
@@ -67,12 +77,12 @@ class TorchSteps:
             )
         with torch.no_grad():
             layer.weight[0], layer.bias[0] = self._tensor(start[:-1]), float(start[-1])
-        penalised = state[[SHRINK, DECAY]].any()
+        penalised, drifts = state[[SHRINK, DECAY]].any(), drift.any()
         shrink = self._tensor(np.divide(state[SHRINK], root, out=0 * root, where=root > 0)[:-1])
         decay = self._tensor(state[DECAY, :-1])
         optimiser = torch.optim.SGD(layer.parameters(), lr=1.0)
         batches = minibatches(self._tensor(order), batch_size=batch, shuffle=False)
-        with torch.enable_grad():
+        with torch.enable_grad():  # no step reads a tensor's values, so none waits for the device
             for rate, (chosen,) in zip(rates.tolist(), batches, strict=True):
                 features = (self._features(rows, tensors, chosen, width) - centre) * scale[:-1]
                 fitted = layer(features)[:, 0] + layer.bias * (scale[-1] - 1)
@@ -82,7 +92,7 @@ class TorchSteps:
                     loss = torch.nn.functional.huber_loss(gaps, torch.zeros_like(gaps), delta=limit)
                 else:
                     loss = squared_loss(gaps, 0.0).mean()
-                if drift.any():
+                if drifts:
                     loss = loss + layer.weight[0] @ pull[:-1] + layer.bias[0] * pull[-1]
                 optimiser.param_groups[0]["lr"] = rate
                 optimiser.zero_grad()

@@ -1,0 +1,53 @@
+"""Tensors on a GPU. Every entrant returns its answer on the host, so the clock waits for it."""
+
+import torch
+
+import lineal
+from benchmarks.harness import Race, case
+
+EPOCHS, BATCH, RATE = 2, 256, 0.05
+
+
+def tensors(rows, width, device):
+    """A design whose first column is ones, so that no peer is timed making it, and the target."""
+    options = {"dtype": torch.float64, "device": device}
+    generator = torch.Generator(device).manual_seed(0)
+    design = torch.randn(rows, width + 1, generator=generator, **options)
+    design[:, 0] = 1
+    noise = torch.randn(rows, generator=generator, **options)
+    return design, design @ torch.linspace(-2, 2, width + 1, **options) + noise
+
+
+def closed_form(rows=20_000_000, width=100, device="cuda"):
+    design, y = tensors(rows, width, device)
+
+    def lstsq():
+        return torch.linalg.lstsq(design, y[:, None]).solution[:, 0].cpu().numpy()
+
+    peers = {"torch.linalg.lstsq": lstsq}
+    return Race(lambda: lineal.fit(design[:, 1:], y).coef, peers, {"fastest": 3})
+
+
+def descent(rows=200_000, width=100, device="cuda"):
+    design, y = tensors(rows, width, device)
+    X = design[:, 1:].contiguous()
+    data = torch.utils.data.TensorDataset(X, y[:, None])
+
+    def loader_loop():
+        layer, loss = torch.nn.Linear(width, 1, dtype=X.dtype, device=device), torch.nn.MSELoss()
+        optimiser = torch.optim.SGD(layer.parameters(), lr=RATE / 2)
+        for _ in range(EPOCHS):
+            for features, targets in torch.utils.data.DataLoader(data, BATCH, shuffle=True):
+                optimiser.zero_grad()
+                loss(layer(features), targets).backward()
+                optimiser.step()
+        return layer.weight.detach().cpu().numpy()[0]
+
+    solver = lineal.SGD(RATE, BATCH, EPOCHS, standardize=False, engine="torch")
+    peers = {"PyTorch DataLoader": loader_loop}
+    return Race(lambda: lineal.fit(X, y, solver=solver).coef[1:], peers, {"fastest": 10}, 0.05)
+
+
+if torch.cuda.is_available():
+    case("CUDA least squares 20M x 100")(closed_form)
+    case("CUDA SGD 200k x 100")(descent)
