@@ -89,6 +89,7 @@ def fit(
 
     In a formula, + adds a term, a:b is an interaction, a*b is a + b + a:b, . is every other column and 0 drops the intercept. Functions: log, log1p, log2, log10, sqrt, exp, abs, scale, poly(x, 2), bs(x, df=5), ns(x, df=4), factor(x) and I(arithmetic).
     """  # noqa: E501 (Typer keeps line breaks)
+    from lineal.fitting.cross_validation import fit_beside_groups
     from lineal.inference.gaussian import check_level
 
     check_level(level)
@@ -119,7 +120,7 @@ def fit(
     scores, quiet = None, warnings.catch_warnings(action="ignore", category=LinealWarning)
     with _rewinding(data, bool(report or cv)) as rewound, showing_progress():
         with quiet, connected(scheduler) as options["client"]:  # the summary holds the same notes
-            model = lineal.fit(rewound(), formula, **options)
+            model = fit_beside_groups(rewound(), formula, groups, **options)
             if cv is not None:
                 count: Any = cv if cv == "loo" else int(cv)
                 scores = lineal.cross_validate(rewound(), formula, count, seed, groups, **options)

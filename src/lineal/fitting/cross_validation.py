@@ -1,15 +1,17 @@
 """`lineal.cross_validate`: how well a model predicts rows that it has not seen."""
 
+import inspect
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from lineal.blocks import Block
-from lineal.errors import LinealError, check_whole, counted, warn
+from lineal.errors import LinealError, check_whole, counted, quoted, suggestion, warn
 from lineal.execution import progress
+from lineal.fitting.fit import _fit, fit
 from lineal.fitting.inputs import Input, solved, with_input
 from lineal.fitting.job import Job
 from lineal.model.scales import inverse_of
@@ -20,6 +22,8 @@ from lineal.solvers.held_out import HeldOut
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from lineal.model.model import Model
 
 MOST_REFITS = 2000
 _ROWS, _WEIGHT, _SQUARES, _SIZES, _SUM, _SUM_SQUARES = range(6)
@@ -87,11 +91,25 @@ def cross_validate(
     elif groups is not None:
         raise LinealError("To leave out each group in turn, give folds the number of groups.")
     check_whole("seed", seed, 0)
+    known = list(inspect.signature(fit).parameters)
+    for name in options:
+        if name not in known:
+            hint = suggestion(name, [*known, "folds", "seed"]) or " It takes those of fit."
+            raise LinealError(f"cross_validate has no option {quoted(name)}.{hint}")
     job = Job(**options, groups=groups, held_out=True)
+    if job.penalty and job.penalty.folds == folds == 2 and job.penalty.seed == seed:
+        # The same two folds would leave only one to choose alpha with.
+        job.penalty = replace(job.penalty, seed=seed + 1)
     result = with_input(data, target, job, lambda source: _Run(source, job, folds, seed).result())
     for note in result.notes:
         warn(note)
     return result
+
+
+def fit_beside_groups(data: Any, target: Any, groups: Any, **options: Any) -> "Model":
+    """The model that `cross_validate` scores: a "." in its formula omits the column of groups."""
+    job = Job(**options, groups=groups)
+    return with_input(data, target, job, lambda source: _fit(source, job))
 
 
 class _Run:
@@ -109,7 +127,11 @@ class _Run:
             self.method = f"{count}-fold {'grouped ' * by_group}cross-validation"
         self.inverse = inverse_of(self.rows.target)
         self.anchor = float(self.rows.first().target[0])  # sums about it do not cancel
-        self.unsettled = 0
+        self.unsettled = self.usable = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers score their own blocks, and need no way to the data."""
+        return {name: v for name, v in vars(self).items() if name not in ("source", "job", "rows")}
 
     def result(self) -> CrossValidation:
         sums = sum(self._all_sums(), np.zeros((2, 6, self.folding.count)))
@@ -118,6 +140,10 @@ class _Run:
         if self.unsettled:
             notes.append(f"The fit did not converge in {counted(self.unsettled, 'fold')}.")
         pooled = _scores(sums.sum(axis=2))
+        if lost := self.usable - pooled["n"]:
+            notes.append(f"The score leaves out {counted(lost, 'row')} that no fold could price.")
+        if len(present) < self.folding.count:
+            notes.append(f"Only {len(present):,} of the {self.folding.count:,} folds have rows.")
         by_fold = tuple({"fold": fold} | _scores(sums[:, :, fold]) for fold in present)
         return CrossValidation(**pooled, method=self.method, by_fold=by_fold, notes=tuple(notes))
 
@@ -138,7 +164,8 @@ class _Run:
                 block.take(known), HeldOut._make(part[known] for part in found)
             ), block.index[~known]
 
-        for sums, unknown in self.rows.map(run):
+        for count, (sums, unknown) in self.rows.map(lambda block: (len(block), run(block))):
+            self.usable += count
             left.append(unknown)
             if self.one_out and sum(map(len, left)) > MOST_REFITS:
                 raise LinealError(
@@ -156,15 +183,16 @@ class _Run:
     def _shortcut(self) -> held_out.Predict | None:
         """From summaries alone, where nothing else is learned from the rows."""
         job, penalty = self.job, self.job.penalty
-        if (
-            self.source.learns
-            or job.solver
-            or job.noise != "gaussian"
-            or (penalty and not penalty.alpha)
-        ):
+        if self.source.learns or job.solver or job.noise != "gaussian":
+            return None
+        choosing = penalty if penalty and penalty.alpha is None else None
+        if choosing and (self.one_out or not held_out.can_nest(self.rows, self.folding, choosing)):
             return None
         if not self.one_out:
-            return held_out.by_folds(self.rows, self.folding, penalty, job.most_terms)
+            predict, self.unsettled = held_out.by_folds(
+                self.rows, self.folding, penalty, job.most_terms
+            )
+            return predict
         if penalty is None:
             return held_out.one_out_least_squares(self.rows)
         narrow = self.rows.first().numbers.shape[1] <= 500
@@ -180,12 +208,12 @@ class _Run:
 
         training, solution = solved(self.source, self.job, lambda index: ~held(index))
         self.unsettled += not solution.settled
-        fit = solution.fitted(training.design.columns)
+        line = solution.fitted(training.design.columns)
         loss = 0.0 if solution.noise else solution.residual_norm**2 / (2 * solution.weight)
 
         def run(block: Block) -> Floats:
             folds = np.full(len(block), 0 if self.one_out else which)
-            fitted = fit(block) if is_sparse(block.numbers) else fit.in_tiles(block)
+            fitted = line(block) if is_sparse(block.numbers) else line.in_tiles(block)
             return self._sums(block, HeldOut(folds, fitted, np.full(len(block), loss)))
 
         return self.source.held_out(training, held, run)

@@ -30,6 +30,11 @@ class FTest(NamedTuple):
         return f"F = {self.f:.4g} on {df}, p = {self.p:.3g}"
 
 
+def why_untestable(solution: Solution) -> str:
+    """For a fit without a whitener."""
+    return f"{'a penalised fit' if solution.penalty else 'SGD'} gives no standard errors"
+
+
 def wald_test(
     solution: Solution,
     intercept: bool,
@@ -45,7 +50,7 @@ def wald_test(
         return FTest(math.nan, df, covariance.df, note)
 
     if solution.whitener is None:
-        return undefined("SGD gives no standard errors")
+        return undefined(why_untestable(solution))
     if not df:
         return undefined("there is no coefficient to test")
     if not np.abs(covariance.root).max() > 0:

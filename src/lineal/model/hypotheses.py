@@ -11,7 +11,7 @@ from lineal.design.design import Design
 from lineal.errors import LinealError, listed, quoted
 from lineal.inference.covariance import Covariance
 from lineal.inference.restrictions import parse_restrictions
-from lineal.inference.wald import FTest, wald_test
+from lineal.inference.wald import FTest, wald_test, why_untestable
 from lineal.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def are_zero(
     covariance: Covariance | None = None,
 ) -> FTest:
     if model.solution.whitener is None:  # there may be far too many terms to lay out
-        return FTest(math.nan, len(terms), model.df_resid, "SGD gives no standard errors")
+        return FTest(math.nan, len(terms), model.df_resid, why_untestable(model.solution))
     given = _picking(model, without)
     combinations = np.vstack([given, _picking(model, terms)])
     errors = covariance or model.covariance
@@ -77,6 +77,8 @@ def compare(first: "Model", second: "Model") -> FTest:
     Refuses models that are not nested, or were not fitted to the same rows, target and weights.
     """
     small, large = sorted((first, second), key=lambda model: model.rank)
+    if small.solution.penalty or large.solution.penalty:
+        raise LinealError("Penalised fits have no F test. Compare them with cross_validate().")
     if any(m.noise != "gaussian" or m.solution.training for m in (small, large)):
         raise LinealError(
             "Only closed-form least-squares fits can be compared. For others, use the larger "

@@ -16,6 +16,7 @@ from lineal.numerics.arrays import Ints
 from lineal.solvers.least_squares import COMPILED_FROM_CELLS
 
 _PATTERN_CELLS = 1 << 12
+_MOST_FOLDS = 10_000  # each has a summary and a fit of its own
 
 
 class Folding(NamedTuple):
@@ -23,8 +24,14 @@ class Folding(NamedTuple):
     of: Callable[[Ints], Ints]  # from the numbers of input rows to their folds
 
 
+def _check_count(count: int) -> None:
+    if count > _MOST_FOLDS:
+        raise LinealError(f"{count:,} folds are too many. Use at most {_MOST_FOLDS:,}.")
+
+
 def shuffled(count: int, seed: int) -> Folding:
     """Each run of `count` rows is dealt out in a random order, which needs no total of rows."""
+    _check_count(count)
     rng = np.random.default_rng(seed)
     deals = rng.random((_PATTERN_CELLS // count + 1, count)).argsort(axis=1)
     salt = rng.integers(0, 2**63, dtype=np.uint64)
@@ -42,6 +49,7 @@ def shuffled(count: int, seed: int) -> Folding:
 
 def grouped(count: int, seed: int, groups: Ints) -> Folding:
     """Whole groups are dealt out. Groups are numbered in the order in which they appear."""
+    _check_count(count)
     _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
     if len(first) < count:
         raise LinealError(

@@ -10,16 +10,26 @@ import numpy as np
 from lineal.blocks import Block, LinearMap, Rows
 from lineal.moments.origin import central_origin, extended_origin
 from lineal.numerics.arrays import Floats, Ints
-from lineal.solvers.folds import Folding, all_but_each, fold_moments, folds_of, require_folds
+from lineal.solvers.folds import (
+    Folding,
+    all_but_each,
+    fold_moments,
+    folds_of,
+    require_folds,
+    shuffled,
+)
 from lineal.solvers.least_squares import least_squares
 from lineal.solvers.normal_equations import solve_extended, solve_plain
-from lineal.solvers.penalised.fit import solve_at
-from lineal.solvers.penalised.folded import Summarised, fold_rows
+from lineal.solvers.penalised.fit import chosen_alpha, solve_at
+from lineal.solvers.penalised.folded import Folded, Summarised, fold_rows
 from lineal.solvers.penalised.quadratic import FromSummary
 from lineal.solvers.penalised.settings import ElasticNet
 
 _ENOUGH = 1e-7  # estimated error of a fold's coefficients; a score needs no more
 _FULL_LEVERAGE = 1 - 1e-7
+_SETTLED_GAP = 1e-9
+_MOST_PAIRS = 1000
+_MOST_NESTED_CELLS = 20_000_000
 
 
 class HeldOut(NamedTuple):
@@ -31,9 +41,15 @@ class HeldOut(NamedTuple):
 Predict = Callable[[Block], HeldOut]
 
 
-def _least_squares_fits(
-    rows: Rows, folding: Folding
-) -> tuple[list[int], list[Floats], list[float], Floats]:
+class _Fits(NamedTuple):
+    folds: list[int]
+    coef: list[Floats]  # without each of them, about `shift`
+    losses: list[float]
+    shift: Floats
+    unsettled: int = 0
+
+
+def _least_squares_fits(rows: Rows, folding: Folding) -> _Fits:
     first = rows.first()
     origin = central_origin(first, rows.intercept)
     parts = fold_moments(rows, folding, origin)
@@ -48,26 +64,59 @@ def _least_squares_fits(
         trainings = all_but_each([*fold_moments(rows, folding, origin).values()])
         solutions = [solve_extended(m, origin, columns, rows.rounding) for m in trainings]
     losses = [s.residual_norm**2 / (2 * s.weight) for s in solutions]
-    return list(parts), [s.fitted(columns).matrix for s in solutions], losses, solutions[0].shift
+    coef = [s.fitted(columns).matrix for s in solutions]
+    return _Fits(list(parts), coef, losses, solutions[0].shift)
 
 
-def _penalised_fits(
-    rows: Rows, folding: Folding, penalty: ElasticNet, most_terms: int
-) -> tuple[list[int], list[Floats], list[float], Floats]:
-    folded, fits, losses = fold_rows(rows, folding, penalty.standardize, most_terms), [], []
+def can_nest(rows: Rows, folding: Folding, penalty: ElasticNet) -> bool:
+    """Whether a summary for each pair of an outer and an inner fold fits in memory."""
+    if rows.first().groups:  # levels are known only after a pass
+        sum(rows.map(len))
+    pairs = folding.count * penalty.folds
+    return pairs <= _MOST_PAIRS and pairs * rows.columns().size ** 2 <= _MOST_NESTED_CELLS
+
+
+def _nested(rows: Rows, outer: Folding, penalty: ElasticNet) -> tuple[Folded, list[float]]:
+    """The outer folds, and the alpha that the other folds' rows choose for each, in one pass."""
+    inner = shuffled(count := penalty.folds, penalty.seed)
+    both = Folding(outer.count * count, lambda i: outer.of(i).astype(np.intp) * count + inner.of(i))
+    pairs = Summarised(rows, both, penalty.standardize)
+    folded = pairs.regrouped(lambda pair: pair // count)
     require_folds(len(folded.folds))
-    for training in folded.trainings():
-        fits.append(solve_at(training, float(penalty.alpha or 0), float(penalty.l1_ratio))[0])
-        shift = training.shift[:-1]
+
+    def alpha(fold: int) -> float:
+        others = pairs.regrouped(lambda pair: None if pair // count == fold else pair % count)
+        return chosen_alpha(others, float(penalty.l1_ratio))
+
+    return folded, list(map(alpha, folded.folds))
+
+
+def _penalised_fits(rows: Rows, folding: Folding, penalty: ElasticNet, most_terms: int) -> _Fits:
+    if penalty.alpha is None:
+        folded, alphas = _nested(rows, folding, penalty)
+    else:
+        folded = fold_rows(rows, folding, penalty.standardize, most_terms)
+        alphas = [float(penalty.alpha)] * len(folded.folds)
+    require_folds(len(folded.folds))
+    fits, unsettled = [], 0
+    for training, alpha in zip(folded.trainings(), alphas, strict=True):
+        coef, gap = solve_at(training, alpha, float(penalty.l1_ratio))
+        fits.append(coef)
+        shift, unsettled = training.shift[:-1], unsettled + (not gap <= _SETTLED_GAP)
     errors = np.array([folded.squared_errors(fold, np.array(fits)) for fold in folded.folds])
     np.fill_diagonal(errors, 0.0)
     losses = (errors.sum(axis=0) / (2 * (sum(folded.weights) - np.array(folded.weights)))).tolist()
-    return folded.folds, fits, losses, shift
+    return _Fits(folded.folds, fits, losses, shift, unsettled)
 
 
-def by_folds(rows: Rows, folding: Folding, penalty: ElasticNet | None, most_terms: int) -> Predict:
-    """A level that the other folds lack is priced at the average of those they have."""
-    folds, fits, losses, shift = (
+def by_folds(
+    rows: Rows, folding: Folding, penalty: ElasticNet | None, most_terms: int
+) -> tuple[Predict, int]:
+    """Also how many fits did not converge.
+
+    A level that the other folds lack is priced at the average of those they have.
+    """
+    folds, fits, losses, shift, unsettled = (
         _penalised_fits(rows, folding, penalty, most_terms)
         if penalty
         else _least_squares_fits(rows, folding)
@@ -96,7 +145,7 @@ def by_folds(rows: Rows, folding: Folding, penalty: ElasticNet | None, most_term
             fitted[chosen] = averaging[k](part)
         return HeldOut(numbers, fitted, np.array(losses)[own])
 
-    return predict
+    return predict, unsettled
 
 
 def _level_weights(rows: Rows, folding: Folding) -> list[Floats]:
@@ -124,6 +173,7 @@ def _weights(block: Block) -> Floats:
 def one_out_least_squares(rows: Rows) -> Predict:
     """Without row i, its residual is e / (1 − leverage)."""
     solution = least_squares(rows)
+    require_folds(solution.rows)
     assert solution.whitener is not None
     columns = rows.columns()
     fit, whiten = solution.fitted(columns), LinearMap(columns, solution.whitener.T, solution.shift)
@@ -165,14 +215,17 @@ def one_out_ridge(rows: Rows, penalty: ElasticNet) -> Predict:
         ]
         cross = (whole.cross - (lost * y)[:, None] * x) / (1 - share)[:, None]
         spread = gram[:, diagonal, diagonal]
-        varies = spread > 1e-10 * whole.gram.diagonal()
+        varies = spread > 1e-5 * whole.gram.diagonal()
+        # Where the row is nearly all of a column's spread, what is left has lost its digits.
+        lost_digits = (~varies & (whole.scale > 0)).any(axis=1)
         ridge = np.where(varies, alpha * (spread if penalty.standardize else 1.0), math.inf)
         gram *= varies[:, :, None] & varies[:, None, :]
         gram[:, diagonal, diagonal] += np.where(varies, ridge, 1.0)
         coef = np.linalg.solve(gram, (cross * varies)[:, :, None])[:, :, 0]
         squares = (whole.variance - lost * y * y) / (1 - share) - np.vecdot(coef, cross)
         squares -= np.vecdot(coef * np.where(varies, ridge, 0.0), coef)
-        return tile.target - stretch * (y - np.vecdot(x, coef)), squares / 2
+        fitted = tile.target - stretch * (y - np.vecdot(x, coef))
+        return np.where(lost_digits, np.nan, fitted), squares / 2
 
     def predict(block: Block) -> HeldOut:
         fitted, loss = map(

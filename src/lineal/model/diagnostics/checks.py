@@ -55,7 +55,11 @@ class Checks:
 
 def caveats(found: Scan) -> list[str]:
     notes = [found.mismatch] if found.mismatch else []
-    if found.model.solution.whitener is None:
+    if found.model.solution.penalty:
+        notes.append(
+            "A penalised fit has no leverage, so influence and collinearity went unchecked."
+        )
+    elif found.model.solution.whitener is None:
         notes.append("A fit by SGD has no leverage, so influence and collinearity went unchecked.")
     elif found.model.noise != "gaussian":
         notes.append("Cook's distance holds only for least squares, so influence went unchecked.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lineal.design.design import Design
+from lineal.errors import warn
 from lineal.numerics.arrays import Floats, Ints, invert_upper, row_norms
 
 if TYPE_CHECKING:
@@ -40,13 +41,15 @@ def _inflation(directions: Floats) -> Floats:
 
 
 def variance_inflation(model: "Model") -> "pl.DataFrame":
-    """1 / (1 − R²) of each term on the others: term, vif. NaN if aliased, or fitted by SGD."""
+    """1 / (1 − R²) of each term on the others: term, vif. NaN if aliased, penalised or by SGD."""
     import polars as pl
 
     factors, start = np.full(len(model.coef), np.nan), int(model.design.intercept)
     if model.solution.whitener is not None:
         kept, directions = _directions(model, centred=True)
         factors[kept] = _inflation(directions)
+    elif model.solution.penalty:
+        warn("A penalised fit has no variances to inflate. For the VIF, fit without the penalty.")
     columns = {"term": model.terms[start:], "vif": factors[start:]}
     return pl.DataFrame(columns, {"term": pl.String, "vif": pl.Float64})
 

@@ -53,16 +53,19 @@ def _logarithm(scan: Scan) -> str | None:
 
 
 def _robust_loss(scan: Scan) -> str | None:
-    return 'noise="huber" (--noise huber)' if scan.model.noise == "gaussian" else None
+    instead = " in place of the penalty" * bool(scan.model.solution.penalty)
+    return f'noise="huber" (--noise huber){instead}' if scan.model.noise == "gaussian" else None
 
 
 def _new_rows(scan: Scan) -> Iterator[Finding]:
     ratio = scan.error_ratio
     if scan.mismatch and ratio > _WORSE and chdtrc(scan.rows, scan.rows * ratio**2) < SIGNIFICANT:
+        held_out = (penalty := scan.model.solution.penalty) and penalty.held_out.size
+        rows = "held-out rows" if held_out else "the rows that the model was fitted on"
         yield Finding(
             "Worse on these rows",
-            f"The errors here are {ratio:,.1f} times those on the rows that the model was fitted "
-            "on, so its intervals are too narrow for this data.",
+            f"The errors here are {ratio:,.1f} times those on {rows}, "
+            "so its intervals are too narrow for this data.",
             "Refit with rows like these, or with fewer terms.",
         )
 
@@ -79,6 +82,7 @@ def _curvature(scan: Scan) -> Iterator[Finding]:
     overall = share(scan.sample["fitted"])
     bent = sorted(filter(shares.__getitem__, shares), key=shares.__getitem__, reverse=True)
     harm = "so predictions are too high in some ranges and too low in others"
+    shrunk = " A strong penalty also flattens curves." * bool(scan.model.solution.penalty)
     if bent and shares[bent[0]] >= 0.8 * overall:
         name = spelled(bent[0])
         remedy = f"Try a curve, such as ns({name}, df=4) or poly({name}, 2)."
@@ -88,12 +92,12 @@ def _curvature(scan: Scan) -> Iterator[Finding]:
             v.value in ("ns", "bs", "poly") and bent[0] in v.columns for v in design.variables
         ):
             remedy = f"Give the curve in {name} more degrees of freedom."
-        along = listed(map(quoted, bent), 4)
+        along, remedy = listed(map(quoted, bent), 4), remedy + shrunk
         yield Finding("A missed curve", f"The residuals curve along {along}, {harm}.", remedy)
     elif overall:
         remedy = _either([_logarithm(scan), "interactions (a*b)", "curves in the main predictors"])
         problem = f"The residuals curve along the prediction, {harm}."
-        yield Finding("A missed curve", problem, f"Try {remedy}.")
+        yield Finding("A missed curve", problem, f"Try {remedy}.{shrunk}")
 
 
 def _influence(scan: Scan) -> Iterator[Finding]:
@@ -175,11 +179,12 @@ def _shape(scan: Scan) -> Iterator[Finding]:
     low, middle, high = np.quantile(residuals, [0.05, 0.5, 0.95])
     lean = (high + low - 2 * middle) / (high - low) if high > low else 0.0
     by_chance = 2 / math.sqrt(len(residuals))  # about twice the lean's standard error
+    normal = not scan.model.solution.penalty  # whether the intervals assume that shape
     if scan.kurtosis < _LIGHT_TAILS:
         yield Finding(
             "Errors that are not bell-shaped",
-            "The errors are bounded or fall in two groups, so intervals for a new observation "
-            "have the wrong width.",
+            "The errors are bounded or fall in two groups"
+            + (", so intervals for a new observation have the wrong width." if normal else "."),
             "Look for a category that the model lacks, or a target that takes only a few values.",
         )
     elif abs(lean) > max(_LOPSIDED, by_chance):
@@ -196,7 +201,8 @@ def _shape(scan: Scan) -> Iterator[Finding]:
         yield Finding(
             "Heavy tails",
             f"Large errors are more common than normal noise allows (the largest is {worst:,.1f} "
-            "standard deviations), so they sway the fit, and intervals understate the worst cases.",
+            "standard deviations), so they sway the fit"
+            + (", and intervals understate the worst cases." if normal else "."),
             f"Check the largest residuals for mistakes, or try {loss}.",
         )
 
@@ -208,6 +214,8 @@ def _neighbours(scan: Scan) -> Iterator[Finding]:
         remedy = "If the rows are in order of time or place, add a trend or the previous value"
         if scan.model.se_type == "cluster":
             harm = "which the clustered errors allow for only within a cluster"
+        elif scan.model.solution.penalty:
+            harm = "so shuffled folds may misjudge the error on new rows"
         else:
             harm = f"so the standard errors may be too {'small' if correlation > 0 else 'large'}"
             if scan.model.noise == "gaussian" and scan.model.solution.whitener is not None:

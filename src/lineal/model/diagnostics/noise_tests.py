@@ -45,6 +45,8 @@ class Spread:
             # The same span from columns that are nearly orthogonal, so that float64 is enough.
             self._mix = solution.whitener[np.ix_(own.dense, own.dense)].T
         self._possible = solution.whitener is not None or own.size <= _MOST_TERMS_BY_SGD
+        if solution.penalty and own.size >= solution.rows:  # they would fit any squares exactly
+            self._possible = False
         self._sizes = tuple(own.level_counts)
         added = int(not own.intercept)
         positions = tuple(np.where(p == NO_TERM, p, p + added) for p in own.positions)

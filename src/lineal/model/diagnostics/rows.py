@@ -44,11 +44,23 @@ class Totals:
         self.target += float(values["size"] @ values["size"])
 
 
+def expected_error(model: "Model") -> float:
+    """The root mean square error at weight 1. A penalised fit's own residuals understate it."""
+    solution = model.solution
+    if solution.penalty and (errors := solution.penalty.held_out).size:
+        if solution.penalty.path:  # from every row, where the ladder leaves out the extremes
+            return math.sqrt(solution.penalty.path.errors.min() * solution.weight / model.n)
+        return math.hypot(*errors) / math.sqrt(len(errors))
+    return solution.residual_norm / math.sqrt(
+        model.n if solution.penalty else max(model.df_resid, 1)
+    )
+
+
 class Measurer:
     def __init__(self, model: "Model") -> None:
         self.model, solution = model, model.solution
         self._predictor = Predictor(model)
-        self.expected = solution.residual_norm / math.sqrt(max(model.df_resid, 1))
+        self.expected = expected_error(model)
         # Residuals are divided by this before any power is taken, so that none overflows.
         self.unit = model.sigma if model.sigma > 0 else self.expected or 1.0
         self._whiten = None
@@ -101,6 +113,8 @@ class Measurer:
             why = "its residuals differ from the fit's"
         else:
             return None
+        if solution.penalty:
+            return f"This is not the data that the model was fitted on: {why}."
         return (
             f"This is not the data that the model was fitted on: {why}. Leverage, studentized "
             "residuals and Cook's distances hold only for that data."

@@ -75,6 +75,11 @@ class Scan:
         return not self.mismatch and bool(np.isfinite(self.influential["cooks_distance"]).any())
 
     @property
+    def unit(self) -> str:
+        """What the scaled residuals are counted in."""
+        return "RMSEs" if self.model.solution.penalty else "sigmas"
+
+    @property
     def shown(self) -> Values:
         """The sample and the extreme rows, each once."""
         both = {k: np.concatenate([v, self.extremes[k]]) for k, v in self.sample.items()}

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
 from scipy.special import ndtri
 
 from lineal.errors import printable
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from lineal.model.model import Model
 
 _BLUE, _ORANGE, _GREY, _INK = "#2563a8", "#c8590f", "#8a94a0", "#39424e"
+_NAMED = (_BLUE, _ORANGE, "#2b7d4f", "#8a4fb0", "#b8900a", "#1d9bb0")
+_MOST_LINES = 200
 
 
 class _Thousands(ScalarFormatter):
@@ -85,7 +87,8 @@ def _target(model: "Model") -> str:
 
 def coefficients(axes: Axes, model: "Model", terms: list[int], level: float) -> None:
     lower, upper = model.limits(level)
-    _style(axes, f"Coefficient, with its {100 * level:g}% interval", "")
+    interval = f", with its {100 * level:g}% interval" * bool(np.isfinite(lower).any())
+    _style(axes, f"Coefficient{interval}", "")
     axes.axvline(0, color=_GREY, linewidth=1)
     _ranges(axes, model.coef[terms], lower[terms], upper[terms])
     _names(axes, np.array(model.terms, object)[terms], 32)
@@ -102,7 +105,7 @@ def predictions(axes: Axes, scan: Scan) -> None:
 def residuals(axes: Axes, scan: Scan) -> None:
     rows, sample = scan.shown, scan.sample
     key = "scaled" if scan.model.weighted else "residual"
-    label = "Weighted residual, in sigmas" if scan.model.weighted else "Residual"
+    label = f"Weighted residual, in {scan.unit}" if scan.model.weighted else "Residual"
     _style(axes, f"Predicted {_target(scan.model)}", label)
     _dots(axes, rows["fitted"], rows[key])
     axes.axhline(0, color=_INK, linewidth=1)
@@ -126,7 +129,7 @@ def qq(axes: Axes, scan: Scan) -> None:
         values = np.concatenate([low, middle, high])
         ranks = np.concatenate([tail, len(low) + between, count - tail[::-1]])
     normal = ndtri(ranks / count)
-    _style(axes, "Normal quantile", "Residual, in sigmas")
+    _style(axes, "Normal quantile", f"Residual, in {scan.unit}")
     _dots(axes, normal, values)
     ends, slope = normal[[0, -1]], np.ptp(quartiles) / (2 * ndtri(0.75))
     axes.plot(ends, quartiles.mean() + slope * ends, color=_INK, linewidth=1)
@@ -174,3 +177,46 @@ def history(axes: Axes, losses: list[float]) -> None:
     if max(losses) > 10 * min(losses) > 0:
         axes.set_yscale("log")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _alphas(axes: Axes, model: "Model", label: str) -> None:
+    _style(axes, "Penalty strength, alpha", label)
+    axes.set_xscale("log")
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.axvline(model.alpha or 0, color=_INK, linewidth=1, linestyle="--")
+
+
+def cv_curve(axes: Axes, model: "Model") -> None:
+    alphas, errors, spreads = model.cv_curve().select("alpha", "mse", "se").to_numpy().T
+    _alphas(axes, model, "Held-out mean squared error")
+    axes.plot(alphas, errors, color=_BLUE, linewidth=2)
+    axes.fill_between(alphas, errors - spreads, errors + spreads, color=_BLUE, alpha=0.2, lw=0)
+    axes.plot(model.alpha or 0, errors.min(), "o", color=_ORANGE)
+    if errors.max() > 30 * errors.min() > 0:
+        axes.set_yscale("log")
+
+
+def path(axes: Axes, model: "Model") -> None:
+    table, names, first = model.path(), model.terms, int(model.design.intercept)
+    alphas = table["alpha"].to_numpy()[:: len(names)]
+    coef = table["coef"].to_numpy().reshape(len(alphas), -1)[:, first:]
+    # Those that resist the penalty longest, which does not depend on their units; then by size.
+    sizes = np.abs(coef).max(axis=0)
+    order = np.lexsort((-np.abs(model.coef[first:]), (coef != 0).argmax(axis=0)))
+    order = order[sizes[order] > 0][:_MOST_LINES]
+    named, others = order[: len(_NAMED)], order[len(_NAMED) :]
+    _alphas(axes, model, "Coefficient")
+    axes.plot(alphas, coef[:, others], color=_GREY, linewidth=0.7, alpha=0.5)
+    lines = [axes.plot(alphas, coef[:, j], color=c)[0] for j, c in zip(named, _NAMED, strict=False)]
+    if not lines:
+        return
+    if sizes.max() > 30 * (least := sizes[named[:3]].min()):  # columns in very different units
+        unit = 10 ** np.floor(np.log10(max(least, 1e-6 * sizes.max())))
+        axes.set_yscale("symlog", linthresh=unit)
+        axes.yaxis.set_minor_locator(NullLocator())
+        axes.yaxis.label.set_text("Coefficient, on a log scale")
+    labels = [_short(names[first + j], 18) for j in named]
+    place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3, "frameon": False}
+    legend = axes.legend(lines, labels, fontsize=8, handlelength=1, columnspacing=1, **place)
+    for text in legend.get_texts():
+        text.set_parse_math(False)

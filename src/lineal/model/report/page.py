@@ -19,6 +19,7 @@ from lineal.files import AnyPath, check_output, replacing
 from lineal.model.diagnostics.checks import caveats
 from lineal.model.diagnostics.collinearity import condition_number
 from lineal.model.diagnostics.findings import findings
+from lineal.model.diagnostics.rows import expected_error
 from lineal.model.diagnostics.scan import SAMPLE_ROWS, Scan, input_names, scan
 from lineal.model.report import drawing, tables
 from lineal.model.report.effects import effects, own_name
@@ -76,6 +77,10 @@ def _pictures(found: Scan) -> dict[str, Any]:
         images = {name: _image(drawn(each, found, size=(4.8, 3.4))) for name, each in draw.items()}
         if model.history:
             images["history"] = _image(drawn(drawing.history, model.history, size=(4.8, 3.4)))
+        if (penalty := model.solution.penalty) and penalty.path:
+            images["cv_curve"] = _image(drawn(drawing.cv_curve, model, size=(4.8, 3.4)))
+            if penalty.path.coef.size:
+                images["path"] = _image(drawn(drawing.path, model, size=(4.8, 3.4)))
         panels = [
             (printable(curve.name), _image(drawn(drawing.effect, model, curve, size=(3.7, 2.9))))
             for curve in curves[:MOST_EFFECTS]
@@ -87,15 +92,20 @@ def _headlines(model: "Model") -> list[tuple[str, str, str]]:
     about = "variation explained" if model.design.intercept else "uncentred: there is no intercept"
     r2 = "–" if math.isnan(model.r2) else f"{model.r2:.3f}"
     target = printable(model.design.target.text)
+    error, kind, count, of = model.sigma, "sigma", model.rank, "estimated"
+    if penalty := model.solution.penalty:
+        slopes = model.coef[model.design.intercept :]
+        error, kind = expected_error(model), "held out" if penalty.held_out.size else "in training"
+        count, of = int((slopes != 0).sum()), f"in use, of {len(slopes):,} penalised"
     return [
         ("Rows used", f"{model.n:,}", f"of {model.rows_read:,} read"),
         ("R²", ">0.999" if r2 == "1.000" and model.r2 < 1 else r2, about),
         (
             "Typical error",
-            tables.shown(model.sigma, 3),
-            f"sigma, in {target}" + ", at weight 1" * model.weighted,
+            tables.shown(error, 3),
+            f"{kind}, in {target}" + ", at weight 1" * model.weighted,
         ),
-        ("Coefficients", f"{model.rank:,}", "estimated"),
+        ("Coefficients", f"{count:,}", of),
     ]
 
 
@@ -116,6 +126,8 @@ def _render(found: Scan) -> str:
         caveats=caveats(found),
         notes=list(map(printable, model.notes)),
         coefficients=tables.coefficients(model),
+        penalised=model.solution.penalty is not None,
+        unit=found.unit,
         baselines=tables.baselines(model),
         response=printable(model.design.target.text),
         term_tests=tables.term_tests(model),

@@ -30,10 +30,14 @@ def drawn(draw: Callable[..., None], *what: Any, size: tuple[float, ...] = ()) -
 
 
 def plot_coefficients(model: "Model", level: float = 0.95) -> Figure:
-    """Each coefficient but the intercept, with its interval; of many, the 40 of largest |t|."""
+    """Each coefficient but the intercept, with its interval; of many, the 40 of largest |t|.
+
+    A fit without standard errors has no intervals, and shows its 40 largest coefficients.
+    """
     terms = np.flatnonzero(~np.isnan(model.coef))
     terms = terms[1:] if model.design.intercept and len(terms) > 1 else terms
-    strongest = np.argsort(-np.abs(model.t_values[terms]), kind="stable")[:_MOST_COEFFICIENTS]
+    sizes = model.coef if model.solution.whitener is None else model.t_values
+    strongest = np.argsort(-np.abs(sizes[terms]), kind="stable")[:_MOST_COEFFICIENTS]
     chosen = np.sort(terms[strongest]).tolist()
     return drawn(drawing.coefficients, model, chosen, level, size=(6, 1.2 + 0.28 * len(chosen)))
 
@@ -55,6 +59,8 @@ def plot_qq(model: "Model", data: Any, y: Any = None, *, weights: Any = None) ->
 
 def plot_influence(model: "Model", data: Any, y: Any = None, *, weights: Any = None) -> Figure:
     """Studentized residuals against leverage, with the five most influential rows ranked."""
+    if model.solution.penalty:
+        raise LinealError("A penalised fit has no leverage. Use plot_residuals.")
     if model.solution.whitener is None:
         raise LinealError("A fit by SGD has no leverage. Use the closed form, or plot_residuals.")
     return drawn(drawing.influence, scan(model, data, y, weights))
@@ -95,3 +101,13 @@ def plot_history(model: "Model") -> Figure:
     if not (losses := model.history):
         raise LinealError("This model has no history: only a fit with solver=lineal.SGD() has one.")
     return drawn(drawing.history, losses)
+
+
+def plot_path(model: "Model") -> Figure:
+    """Each coefficient against alpha, from `model.path()`. A dashed line marks the chosen alpha."""
+    return drawn(drawing.path, model)
+
+
+def plot_cv_curve(model: "Model") -> Figure:
+    """The held-out error against alpha, from `model.cv_curve()`, with one standard error."""
+    return drawn(drawing.cv_curve, model)

@@ -38,8 +38,13 @@ def shown_p(p: float) -> str:
 def coefficients(model: "Model") -> list[Coefficient]:
     names, coef, se, t, p = model.terms, model.coef, model.se, model.t_values, model.p_values
     (lower, upper), rows = model.limits(0.95), list[Coefficient]()
+    # Zeros must not crowd out the few terms that a lasso keeps.
+    sparse, zeros = model.solution.penalty and len(model.design.spans) > MOST_ROWS, 0
     for whole, span in [("", range(model.design.intercept)), *model.design.spans.items()]:
         values = coef[span.start : span.stop]
+        if sparse and not values.any():
+            zeros += len(span)
+            continue
         if len(rows) >= MOST_ROWS:
             rows.append(Coefficient("…", counted(len(names) - span.start, "more term")))
             break
@@ -58,7 +63,7 @@ def coefficients(model: "Model") -> list[Coefficient]:
             bar = tuple(50 + 46 * end / reach for end in ends) if 0 < reach < math.inf else ()
             clear = bool(low > 0 or high < 0)
             rows.append(Coefficient(printable(names[i]), "", (*cells, shown_p(p[i])), bar, clear))
-    return rows
+    return [*rows, Coefficient("…", f"{counted(zeros, 'term')} at 0")] if zeros else rows
 
 
 def baselines(model: "Model") -> str:

@@ -46,7 +46,7 @@ def solve_at(training: Quadratic, alpha: float, l1_ratio: float) -> tuple[Floats
 
 def _cross_validated(
     folded: Folded, whole: Quadratic, l1_ratio: float
-) -> tuple[PenaltyPath, Floats]:
+) -> tuple[PenaltyPath, list[Floats]]:
     """Also each fold's coefficients along the path."""
     alphas = alpha_grid(whole, l1_ratio, folded.rows)
     errors, fits = list[Floats](), list[Floats]()
@@ -61,9 +61,13 @@ def _cross_validated(
     nonzero = np.count_nonzero(path[:, whole.intercept :], axis=1).astype(np.float64)
     path[:, 0] -= path @ whole.shift[:-1]
     kept = path if path.shape[1] <= _MOST_PATH_TERMS else path[:, :0]
-    return PenaltyPath(alphas, mean, np.sqrt(spread / (len(weights) - 1)), nonzero, kept), np.array(
-        fits
-    )
+    return PenaltyPath(alphas, mean, np.sqrt(spread / (len(weights) - 1)), nonzero, kept), fits
+
+
+def chosen_alpha(folded: Folded, l1_ratio: float) -> float:
+    require_folds(len(folded.folds))
+    path = _cross_validated(folded, folded.whole(), l1_ratio)[0]
+    return float(path.alphas[path.errors.argmin()])
 
 
 def penalised_fit(rows: Rows, penalty: ElasticNet, folding: Folding, most_terms: int) -> Solution:
@@ -71,8 +75,9 @@ def penalised_fit(rows: Rows, penalty: ElasticNet, folding: Folding, most_terms:
     whole, l1_ratio, path = folded.whole(), float(penalty.l1_ratio), None
     if penalty.alpha is None:
         require_folds(len(folded.folds))
-        path, fits = _cross_validated(folded, whole, l1_ratio)
-        alpha, fits = float(path.alphas[path.errors.argmin()]), fits[:, path.errors.argmin()]
+        path, paths = _cross_validated(folded, whole, l1_ratio)
+        best = path.errors.argmin()
+        alpha, fits = float(path.alphas[best]), np.array([each[best] for each in paths])
     else:
         alpha = float(penalty.alpha)
         trainings = folded.trainings() if folded.folds[1:] else ()

@@ -1,16 +1,18 @@
 """The rows, divided into folds: as a summary of each or, if very wide, as they are."""
 
+import copy
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from lineal.blocks import Rows
 from lineal.errors import LinealError
 from lineal.moments.gram import by_term, gram_matrix
-from lineal.moments.origin import central_origin
+from lineal.moments.origin import Origin, central_origin
+from lineal.moments.summary import Moments
 from lineal.numerics.arrays import Floats
 from lineal.solvers.folds import Folding, all_but_each, fold_moments, folds_of
 from lineal.solvers.penalised.quadratic import FromRows, FromSummary, Quadratic
@@ -48,12 +50,36 @@ def fold_rows(rows: Rows, folding: Folding, standardize: bool, most_terms: int) 
     return Summarised(rows, folding, standardize)
 
 
+def _checked_origin(rows: Rows) -> Origin:
+    """A column whose squares underflow would pass for a constant one."""
+    first = rows.first().take(slice(1000)).densified()
+    origin = central_origin(rows.first(), rows.intercept)
+    ends = [np.append(end(first.numbers, axis=0), end(first.target)) for end in (np.min, np.max)]
+    reach = np.abs(ends - origin.shift).max(axis=0)
+    if ((reach > 0) & (reach < 1e-140)).any():
+        raise LinealError("A column varies by under 1e-140, too little for a penalty. Rescale it.")
+    return origin
+
+
 class Summarised(Folded):
     def __init__(self, rows: Rows, folding: Folding, standardize: bool) -> None:
-        self.origin, self._standardize = central_origin(rows.first(), rows.intercept), standardize
-        self.moments = fold_moments(rows, folding, self.origin)
-        self.total = functools.reduce(operator.add, self.moments.values())
-        self.columns, self.folds = rows.columns(), list(self.moments)
+        self.origin, self._standardize = _checked_origin(rows), standardize
+        self._hold(fold_moments(rows, folding, self.origin))
+        self.columns = rows.columns()
+
+    def regrouped(self, into: Callable[[int], int | None]) -> "Summarised":
+        """Each fold is added to the one that `into` names, or left out for None."""
+        found: dict[int, Moments] = {}
+        for old, moments in self.moments.items():
+            if (new := into(old)) is not None:
+                found[new] = found[new] + moments if new in found else moments
+        other = copy.copy(self)
+        other._hold(dict(sorted(found.items())))
+        return other
+
+    def _hold(self, moments: dict[int, Moments]) -> None:
+        self.moments, self.folds = moments, list(moments)
+        self.total = functools.reduce(operator.add, moments.values())
         self.weights = [float(part.dense.high[0, 0]) for part in self.moments.values()]
         self.rows, self.log_weights = self.total.rows, self.total.log_weights
 
@@ -74,11 +100,13 @@ class Summarised(Folded):
 class _Wide(Folded):
     def __init__(self, rows: Rows, folding: Folding, standardize: bool) -> None:
         self._standardize, self._intercept = standardize, rows.intercept
-        origin, blocks = central_origin(rows.first(), rows.intercept), list(rows.map(lambda b: b))
+        origin, blocks = _checked_origin(rows), list(rows.map(lambda b: b))
         self._shift = by_term(columns := rows.columns(), origin.shift)
         self._design = np.concatenate([columns.expanded(block) for block in blocks])
         self._design -= self._shift[:-1]
         self._target = np.concatenate([block.target for block in blocks]) - self._shift[-1]
+        if max(self._design.max(), -self._design.min(), np.abs(self._target).max()) > 1e150:
+            raise LinealError("Values above 1e150 are too large to be squared. Rescale them.")
         self._weights = np.concatenate(
             [np.ones(len(b)) if b.weights is None else b.weights for b in blocks]
         )

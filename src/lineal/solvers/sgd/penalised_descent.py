@@ -9,6 +9,7 @@ import numpy as np
 from lineal.numerics.arrays import Floats
 from lineal.solvers.penalised.kernels import duality_gap
 from lineal.solvers.penalised.settings import ElasticNet
+from lineal.solvers.sgd.extrapolation import Extrapolation
 from lineal.solvers.sgd.problem import Engine, Point, Problem
 from lineal.solvers.sgd.quasi_newton import QuasiNewton
 from lineal.solvers.sgd.run import DIVERGED, MOST_EPOCHS, PLAIN_EXCESS, Run
@@ -49,9 +50,20 @@ class PenalisedRun(Run):
         slope: Floats = np.where(point.theta == 0, held, smooth + self.l1 * np.sign(point.theta))
         return slope
 
+    def _proximal_steps(self, point: Point) -> Floats:
+        """How far the fit would shift if each parameter alone went to its best value."""
+        problem, theta = self.problem, point.theta
+        gradient = point.gradient - (problem.mean - problem.centre) * point.gradient[-1]
+        free, curvature = self.spread**2 * theta - gradient, self.spread**2 + self.l2
+        shrunk = np.sign(free) * (np.abs(free) - self.l1).clip(0)
+        best = np.divide(shrunk, curvature, out=theta.copy(), where=curvature > 0)
+        steps: Floats = np.abs(best - theta) * np.sqrt(curvature)
+        steps[-1] = abs(point.gradient[-1])
+        return steps
+
     def plain(self) -> tuple[Point, Floats]:
         point = self.problem.evaluate(self._random_start())
-        ceiling = DIVERGED * point.loss
+        ceiling, extrapolation = DIVERGED * point.loss, Extrapolation(self.spread)
         for buffers in itertools.islice(self.orders, self.settings.epochs):
             theta = self.problem.epoch(
                 self.engine, buffers, self.batch, self.rate, point.theta, penalty=(self.l1, self.l2)
@@ -59,10 +71,26 @@ class PenalisedRun(Run):
             if not (point := self.problem.evaluate(theta)).loss <= ceiling:
                 raise self._diverged()
             self._record(point.loss)
-        slope = point._replace(gradient=self._slope(point))
-        # Noise keeps plain steps off the exact zeros, which the gap would hold against them.
-        short = self._gap(point) > PLAIN_EXCESS * self._objective(point)
-        return point, self.problem.misfit(slope) * short
+            extrapolation.add(point._replace(gradient=point.gradient + self.l2 * theta))
+        return point, self._left_by_plain_steps(point, extrapolation)
+
+    def _left_by_plain_steps(self, point: Point, extrapolation: Extrapolation) -> Floats:
+        """The gap is first-order in the steps' noise, so it can clear a fit but not fail it."""
+        objective, steps = self._objective(point), self._proximal_steps(point)
+        allowed = PLAIN_EXCESS * objective + self._unit(0.0) ** 2
+        if self._gap(point) <= allowed:
+            return np.zeros(len(steps))
+        if steps @ steps / 2 > allowed:
+            return steps
+        # Along a valley no parameter gains alone, but the epochs' moves show where it leads.
+        slope = self._slope(point)
+        move = extrapolation.best(Point(point.theta, objective, slope)).theta - point.theta
+        across = self.problem.evaluate(point.theta + move)  # the way may lead through 0
+        trial = min(across, self._search(point, slope, move) or point, key=self._objective)
+        if objective - self._objective(trial) > allowed:
+            shifts = np.abs(trial.theta - point.theta) * self.spread
+            return np.where(shifts >= shifts.max() / 10, shifts, 0.0)
+        return np.zeros(len(steps))
 
     def automatic(self) -> tuple[Point, Floats]:
         """Quasi-Newton steps that stay among the current signs, as in OWL-QN."""
