@@ -16,6 +16,7 @@ from lineal.numerics.arrays import Array, Floats, Ints, Mask, is_sparse
 from lineal.sources import arrays
 
 _FIRST_ROWS = 1024
+_MOST_FIRST_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -160,8 +161,11 @@ class ArrayRows:
         """Rows from all over, since the array may be sorted."""
         count, width = self._numbers.shape
         step = count // (_FIRST_ROWS + 4 * min(width, _FIRST_ROWS))
+        step = step if step > 8 else 1
+        if is_sparse(self._numbers) and not self._whole:  # these rows will be made dense
+            step = max(step, count * width // _MOST_FIRST_CELLS)
         try:
-            block, _ = self._checked(slice(0, count, step if step > 8 else 1))
+            block, _ = self._checked(slice(0, count, step))
         except LinealError:
             block = self._view(slice(0))  # to name the first bad row, not just any
         if len(block):

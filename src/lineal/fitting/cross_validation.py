@@ -11,7 +11,7 @@ import numpy as np
 from lineal.blocks import Block
 from lineal.errors import LinealError, check_whole, counted, quoted, suggestion, warn
 from lineal.execution import progress
-from lineal.fitting.fit import _fit, fit
+from lineal.fitting.fit import fit, fit_input
 from lineal.fitting.inputs import Input, solved, with_input
 from lineal.fitting.job import Job
 from lineal.model.scales import inverse_of
@@ -109,7 +109,7 @@ def cross_validate(
 def fit_beside_groups(data: Any, target: Any, groups: Any, **options: Any) -> "Model":
     """The model that `cross_validate` scores: a "." in its formula omits the column of groups."""
     job = Job(**options, groups=groups)
-    return with_input(data, target, job, lambda source: _fit(source, job))
+    return with_input(data, target, job, lambda source: fit_input(source, job))
 
 
 class _Run:

@@ -50,10 +50,10 @@ def fit(
     array([1., 2.])
     """
     job = Job(bool(intercept), weights, missing, se, cluster, noise, penalty, solver, client)
-    return with_input(data, target, job, lambda source: _fit(source, job))
+    return with_input(data, target, job, lambda source: fit_input(source, job))
 
 
-def _fit(source: Input, job: Job) -> Model:
+def fit_input(source: Input, job: Job) -> Model:
     rows, solution = solved(source, job)
     design, sandwich, places, lone_rows = rows.design, None, list[str](), 0
     if job.robust_errors and solution.rows > solution.rank:

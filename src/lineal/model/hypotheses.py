@@ -17,10 +17,10 @@ from lineal.numerics.arrays import Floats
 if TYPE_CHECKING:
     import polars as pl
 
-    from lineal.model.model import Model
+    from lineal.model.statistics import Statistics
 
 
-def _picking(model: "Model", terms: Sequence[int]) -> Floats:
+def _picking(model: "Statistics", terms: Sequence[int]) -> Floats:
     """The combinations that are those of `terms` which are not aliased."""
     chosen = [term for term in terms if not math.isnan(model.coef[term])]
     rows = np.zeros((len(chosen), len(model.coef)))
@@ -29,7 +29,7 @@ def _picking(model: "Model", terms: Sequence[int]) -> Floats:
 
 
 def are_zero(
-    model: "Model",
+    model: "Statistics",
     terms: Sequence[int],
     without: Sequence[int] = (),
     covariance: Covariance | None = None,
@@ -42,7 +42,7 @@ def are_zero(
     return wald_test(model.solution, model.design.intercept, errors, combinations, 0.0, len(given))
 
 
-def term_tests(model: "Model") -> "pl.DataFrame":
+def term_tests(model: "Statistics") -> "pl.DataFrame":
     import polars as pl
 
     spans, design = model.design.spans, model.design
@@ -58,7 +58,7 @@ def term_tests(model: "Model") -> "pl.DataFrame":
     )
 
 
-def restriction_test(model: "Model", restrictions: str | Sequence[str]) -> FTest:
+def restriction_test(model: "Statistics", restrictions: str | Sequence[str]) -> FTest:
     text = restrictions if isinstance(restrictions, str) else ", ".join(restrictions)
     combinations, values = parse_restrictions(text, model.terms)
     if (aliased := np.flatnonzero(combinations.any(axis=0) & np.isnan(model.coef))).size:
@@ -71,7 +71,7 @@ def _key(term: str) -> frozenset[str]:
     return frozenset(re.sub(r"(poly\(.*?), (?:degree = )?[0-9]+\)\[", r"\1)[", term).split(":"))
 
 
-def compare(first: "Model", second: "Model") -> FTest:
+def compare(first: "Statistics", second: "Statistics") -> FTest:
     """Test whether the larger of two nested models fits better, with that model's errors.
 
     Refuses models that are not nested, or were not fitted to the same rows, target and weights.
@@ -115,7 +115,7 @@ def compare(first: "Model", second: "Model") -> FTest:
     return FTest(max(gain, 0.0) / df / (large.sigma / unit) ** 2, df, large.df_resid)
 
 
-def _check_same_rows(small: "Model", large: "Model") -> None:
+def _check_same_rows(small: "Statistics", large: "Statistics") -> None:
     if small.n != large.n:
         raise LinealError(
             f"The models were not fitted on the same rows: one used {small.n:,} and the other "
@@ -137,7 +137,7 @@ def _check_same_rows(small: "Model", large: "Model") -> None:
         )
 
 
-def _check_spanned(small: "Model", large: "Model") -> None:
+def _check_spanned(small: "Statistics", large: "Statistics") -> None:
     """A plain x also lies within poly(x), bs(x), ns(x), scale(x) or factor(x) and an intercept."""
     wrapped = (
         re.fullmatch(r"(?:poly|bs|ns|scale|factor|C)\(([^,]*)(?:,[^:]*)?\)", n)

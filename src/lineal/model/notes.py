@@ -76,7 +76,9 @@ def remarks_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[st
             * (not solution.training)
         )
         if penalty.path and penalty.alpha == penalty.path.alphas[-1] and penalty.path.errors.any():
-            yield "Cross-validation chose the weakest penalty it tried: none may be needed."
+            wide = solution.rows <= rank
+            advice = "a smaller alpha may predict better" if wide else "none may be needed"
+            yield f"Cross-validation chose the weakest penalty it tried: {advice}."
     if solution.training:
         yield (
             "SGD builds no matrix of terms by terms, so it detects no aliasing, and standard "

@@ -51,8 +51,12 @@ def term_rows(model: "Model", level: float, all_levels: bool) -> list[list[str]]
     names, coef, se, t = model.terms, model.coef, model.se, model.t_values
     p, (lower, upper) = model.p_values, model.limits(level)
     rows = [["Term", "Estimate", "Std. error", "t", "p", f"{100 * level:g}% lower", "upper"]]
+    # Among very many terms, a lasso's zeros would crowd out those that it kept.
+    hide_zeros = model.alpha is not None and not all_levels and len(names) > _MOST_ROWS
     for name, span in [("", range(model.design.intercept)), *model.design.spans.items()]:
         values = coef[span.start : span.stop]
+        if hide_zeros and not values.any():
+            continue
         if not all_levels and len(rows) > _MOST_ROWS:
             rows.append(["...", f"{counted(len(names) - span.start, 'more term')} (folded)"])
             break

@@ -19,7 +19,7 @@ from lineal.numerics.arrays import Floats, Ints
 from lineal.sklearn.data import Data, Line
 from lineal.solvers.folds import Folding
 from lineal.solvers.least_squares import total_moments
-from lineal.solvers.penalised.folded import Folded, _Wide, fold_rows
+from lineal.solvers.penalised.folded import Folded, Wide, fold_rows
 from lineal.solvers.penalised.quadratic import FromSummary, Quadratic
 
 
@@ -50,7 +50,7 @@ def _folded(data: Data, target: Any, folding: Folding) -> Folded:
     rows, most_terms = data.rows(target), Job().most_terms
     rows.number_rows(None)
     if data.spare_rows <= 0 and data.X.shape[1] <= most_terms:
-        return _Wide(rows, folding, False)
+        return Wide(rows, folding, False)
     return fold_rows(rows, folding, False, most_terms)
 
 

@@ -88,13 +88,14 @@ def fold_moments(rows: Rows, folding: Folding, origin: Origin) -> dict[int, Mome
     """For each fold that has rows, in order."""
     compiled = rows.cells_in_memory >= COMPILED_FROM_CELLS
 
-    def run(block: Block) -> list[tuple[int, Moments]]:
-        return [(fold, summarise(part, origin, compiled)) for fold, part in split(block, folding)]
+    def run(block: Block) -> dict[int, Moments]:
+        return {fold: summarise(part, origin, compiled) for fold, part in split(block, folding)}
 
-    found: dict[int, Moments] = {}
+    def both(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Moments]:
+        return a | b | {fold: a[fold] + b[fold] for fold in a.keys() & b.keys()}
+
     try:
-        for fold, moments in itertools.chain.from_iterable(rows.map(run, trust=True)):
-            found[fold] = found[fold] + moments if fold in found else moments
+        found = functools.reduce(both, rows.map(run, trust=True, combine=both))
     except NotFinite:
         raise LinealError("Values above 1e150 are too large to be squared. Rescale them.") from None
     return dict(sorted(found.items()))

@@ -41,7 +41,7 @@ class Folded(ABC):
 def fold_rows(rows: Rows, folding: Folding, standardize: bool, most_terms: int) -> Folded:
     width = rows.first().numbers.shape[1]
     if width > _WIDE_FROM_COLUMNS and sum(rows.map(len)) < min(width, 8 * most_terms**2 / width):
-        return _Wide(rows, folding, standardize)
+        return Wide(rows, folding, standardize)
     if width > most_terms:
         raise LinealError(
             f"There are {width:,} columns and too many rows to hold, and memory allows "
@@ -97,7 +97,7 @@ class Summarised(Folded):
         return np.vecdot(mixes @ products, mixes).clip(0)  # type: ignore[no-any-return]
 
 
-class _Wide(Folded):
+class Wide(Folded):
     def __init__(self, rows: Rows, folding: Folding, standardize: bool) -> None:
         self._standardize, self._intercept = standardize, rows.intercept
         origin, blocks = _checked_origin(rows), list(rows.map(lambda b: b))
