@@ -159,7 +159,7 @@ class _Run:
             found = predict(block)
             known = ~np.isnan(found.fitted)
             if known.all():
-                return self._sums(block, found), block.index[:0]
+                return self._sums(block, found), np.empty(0, np.intp)
             return self._sums(
                 block.take(known), HeldOut._make(part[known] for part in found)
             ), block.index[~known]
