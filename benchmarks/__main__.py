@@ -1,7 +1,8 @@
 import sys
 import warnings
 
-from benchmarks import gpu, inference, least_squares, penalties, sgd  # noqa: F401 (they register cases)
+# Importing them registers their cases.
+from benchmarks import cluster, gpu, inference, least_squares, penalties, sgd  # noqa: F401
 from benchmarks.harness import CASES, run_case
 
 warnings.simplefilter("ignore")

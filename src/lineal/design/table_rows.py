@@ -175,10 +175,14 @@ class TableRows:
         def start(batch: Batch) -> tuple[Block | None, Tally]:
             usable, tally = self._usable(batch)
             spread = np.arange(0, usable.rows, usable.rows // _FIRST_ROWS or 1)
-            return self._block(usable.take(spread)) if usable.rows else None, tally
+            if not usable.rows:
+                return None, tally
+            # What names the rows holds all of them, and a worker would send that back.
+            return replace(self._block(usable.take(spread)), where=None), tally
 
-        total = Tally()
-        with closing(self.table.map(self._design.types, start, ahead=False)) as results:
+        total, types = Tally(), self._design.types
+        results = self.table.map(types, start, ahead=False, until=lambda r: r[0] is not None)
+        with closing(results):
             for block, tally in results:
                 if block is not None:
                     return block

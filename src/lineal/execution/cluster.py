@@ -1,10 +1,12 @@
 """The same ordered map on Dask, where results can merge as a tree on the workers."""
 
 import functools
+import pickle
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from lineal.errors import LinealError, import_extra
+from lineal.errors import LinealError, import_extra, printable
 from lineal.execution import progress
 
 Result = TypeVar("Result")
@@ -17,25 +19,51 @@ def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
+@dataclass(frozen=True)
+class Item:
+    """Made from delayed inputs inside the task that uses it.
+
+    In a task of its own it would look small to Dask, which would move its rows between workers.
+    """
+
+    make: Callable[..., Any]
+    inputs: Sequence[Any] = ()
+
+    def then(self, step: Callable[[Any], Any]) -> "Item":
+        make = self.make
+        return Item(lambda *inputs: step(make(*inputs)), self.inputs)
+
+
 class _Refusal:
     """Travels as a result, so that the first bad row is reported, and no worker logs a failure."""
 
-    def __init__(self, error: LinealError) -> None:
+    def __init__(self, error: Exception) -> None:
         self.error = error
 
 
-def _run(packed: bytes, item: Any) -> Any:
+def _run(function: bytes, make: bytes, *inputs: Any) -> Any:
+    try:
+        return pickle.loads(function)(pickle.loads(make)(*inputs))
+    except (LinealError, ArithmeticError) as error:
+        return _Refusal(error)
+    except (FileNotFoundError, PermissionError) as error:
+        return _Refusal(
+            LinealError(
+                f"A worker cannot read {printable(str(error.filename))}: {error.strerror}. Keep "
+                "the file in a folder that has the same path on every machine."
+            )
+        )
+
+
+def _merge(combine: bytes, *results: Any) -> Any:
+    refusals = [result for result in results if isinstance(result, _Refusal)]
+    return refusals[0] if refusals else functools.reduce(pickle.loads(combine), results)
+
+
+def _packed(function: Callable[..., Any]) -> bytes:
     import cloudpickle
 
-    try:
-        return cloudpickle.loads(packed)(item)
-    except LinealError as error:
-        return _Refusal(error)
-
-
-def _merge(packed: bytes, *results: Any) -> Any:
-    refusals = [result for result in results if isinstance(result, _Refusal)]
-    return refusals[0] if refusals else _run(packed, results)
+    return bytes(cloudpickle.dumps(function))
 
 
 class Cluster:
@@ -55,9 +83,7 @@ class Cluster:
 
     def _shared(self, function: Callable[..., Any]) -> Any:
         """Sent once, as part of the graph, so that it survives the loss of a worker."""
-        import cloudpickle
-
-        return self.dask.delayed(cloudpickle.dumps(function), traverse=False)
+        return self.dask.delayed(_packed(function), traverse=False)
 
     def _compute(self, tasks: Sequence[Any]) -> Iterator[Any]:
         for result in self.dask.compute(*tasks, scheduler=self._client):
@@ -68,15 +94,15 @@ class Cluster:
     def map(
         self,
         function: Callable[[Any], Result],
-        items: Sequence[Any],
+        items: Sequence[Item],
         combine: Callable[[Result, Result], Result] | None = None,
         ahead: bool = True,
     ) -> Iterator[Result]:
-        """`items` are delayed. With `combine`, neighbours merge until one result is left."""
+        """With `combine`, neighbours merge until one result is left."""
         shared, delayed = self._shared(function), self.dask.delayed
-        tasks = [delayed(_run)(shared, item) for item in items]
+        tasks = [delayed(_run)(shared, _packed(item.make), *item.inputs) for item in items]
         if combine:
-            merging = self._shared(functools.partial(functools.reduce, combine))
+            merging = self._shared(combine)
             while len(tasks) > 1:
                 runs = (tasks[at : at + _BRANCHES] for at in range(0, len(tasks), _BRANCHES))
                 tasks = [delayed(_merge)(merging, *run) for run in runs]

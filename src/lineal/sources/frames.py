@@ -192,8 +192,11 @@ class Frame(Store):
                 lambda row: self._row(rows.start + row),
             )
 
-        for rows in row_ranges(self.cells_per_column, len(columns)):
+        for rows in self._ranges(len(columns)):
             yield functools.partial(read, rows)
+
+    def _ranges(self, width: int) -> list[slice]:
+        return row_ranges(self.cells_per_column, width)
 
     def _row(self, row: int) -> list[object]:
         columns = map(self._column, range(len(self.header)))

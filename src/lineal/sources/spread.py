@@ -4,31 +4,34 @@ import functools
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lineal.blocks import Combine, Result
-from lineal.errors import LinealError, counted
-from lineal.execution.cluster import Cluster
-from lineal.numerics.arrays import Array, Ints, Mask
+from lineal.errors import LinealError, counted, listed
+from lineal.execution.cluster import Cluster, Item
+from lineal.numerics.arrays import Array, Ints, Mask, is_sparse
 from lineal.sources import arrays
 from lineal.sources.batch import Batch, ColumnType
 from lineal.sources.frames import Frame
 from lineal.sources.options import File
-from lineal.sources.reader import Reader
-from lineal.sources.table import Table, mismatch
+from lineal.sources.reader import Reader, Use
+from lineal.sources.store import Chunk, Part
+from lineal.sources.table import Table, joined_order, mismatch
 
 SHARE_BYTES = 64 << 20
 _HEAD_ROWS = 10_000
+_CACHED_CELLS = 1 << 18
+_LEAST_PART_ROWS = 8192
 
 
 class _Share(NamedTuple):
-    reader: Reader
     start: int  # the number of its first row, where that is needed
     attached: Mapping[str, Array]
+    reader: Reader
 
 
 @dataclass
@@ -42,9 +45,10 @@ class _Outcome:
 class _Layout:
     """Found once, and shared by the views of a table."""
 
-    readers: list[Any]  # delayed, one for each share
+    readers: list[Item]  # one for each share
     files: list[range] = field(default_factory=list)  # the shares of each
     counts: list[int] | None = None
+    unordered: Collection[str] = ()  # categorical columns whose categories differ by partition
 
 
 class SpreadTable(Table):
@@ -52,10 +56,26 @@ class SpreadTable(Table):
 
     def __init__(self, local: Table, cluster: Cluster, layout: _Layout) -> None:
         self.__dict__.update(local.__dict__)
-        self.rows_in_memory = 0
+        # A guess from the first rows, so that large collections get the compiled kernels.
+        self.rows_in_memory *= len(layout.readers)
         self._cluster, self._layout = cluster, layout
 
-    def _shares(self, types: Mapping[str, ColumnType]) -> list[Any]:
+    def column_type(self, name: str, use: Use) -> ColumnType:
+        if self._layout.files or name in self._attached:
+            return super().column_type(name, use)
+        if (name, use) not in self._types:
+            head = self.readers[0]
+            kind, ask = head.column_type(name, use), functools.partial(_type_shown, name, use)
+            shown = filter(None, self._cluster.map(ask, self._layout.readers))
+            if head.is_empty(name):
+                kind = next(shown, kind)
+            elif kind.kind == "label" and self.header[head.find(name)] in self._layout.unordered:
+                orders: list[tuple[str, ...] | None] = [each.order for each in shown if each.order]
+                kind = replace(kind, order=functools.reduce(joined_order, orders or [()]))
+            self._types[name, use] = kind
+        return self._types[name, use]
+
+    def _shares(self, types: Mapping[str, ColumnType]) -> list[Item]:
         layout, attached = self._layout, {n: v for n, v in self._attached.items() if n in types}
         starts = [0] * (len(layout.readers) + 1)
         if attached or self._numbering:
@@ -64,9 +84,10 @@ class SpreadTable(Table):
         for name, values in attached.items():
             if len(values) != starts[-1]:
                 raise mismatch(name, values, counted(starts[-1], "row"))
-        share = self._cluster.dask.delayed(_share)
         return [
-            share(reader, start, {name: values[start:stop] for name, values in attached.items()})
+            reader.then(
+                functools.partial(_Share, start, {n: v[start:stop] for n, v in attached.items()})
+            )
             for reader, (start, stop) in zip(
                 layout.readers, itertools.pairwise(starts), strict=True
             )
@@ -80,6 +101,7 @@ class SpreadTable(Table):
         fitting: bool = False,
         ahead: bool = True,
         combine: Combine[Result] = None,
+        until: Callable[[Result], bool] | None = None,
     ) -> Generator[Result, None, None]:
         if not ahead and self._layout.files:  # the first rows of a file are at hand here
             yield from super().map(types, function, keep, ahead=False)
@@ -87,7 +109,7 @@ class SpreadTable(Table):
         self._unchanged()
         shares, totals, self.blank_rows = self._shares(types), [], 0
         run = functools.partial(
-            _read_share, dict(types), function, keep, self._numbering, self._only, combine
+            _read_share, dict(types), function, keep, self._numbering, self._only, combine, until
         )
         merge = functools.partial(_merged, combine) if combine else None
         for outcome in self._cluster.map(run, shares, merge, ahead):
@@ -104,9 +126,8 @@ class SpreadTable(Table):
             self._totals_checked = True
 
 
-def _share(reader: Reader, start: int, attached: Mapping[str, Array]) -> Callable[[], _Share]:
-    """Wrapped, so that Dask does not take it apart."""
-    return lambda: _Share(reader, start, attached)
+def _type_shown(name: str, use: Use, reader: Reader) -> ColumnType | None:
+    return None if reader.is_empty(name) else reader.column_type(name, use)
 
 
 def _local(share: _Share) -> Table:
@@ -126,11 +147,16 @@ def _read_share(
     numbering: bool,
     only: Callable[[Ints], Mask] | None,
     combine: Combine[Any],
-    share: Callable[[], _Share],
+    until: Callable[[Any], bool] | None,
+    share: _Share,
 ) -> _Outcome:
-    table = _local(share()).numbering(only) if numbering else _local(share())
+    table = _local(share).numbering(only) if numbering else _local(share)
     found = table.map(types, function, keep, ahead=False)
-    results = [functools.reduce(combine, found)] if combine else list(found)
+    results = []
+    for result in [functools.reduce(combine, found)] if combine else found:
+        results.append(result)
+        if until and until(result):
+            break
     return _Outcome(results, [(table.totals.rows, table.totals.sums)], table.blank_rows)
 
 
@@ -143,9 +169,9 @@ def _merged(combine: Callable[[Any, Any], Any], a: _Outcome, b: _Outcome) -> _Ou
 def _check_totals(
     types: Mapping[str, ColumnType],
     above: list[tuple[int, Counter[str]]],
-    share: Callable[[], _Share],
+    share: _Share,
 ) -> None:
-    table = _local(share())
+    table = _local(share)
     list(table.map(types, id, ahead=False))
     for rows, sums in above:
         table.totals.add_above(rows, sums)
@@ -161,15 +187,16 @@ def spread_files(local: Table, cluster: Cluster) -> SpreadTable:
                 f"Workers cannot reach {reader.store.name}. Save it as CSV or Parquet in a folder "
                 "that they share, or leave out the client."
             )
-        whole = [cluster.dask.delayed(reader, traverse=False)]
-        cut = [
-            cluster.dask.delayed(reader.on(s), traverse=False)
-            for s in reader.store.cut(SHARE_BYTES)
-        ]
+        whole = [_given(reader)]
+        cut = [_given(reader.on(store)) for store in reader.store.cut(SHARE_BYTES)]
         shares = cut if cut[1:] and all(cluster.map(_is_whole, cut[:-1])) else whole
         layout.files.append(range(len(layout.readers), len(layout.readers) + len(shares)))
         layout.readers += shares
     return SpreadTable(local, cluster, layout)
+
+
+def _given(reader: Reader) -> Item:
+    return Item(lambda: reader)
 
 
 def _is_whole(reader: Reader) -> bool:
@@ -178,24 +205,26 @@ def _is_whole(reader: Reader) -> bool:
 
 @dataclass(frozen=True)
 class Partitions:
-    """A Dask frame or array as delayed tables, with any Dask columns that go beside it."""
+    """A Dask frame or array as stores that workers make, with any Dask columns beside it."""
 
-    parts: list[Any]
+    parts: list[Item]
+    unordered: Collection[str] = ()
 
     @classmethod
     def of(cls, data: Any, beside: Mapping[str, Any]) -> "Partitions":
-        dask = Cluster().dask
-        if hasattr(data, "npartitions") and hasattr(data, "columns"):
-            return cls(data.assign(**beside).to_delayed())
+        if hasattr(data, "assign"):
+            data = data.assign(**{n: _as_series(n, column, data) for n, column in beside.items()})
+            categorical = (name for name, dtype in data.dtypes.items() if dtype == "category")
+            return cls(
+                [Item(_Partition, [part]) for part in data.to_delayed()],
+                [str(name) for name in categorical if not data[name].cat.known],
+            )
         if getattr(data, "ndim", 0) != 2:
-            raise LinealError("A Dask array for X must have the shape (rows, columns).")
+            raise LinealError("X must be a Dask frame, or a Dask array of shape (rows, columns).")
         columns = []
         for name, column in beside.items():
             column = column.to_dask_array() if hasattr(column, "to_dask_array") else column
-            if column.shape[1:] not in ((), (1,)) or abs(column.shape[0] - data.shape[0]) > 0:
-                raise LinealError(
-                    f"{name} has shape {column.shape}, and needs one value for each row."
-                )
+            _check_shape(name, column.shape, data.shape[0])
             unknown = np.isnan(column.shape[0] + data.shape[0])
             if unknown and column.numblocks[0] != data.numblocks[0]:
                 raise LinealError(
@@ -205,36 +234,88 @@ class Partitions:
                 (column if unknown else column.rechunk({0: data.chunks[0]})).to_delayed().ravel()
             )
         blocks = data.rechunk({1: -1}).to_delayed().ravel()
-        return cls(
-            [
-                dask.delayed(_as_columns)(list(beside), *each)
-                for each in zip(blocks, *columns, strict=True)
-            ]
-        )
+        make = functools.partial(_ArrayBlock, list(beside))
+        return cls([Item(make, each) for each in zip(blocks, *columns, strict=True)])
 
 
-def _as_columns(names: list[str], block: Any, *beside: Any) -> dict[str, Array]:
-    columns = {f"x{i}": column for i, column in enumerate(arrays.matrix(block).T, 1)}
-    return columns | {name: np.ravel(column) for name, column in zip(names, beside, strict=True)}
+def _check_shape(name: str, shape: tuple[float, ...], rows: float) -> None:
+    """A length that Dask does not know is NaN."""
+    if not shape or shape[1:] not in ((), (1,)) or abs(shape[0] - rows) > 0:
+        raise LinealError(f"{name} has shape {shape}, and needs one value for each row.")
 
 
-def _head(part: Any) -> Any:
-    if isinstance(part, dict):
-        return {name: column[:_HEAD_ROWS].copy() for name, column in part.items()}
-    return part.iloc[:_HEAD_ROWS]
+def _as_series(name: str, column: Any, frame: Any) -> Any:
+    """A series is matched to the frame by its index, and an array by position."""
+    if hasattr(column, "assign"):
+        _check_shape(name, (np.nan, len(column.columns)), np.nan)
+        return column[column.columns[0]]
+    if hasattr(column, "index"):
+        return column
+    lengths = tuple(map(int, frame.map_partitions(len).compute()))
+    column = column.copy().compute_chunk_sizes() if np.isnan(column.size) else column
+    _check_shape(name, column.shape, sum(lengths))
+    return column.ravel().rechunk((lengths,))
 
 
-def _reader(part: Any, number: int) -> Reader:
-    store = Frame(part)
+class _Partition(Frame):
+    options = File(())
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        self._data = data
+
+    def head(self) -> Any:
+        return self._data.iloc[:_HEAD_ROWS]
+
+
+class _ArrayBlock(_Partition):
+    options = File((), footer=0)  # an array has no row of totals
+
+    def __init__(self, names: list[str], block: Any, *beside: Any) -> None:
+        matrix = arrays.matrix(block)
+        if is_sparse(matrix):
+            raise LinealError("The Dask array has sparse blocks. Make them dense, with map_blocks.")
+        if any(len(column) != len(matrix) for column in beside):
+            raise LinealError(
+                f"The blocks of X and {listed(names)} differ in size. Call compute_chunk_sizes()."
+            )
+        matrix = matrix.view(np.uint8) if matrix.dtype == bool else matrix  # numbers, not levels
+        columns = {f"x{i}": column for i, column in enumerate(matrix.T, 1)}
+        super().__init__(columns | dict(zip(names, map(np.ravel, beside), strict=True)))
+
+    def head(self) -> Any:
+        return {name: column[:_HEAD_ROWS].copy() for name, column in self._data.items()}
+
+    def _ranges(self, width: int) -> list[slice]:
+        """Short, so that the steps from rows to columns to sums all work in the cache."""
+        count, step = self.cells_per_column, max(_LEAST_PART_ROWS, _CACHED_CELLS // (width + 1))
+        return [slice(at, min(at + step, count)) for at in range(0, count or 1, step)]
+
+    def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
+        def adjacent(part: Part) -> Chunk:
+            chunk = part()
+            chunk.cells = {
+                column: np.ascontiguousarray(cells) if isinstance(cells, np.ndarray) else cells
+                for column, cells in chunk.cells.items()
+            }
+            return chunk
+
+        return (functools.partial(adjacent, part) for part in super().parts(columns, plain))
+
+
+def _reader(number: int, store: _Partition) -> Reader:
     store.name = f"partition {number}"
-    return Reader(store, File(()))
+    return Reader(store, store.options)
 
 
 def spread_collection(data: Any, cluster: Cluster) -> SpreadTable:
     """Columns are typed from the first rows, which are all that comes to this process."""
-    parts = (data if isinstance(data, Partitions) else Partitions.of(data, {})).parts
-    for head in cluster.map(_head, parts, ahead=False):
+    data = data if isinstance(data, Partitions) else Partitions.of(data, {})
+    parts = data.parts
+    for head in cluster.map(operator.methodcaller("head"), parts, ahead=False):
         if (store := Frame(head)).cells_per_column:
             break
-    readers = [cluster.dask.delayed(_reader)(part, number) for number, part in enumerate(parts)]
-    return SpreadTable(Table([Reader(store, File(()))]), cluster, _Layout(readers))
+    readers = [part.then(functools.partial(_reader, number)) for number, part in enumerate(parts)]
+    return SpreadTable(
+        Table([Reader(store, File(()))]), cluster, _Layout(readers, unordered=data.unordered)
+    )

@@ -4,6 +4,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from lineal.sources.arrays import rounding_of
 from lineal.sources.batch import Batch, ColumnType
 from lineal.sources.kinds import nearly_unique
 from lineal.sources.reader import Reader, Use
-from lineal.sources.spelling import folded
+from lineal.sources.spelling import folded, is_plain_number
 from lineal.sources.store import Chunk, Part, as_text
 from lineal.sources.totals import Ending, Totals, ending
 
@@ -105,18 +106,20 @@ class Table:
     def place_of_rarer(self, name: str, labels: Sequence[str]) -> str:
         """Where the least common of some labels first stands, for a message."""
 
-        def search(batch: Batch) -> list[tuple[int, Callable[[], str]]]:
+        def rows_of(batch: Batch, label: str) -> Ints:
             codes, values = batch.labels[name]
-            hits = [np.isin(codes, np.flatnonzero(np.array(values, object) == x)) for x in labels]
-            return [(int(h.sum()), functools.partial(batch.where, int(h.argmax()))) for h in hits]
+            return np.flatnonzero(np.isin(codes, np.flatnonzero(np.array(values, object) == label)))
 
-        counts, places = [0] * len(labels), dict[int, Callable[[], str]]()
-        for found in self.map({name: ColumnType("label")}, lambda b: search(b) if b.rows else []):
-            for index, (count, place) in enumerate(found):
-                counts[index] += count
-                if count:
-                    places.setdefault(index, place)
-        return places[counts.index(min(counts))]()
+        types = {name: ColumnType("label")}
+        counts = np.sum(list(self.map(types, lambda b: [len(rows_of(b, x)) for x in labels])), 0)
+        rarest = labels[int(counts.argmin())]
+
+        def place(batch: Batch) -> str:
+            """As text, since what can name any row holds them all, and a worker would send it."""
+            return "".join(map(batch.where, rows_of(batch, rarest)[:1].tolist()))
+
+        with closing(self.map(types, place, ahead=self.is_spread, until=bool)) as places:
+            return next(filter(None, places))
 
     def map(
         self,
@@ -126,11 +129,13 @@ class Table:
         fitting: bool = False,
         ahead: bool = True,
         combine: Combine[Result] = None,
+        until: Callable[[Result], bool] | None = None,
     ) -> Generator[Result, None, None]:
         """Results for each batch, in order.
 
         For `fitting`, a final row of totals is refused. Threads work `ahead` unless told not to.
-        A table that is spread over workers may `combine` neighbouring results there.
+        A table that is spread over workers may `combine` neighbouring results there, and
+        may read a share only `until` a result ends the caller's search.
         """
         own = {name: kind for name, kind in types.items() if name not in self._attached}
         attached = {name: self._attached[name] for name in types if name not in own}
@@ -160,6 +165,17 @@ class Table:
         for name, values in attached.items():
             if len(values) != offset:
                 raise mismatch(name, values, counted(offset, "row"))
+
+
+def joined_order(a: tuple[str, ...] | None, b: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """Categorical dtypes that disagree have no order of their own, unless both go by value."""
+    if a == b:
+        return a
+    if a and b and all(map(is_plain_number, a + b)):
+        by_value = tuple(sorted({*a, *b}, key=lambda level: (float(level), level)))
+        if all(list(each) == sorted(each, key=float) for each in (a, b)):
+            return by_value
+    return ()
 
 
 def mismatch(name: str, values: Array, rows: str) -> LinealError:
