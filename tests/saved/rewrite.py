@@ -1,4 +1,4 @@
-"""Writes the saved model of the current format version: python tests/saved/rewrite.py
+"""Writes the saved files of the current format versions: python tests/saved/rewrite.py
 
 Run it for a new version. Files of released versions stay as they are, to show that they still load.
 """
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import lineal
+from lineal.fitting import accumulator
 from lineal.model.storage import VERSION
 
 i = np.arange(60)
@@ -22,8 +23,13 @@ data = {
     "w": i % 4 + 1,
 }
 formula = "log(y) ~ ns(x, df = 3) + poly(z, 2) + factor(k) + a + a:scale(x) + I(2 * z)"
+running_formula = "log(y) ~ x * a + factor(k, ref = 1) + I(z^2)"
 
 if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore", category=lineal.LinealWarning):
         model = lineal.fit(data, formula, weights="w")
     model.save(Path(__file__).with_name(f"model-v{VERSION}.json"))
+    running = lineal.Accumulator(running_formula)
+    for rows in (slice(2), slice(2, 60)):
+        running.add({name: column[rows] for name, column in data.items()}, weights="w")
+    running.save(Path(__file__).with_name(f"accumulator-v{accumulator.VERSION}.json"))

@@ -109,8 +109,17 @@ def bind(
     return design, list(dict.fromkeys(notes))
 
 
-def rebind(design: Design, table: Table, weights: str | None) -> Design:
+def rebind(design: Design, formula: Formula, table: Table, weights: str | None) -> Design:
     """The same terms and types for another table, with its own weights and categorical orders."""
+    if any(node.text == "." for node in formula.right.walk()):
+        known = filter(table.has, filter(None, (*formula.columns, *design.types, weights)))
+        taken = set(map(table.position, known))
+        for position, name in enumerate(table.header):
+            if position not in taken and name.strip():
+                raise LinealError(
+                    f"The . now stands for {quoted(name)} too, which the earlier rows lack. "
+                    "Give every batch the same columns, or name the terms."
+                )
     types = {}
     for name in (*design.target.columns, *design.inputs):
         kind = design.types[name]

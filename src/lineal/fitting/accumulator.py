@@ -3,6 +3,7 @@
 import copy
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from lineal.blocks import NotFinite
 from lineal.design import functions
 from lineal.design.array_rows import ArrayRows
 from lineal.design.design import Design
+from lineal.design.label_checks import label_notes
 from lineal.design.syntax import FormulaError, parse_formula
 from lineal.design.tally import NothingUsable, Tally
 from lineal.errors import LinealError, warn
@@ -29,8 +31,11 @@ from lineal.solvers.penalised.fit import solve_at
 from lineal.solvers.penalised.quadratic import FromSummary
 from lineal.solvers.penalised.settings import ElasticNet
 from lineal.solvers.solution import PenaltyFit, Solution
+from lineal.sources.options import File
+from lineal.sources.table import Table
 
 VERSION = 1
+_MOST_PENALISED_SIZE = 1e140  # a penalty works in the data's units, whose squares must be in range
 
 
 class Accumulator:
@@ -106,6 +111,7 @@ class Accumulator:
         if isinstance(summary.design, Design):
             summary = summary.with_levels(summary.design.ordered_levels())
         design = summary.design
+        on_labels = list(label_notes(design, _PastRows())) if isinstance(design, Design) else []
         if penalty:
             design = replace(design, all_levels=True) if isinstance(design, Design) else design
             solution = _penalised(replace(summary, design=design), penalty)
@@ -113,7 +119,7 @@ class Accumulator:
             solution = solve_extended(
                 summary.moments, summary.origin, design.columns, summary.rounding
             )
-        urgent = [*self._tally.notes(), *notes.warnings_for(design, solution)]
+        urgent = [*self._tally.notes(), *on_labels, *notes.warnings_for(design, solution)]
         for note in urgent:
             warn(note)
         remarks = (*urgent, *notes.remarks_for(design, solution))
@@ -152,6 +158,16 @@ class Accumulator:
 
     def __repr__(self) -> str:
         return f"<Accumulator({self.formula!r}) of {self.n:,} rows>"
+
+
+class _PastRows(Table):
+    """Stands for the rows, which are gone, when their labels are checked."""
+
+    def __init__(self) -> None:
+        self.options, self.rows_in_memory = File((), case="keep"), 1  # add() checked the case
+
+    def place_of_rarer(self, name: str, labels: Sequence[str]) -> str:
+        return "In the batches so far"
 
 
 def _check_formula(formula: str) -> None:
@@ -197,6 +213,10 @@ def _summarise(source: Input, job: Job) -> tuple[RunningSummary | None, Tally]:
 
 def _penalised(summary: RunningSummary, penalty: ElasticNet) -> Solution:
     assert summary.origin.scale is not None
+    if np.abs(np.log(summary.origin.scale)).max() > math.log(_MOST_PENALISED_SIZE):
+        raise LinealError(
+            "The values are too large or too small to be squared for a penalty. Rescale them."
+        )
     origin = Origin(summary.origin.shift, scale=np.ones(len(summary.origin.scale)))
     moments, alpha = summary.at(origin), float(penalty.alpha or 0)
     whole = FromSummary(moments, origin, summary.design.columns, penalty.standardize)

@@ -1,10 +1,12 @@
 """All that an accumulator knows of its usable rows. It is immutable, and two of them add."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lineal.blocks import Group
 from lineal.design.array_rows import ArrayDesign
 from lineal.design.design import Design, title
 from lineal.errors import LinealError, quoted
@@ -16,6 +18,8 @@ from lineal.moments.origin import Origin
 from lineal.moments.summary import Moments, pairings
 from lineal.numerics.arrays import Floats
 from lineal.numerics.double import Double
+from lineal.sources.batch import ColumnType
+from lineal.sources.table import joined_order
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,12 @@ class RunningSummary:
         none = replace(self.design, levels=[[] for _ in self.design.levels])
         return [sorted(each) for each in _joined_levels(none, self.design, self.keep_case)]
 
+    @property
+    def _groups(self) -> tuple[Group, ...]:
+        return self.design.groups if isinstance(self.design, Design) else ()
+
     def at(self, origin: Origin) -> Moments:
-        groups = self.design.groups if isinstance(self.design, Design) else ()
-        return rebased(self.moments, groups, self.origin, origin)
+        return rebased(self.moments, self._groups, self.origin, origin)
 
     def added(self, other: "RunningSummary", most_terms: int) -> "RunningSummary":
         if _identity(self.design) != _identity(other.design):
@@ -63,15 +70,18 @@ class RunningSummary:
             levels = _joined_levels(self.design, other.design, keep_case)
             self.design.check_size([len(each) for each in levels], most_terms)
             ours, theirs = self.with_levels(levels), other.with_levels(levels)
-            # Categorical dtypes that disagree have no order of their own.
+            others = {**self.design.types, **other.design.types}
             types = {
-                name: kind
-                if kind.order == other.design.types.get(name, kind).order
-                else replace(kind, order=())
+                name: replace(kind, order=joined_order(kind.order, others[name].order))
                 for name, kind in self.design.types.items()
             }
-            ours = replace(ours, design=replace(self.design, levels=levels, types=types))
-        origin = common_origin((self.moments, self.origin), (other.moments, other.origin))
+            if weights := self.design.weights or other.design.weights:
+                types.setdefault(weights, ColumnType("number"))
+            design = replace(self.design, levels=levels, types=types, weights=weights)
+            ours = replace(ours, design=design)
+        origin = common_origin(
+            self._groups, (self.moments, self.origin), (other.moments, other.origin)
+        )
         moments = ours.at(origin) + theirs.at(origin)
         return RunningSummary(
             ours.design, origin, moments, np.maximum(self.rounding, other.rounding), keep_case
@@ -103,6 +113,7 @@ class RunningSummary:
         if isinstance(design, ArrayDesign):
             width += design.width
         else:
+            require(bool(design.target.columns), "its target has no column")
             width, slopes = width + design.dense_width, design.slope_count
             shapes = [
                 p.shape([len(each) for each in design.levels])
@@ -112,6 +123,8 @@ class RunningSummary:
             for name, order in typed(fields["orders"], dict).items():
                 types[name] = replace(types[name], order=tuple(document.list_of(order, str)))
             design = replace(design, types=types)
+            with suppress(LinealError):  # the level named by ref= may be yet to come
+                design.ordered_levels()  # fails if a level of a number is none
         dense, *tables = (
             Double(*from_base64(text, 2 * int(np.prod(shape))).reshape(2, *shape))
             for text, shape in zip(sums, [(width, width), *shapes], strict=True)

@@ -82,7 +82,7 @@ class TableInput:
             # A batch is too few rows to tell an identifier from a category.
             design, self._notes = bind(formula, table, weights, reserved, not job.in_batches)
         else:
-            design, self._notes = rebind(job.like, table, weights), []
+            design, self._notes = rebind(job.like, formula, table, weights), []
         types = dict(design.types)
         if self._clusters is not None:
             types.setdefault(self._clusters, table.column_type(self._clusters, "factor"))

@@ -8,7 +8,7 @@ import numpy as np
 from lineal.blocks import Group
 from lineal.moments.origin import Origin
 from lineal.moments.summary import Moments, pairings
-from lineal.numerics.arrays import Floats, Ints
+from lineal.numerics.arrays import Floats, Ints, Mask
 from lineal.numerics.double import Double, two_sum
 
 
@@ -17,16 +17,21 @@ def _scale(origin: Origin) -> Floats:
     return origin.scale
 
 
-def common_origin(first: tuple[Moments, Origin], second: tuple[Moments, Origin]) -> Origin:
+def _all_zero(moments: Moments, groups: Sequence[Group], origin: Origin) -> Mask:
+    """For each of the tile's columns."""
+    width = len(origin.shift) + 1
+    used = np.zeros(len(_scale(origin)), bool)
+    used[:width] = (moments.dense.high.diagonal() != 0) | (np.append(1, origin.shift) != 0)
+    for pairing, table in zip(pairings(groups, width), moments.tables, strict=True):
+        used[pairing.left] |= table.high.reshape(len(pairing.left), -1).any(axis=1)
+    return ~used
+
+
+def common_origin(groups: Sequence[Group], *sides: tuple[Moments, Origin]) -> Origin:
     """The heavier side's shift, so that few rows move, and scales that fit the larger values."""
-    heavier = max(first, second, key=lambda side: float(side[0].dense.high[0, 0]))
-    scales = []
-    for moments, origin in (first, second):
-        unused = np.zeros(len(_scale(origin)), bool)  # a column of zeros suits any scale
-        unused[1 : len(origin.shift) + 1] = (moments.dense.high.diagonal()[1:] == 0) & (
-            origin.shift == 0
-        )
-        scales.append(np.where(unused, np.inf, _scale(origin)))
+    heavier = max(sides, key=lambda side: float(side[0].dense.high[0, 0]))
+    # A column of zeros suits any scale.
+    scales = [np.where(_all_zero(m, groups, o), np.inf, _scale(o)) for m, o in sides]
     scale = np.minimum(*scales)
     return Origin(heavier[1].shift, scale=np.where(np.isinf(scale), 1.0, scale))
 
