@@ -293,6 +293,7 @@ class _ArrayBlock(_Partition):
 
     def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
         def adjacent(part: Part) -> Chunk:
+            """Column by column: a worker's allocator would map fresh pages for one large copy."""
             chunk = part()
             chunk.cells = {
                 column: np.ascontiguousarray(cells) if isinstance(cells, np.ndarray) else cells
