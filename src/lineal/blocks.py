@@ -28,6 +28,11 @@ class NotFinite(ArithmeticError):
     """A sum over a block came out as NaN or infinite."""
 
 
+class _Place(partial[str]):
+    def __reduce__(self) -> Any:  # a worker sends the name, and not the rows behind it
+        return partial, (str, self())
+
+
 class Group(NamedTuple):
     factors: tuple[int, ...]  # indices into Block.codes, ascending
     values: tuple[int, ...]  # columns of Block.slopes, or ONES
@@ -64,7 +69,7 @@ class Block:
 
     def place(self, row: int) -> Callable[[], str]:
         """Naming a row can take reading the file again, so it waits to be called."""
-        return partial(self.where or "row {}".format, row)
+        return _Place(self.where or "row {}".format, row)
 
     def tiles(self, width: int, least: int = 64) -> Iterator["Block"]:
         """Dense pieces that stay in cache with `width` numbers for each row."""

@@ -249,13 +249,23 @@ class Query(Store):
         start, step = 0, max(8192, _STREAMED_CELLS // max(8, len(columns)))
         with self._reading():
             chosen = self._query.select(pl.nth(*columns or [0]))
-            for frame in chosen.collect_batches(chunk_size=step):
+            for frame in self._frames(chosen, step):
                 yield functools.partial(self._chunk, frame, columns, start)
                 start += frame.height
                 if self._rows:
                     progress.report(f"Reading {self.name}", start / self._rows)
             if not start:  # no rows still have columns
                 yield functools.partial(self._chunk, chosen.head(0).collect(), columns, 0)
+
+    def _frames(self, chosen: pl.LazyFrame, step: int) -> Iterator[pl.DataFrame]:
+        if not self._rows:
+            yield from chosen.collect_batches(chunk_size=step)
+            return
+        # A file can be entered anywhere, and streaming would unpack hundreds of MB ahead.
+        for start in range(0, self._rows, 4 * step):
+            if not (frame := chosen.slice(start, 4 * step).collect()).height:
+                return
+            yield from frame.iter_slices(step)
 
     def _chunk(self, frame: pl.DataFrame, columns: Sequence[int], start: int) -> Chunk:
         return Chunk(
