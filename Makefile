@@ -20,6 +20,7 @@ test: .venv/.dev
 
 # These two variables hold OpenBLAS to an older kernel, which would slow the peers.
 bench: .venv/.bench
+	$(BIN)/python -m compileall -q src
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/python:

@@ -22,9 +22,10 @@ def robust_errors(clustered):
     if clustered:
         ours, vcov = {"cluster": groups}, {"CRV1": "g"}
         theirs = {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+    adjustment = pyfixest.ssc(k_adj=clustered)  # by default it scales HC3 as others do HC1
     peers = {
         "statsmodels": lambda: sm.OLS(y, with_ones).fit(**theirs).bse,
-        "pyfixest": lambda: pyfixest.feols(formula, frame, vcov=vcov).se(),
+        "pyfixest": lambda: pyfixest.feols(formula, frame, vcov=vcov, ssc=adjustment).se(),
     }
     return Race(lambda: lineal.fit(X, y, **ours).se, peers, {"fastest": 5})
 

@@ -319,6 +319,7 @@ def test_only_summaries_come_back(client, kind, options, monkeypatch):
     monkeypatch.setattr(Cluster, "_compute", measured)
     for rows in (40_000, 100_000):  # both beyond the samples that type columns and centre sums
         frame, sizes = table(rows), []
+        frame.loc[rows - 5, "g"] = "alone"  # a row of leverage 1, which HC errors name
         monkeypatch.setattr(spread, "SHARE_BYTES", 35 * rows)
         data = written(frame) if kind == "csv" else dd.from_pandas(frame, npartitions=2)
         assert lineal.fit(data, "y ~ x + g", client=client, **options).n == rows
