@@ -261,3 +261,17 @@ def test_zeros_and_markers_may_stand_among_percentages(save):
 def test_a_message_about_a_frame_begins_with_a_capital():
     assert_refused({"x": [1, "a", 3], "y": [1, 2, 4]}, "The data, row 1", formula="y ~ x")
     assert_refused({"y": [1, 2, 4]}, "The data has no column 'x'", formula="y ~ x")
+
+
+def test_two_encodings_that_would_split_a_level(save):
+    rows = BODY.replace("a,", "Zürich,")
+    path = save(b"g,x,y\n" + rows.encode("cp1252") + rows.encode())
+    assert_refused(path, "line", "'Zürich'", "encoding", "UTF-8")
+
+
+def test_long_codes_that_come_late_stay_apart(save):
+    codes = [1, 2] * 600 + [2**53, 2**53 + 1] * 2
+    path = save("k,y\n" + "".join(f"{code},{code % 7}\n" for code in codes))
+    model = lineal.fit(path, "y ~ 0 + factor(k)")
+    np.testing.assert_allclose(model.predict(path), [code % 7 for code in codes])
+    assert model.rank == 4

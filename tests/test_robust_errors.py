@@ -206,3 +206,10 @@ def test_command_line(flag, value, tmp_path):
     )
     expected = reference(make(), value if flag == "--se" else "cluster")
     assert_allclose(json.loads(result.stdout)["se"], expected.bse, rtol=1e-10)
+
+
+def test_an_error_lost_in_rounding_is_noted():
+    table = {"g": list("aaabbb"), "y": [1.0, 1.0, 1.0, 2.0, 3.0, 7.0]}
+    model = lineal.fit(table, "y ~ 0 + g", se="hc1")
+    assert model.se[0] == 0 and np.isnan(model.p_values[0])
+    assert any("g[a]" in note and "rounding" in note for note in model.notes)

@@ -7,6 +7,7 @@ from lineal.design.levels import MISSING_LEVEL
 from lineal.design.syntax import spelled
 from lineal.errors import LinealError, listed, quoted
 from lineal.sources import spelling
+from lineal.sources.batch import clean_label
 from lineal.sources.options import option
 from lineal.sources.table import Table
 
@@ -21,6 +22,7 @@ def label_notes(design: Design, table: Table) -> Iterator[str]:
         kind = design.types[name]
         if kind.kind != "label" or kind.order is not None:
             continue
+        _refuse_garbled_twins(name, levels, table)
         if table.options.case is None:
             _refuse_case_twins(name, levels, table)
         if factor.kind == "name":
@@ -32,6 +34,18 @@ def label_notes(design: Design, table: Table) -> Iterator[str]:
             yield (
                 f"In {quoted(name)}, {listed(map(quoted, kept))} is kept as a level. "
                 f"If it means missing, {remedy}."
+            )
+
+
+def _refuse_garbled_twins(name: str, levels: Sequence[str], table: Table) -> None:
+    """Rows in UTF-8 among rows in Windows-1252 would split a level in two."""
+    foreign = {level for level in levels if not level.isascii()}
+    for level in sorted(foreign):
+        if (twin := clean_label(level.encode().decode("cp1252", "replace"))) in foreign:
+            raise LinealError(
+                f"{table.place_of_rarer(name, (twin, level))}, column {quoted(name)}: "
+                f"{quoted(twin)} is {quoted(level)} in another encoding, so the data mixes two. "
+                "Save all of it as UTF-8."
             )
 
 

@@ -18,9 +18,10 @@ from lineal.design.imputation import with_imputation
 from lineal.design.levels import LevelFinder, label_counts
 from lineal.design.syntax import Node
 from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
-from lineal.errors import LinealError
+from lineal.errors import LinealError, quoted
 from lineal.numerics.arrays import Floats
 from lineal.sources.batch import Batch, Labels, labels_of_numbers
+from lineal.sources.reader import StrayWord
 from lineal.sources.table import Table
 
 _FIRST_ROWS = 8192
@@ -145,6 +146,9 @@ class TableRows:
         for variable, computed in (*values.items(), (design.target, target)):
             if variable.kind != "name":
                 self._refuse_undefined(variable, computed, batch)
+        for factor in filter(functions.is_factor_call, design.factors):
+            if factor.parts[0].kind == "name":
+                _refuse_long_codes(batch, factor.parts[0].value)
         codes = [
             finder.codes(design.labels(factor, batch, values))
             for factor, finder in zip(design.factors, self._finders, strict=True)
@@ -159,6 +163,7 @@ class TableRows:
         return block
 
     def _cluster_labels(self, batch: Batch, name: str) -> Labels:
+        _refuse_long_codes(batch, name)
         return batch.labels.get(name) or labels_of_numbers(batch.numbers[name])
 
     @np.errstate(all="ignore")
@@ -261,3 +266,14 @@ class TableRows:
             for group, table in zip(columns.groups, columns.positions, strict=True)
         ]
         return replace(columns, positions=tuple(positions), shares=())
+
+
+def _refuse_long_codes(batch: Batch, name: str) -> None:
+    """float64 would merge them. As with a word, the fit starts again with the column as text."""
+    if name in batch.numbers and (long := np.abs(batch.numbers[name]) >= 2.0**53).any():
+        error = StrayWord(
+            f"{batch.where(int(long.argmax()))}, column {quoted(name)}: this code has too many "
+            "digits to be a number too. Use the column only as a category."
+        )
+        error.column = name
+        raise error

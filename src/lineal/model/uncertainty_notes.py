@@ -69,5 +69,10 @@ def remarks_for(model: "Model") -> Iterator[str]:
             + " The likelihood is undefined."
             * (noise.name == "huber")
         )
+    if covariance.kind != "classical" and model.sigma and (model.se == 0).any():
+        yield (
+            f"The robust errors of {listed(np.array(model.terms)[model.se == 0].tolist())} are too "
+            "small to tell from rounding, and are given as 0, with no p-values."
+        )
     if covariance.kind != "classical" and model.df_model and (note := model.f_test.note):
         yield f"F is undefined: {note}."
