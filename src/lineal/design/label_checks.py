@@ -41,7 +41,9 @@ def _refuse_garbled_twins(name: str, levels: Sequence[str], table: Table) -> Non
     """Rows in UTF-8 among rows in Windows-1252 would split a level in two."""
     foreign = {level for level in levels if not level.isascii()}
     for level in sorted(foreign):
-        if (twin := clean_label(level.encode().decode("cp1252", "replace"))) in foreign:
+        if (
+            twin := clean_label(level.encode(errors="replace").decode("cp1252", "replace"))
+        ) in foreign:
             raise LinealError(
                 f"{table.place_of_rarer(name, (twin, level))}, column {quoted(name)}: "
                 f"{quoted(twin)} is {quoted(level)} in another encoding, so the data mixes two. "
