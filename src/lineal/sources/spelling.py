@@ -47,8 +47,10 @@ def number_pattern(decimal: str) -> str:
 
 _NUMBERS = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
 _WITH_UNIT = re.compile(rf"{_SIGN}[0-9][0-9.,]*\s?([^\W\d_]|°)[^\d]{{0,8}}2?")
-_TOTAL = re.compile(
-    r"(?i)\W*(?:(?:grand|sub)\W?)?(?:totals?|totale|totaal|sum|summe|gesamt\w*|average|mean)\b.{0,20}"
+_SUM = r"(?:(?:grand|sub)\W?)?(?:totals?|totale|totaal|sum|summe|gesamt\w*|average|mean)\b"
+_TOTAL = re.compile(rf"(?i)\W*{_SUM}.{{0,20}}")
+_SUBTOTAL = re.compile(
+    rf"(?i)\b{_SUM}|\b(?:zwischensumme|\w*ergebnis|somme|suma|summa|итог\w*)\b|[小合集総总][計计]|汇总"
 )
 
 _TIME = (
@@ -123,6 +125,11 @@ def decimal_marks(cell: str) -> set[str]:
 
 def is_total(cell: str) -> bool:
     return bool(_TOTAL.fullmatch(cell))
+
+
+def mentions_total(cell: str) -> bool:
+    """As in "North Total". This alone is no sign of a total, since a name may do so too."""
+    return bool(_SUBTOTAL.search(cell))
 
 
 def has_unit(cell: str) -> bool:

@@ -19,7 +19,7 @@ from lineal.sources.kinds import nearly_unique
 from lineal.sources.reader import Reader, Use
 from lineal.sources.spelling import folded, is_plain_number
 from lineal.sources.store import Chunk, Part, as_text
-from lineal.sources.totals import Ending, Totals, ending
+from lineal.sources.totals import Step, Totals
 
 _Job = tuple[Part, Mapping[str, Array], int | None]
 
@@ -133,7 +133,7 @@ class Table:
     ) -> Generator[Result, None, None]:
         """Results for each batch, in order.
 
-        For `fitting`, a final row of totals is refused. Threads work `ahead` unless told not to.
+        For `fitting`, rows of totals are refused. Threads work `ahead` unless told not to.
         A table that is spread over workers may `combine` neighbouring results there, and
         may read a share only `until` a result ends the caller's search.
         """
@@ -151,8 +151,8 @@ class Table:
             try:
                 run = functools.partial(task.run, function)
                 for step, result in ordered_map(run, jobs) if ahead else map(run, jobs):
-                    totals.add(*step)
-                    self.blank_rows += step[0].blank_rows
+                    totals.add(step, searching=not self._totals_checked)
+                    self.blank_rows += step.chunk.blank_rows
                     yield result
             except LinealError:
                 self._unchanged()  # a file that is being written also looks malformed
@@ -225,9 +225,7 @@ class _Task:
             if reader.is_plain(self.found[name], kind)
         } - {self.found[name] for name in keep}
 
-    def run(
-        self, function: Callable[[Batch], Result], job: _Job
-    ) -> tuple[tuple[Chunk, dict[str, float], Ending | None], Result]:
+    def run(self, function: Callable[[Batch], Result], job: _Job) -> tuple[Step, Result]:
         chunk = job[0]()
         batch = Batch(chunk.rows, {}, {}, set(), chunk.where)
         for name, kind in self.types.items():
@@ -249,9 +247,8 @@ class _Task:
                     total = float(np.nansum(values))
                 if chunk.rows and name in self.types and self.types[name].kind == "number":
                     sums[name] = total
-        last = ending({name: batch.numbers[name] for name in sums}, chunk.rows)
-        chunk.cells = {}
+        step, chunk.cells = Step(chunk, dict(batch.numbers), sums), {}
         if job[2] is not None:
             batch.index = np.arange(job[2], job[2] + batch.rows)
             batch = batch.take(np.flatnonzero(self.only(batch.index))) if self.only else batch
-        return (chunk, sums, last), function(batch)
+        return step, function(batch)

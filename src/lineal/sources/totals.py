@@ -1,4 +1,4 @@
-"""Recognises a final row of totals, which would be an enormous outlier if it were fitted."""
+"""Recognises rows of totals, which would be enormous outliers if they were fitted."""
 
 import math
 from collections import Counter
@@ -11,25 +11,33 @@ from lineal.sources.options import option
 from lineal.sources.reader import Reader
 from lineal.sources.spelling import is_total
 from lineal.sources.store import Chunk
+from lineal.sources.subtotals import EXACT, ROUNDING, Subtotals, is_telling, texts_of
 
 _LEAST_ROWS = 5  # with fewer, a row may well equal the others' sum by chance
 _MOST_NOTES = 50
-_EMPTY = {"", "None", "nan", "NaT", "<NA>"}
 
 
-class Ending(NamedTuple):
+class _Ending(NamedTuple):
     """A chunk's last row with a number in it, which closing notes may follow."""
 
     row: int
     values: dict[str, float]
 
 
-def ending(numbers: Mapping[str, Floats], rows: int) -> Ending | None:
+def _ending(numbers: Mapping[str, Floats], rows: int) -> _Ending | None:
     for row in range(rows - 1, max(rows - _MOST_NOTES, 0) - 1, -1):
         values = {name: float(column[row]) for name, column in numbers.items()}
         if not all(map(math.isnan, values.values())) or not values:
-            return Ending(row, values)
+            return _Ending(row, values)
     return None
+
+
+class Step(NamedTuple):
+    """What a thread hands on of one chunk."""
+
+    chunk: Chunk
+    numbers: Mapping[str, Floats]
+    sums: Mapping[str, float]  # of the number columns, without their missing values
 
 
 class Totals:
@@ -37,10 +45,14 @@ class Totals:
         self.rows = 0
         self._reader = reader
         self.sums: Counter[str] = Counter()
-        self._last: tuple[Chunk, Ending, int] | None = None
+        self._last: tuple[Chunk, _Ending, int] | None = None
+        self._subtotals = Subtotals()
 
-    def add(self, chunk: Chunk, sums: dict[str, float], last: Ending | None) -> None:
-        if last:
+    def add(self, step: Step, searching: bool) -> None:
+        chunk, numbers, sums = step
+        if searching and self._reader.options.footer != 0:
+            self._subtotals.add(chunk, numbers, sums)
+        if searching and (last := _ending({name: numbers[name] for name in sums}, chunk.rows)):
             self._last = chunk, last, self.rows + last.row
         self.rows += chunk.rows
         self.sums.update(sums)
@@ -57,14 +69,18 @@ class Totals:
         if self._last is None or footer == 0:
             return
         chunk, (row, last), above = self._last
+        self._subtotals.check(
+            above,
+            "Delete every row of totals"
+            + ("." if store.typed else f", or give {option('footer', 0)} if they are data."),
+        )
         if above < 2:
             return
         others = {name: self.sums[name] - value for name, value in last.items() if value}
-        # Shown values are rounded, so their total may be a little off.
-        near = [name for name in others if math.isclose(last[name], others[name], rel_tol=5e-3)]
+        near = [name for name in others if math.isclose(last[name], others[name], rel_tol=ROUNDING)]
         if not near and store.typed:
             return
-        fields = [str(field).strip() for field in chunk.fields(row)]
+        fields = texts_of(chunk, row)
         words = [
             field
             for column, field in enumerate(fields[: len(store.header)])
@@ -75,10 +91,10 @@ class Totals:
         exact = [
             name
             for name in near
-            if math.isclose(last[name], others[name], rel_tol=1e-9)
-            and (abs(last[name]) >= 2 * self.rows or float(f"{last[name]:.3g}") != last[name])
+            if math.isclose(last[name], others[name], rel_tol=EXACT)
+            and is_telling(last[name], self.rows)
         ]
-        gaps = len(fields) < len(store.header) or not _EMPTY.isdisjoint(fields)
+        gaps = len(fields) < len(store.header) or "" in fields
         if not words and not (above >= _LEAST_ROWS and len(exact) + gaps >= 2):
             return
         signs = [f"it says {quoted(word)}" for word in words[:1]]

@@ -1,0 +1,77 @@
+"""Rows of subtotals are refused, and rows that only resemble them are not."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import lineal
+from lineal.sources import text
+
+FORMULA = "y ~ x"
+LABELS = {
+    "excel": "{} Total".format,
+    "word": lambda group: "Subtotal",
+    "german": "{} Ergebnis".format,
+    "empty": lambda group: None,
+    "the group's own": str,
+}
+
+
+def with_subtotals(sizes, label, centre=50, shown=2, summary=np.sum):
+    rng, rows = np.random.default_rng(0), []
+    for number, size in enumerate(sizes):
+        x, y = rng.normal(centre, 20, (2, size)).round(2 if shown else 9)
+        rows += [(f"g{number}", *pair) for pair in zip(x, y, strict=True)]
+        rows.append((label(f"g{number}"), summary(x), y.sum()))
+    frame = pl.DataFrame(rows, {"g": str, "x": float, "y": float}, orient="row")
+    return frame.with_columns(pl.col("x", "y").round(shown))
+
+
+def saved(frame, folder, **options):
+    frame.write_csv(folder / "data.csv", **options)
+    return folder / "data.csv"
+
+
+@pytest.mark.parametrize("label", LABELS.values(), ids=LABELS)
+@pytest.mark.parametrize("sizes", [(6, 4, 7), (1, 3, 5, 6), (3000, 2500, 2000)], ids=str)
+@pytest.mark.parametrize("piece", [text.PIECE_BYTES, 4000])
+def test_subtotals_are_never_fitted(label, sizes, piece, tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "PIECE_BYTES", piece)
+    path = saved(with_subtotals(sizes, label), tmp_path)
+    # Without a word, the sum of one row looks like any repeated row.
+    line = 7 if sizes[0] == 1 and label("g") in (None, "g") else sizes[0] + 2
+    place = rf"data.csv, line {line} is a row of subtotals.*column 'y'.*Delete"
+    with pytest.raises(lineal.LinealError, match=place):
+        lineal.fit(path, FORMULA)
+    assert lineal.fit(lineal.File(path, footer=0), FORMULA).n == sum(sizes) + len(sizes)
+
+
+@pytest.mark.parametrize("label", ["excel", "empty"])
+@pytest.mark.parametrize("how", [{"centre": 0}, {"shown": 0}, {"summary": np.mean}], ids=str)
+def test_signed_rounded_and_partly_averaged_subtotals(label, how):
+    with pytest.raises(lineal.LinealError, match=r"row 9 .* subtotals"):
+        lineal.fit(with_subtotals((9, 6, 8), LABELS[label], **how), FORMULA)
+
+
+def test_subtotals_above_a_skipped_grand_total(tmp_path):
+    path = saved(with_subtotals((4, 4), LABELS["excel"]), tmp_path, separator=";")
+    path.write_text(path.read_text().replace(".", ",") + "Grand Total;1;1\n")
+    with pytest.raises(lineal.LinealError, match=r"line 6 .* 'g0 Total'"):
+        lineal.fit(lineal.File(path, footer=1), FORMULA)
+    assert "subtotals" in lineal.inspect(path).notes[0]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.arange(1, 40),
+        np.tile([10, 20, 30], 9),
+        np.repeat([12.5, 31.25, 8.75, 40.5], 2),
+        np.append(2 ** np.arange(25), 7),
+        np.tile([1, 0, 1, 0, 0], 8),
+        np.tile([-5, 5, 5], 8),
+    ],
+)
+def test_rows_that_add_up_by_chance(values):
+    data = {"y": values, "x": 3 * values, "name": ["Total cholesterol"] * len(values)}
+    assert lineal.fit(data, FORMULA).n == len(values)
