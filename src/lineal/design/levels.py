@@ -1,6 +1,5 @@
 """A factor's levels: numbered as a pass finds them, and put in order afterwards."""
 
-import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -9,6 +8,7 @@ import numpy as np
 from lineal.errors import LinealError, listed, quoted, suggestion
 from lineal.numerics.arrays import Ints
 from lineal.sources.batch import ColumnType, Labels, clean_label
+from lineal.sources.locks import Lock
 
 MOST_LEVELS = 1_000_000
 MISSING_LEVEL = "(missing)"
@@ -28,16 +28,10 @@ class LevelFinder:
         self.numbers: dict[str, int] = {}
         self._merged: dict[str, int] = {}
         self._counts: Counter[str] = Counter()
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def __len__(self) -> int:
         return len(self._merged)
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
 
     def add(self, counts: Mapping[str, int]) -> None:
         with self._lock:

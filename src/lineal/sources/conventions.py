@@ -1,7 +1,6 @@
 """Settles the decimal mark or date order of each text column, or says that nothing does."""
 
 import functools
-import threading
 from collections.abc import Callable
 
 import polars as pl
@@ -9,6 +8,7 @@ import polars as pl
 from lineal.errors import LinealError, quoted
 from lineal.sources import spelling
 from lineal.sources.batch import ColumnType
+from lineal.sources.locks import Lock
 from lineal.sources.options import File, option
 from lineal.sources.store import Store
 
@@ -17,13 +17,7 @@ class Conventions:
     def __init__(self, store: Store, options: File) -> None:
         self._store, self._options = store, options
         self._settled: dict[int, str | None] = {}
-        self._lock = threading.RLock()
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
+        self._lock = Lock()
 
     def points_are_decimal(self, column: int, kind: ColumnType) -> bool:
         """Whether the first rows are reason enough to read 1.234 without looking further."""
