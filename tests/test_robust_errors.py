@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 import statsmodels.api as sm
 from exact import with_ones
 from numpy.testing import assert_allclose, assert_array_equal
@@ -213,3 +214,26 @@ def test_an_error_lost_in_rounding_is_noted():
     model = lineal.fit(table, "y ~ 0 + g", se="hc1")
     assert model.se[0] == 0 and np.isnan(model.p_values[0])
     assert any("g[a]" in note and "rounding" in note for note in model.notes)
+
+
+@pytest.mark.parametrize("build", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("order", ["firm", "a"])
+def test_dummies_as_numbers_are_nested_as_their_factor_is(build, order, monkeypatch):
+    monkeypatch.setattr("lineal.sources.arrays._MOST_BLOCK_ROWS", 100)
+    d = make(2000).assign(firm=lambda d: d.firm % 12).sort_values(order)
+    factor = lineal.fit(d, "y ~ a + factor(firm)", cluster="firm")
+    X = np.column_stack([d.a, np.eye(12)[d.firm][:, 1:]])
+    model = lineal.fit(build(X), d.y.to_numpy(), cluster=d.firm.to_numpy())
+    assert_allclose(model.p_values, factor.p_values, rtol=1e-8)
+    assert np.isnan(model.p_values).sum() == 12
+    assert any("are nested in the clusters" in note for note in model.notes)
+
+
+@pytest.mark.parametrize("inside", [1, 0])
+def test_a_dummy_for_one_cluster_is_warned_of(inside, tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "PIECE_BYTES", 2000)
+    d = make().assign(treated=lambda d: np.where(d.firm == 3, inside, 1 - inside))
+    d.assign(two=(d.firm < 2) * 1).to_csv(tmp_path / "d.csv", index=False)
+    model = lineal.fit(tmp_path / "d.csv", "y ~ a + treated", cluster="firm")
+    assert "p-values of treated:" in model.notes[0]
+    assert not lineal.fit(tmp_path / "d.csv", "y ~ a + two", cluster="firm").notes

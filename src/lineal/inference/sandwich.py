@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lineal.blocks import Block, Columns, LinearMap, Rows
 from lineal.errors import LinealError
 from lineal.inference.covariance import Covariance
+from lineal.inference.nesting import Nesting
 from lineal.numerics.arrays import Floats, Ints, row_squares
 from lineal.solvers.solution import Solution
 
@@ -90,74 +90,36 @@ def clustered(rows: Rows, solution: Solution) -> Covariance:
     columns = rows.columns()
     scores, unit = _Scores(solution, columns), solution.residual_norm or 1.0
 
-    def run(block: Block) -> tuple[Ints, Floats, list[tuple[Ints, Ints]]]:
+    def run(block: Block) -> tuple[Ints, Ints, Floats, Nesting]:
         assert block.clusters is not None
-        present = np.bincount(block.clusters) > 0
-        local, count = (present.cumsum() - 1)[block.clusters], int(present.sum())
+        sizes = np.bincount(block.clusters)
+        present = np.flatnonzero(sizes)
+        local, count = ((sizes > 0).cumsum() - 1)[block.clusters], len(present)
         sums, start = np.zeros((count, scores.size)), 0
         for tile in block.tiles(scores.size, least=max(count, _SUMMED_CELLS // scores.size)):
             z, residuals = scores(tile)
             owners = local[start : (start := start + len(tile))]
             entries = residuals / unit, owners, np.arange(len(tile) + 1)
             sums += np.asarray(csc_array(entries, (count, len(tile))) @ z)
-        spans = [
-            _span(codes, block.clusters, size)
-            for codes, size in zip(block.codes, levels, strict=True)
-        ]
-        return np.flatnonzero(present), sums, spans
+        return present, sizes[present], sums, Nesting(columns, block)
 
-    levels = columns.level_counts
-    total, seen = np.zeros((0, scores.size)), np.zeros(0, bool)
-    spans = [_span(np.empty(0, np.intp), np.empty(0, np.intp), size) for size in levels]
-    for clusters, sums, found in rows.map(run):
+    total, sizes, nesting = np.zeros((0, scores.size)), np.zeros(0, np.intp), Nesting(columns)
+    for clusters, counts, sums, found in rows.map(run):
         if (extra := clusters[-1] + 1 - len(total)) > 0:
             extra = max(extra, len(total) // 2)
-            total, seen = np.pad(total, ((0, extra), (0, 0))), np.pad(seen, (0, extra))
+            total, sizes = np.pad(total, ((0, extra), (0, 0))), np.pad(sizes, (0, extra))
         total[clusters] += sums
-        seen[clusters] = True
-        spans = [
-            (np.minimum(a, c), np.maximum(b, d))
-            for (a, b), (c, d) in zip(spans, found, strict=True)
-        ]
-    if (count := int(seen.sum())) < 2:
+        sizes[clusters] += counts
+        nesting.add(found)
+    if (count := int(np.count_nonzero(sizes))) < 2:
         raise LinealError(
             "All the rows used are in one cluster, and clustered errors compare clusters. "
             'Choose a column with many, or use se="hc3".'
         )
     # Clusters are numbered as threads meet them, which must not sway the rounding.
-    total = total[seen]
+    total = total[sizes > 0]
     total = total[np.argsort(total.sum(axis=1))]
     adjustment = count / (count - 1) * (solution.rows - 1) / (solution.rows - solution.rank)
-    nested = {factor for factor, (low, high) in enumerate(spans) if (low == high).all()}
     root = _root(total.T @ total) * unit * math.sqrt(adjustment)
-    withheld = _terms_of(nested, columns)
-    confined = _terms_resting_on([low == high for low, high in spans], columns) - set(withheld)
-    return Covariance("cluster", root, count - 1, count, withheld, confined=tuple(sorted(confined)))
-
-
-def _span(codes: Ints, clusters: Ints, levels: int) -> tuple[Ints, Ints]:
-    """The lowest and the highest cluster in which each level occurs."""
-    low, high = np.full(levels, np.iinfo(np.intp).max), np.full(levels, -1)
-    np.minimum.at(low, codes, clusters.astype(np.intp))
-    np.maximum.at(high, codes, clusters.astype(np.intp))
-    return low, high
-
-
-def _terms_resting_on(levels: list[NDArray[np.bool_]], columns: Columns) -> set[int]:
-    """The terms of the marked levels of each factor. A baseline is in all of its contrasts."""
-    terms = set()
-    for group, positions in zip(columns.groups, columns.positions, strict=True):
-        for axis, factor in enumerate(group.factors):
-            own = np.moveaxis(positions, axis, 0)[levels[factor]]
-            baseline = any((level < 0).all() for level in own)
-            terms.update((positions if baseline else own).ravel().tolist())
-    return {term for term in terms if term >= 0}
-
-
-def _terms_of(factors: set[int], columns: Columns) -> tuple[int, ...]:
-    """With the intercept, which is the baseline level's own term."""
-    terms = set()
-    for group, positions in zip(columns.groups, columns.positions, strict=True):
-        if factors.intersection(group.factors):
-            terms.update(positions[positions >= 0].tolist())
-    return tuple(sorted(terms | ({0} if terms and columns.intercept else set())))
+    withheld, confined = nesting.terms(columns, sizes)
+    return Covariance("cluster", root, count - 1, count, withheld, confined=confined)

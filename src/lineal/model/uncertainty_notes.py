@@ -51,11 +51,12 @@ def warnings_for(model: "Model", places: Sequence[str], lone_rows: int) -> Itera
 def remarks_for(model: "Model") -> Iterator[str]:
     covariance = model.covariance
     if withheld := set(covariance.withheld):
-        nested = (name for name, span in model.design.spans.items() if withheld.intersection(span))
+        nested = [name for name, span in model.design.spans.items() if withheld.intersection(span)]
+        verb, their = ("are", "their") if nested[1:] else ("is", "its")
         yield (
-            f"{listed(nested)} is nested in the clusters: each level has only one, so its standard "
-            f"errors{', and the intercept’s,' * model.design.intercept} are far too small. They "
-            "get no p-values or limits."
+            f"{listed(nested)} {verb} nested in the clusters: each level has only one, so {their} "
+            f"standard errors{', and the intercept’s,' * model.design.intercept} are far too "
+            "small. They get no p-values or limits."
         )
     if (noise := model.solution.noise) and not model.solution.training:
         if noise.unit_error is None:

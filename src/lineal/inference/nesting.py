@@ -1,0 +1,92 @@
+"""Finds the terms that rest on one cluster, whose clustered errors are far too small."""
+
+import numpy as np
+
+from lineal.blocks import Block, Columns
+from lineal.numerics.arrays import Ints, Mask
+
+_NO_CLUSTER = np.iinfo(np.intp).max
+_GLIMPSED_ROWS = 64
+
+
+class Nesting:
+    """The lowest and the highest cluster in which each level occurs.
+
+    A number column may be a dummy, so it has two levels: where it is not 0, and where it is not 1.
+    """
+
+    def __init__(self, columns: Columns, block: Block | None = None) -> None:
+        sizes = [*columns.level_counts, len(columns.dense), len(columns.dense)]
+        self._low = [np.full(size, _NO_CLUSTER) for size in sizes]
+        self._high = [np.full(size, -1) for size in sizes]
+        # The rows that are 1, or else 0; complete for a level that lies in one cluster.
+        self._rows = np.zeros((2, len(columns.dense)), np.intp)
+        if block is None:
+            return
+        assert block.clusters is not None
+        for codes, low, high in zip(block.codes, self._low, self._high, strict=False):
+            np.minimum.at(low, codes, clusters := block.clusters.astype(np.intp))
+            np.maximum.at(high, codes, clusters)
+        # A few rows rule out nearly every column, so that the rest are seldom looked at.
+        self._add_numbers(block.take(slice(None, None, len(block) // _GLIMPSED_ROWS + 1)))
+        self._rows[:] = 0
+        self._add_numbers(block)
+
+    def _add_numbers(self, block: Block) -> None:
+        for value, (low, high) in enumerate(zip(self._low[-2:], self._high[-2:], strict=True)):
+            for tile in block.tiles(len(low) + 1):
+                if not len(open_ := np.flatnonzero(low >= high)):
+                    break
+                assert tile.clusters is not None
+                numbers = tile.numbers[:, open_]
+                owners = np.broadcast_to(tile.clusters.astype(np.intp)[:, None], numbers.shape)
+                inside = numbers != value
+                first = owners.min(axis=0, where=inside, initial=_NO_CLUSTER)
+                last = owners.max(axis=0, where=inside, initial=-1)
+                low[open_], high[open_] = (
+                    np.minimum(low[open_], first),
+                    np.maximum(high[open_], last),
+                )
+                self._rows[value, open_] += (numbers == 1 - value).sum(axis=0)
+
+    def add(self, other: "Nesting") -> None:
+        self._low = list(map(np.minimum, self._low, other._low))
+        self._high = list(map(np.maximum, self._high, other._high))
+        self._rows += other._rows
+
+    def terms(self, columns: Columns, sizes: Ints) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Those of nested factors, and the others that rest on a level within one cluster.
+
+        `sizes` counts the rows of each cluster.
+        """
+        lone = [low == high for low, high in zip(self._low, self._high, strict=True)]
+        nested = _terms_of({i for i, levels in enumerate(lone[:-2]) if levels.all()}, columns)
+        marked = np.array(lone[-2:])
+        dummies = set(columns.dense[marked.any(axis=0)].tolist())
+        # Dummies make up a nested factor if the rows that they leave, its baseline, are nested too.
+        covered = np.bincount(np.array(self._low[-2:])[marked], self._rows[marked], len(sizes))
+        if np.count_nonzero(covered < sizes) <= 1:
+            nested |= dummies
+        if nested and columns.intercept:  # the baseline level's own term
+            nested.add(0)
+        confined = (_terms_resting_on(lone, columns) | dummies) - nested
+        return tuple(sorted(nested)), tuple(sorted(confined))
+
+
+def _terms_resting_on(levels: list[Mask], columns: Columns) -> set[int]:
+    """The terms of the marked levels of each factor. A baseline is in all of its contrasts."""
+    terms = set()
+    for group, positions in zip(columns.groups, columns.positions, strict=True):
+        for axis, factor in enumerate(group.factors):
+            own = np.moveaxis(positions, axis, 0)[levels[factor]]
+            baseline = any((level < 0).all() for level in own)
+            terms.update((positions if baseline else own).ravel().tolist())
+    return {term for term in terms if term >= 0}
+
+
+def _terms_of(factors: set[int], columns: Columns) -> set[int]:
+    terms = set()
+    for group, positions in zip(columns.groups, columns.positions, strict=True):
+        if factors.intersection(group.factors):
+            terms.update(positions[positions >= 0].tolist())
+    return terms
