@@ -19,12 +19,20 @@ _LOOKALIKES = {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)} | {
 }
 
 
+class Unit(NamedTuple):
+    """What a text column's numbers were written in."""
+
+    sign: str  # "%", a currency or ""
+    largest: float  # of the sizes seen, to tell 0.07 from 7
+
+
 @dataclass(frozen=True)
 class ColumnType:
     kind: Kind
     # How the training file spelled it, to settle what a short file leaves open.
     spelling: str | None = None  # a decimal mark, or "dmy" or "mdy"
     separator: str | None = None
+    unit: Unit | None = field(default=None, compare=False)
     # These two matter only while fitting.
     order: tuple[str, ...] | None = field(default=None, compare=False)  # of a categorical dtype
     rounding: float = field(default=EPSILON, compare=False)

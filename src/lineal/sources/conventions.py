@@ -17,6 +17,7 @@ class Conventions:
     def __init__(self, store: Store, options: File) -> None:
         self._store, self._options = store, options
         self._settled: dict[int, str | None] = {}
+        self._sampled: dict[int, set[str]] = {}
         self._lock = Lock()
 
     def points_are_decimal(self, column: int, kind: ColumnType) -> bool:
@@ -25,6 +26,11 @@ class Conventions:
             return self._options.decimal == "."
         marks = self._marks_in_sample(column) or self._marks_in_file
         return marks == {"."} or (not marks and self._point_by_default and kind.spelling != ",")
+
+    def commas_are_decimal(self, column: int) -> bool:
+        """Whether the option or the column's own first cells prove it."""
+        given = self._options.decimal
+        return given == "," if given else self._marks_in_sample(column) == {","}
 
     def settle(self, column: int, kind: ColumnType) -> str | None:
         """The column's decimal mark or date order, by reading on until some cell proves it."""
@@ -52,11 +58,13 @@ class Conventions:
 
     def _marks_in_sample(self, column: int) -> set[str]:
         """The decimal mark of the first cell that can be read only one way."""
-        if self._store.native_type(column) is None:
-            for cell in self._store.sample(column):
-                if len(marks := spelling.decimal_marks(cell.strip())) == 1:
-                    return marks
-        return set()
+        if column not in self._sampled:
+            sample = () if self._store.native_type(column) else self._store.sample(column)
+            markers = self._options.missing_markers
+            cells = (cell for cell in map(str.strip, sample) if cell not in markers)
+            found = (marks for marks in map(spelling.decimal_marks, cells) if len(marks) == 1)
+            self._sampled[column] = next(found, set())
+        return self._sampled[column]
 
     @functools.cached_property
     def _marks_in_file(self) -> set[str]:

@@ -14,6 +14,7 @@ from lineal.sources.conventions import Conventions
 from lineal.sources.kinds import Use, has_long_codes, kind_of_text
 from lineal.sources.options import File, option
 from lineal.sources.store import SAMPLE_ROWS, Chunk, Store, as_text
+from lineal.sources.units import Units, unit_of
 
 __all__ = ["Reader", "StrayWord", "Use"]
 
@@ -33,8 +34,7 @@ class Reader:
         for index, name in enumerate(store.header):
             self._exact.setdefault(name.strip(), []).append(index)
         self._conventions = Conventions(store, options)
-        self._currencies: dict[int, str] = {}
-        self._percentages: set[int] = set()
+        self._units = Units(store, self.markers)
 
     def on(self, share: Store) -> "Reader":
         """For a share of the file. Spellings are still settled by the whole of it."""
@@ -86,23 +86,28 @@ class Reader:
             codes = self.store.typed and marks.isdisjoint(
                 cell.strip().lower() for cell in self.store.sample(column)
             )
-            found = ColumnType(kind_of_text(self._sample(column), use, codes))
+            found = ColumnType(kind_of_text(sample := self._sample(column), use, codes))
+            if found.kind == "number" and sample:
+                decimal = "," if self._conventions.commas_are_decimal(column) else "."
+                found = replace(found, unit=unit_of(sample, decimal))
         if use == "factor" and found.kind == "number" and has_long_codes(self.store.sample(column)):
             return ColumnType("label")
         return ColumnType("number") if use == "number" and found.kind == "label" else found
 
     def is_plain(self, column: int, kind: ColumnType) -> bool:
         """Whether a parser that knows only 1234.5 is likely to succeed, and then be right."""
-        if kind.kind != "number" or self.store.typed:
+        if kind.kind != "number" or self.store.typed or (kind.unit and kind.unit.sign == "%"):
             return False
         sample = [cell for cell in self.store.sample(column) if cell]
         tidy = all(map(spelling.is_plain_number, sample))
         return tidy and self._conventions.points_are_decimal(column, kind)
 
     def as_learned(self, name: str, kind: ColumnType) -> ColumnType:
-        """With the spelling that reading it has shown."""
-        found = self._conventions.learned(self.find(name), kind)
-        return replace(kind, spelling=found, separator=found and self.store.separator)
+        """With the spelling and the unit that reading it has shown."""
+        column = self.find(name)
+        found = self._conventions.learned(column, kind)
+        unit = kind.unit and self._units.learned(column, kind.unit)
+        return replace(kind, spelling=found, separator=found and self.store.separator, unit=unit)
 
     def numbers(self, chunk: Chunk, name: str, column: int, kind: ColumnType) -> Floats:
         stored = chunk.cells[column]
@@ -121,6 +126,8 @@ class Reader:
                 raise self._stray(chunk.where(found.row), name, found.cell, kind) from None
         if self._numeric_markers and kind.kind == "number":
             values = np.where(np.isin(values, self._numeric_markers), np.nan, values)
+        if kind.unit and kind.unit.sign == "%":
+            self._units.check_bare(chunk, column, values, kind.unit)
         if kind.kind == "boolean" and (other := ~np.isin(values, (0, 1)) & ~np.isnan(values)).any():
             row = int(other.argmax())
             raise self._stray(chunk.where(row), name, f"{values[row]:g}", kind)
@@ -140,9 +147,8 @@ class Reader:
             values = cells.read_numbers(
                 untidy, (marked and conventions.settle(column, kind)) or "."
             )
-            self._check_currency(chunk, column, untidy.filter(~np.isnan(values)))
-            if column not in self._percentages:
-                self._check_percentages(column, untidy.filter(~np.isnan(values)))
+            known = ~np.isnan(values)
+            self._units.check_signs(chunk, column, untidy.filter(known), values[known], kind.unit)
             return values
 
         plain = kind.kind == "number"
@@ -151,32 +157,6 @@ class Reader:
             if commas or not conventions.points_are_decimal(column, kind):
                 plain = conventions.settle(column, kind) != ","
         return cells.text_numbers(text, self.markers, plain, read)
-
-    def _check_currency(self, chunk: Chunk, column: int, numbers: pl.Series) -> None:
-        signs = numbers.str.extract(f"({spelling.CURRENCY})")
-        for sign in signs.drop_nulls().unique(maintain_order=True):
-            if (first := self._currencies.setdefault(column, sign)) != sign:
-                cell = numbers.filter(signs == sign)[0]
-                row = as_text(chunk.cells[column]).str.strip_chars().index_of(cell) or 0
-                raise LinealError(
-                    f"{chunk.where(row)}, column {quoted(self.store.header[column])}: "
-                    f"{quoted(cell)} mixes currencies with cells in {first}. Convert them to one."
-                )
-
-    def _check_percentages(self, column: int, numbers: pl.Series) -> None:
-        """Beside 5%, a 7 may be 7% or 700%. Tidy pieces never come here, so all are searched."""
-        signed = numbers.filter(numbers.str.contains("%", literal=True))
-        if signed.is_empty():
-            return
-        for chunk, text in self.store.texts(column):
-            bare = text.str.contains("^[^%]*[1-9][^%]*$") & ~text.is_in(self.markers)
-            for cell in filter(spelling.is_number, text.filter(bare).unique(maintain_order=True)):
-                raise LinealError(
-                    f"{chunk.where(text.index_of(cell) or 0)}, column "
-                    f"{quoted(self.store.header[column])}: {quoted(cell)} is ambiguous beside "
-                    f"{quoted(signed[0])}. Write % in every cell, or in none."
-                )
-        self._percentages.add(column)
 
     def _stray(self, place: str, name: str, cell: str, kind: ColumnType) -> LinealError:
         expected = {"date": "a date", "boolean": "true or false"}.get(kind.kind, "a number")

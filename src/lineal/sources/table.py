@@ -5,6 +5,7 @@ import functools
 import math
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
@@ -100,8 +101,9 @@ class Table:
     def as_learned(self, name: str, kind: ColumnType) -> ColumnType:
         if name in self._attached:
             return kind
-        learned = (reader.as_learned(name, kind) for reader in self.readers)
-        return next((each for each in learned if each.spelling), kind)
+        learned = [reader.as_learned(name, kind) for reader in self.readers]
+        spelled = next((each for each in learned if each.spelling), kind)
+        return replace(spelled, unit=max(filter(None, (k.unit for k in learned)), default=None))
 
     def place_of_rarer(self, name: str, labels: Sequence[str]) -> str:
         """Where the least common of some labels first stands, for a message."""

@@ -1,0 +1,62 @@
+"""A column keeps the unit in which it was first read: a currency, percentages or neither."""
+
+import pytest
+
+import lineal
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(cells, name="new.csv"):
+        rows = (f"{cell};{i}\n" for i, cell in enumerate(cells))
+        (tmp_path / name).write_text("x;y\n" + "".join(rows), encoding="utf-8")
+        return tmp_path / name
+
+    return save
+
+
+def spelled(pattern):
+    return [pattern.format(value) for value in (2, 4, 6, 8)]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "words"),
+    [
+        ("{}%", "7", "7% or 700%"),
+        ("{},5 %", "7,5", "7.5% or 750%"),
+        ("{}%", "0.5", "0.5% or 50%"),
+        ("{}", "7%", "without %"),
+        ("${}", "€7", "not in \\$"),
+        ("{} €", "7%", "not in €"),
+    ],
+)
+def test_another_unit_is_refused(pattern, cell, words, save):
+    first, new = save(spelled(pattern), "first.csv"), save([cell])
+    message = f"new.csv, line 2, column 'x': '{cell}' .*{words}"
+    with pytest.raises(lineal.LinealError, match=message):
+        lineal.fit(first, "y ~ x").predict(new)
+    with pytest.raises(lineal.LinealError, match=message):
+        lineal.fit([first, new], "y ~ x")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "expected"),
+    [
+        ("{}%", "0.07", 2.5),
+        ("{}%", "0", -1),
+        ("{}%", "700%", 349),
+        ("0.0{}", "7%", 2.5),
+        ("${}", "7", 2.5),
+        ("${}", "USD 7", 2.5),
+    ],
+)
+def test_the_same_unit_spelled_otherwise(pattern, cell, expected, save):
+    model = lineal.fit(save(spelled(pattern), "first.csv"), "y ~ x")
+    assert model.predict(save([cell])) == pytest.approx([expected])
+
+
+def test_stored_numbers_after_percentages(save):
+    model = lineal.fit(save(["0"] * 1200 + spelled("{}%")), "y ~ x")
+    assert model.predict({"x": [0.07]}) == model.predict({"x": ["7%"]})
+    with pytest.raises(lineal.LinealError, match=r"row 1 .* 7% or 700%"):
+        model.predict({"x": [0.07, 7]})
