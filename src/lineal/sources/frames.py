@@ -1,10 +1,8 @@
-"""Tables that already have types: data frames in memory, and Polars queries such as Parquet."""
+"""Data frames in memory, whose columns already have types."""
 
-import copy
 import functools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -12,17 +10,15 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, printable, quoted
-from lineal.execution import progress
 from lineal.numerics.arrays import EPSILON
 from lineal.sources.arrays import rounding_of, row_ranges
 from lineal.sources.batch import ColumnType, Labels, number_label
 from lineal.sources.store import IN_MEMORY, SAMPLE_ROWS, Cells, Chunk, Part, Store, as_text
 
-_STREAMED_CELLS = 1 << 20
 _OBJECT_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
-def _type_of(dtype: pl.DataType, name: str) -> ColumnType | None:
+def type_of(dtype: pl.DataType, name: str) -> ColumnType | None:
     if dtype == pl.String:
         return None
     if isinstance(dtype, pl.Enum):
@@ -168,7 +164,7 @@ class Frame(Store):
         if isinstance(cells, np.ndarray):
             return ColumnType("number", rounding=rounding_of(cells))
         if isinstance(cells, pl.Series):
-            return _type_of(cells.dtype, self.header[column])
+            return type_of(cells.dtype, self.header[column])
         given = self._column(column)
         categorical = str(getattr(given, "dtype", "")) == "category" or not hasattr(
             given, "factorize"
@@ -205,72 +201,3 @@ class Frame(Store):
 
 def _rows(cells: Cells, rows: slice) -> Cells:
     return cells.take(rows) if isinstance(cells, Labels) else cells[rows]
-
-
-class Query(Store):
-    """A Polars lazy frame, streamed."""
-
-    def __init__(self, query: pl.LazyFrame, name: str = IN_MEMORY, counted: bool = False) -> None:
-        self.name, self._query = name, query
-        with self._reading():
-            self._schema = query.collect_schema()
-            self._rows = query.select(pl.len()).collect().item() if counted else 0
-        self.header = self._schema.names()
-        self._first_row = 0
-
-    def cut(self, size: int) -> list[Store]:
-        shares: list[Store] = []
-        step = max(1, size // (8 * len(self.header)))
-        for start in range(0, self._rows, step):
-            shares.append(share := copy.copy(self))
-            share._query, share._first_row = self._query.slice(start, step), start
-        return shares
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            cause = printable(str(error).partition("\n")[0][:200])
-            raise LinealError(
-                f"{self.subject} cannot be read; it may be cut short or damaged ({cause}). "
-                "Copy or export it again."
-            ) from None
-
-    def native_type(self, column: int) -> ColumnType | None:
-        return _type_of(self._schema.dtypes()[column], self.header[column])
-
-    def sample(self, column: int) -> list[str]:
-        with self._reading():
-            first = self._query.select(pl.nth(column)).head(SAMPLE_ROWS).collect()
-        return as_text(first.to_series()).fill_null("").to_list()
-
-    def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
-        start, step = 0, max(8192, _STREAMED_CELLS // max(8, len(columns)))
-        with self._reading():
-            chosen = self._query.select(pl.nth(*columns or [0]))
-            for frame in self._frames(chosen, step):
-                yield functools.partial(self._chunk, frame, columns, start)
-                start += frame.height
-                if self._rows:
-                    progress.report(f"Reading {self.name}", start / self._rows)
-            if not start:  # no rows still have columns
-                yield functools.partial(self._chunk, chosen.head(0).collect(), columns, 0)
-
-    def _frames(self, chosen: pl.LazyFrame, step: int) -> Iterator[pl.DataFrame]:
-        if not self._rows:
-            yield from chosen.collect_batches(chunk_size=step)
-            return
-        # A file can be entered anywhere, and streaming would unpack hundreds of MB ahead.
-        for start in range(0, self._rows, 4 * step):
-            if not (frame := chosen.slice(start, 4 * step).collect()).height:
-                return
-            yield from frame.iter_slices(step)
-
-    def _chunk(self, frame: pl.DataFrame, columns: Sequence[int], start: int) -> Chunk:
-        return Chunk(
-            frame.height,
-            dict(zip(columns, frame.get_columns(), strict=False)),
-            lambda row: f"{self.subject}, row {self._first_row + start + row + 1:,}",
-            lambda row: self._query.slice(start + row, 1).collect().row(0),
-        )

@@ -19,8 +19,10 @@ from lineal.execution.cluster import Cluster, is_dask
 from lineal.numerics.arrays import is_sparse
 from lineal.sources import arrays, workbook
 from lineal.sources.delimited import Delimited
-from lineal.sources.frames import Frame, Query
+from lineal.sources.frames import Frame
 from lineal.sources.options import File
+from lineal.sources.parquet.store import Parquet
+from lineal.sources.queries import Query
 from lineal.sources.reader import Reader
 from lineal.sources.spread import Partitions, spread_collection, spread_files
 from lineal.sources.store import Store
@@ -127,6 +129,5 @@ def _open_file(
     if options.sheet is not None:
         raise LinealError(f"{name} is not a workbook, so it has no sheets. Leave that option out.")
     if re.match(rb"PAR1(?![\t\r\n -~])", start):  # and not a column named PAR1
-        scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-        return Query(scan, name, counted=True)
+        return Parquet(path, name)
     return Delimited(path, name, options, wanted)

@@ -1,0 +1,1 @@
+"""Parquet files, read in bounded memory however their rows are grouped."""

@@ -1,0 +1,136 @@
+"""However a Parquet file is laid out, its cells are those that Polars reads from the whole."""
+
+import itertools
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose
+from polars.testing import assert_frame_equal
+
+import lineal
+from lineal.sources import queries
+from lineal.sources.parquet import store
+from lineal.sources.parquet.store import Parquet
+
+N = 3000
+RANDOM, ROW = np.random.default_rng(0), np.arange(N)
+X, LEVEL = RANDOM.normal(size=N), np.array(["low", "mid", "high"])[ROW * 3 // N]
+TABLE = pa.table(
+    {
+        "nested": [{"x": int(i), "more": [1, 2]} for i in ROW],
+        "x": X,
+        "y": X + RANDOM.normal(size=N),
+        "gappy": pa.array(X.astype(np.float32), mask=(ROW % 7 == 0) | (ROW < 400)),
+        "small": pa.array(ROW % 200, pa.uint8()),
+        "flag": X > 0,
+        "g": LEVEL,
+        "unique": [f"é{i}" for i in ROW],
+        "coded": pa.array(LEVEL).dictionary_encode(),
+        "day": pa.array(ROW.astype(np.int32), pa.date32()),
+        "zoned": pa.array(ROW * 1000, pa.timestamp("s", "Asia/Tokyo")),
+        "stamp": pa.array(ROW * 10**9, pa.timestamp("ns")),
+        "wait": pa.array(ROW, pa.duration("s")),
+        "money": pa.array([Decimal(int(i)) / 100 for i in ROW], pa.decimal128(9, 2)),
+        "nothing": pa.nulls(N),
+    }
+)
+PAGES = {"data_page_size": 500, "write_batch_size": 70, "dictionary_pagesize_limit": 2000}
+
+
+def uneven(path):
+    with pq.ParquetWriter(path, TABLE.schema, **PAGES) as writer:
+        for start, stop in itertools.pairwise([0, 10, 10, 150, 2000, 2100, N]):
+            writer.write_table(TABLE[start:stop])
+
+
+def by_polars(path):
+    frame = pl.DataFrame(TABLE).cast({"coded": pl.Enum(["mid", "low", "high"])})
+    frame.write_parquet(path, row_group_size=1700, data_page_size=500)
+
+
+WRITERS = {
+    "one group": lambda path: pq.write_table(TABLE, path, **PAGES),
+    "one page": lambda path: pq.write_table(TABLE, path, compression="none"),
+    "second version": lambda path: pq.write_table(
+        TABLE, path, data_page_version="2.0", compression="zstd", write_page_checksum=True, **PAGES
+    ),
+    "as Spark does": lambda path: pq.write_table(
+        TABLE, path, flavor="spark", version="1.0", store_schema=False, **PAGES
+    ),
+    "tiny groups": lambda path: pq.write_table(TABLE, path, row_group_size=40),
+    "uneven groups": uneven,
+    "polars": by_polars,
+}
+
+
+@pytest.fixture
+def path(monkeypatch, tmp_path):
+    monkeypatch.setattr(queries, "_PART_CELLS", 0)
+    for module in (queries, store):
+        monkeypatch.setattr(module, "LEAST_PART_ROWS", 100)
+    monkeypatch.setattr(store, "_SMALL_GROUP_ROWS", 0)
+    return tmp_path / "d.parquet"
+
+
+def chunks(source):
+    return [part() for part in source.parts(range(len(source.header)))]
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_layouts(path, writer):
+    WRITERS[writer](path)
+    whole, source = pl.read_parquet(path), Parquet(path, "d")
+    for shares in ([source], source.cut(8 * whole.width * 700)):
+        found = [chunk for share in shares for chunk in chunks(share)]
+        frames = [pl.DataFrame(list(chunk.cells.values())) for chunk in found]
+        assert_frame_equal(pl.concat(frames), whole, check_exact=True)
+        assert max(chunk.rows for chunk in found) <= 100
+        assert found[-1].where(found[-1].rows - 1) == "d, row 3,000"
+        assert found[-1].fields(found[-1].rows - 1) == whole.row(-1)
+    assert source.sample(whole.columns.index("unique")) == whole["unique"][:1000].to_list()
+    design = np.column_stack([np.ones(N), X, LEVEL == "low", LEVEL == "mid"])
+    assert_allclose(lineal.fit(path, "y ~ x + g").coef, np.linalg.lstsq(design, whole["y"])[0])
+
+
+def test_a_slice_ends_where_a_group_does(path):
+    pq.write_table(TABLE, path, row_group_size=250)
+    ends = np.cumsum([chunk.rows for chunk in chunks(Parquet(path, "d"))])
+    assert set(range(250, N, 250)) <= set(ends)
+
+
+@pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="counts bytes as Linux does")
+def test_a_large_group_is_read_once(tmp_path):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    column = np.random.default_rng(0).normal(size=2_000_000)
+    pq.write_table(pa.table({"x": column}), path := tmp_path / "d", row_group_size=len(column))
+    before, found = bytes_read(), chunks(Parquet(path, "d"))
+    assert bytes_read() - before < 1.5 * path.stat().st_size
+    assert np.array_equal(pl.concat(chunk.cells[0] for chunk in found), column)
+
+
+@pytest.mark.parametrize("filler", [b"\0", b"\xff", b"\x19", b"\x1c", b"\x18\xff\xff\xff\xff\x7f"])
+def test_damaged_pages(path, filler):
+    pq.write_table(TABLE.select(["x", "y"]), path, **PAGES)
+    content = path.read_bytes()
+    path.write_bytes(content[:9000] + (filler * 4000)[:4000] + content[13_000:])
+    with pytest.raises(lineal.LinealError, match="cut short or damaged"):
+        lineal.fit(path, "y ~ x")
+
+
+def test_no_rows(path):
+    pq.write_table(TABLE[:0], path)
+    assert [chunk.rows for chunk in chunks(Parquet(path, "d"))] == [0]
+
+
+def test_a_pandas_categorical_is_sorted_like_text(path):
+    levels = pd.Categorical(LEVEL, ["low", "mid", "high"], ordered=True)
+    pd.DataFrame({"g": levels, "y": X}).to_parquet(path)
+    assert lineal.fit(path, "y ~ g").terms == ["Intercept", "g[low]", "g[mid]"]
