@@ -45,6 +45,7 @@ def jobs(data, model):
         "fit": [*fit, "-o", model],
         "cross-validation": [*fit, "--cv", "10"],
         "HC3 errors": [*fit, "--se", "hc3"],
+        "splines": ["fit", data, "y ~ bs(x0, 6) + ns(x1, 4)"],
         "SGD": [*fit, "--solver", "sgd", "--epochs", "2"],
         "predict": ["predict", model, data, "-o", os.devnull],
         "report": ["report", model, data, "-o", model.with_suffix(".html")],

@@ -18,6 +18,7 @@ from typer.testing import CliRunner
 
 import lineal
 from lineal.cli.commands import app
+from lineal.design import ranks
 from lineal.execution.cluster import Cluster
 from lineal.sources import spread, text
 
@@ -257,6 +258,13 @@ def test_bad_input_names_its_file_and_line(client, row, message, tmp_path):
     lines[1100] = row
     (tmp_path / "d.csv").write_text("\n".join(lines))
     same_refusal(client, [written(table(), "good.csv"), "d.csv"], FORMULA, message)
+
+
+def test_knots_that_take_further_passes(client, monkeypatch):
+    frame, formula = table(), "y ~ bs(x, 5) + ns(z, 2)"
+    whole = lineal.fit(frame, formula)
+    monkeypatch.setattr(ranks, "CAPACITY", 100)
+    assert_same(lineal.fit(written(frame), formula, client=client), whole)
 
 
 def test_bad_input_in_parquet(client):

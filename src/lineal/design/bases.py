@@ -1,14 +1,17 @@
 """Transforms that learn from the training rows: scale, poly, bs and ns, as R defines them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from lineal.design import ranks
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Floats
 
 SPLINES = ("bs", "ns")
 _MOST_POINTS = 4096
+_TILE_ROWS = 16_384
 
 State = tuple[float, ...]
 
@@ -17,27 +20,30 @@ State = tuple[float, ...]
 class Distribution:
     """Values with their counts; two of them add.
 
-    For knots it holds every distinct value. A polynomial of some `degree` needs only moments, and
-    a Gauss quadrature rule keeps all of those in degree + 1 points.
+    A polynomial of some `degree` needs only moments, and a Gauss quadrature rule keeps all of those
+    in degree + 1 points.
     """
 
     values: Floats
     counts: Floats
-    degree: int | None
+    degree: int
 
     @classmethod
-    def of(cls, values: Floats, degree: int | None) -> "Distribution":
-        distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    def of(cls, values: Floats, degree: int) -> "Distribution":
+        distinct, counts = np.unique(values, return_counts=True)
         return cls(distinct, counts.astype(np.float64), degree)._compressed()
 
-    @classmethod
-    def merged(cls, parts: list["Distribution"]) -> "Distribution":
-        values, where = np.unique(np.concatenate([p.values for p in parts]), return_inverse=True)
-        counts = np.bincount(where, np.concatenate([p.counts for p in parts]))
-        return cls(values, counts.astype(np.float64), parts[0].degree)._compressed()
+    @property
+    def count(self) -> int:
+        return round(float(self.counts.sum()))
+
+    def __add__(self, other: "Distribution") -> "Distribution":
+        values, where = np.unique(np.append(self.values, other.values), return_inverse=True)
+        counts = np.bincount(where, np.append(self.counts, other.counts))
+        return Distribution(values, counts.astype(np.float64), self.degree)._compressed()
 
     def _compressed(self) -> "Distribution":
-        if self.degree is None or len(self.values) <= _MOST_POINTS:
+        if len(self.values) <= _MOST_POINTS:
             return self
         centres, spreads = self.recurrence(self.degree + 1)
         top = spreads.max()
@@ -64,32 +70,36 @@ class Distribution:
             basis[k + 1] = following / spreads[k]
         return centres * unit + middle, spreads * unit
 
-    def quantiles(self, count: int) -> Floats:
-        """The extremes, with `count` evenly spaced quantiles (R's type 7) between them."""
-        ends = self.counts.cumsum()
-        ranks = np.linspace(0, 1, count + 2) * (ends[-1] - 1)
-        below = self.values[np.searchsorted(ends, np.floor(ranks), side="right")]
-        above = self.values[np.searchsorted(ends, np.ceil(ranks), side="right")]
-        knots: Floats = below + (ranks - np.floor(ranks)) * (above - below)
-        return knots
+
+Seen = Distribution | ranks.Sketch
 
 
 def state_size(function: str, width: int) -> int:
     return {"scale": 2, "poly": 2 * width + 1, "bs": width - 1, "ns": width + 1}[function]
 
 
-def learn(function: str, width: int, seen: Distribution, label: str) -> State:
-    needed = width + 1 if function == "poly" else 2
-    if len(seen.values) < needed:
-        raise LinealError(
-            f"{label} needs at least {needed} different values, and the data has "
-            f"{len(seen.values)}. Use a simpler term."
-        )
+def summarise(function: str, width: int, capacity: int, values: Floats) -> Seen:
+    """What the transform needs to know of some finite values."""
     if function in SPLINES:
-        knots = seen.quantiles(state_size(function, width) - 2)
+        return ranks.Sketch.of(values, capacity)
+    return Distribution.of(values, width)
+
+
+def learn(
+    function: str, width: int, seen: Seen, label: str, again: Callable[[ranks.Sieve], ranks.Sifted]
+) -> State:
+    needed = width + 1 if function == "poly" else 2
+    found = len({seen.low, seen.high} if isinstance(seen, ranks.Sketch) else seen.values)
+    if found < needed:
+        raise LinealError(
+            f"{label} needs at least {needed} different values, and the data has {found}. "
+            "Use a simpler term."
+        )
+    if isinstance(seen, ranks.Sketch):
+        knots = ranks.quantiles(seen, state_size(function, width) - 2, again)
         return tuple(_moved_inside(knots).tolist())
     centres, spreads = seen.recurrence(width)
-    rows = float(np.rint(seen.counts.sum()))
+    rows = float(seen.count)
     if function == "scale":
         return float(centres[0]), float(spreads[0] * np.sqrt(rows / (rows - 1)))
     return (rows, *centres.tolist(), *spreads.tolist())
@@ -128,17 +138,43 @@ def _polynomials(state: State, x: Floats) -> Floats:
 
 
 def _splines(knots: Floats, x: Floats, natural: bool) -> Floats:
-    from scipy.interpolate import BSpline
-
-    low, high = knots[0], knots[-1]
-    padded = np.concatenate([[low] * 3, knots, [high] * 3])
-    mixing = np.eye(len(padded) - 4)[:, 1:]
     if not natural:
-        return np.asarray(BSpline(padded, mixing, 3)(x))
+        return _b_splines(knots, x).T
     # Keep the combinations that have no curvature at either end, and continue them straight.
-    curvature = BSpline(padded, mixing, 3)(np.array([low, high]), 2)
-    spline = BSpline(padded, mixing @ np.linalg.qr(curvature.T, mode="complete")[0][:, 2:], 3)
-    inside = x.clip(low, high)
-    basis, beyond = np.asarray(spline(inside)), inside != x
-    basis[beyond] += (x - inside)[beyond, None] * spline(inside[beyond], 1)
-    return basis
+    ends = knots[[0, -1]]
+    mixing = np.linalg.qr(_b_splines(knots, ends, 2), mode="complete")[0][:, 2:].T
+    inside = x.clip(*ends)
+    basis, beyond = mixing @ _b_splines(knots, inside), np.flatnonzero(inside != x)
+    slopes, excess = mixing @ _b_splines(knots, ends, 1), x[beyond] - inside[beyond]
+    basis[:, beyond] += excess * slopes[:, (excess > 0).astype(np.intp)]
+    return np.asarray(basis.T)
+
+
+def _b_splines(knots: Floats, x: Floats, derivative: int = 0) -> Floats:
+    """A row for each cubic B-spline but the first, by de Boor's recurrence.
+
+    Polynomial pieces would leave rounding where a spline is zero, and so hide an empty column.
+    """
+    padded = np.concatenate([knots[:1].repeat(3), knots, knots[-1:].repeat(3)])
+    inner = knots[(knots > knots[0]) & (knots < knots[-1])]
+    first = np.count_nonzero(knots == knots[0]) - 1  # the first piece that has a length
+    basis = np.zeros((len(knots) + 2, len(x)))
+    for start in range(0, len(x), _TILE_ROWS):
+        tile = x[start : start + _TILE_ROWS]
+        # Comparing with every knot is faster than a search, which mispredicts its branches.
+        piece = (inner[:, None] <= tile).sum(axis=0, dtype=np.uint8).astype(np.intp) + first
+        near = [padded[k:].take(piece) for k in range(1, 7)]
+        offsets = [tile - knot for knot in near]
+        values = [np.ones(len(tile))]
+        for degree in (1, 2, 3):
+            raised = [np.zeros(len(tile))]
+            for right, value in enumerate(values, 3):
+                share = value / (near[right] - near[right - degree])
+                differentiate = degree > 3 - derivative
+                raised[-1] -= share * (degree if differentiate else offsets[right])
+                raised.append(share * (degree if differentiate else offsets[right - degree]))
+            values = raised
+        places = piece * len(x) + np.arange(start, start + len(tile))
+        for k, value in enumerate(values):
+            basis[k:].ravel()[places] = value
+    return basis[1:]

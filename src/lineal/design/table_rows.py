@@ -3,16 +3,16 @@
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import Any, NoReturn
 
 import numpy as np
 
 from lineal.blocks import Block, Columns, Combine, Result
-from lineal.design import bases, functions
+from lineal.design import bases, functions, ranks
 from lineal.design.design import Design, title
 from lineal.design.imputation import with_imputation
 from lineal.design.levels import LevelFinder, label_counts
@@ -69,10 +69,7 @@ class TableRows:
                 found.append(self._cluster_labels(usable, self._clusters))
             return [label_counts(labels) for labels in found]
 
-        def both(a: list[Counter[str]], b: list[Counter[str]]) -> list[Counter[str]]:
-            return list(map(operator.add, a, b))
-
-        for found in self.table.map(self._design.types, survey, combine=both):
+        for found in self.table.map(self._design.types, survey, combine=_added):
             for finder, counts in zip([*self._finders, self._cluster_finder], found, strict=False):
                 finder.add(counts)
 
@@ -83,10 +80,17 @@ class TableRows:
         while waiting:
             ready = [n for n in waiting if not any(inner in waiting for inner in n.parts[0].walk())]
             learned = dict(self._design.learned)
-            for node, seen in zip(ready, self._distributions(ready), strict=True):
-                if not len(seen.values):
+            # A frame's column may as well be held whole, which saves a pass.
+            capacity = max(ranks.CAPACITY, 0 if self.table.is_spread else self.table.rows_in_memory)
+            summaries = {
+                node: partial(bases.summarise, node.value, functions.width(node), capacity)
+                for node in ready
+            }
+            for node, seen in self._survey(summaries).items():
+                if not seen.count:
                     self._refuse_valueless(node.parts[0])
-                learned[node.text] = bases.learn(node.value, functions.width(node), seen, node.text)
+                again, width = partial(self._sift, node), functions.width(node)
+                learned[node.text] = bases.learn(node.value, width, seen, node.text, again)
             self._design = replace(self._design, learned=learned)
             waiting = [node for node in waiting if node not in ready]
 
@@ -104,23 +108,25 @@ class TableRows:
             total.add(tally)
         raise total.nothing_usable(self.table.name)
 
-    def _distributions(self, nodes: list[Node]) -> list[bases.Distribution]:
+    def _survey(self, summaries: Mapping[Node, Callable[[Floats], Result]]) -> dict[Node, Result]:
+        """One pass, which adds up a summary of the finite values of each transform's argument."""
         design = self._design
 
-        def survey(batch: Batch) -> list[bases.Distribution]:
+        def survey(batch: Batch) -> list[Result]:
             rows = slice(None) if design.weights is None else batch.numbers[design.weights] > 0
-            return [
-                bases.Distribution.of(
-                    functions.evaluate(node.parts[0], batch.numbers, design.learned)[rows],
-                    None if node.value in bases.SPLINES else functions.width(node),
-                )
-                for node in nodes
-            ]
+            found = []
+            for node, summarise in summaries.items():
+                values = functions.evaluate(node.parts[0], batch.numbers, design.learned)[rows]
+                found.append(summarise(values[np.isfinite(values)]))
+            return found
 
-        names = {name for node in nodes for name in node.columns} | {design.weights}
+        names = {name for node in summaries for name in node.columns} | {design.weights}
         types = {name: kind for name, kind in design.types.items() if name in names}
-        parts = list(self.table.map(types, survey))
-        return [bases.Distribution.merged(list(each)) for each in zip(*parts, strict=True)]
+        totals = reduce(_added, self.table.map(types, survey, combine=_added))
+        return dict(zip(summaries, totals, strict=True))
+
+    def _sift(self, node: Node, sieve: ranks.Sieve) -> ranks.Sifted:
+        return self._survey({node: sieve})[node]
 
     def _usable(self, batch: Batch) -> tuple[Batch, Tally]:
         weights = self._design.weights
@@ -257,15 +263,19 @@ class TableRows:
         columns = self.design.columns
         if not columns.size:
             raise LinealError("The formula leaves no terms. Keep the intercept, or add a column.")
-        ranks = [
+        orders = [
             np.argsort([finder.numbers[level] for level in levels])
             for finder, levels in zip(self._finders, self.design.levels, strict=True)
         ]
         positions = [
-            table[np.ix_(*(ranks[factor] for factor in group.factors))]
+            table[np.ix_(*(orders[factor] for factor in group.factors))]
             for group, table in zip(columns.groups, columns.positions, strict=True)
         ]
         return replace(columns, positions=tuple(positions), shares=())
+
+
+def _added(a: list[Result], b: list[Result]) -> list[Result]:
+    return list(map(operator.add, a, b))
 
 
 def _refuse_long_codes(batch: Batch, name: str) -> None:
