@@ -160,7 +160,7 @@ def test_missing_values_and_weights_of_zero_count_nowhere():
 
 
 @pytest.mark.parametrize(("n", "d"), [(2000, 30), (25_000, 40)])
-@pytest.mark.parametrize("gap", [1e-2, 1e-5, 1e-6])
+@pytest.mark.parametrize("gap", [1e-2, 1e-5, 1e-6, 1e-8, 1e-10])
 def test_a_flat_valley_is_not_taken_for_the_bottom(n, d, gap):
     X, y = simple(n, d)
     X[:, 1] = X[:, 0] + gap * X[:, 1]

@@ -14,14 +14,16 @@ from lineal.solvers.noise import Noise
 from lineal.solvers.penalised.settings import ElasticNet
 from lineal.solvers.sgd.extrapolation import Extrapolation
 from lineal.solvers.sgd.penalised_descent import PenalisedRun
-from lineal.solvers.sgd.problem import Engine, Point, Problem, native_steps
+from lineal.solvers.sgd.problem import SMALL_CELLS, Engine, Point, Problem, native_steps
 from lineal.solvers.sgd.robust_descent import RobustRun
-from lineal.solvers.sgd.run import DIVERGED, MOST_EPOCHS, PLAIN_EXCESS, SETTLED, Run
+from lineal.solvers.sgd.run import DIVERGED, MOST_EPOCHS, SETTLED, Run
 from lineal.solvers.sgd.settings import SGD
+from lineal.solvers.sgd.valleys import largest
 from lineal.solvers.solution import Solution
 
 _SPENT = 1e-9  # of sigma: a gradient this faint leaves no valley to look for
-_SMALL_CELLS = 1_000_000
+_TOO_FLAT = 1e-13  # a curvature that differences of gradients cannot measure
+_CROSSINGS = 5
 
 
 def descend(
@@ -33,7 +35,7 @@ def descend(
 
         engine = TorchSteps(device)
     with ExitStack() as cleanup, np.errstate(all="ignore"):
-        if rows.cells_in_memory >= _SMALL_CELLS:  # idle BLAS threads spin, and take cores
+        if rows.cells_in_memory >= SMALL_CELLS:  # idle BLAS threads spin, and take cores
             cleanup.enter_context(single_threaded_blas())
         given = Problem(rows, settings.standardize, cleanup, bool(penalty)), settings, engine
         run: Run
@@ -57,7 +59,6 @@ class _GaussianRun(Run):
         # At least the first loss, by Minkowski's inequality, and found without a pass.
         sizes = np.sqrt(problem.variance + (problem.mean - problem.centre - self.origin) ** 2)
         ceiling = DIVERGED * (np.abs(theta[:-1]) @ sizes[:-1] + sizes[-1]) ** 2 / 2
-        extrapolation = Extrapolation(self.spread)
         epochs = self.settings.epochs or 0
         # Each loss is measured on one thread while another takes the next epoch's steps.
         for number, reached in enumerate(problem.pool.ahead(self._plain_steps(theta, epochs)), 1):
@@ -65,27 +66,20 @@ class _GaussianRun(Run):
             if not point.loss <= ceiling:
                 raise self._diverged()
             self._record(point.loss)
-            extrapolation.add(point)
-        sigma = self._unit(point.loss) * math.sqrt(problem.rows)
-        unsettled = self._far_from_settled(point, sigma)
-        if not unsettled.any() and len(self.history) > 3:  # fewer moves than that show no valley
-            best = extrapolation.best(point)
-            if 2 * (point.loss - best.loss) > PLAIN_EXCESS * sigma**2:
-                shifts = np.abs(best.theta - point.theta) * self.spread
-                return point, np.where(shifts >= shifts.max() / 10, shifts, 0.0)
-        return point, unsettled
+        return point, self._far_from_settled(
+            point, self._unit(point.loss) * math.sqrt(problem.rows)
+        )
 
     def automatic(self) -> tuple[Point, Floats]:
         problem, settings = self.problem, self.settings
         point, stable = problem.start(self.origin, self.batch)
         self.rate, first_loss = self.rate or stable, point.loss
-        extrapolation = Extrapolation(self.spread)
+        extrapolation = Extrapolation(self.spread, problem.fuzz)
         extrapolation.add(point)
         # A valley hides until the steep directions are spent. So settled coefficients are believed
         # only when next to no gradient is left, or after a wait. A small table can wait longer.
-        small = problem.rows * problem.size < _SMALL_CELLS
-        quiet, (least_wait, most_wait) = 0, (4, 40) if small else (1, 10)
-        checked, doubt = point, np.full(problem.size, np.inf)
+        quiet, (least_wait, most_wait) = 0, (4, 40) if problem.small else (1, 10)
+        checked, doubt, done = point, np.full(problem.size, np.inf), False
         for _ in range(settings.epochs or MOST_EPOCHS):
             buffers = next(self.orders)
             trial = problem.evaluate(
@@ -115,9 +109,34 @@ class _GaussianRun(Run):
             self._record(point.loss)
             quiet = quiet + 1 if doubt.max() <= SETTLED else 0
             spent = misfit.max() <= _SPENT * unit * math.sqrt(problem.rows)
-            if quiet >= (least_wait if spent else most_wait) and not settings.epochs:
+            done = quiet >= (least_wait if spent else most_wait)
+            if (done := done or extrapolation.flattest < _TOO_FLAT) and not settings.epochs:
                 break
         if doubt.max() > SETTLED:
             checked = problem.evaluate(point.theta)
+        if not settings.epochs and (done or not settings.learning_rate):
+            checked, unsettled = self._cross_valleys(checked)
+        else:
+            unsettled = np.where(doubt > (1 if settings.epochs else SETTLED), doubt, 0.0)
+            if not unsettled.any():
+                unsettled = self._left_in_valleys(
+                    self._valleys(), checked, self._unit(checked.loss)
+                )
         self.history[-1] = checked.loss
-        return checked, np.where(doubt > (1 if settings.epochs else SETTLED), doubt, 0.0)
+        return checked, unsettled
+
+    def _cross_valleys(self, point: Point) -> tuple[Point, Floats]:
+        """Goes the rest of the way, until a fresh gradient shows none left."""
+        valleys = self._valleys()
+        for _ in range(_CROSSINGS):
+            allowed = SETTLED * self._unit(point.loss)
+            way = valleys.way(point.gradient, allowed / 2)
+            if way.length + way.unknown <= allowed:
+                return point, np.zeros(self.problem.size)
+            trial = self.problem.evaluate(point.theta + way.move)
+            if not trial.loss <= point.loss + self._unit(point.loss) ** 2:
+                break
+            point = trial
+            if way.unknown == math.inf:
+                break
+        return point, largest(way.shifts)

@@ -17,8 +17,9 @@ _REMEMBERED_CELLS = 2_000_000
 
 
 class Extrapolation:
-    def __init__(self, spread: Floats) -> None:
+    def __init__(self, spread: Floats, fuzz: Floats) -> None:
         self._spread = spread
+        self._blur = (100 * fuzz).clip(max=3e-5)  # a valley this narrow may be only rounding
         self._last: Point | None = None
         memory = int(np.clip(_REMEMBERED_CELLS // len(spread), 8, 100))
         self._moves: deque[tuple[Floats, Floats]] = deque(maxlen=memory)
@@ -49,6 +50,10 @@ class Extrapolation:
             return measured
         scaled = moves * self._spread
         longest = np.linalg.eigvalsh(basis.T @ (scaled @ scaled.T) @ basis)[-1]
+        if longest * self._blur.max() ** 2 > 1:
+            blurred = basis.T @ (scaled * self._blur)
+            values, vectors = np.linalg.eigh(blurred @ blurred.T)
+            basis = basis @ vectors[:, values < 1]
         self.flattest = min(self.flattest, 1 / longest)
         steps = -(moves @ measured.gradient) @ basis
         mix = basis @ steps

@@ -30,6 +30,17 @@ class Packed(NamedTuple):
     def size(self) -> int:
         return sum(part.nbytes for part in self)
 
+    @property
+    def weight(self) -> float:
+        return float(self.weights.sum()) if len(self.weights) else self.rows
+
+    def aimed_at_zero(self) -> "Packed":
+        """With a target of zeros, which takes no memory."""
+        if is_tensor(self.target):
+            target: Any = self.target
+            return self._replace(target=target.new_zeros(1).expand(self.rows))
+        return self._replace(target=np.ndarray(self.rows, buffer=_ZERO, strides=0))
+
     def take(self, rows: Ints) -> "Packed":
         weights = self.weights[rows] if len(self.weights) else self.weights
         if not len(self.starts):
@@ -41,6 +52,7 @@ class Packed(NamedTuple):
         return Packed(self.numbers[rows], self.target[rows], weights, *sparse)
 
 
+_ZERO = np.zeros(1)
 _NO_ENTRIES = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0)
 
 

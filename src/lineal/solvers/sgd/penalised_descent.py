@@ -1,6 +1,7 @@
 """SGD with a penalty, which stops by the duality gap."""
 
 import itertools
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from lineal.solvers.sgd.problem import Engine, Point, Problem
 from lineal.solvers.sgd.quasi_newton import QuasiNewton
 from lineal.solvers.sgd.run import DIVERGED, MOST_EPOCHS, PLAIN_EXCESS, Run
 from lineal.solvers.sgd.settings import SGD
+from lineal.solvers.sgd.valleys import largest
 from lineal.solvers.solution import PenaltyFit, Solution
 
 _GAP = 1e-6  # of the objective
@@ -63,7 +65,8 @@ class PenalisedRun(Run):
 
     def plain(self) -> tuple[Point, Floats]:
         point = self.problem.evaluate(self._random_start())
-        ceiling, extrapolation = DIVERGED * point.loss, Extrapolation(self.spread)
+        ceiling = DIVERGED * point.loss
+        extrapolation = Extrapolation(self.spread, self.problem.fuzz)
         for buffers in itertools.islice(self.orders, self.settings.epochs):
             theta = self.problem.epoch(
                 self.engine, buffers, self.batch, self.rate, point.theta, penalty=(self.l1, self.l2)
@@ -82,14 +85,17 @@ class PenalisedRun(Run):
             return np.zeros(len(steps))
         if steps @ steps / 2 > allowed:
             return steps
-        # Along a valley no parameter gains alone, but the epochs' moves show where it leads.
+        # Along a valley no parameter gains alone. The epochs' moves keep to the L1 term's corners,
+        # and Newton's move finds the valleys that they have not entered.
         slope = self._slope(point)
-        move = extrapolation.best(Point(point.theta, objective, slope)).theta - point.theta
-        across = self.problem.evaluate(point.theta + move)  # the way may lead through 0
-        trial = min(across, self._search(point, slope, move) or point, key=self._objective)
-        if objective - self._objective(trial) > allowed:
-            shifts = np.abs(trial.theta - point.theta) * self.spread
-            return np.where(shifts >= shifts.max() / 10, shifts, 0.0)
+        for move in (
+            extrapolation.best(Point(point.theta, objective, slope)).theta - point.theta,
+            self._valleys(self.l2).way(slope, math.sqrt(allowed) / 4).move,
+        ):
+            across = self.problem.evaluate(point.theta + move)  # the way may lead through 0
+            trial = min(across, self._search(point, slope, move) or point, key=self._objective)
+            if objective - self._objective(trial) > allowed:
+                return largest(np.abs(trial.theta - point.theta) * self.spread)
         return np.zeros(len(steps))
 
     def automatic(self) -> tuple[Point, Floats]:

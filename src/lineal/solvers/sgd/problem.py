@@ -11,7 +11,8 @@ import numpy as np
 from lineal.blocks import Block, NotFinite, Rows
 from lineal.errors import LinealError
 from lineal.execution.threads import ordered_map
-from lineal.numerics.arrays import Floats, Ints
+from lineal.moments.gram import by_term
+from lineal.numerics.arrays import EPSILON, Floats, Ints
 from lineal.numerics.tensors import is_tensor, library, on_host
 from lineal.solvers.sgd import kernels, tensor_sums
 from lineal.solvers.sgd.kernels import (
@@ -30,6 +31,7 @@ from lineal.solvers.sgd.pool import Pool
 from lineal.sources.arrays import row_ranges
 
 _UNWANTED = np.empty(0)
+SMALL_CELLS = 1_000_000
 
 
 class Point(NamedTuple):
@@ -70,6 +72,7 @@ class Problem:
         self.packer = packer = Packer(rows.columns(), first, standardize and not penalised)
         self.pool = Pool(rows.cells_in_memory > 0, cleanup)
         self.sample = packer.pack(first)
+        self._sample_weight = self.sample.weight
         self.size, self.dense = packer.size, packer.dense
         near = np.zeros(self.size)  # a row of the data, so that the sums about it do not cancel
         if self.intercept:
@@ -82,11 +85,12 @@ class Problem:
             for packed, found in rows.map(lambda block: self._describe(block, near), trust=True):
                 self.pool.add(packed)
                 totals = _merged(totals, found)
-                self.weight += float(packed.weights.sum()) if len(packed.weights) else packed.rows
+                self.weight += packed.weight
                 self.log_weights += float(library(packed.weights).log(packed.weights).sum())
         except NotFinite:
             raise LinealError("Values above 1e150 are too large for SGD. Rescale them.") from None
         self.rows = self.pool.rows
+        self.small = self.rows * self.size < SMALL_CELLS
 
         offset = totals[SUM] / self.weight * self.intercept
         # Of each column about its mean where there is an intercept; the target's is last.
@@ -95,6 +99,10 @@ class Problem:
             (totals[SQUARES] / self.weight - offset**2).clip(0),
         )
         self.reach = totals[REACH] + np.abs(offset)
+        # Columns that agree to this share of their spread are copies, as for the closed form.
+        rounding = np.append(by_term(packer.columns, rows.rounding)[packer.terms].clip(EPSILON), 0)
+        sizes = 1 + np.abs(self.mean) / np.sqrt(np.where(self.variance, self.variance, np.inf))
+        self.fuzz = 2 * rounding * sizes + 1e-14
         self.centre, self.gain = np.zeros(self.size), np.ones(self.size)
         if standardize:
             self.centre[: self.dense] = self.mean[: self.dense]
@@ -177,18 +185,22 @@ class Problem:
         point = Point(theta, squares / (2 * self.weight), gradient / self.weight)
         return point, 1 / curvature if curvature else 1.0
 
+    def curve(self, move: Floats, sampled: bool) -> tuple[float, Floats]:
+        """The mean square of the shift that `move` makes in the fit, and the Hessian times it."""
+        pieces, weight = self.pool.pieces(), self.weight
+        if sampled:
+            pieces, weight = iter([self.sample]), self._sample_weight
+        squares, change, _ = self._sums(map(Packed.aimed_at_zero, pieces), move, False)
+        return squares / weight, change / weight
+
     def _curvature(self) -> float:
         """The largest eigenvalue of the scaled Hessian, by power iteration on the first rows."""
-        sample = self.sample._replace(
-            target=library(self.sample.target).zeros_like(self.sample.target)
-        )
-        weight = float(sample.weights.sum()) if len(sample.weights) else sample.rows
         scale, size = np.sqrt(self.gain), 0.0
         direction = 1 + np.sin(np.arange(self.size))
         for _ in range(8):
             if not (size := float(np.linalg.norm(direction))):
                 break
-            direction = scale * self._sums([sample], scale * direction / size, False)[1] / weight
+            direction = scale * self.curve(scale * direction / size, sampled=True)[1]
         return size
 
     def epoch(

@@ -3,6 +3,7 @@
 import itertools
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from lineal.solvers.sgd.problem import Engine, Point, Problem
 from lineal.solvers.sgd.quasi_newton import QuasiNewton
 from lineal.solvers.sgd.run import DIVERGED, MOST_EPOCHS, SETTLED, Run
 from lineal.solvers.sgd.settings import SGD
+from lineal.solvers.sgd.valleys import Valleys
 from lineal.solvers.solution import Solution
 
 _SMOOTHING = (1.0, 0.2, 0.05, 0.01)  # Laplace's corner is rounded over this many scales, in turn
 _QUIET_EPOCHS = 3
 _VALLEY_EPOCHS = (6, 40)  # for a large table and a small one
-_SMALL_CELLS = 1_000_000
+_NARROW = 1e-6  # a curvature too slight for an epoch of steps to show
 _SPENT = 1e-9  # scales
 
 
@@ -73,21 +75,24 @@ class RobustRun(Run):
         problem, settings = self.problem, self.settings
         self.rate = self.rate or problem.start(self.origin, self.batch)[1]
         widths = [losses.HUBER_LIMIT] if self.noise == "huber" else list(_SMOOTHING)
-        memory = QuasiNewton()
+        memory, valleys = QuasiNewton(), self._valleys()
         # A valley hides until the steep directions are spent, so the last width waits for one.
-        wait = _VALLEY_EPOCHS[problem.rows * problem.size < _SMALL_CELLS]
+        wait = _VALLEY_EPOCHS[problem.small]
         point, quiet = Point(self.origin, 0.0, self.origin), 0
         for _ in range(settings.epochs or MOST_EPOCHS):
             scale = self._scale()
             last = self._measure(point.theta, limit := widths[0] * scale)
             # Only the rows within the limit curve the loss.
             inside = max(float((np.abs(self.residuals) <= limit).mean()), 1e-3)
-            direction = memory.direction(last.gradient, self._solve, stretch=1 / inside)
+            unit = max(scale / math.sqrt(problem.weight), 100 * self.floor / self.root_weight)
+            solve = partial(self._newton, valleys, SETTLED * unit * inside / 100)
+            direction = memory.direction(last.gradient, solve, stretch=1 / inside)
             point = self._search(last, direction, limit)
             memory.add(point.theta - last.theta, point.gradient - last.gradient)
             self._record_loss()
-            unit = max(scale / math.sqrt(problem.weight), 100 * self.floor / self.root_weight)
             doubt = np.abs(direction) * self.spread / unit
+            if valleys.flattest() < _NARROW:  # there, long moves hardly shift the fit
+                doubt = doubt.clip(max=math.sqrt(problem.curve(direction, False)[0]) / unit)
             quiet = quiet + 1 if doubt.max() <= (SETTLED if self.noise == "huber" else 0.1) else 0
             if quiet >= _QUIET_EPOCHS and widths[1:]:
                 widths, quiet = widths[1:], 0
@@ -97,7 +102,14 @@ class RobustRun(Run):
                 if spent or quiet >= wait:
                     break
         short = doubt > 1 if settings.epochs and not widths[1:] else quiet < _QUIET_EPOCHS
-        return point, np.where(short, doubt, 0.0)
+        if (unsettled := np.where(short, doubt, 0.0)).any():
+            return point, unsettled
+        return point, self._left_in_valleys(valleys, point, unit * inside)
+
+    def _newton(self, valleys: Valleys, within: float, gradient: Floats) -> Floats:
+        if valleys.flattest() < _NARROW:
+            return -valleys.way(gradient, within).move
+        return self._solve(gradient)
 
     def _search(self, start: Point, direction: Floats, limit: float) -> Point:
         for length in 0.4 ** np.arange(25):

@@ -10,12 +10,15 @@ from lineal.execution import progress
 from lineal.numerics.arrays import Floats
 from lineal.solvers.sgd.problem import Engine, Point, Problem
 from lineal.solvers.sgd.settings import SGD
+from lineal.solvers.sgd.valleys import Valleys, largest
 from lineal.solvers.solution import Solution, Training
 
 MOST_EPOCHS = 500
 SETTLED = 0.02  # of a standard error
 DIVERGED = 10  # times the first loss
 PLAIN_EXCESS = 0.05  # share of the loss that plain steps may leave without a warning
+_MOST_PASSES = 2000  # of a search for valleys
+_PASSES_FOR_AN_EPOCH = 50  # likewise, on a large table whose epochs were given
 _SMALLEST = 1e-140  # squares of less would underflow
 
 
@@ -53,6 +56,10 @@ class Run(ABC):
         spread = math.sqrt(self.problem.variance[-1]) + 1e-6 * abs(self.problem.mean[-1])
         return max(math.sqrt(2 * max(loss, 0) / self.problem.rows), 1e-7 * spread, 1e-300)
 
+    def _valleys(self, ridge: Floats | float = 0.0) -> Valleys:
+        epochs = MOST_EPOCHS if self.problem.small else self.settings.epochs or MOST_EPOCHS
+        return Valleys(self.problem, min(_MOST_PASSES, _PASSES_FOR_AN_EPOCH * (epochs + 1)), ridge)
+
     def _solve(self, gradient: Floats, gain: Floats | None = None) -> Floats:
         """Roughly the inverse Hessian of squared loss times `gradient`, by an epoch of steps."""
         zero = np.zeros(self.problem.size)
@@ -74,11 +81,23 @@ class Run(ABC):
     def _far_from_settled(self, point: Point, sigma: float) -> Floats:
         """Constant steps never settle. They fall short if much loss is left, or if the rows that
         one coefficient matters to are off by more than the noise."""
-        problem = self.problem
+        problem, valleys = self.problem, self._valleys()
+        allowed = math.sqrt(PLAIN_EXCESS) * sigma
         misfit, unit = problem.misfit(point), sigma / math.sqrt(problem.rows)
         far = (misfit > 4 * unit) & (misfit * problem.reach > sigma * np.sqrt(problem.variance))
         far[-1] = False
-        return np.where(far | ((misfit**2).sum() > PLAIN_EXCESS * sigma**2), misfit, 0.0)
+        unsettled = np.where(far | (misfit @ misfit > allowed**2), misfit, 0.0)
+        if unsettled.any():
+            return unsettled
+        way = valleys.way(point.gradient, 0.0, mark=allowed)
+        return largest(way.shifts) * (math.hypot(way.length, way.unknown) > allowed)
+
+    def _left_in_valleys(self, valleys: Valleys, point: Point, unit: float) -> Floats:
+        """The parameters that are more than one standard error, `unit`, from their best."""
+        way = valleys.way(point.gradient, unit / 10)
+        if way.unknown > unit:
+            return largest(way.shifts)
+        return np.where(way.shifts > unit, way.shifts, 0.0)
 
     @abstractmethod
     def plain(self) -> tuple[Point, Floats]:
