@@ -6,7 +6,7 @@ import functools
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,8 @@ from lineal.sources.text import TextFile, count_byte, whole_records
 
 _SAMPLE_CELLS = 200_000
 
+_Types = Mapping[int, type[pl.DataType]]  # of the columns that are not parsed as text
+
 
 class Delimited(Store):
     typed = False
@@ -29,7 +31,7 @@ class Delimited(Store):
     def __init__(self, path: Path, name: str, options: File, wanted: Collection[str]) -> None:
         self.name, self._footer = name, options.footer or 0
         self.text = TextFile(path, name, options.encoding)
-        head = next(self._joined(","))
+        head, whole = next(self._joined(","))
         if b"\0" in head[:65536]:
             raise LinealError(
                 f"{name} holds NUL bytes, so it is damaged or not a text file. "
@@ -39,7 +41,7 @@ class Delimited(Store):
         self.header_line, self._lines_above = header.first_line + 1, header.end_line
         self.header = [field.strip() for field in header.fields[: self._width]]
         rows = itertools.islice(
-            self._data_records(next(self._pieces(), b"")),
+            self._data_records(self._rows_of(head, True, whole)),
             min(SAMPLE_ROWS, max(50, _SAMPLE_CELLS // self._width)),
         )
         self._sample = [row.fields for row in rows if len(row.fields) == self._width]
@@ -79,30 +81,34 @@ class Delimited(Store):
         except LinealError:  # it may have begun inside quotes; a real fault shows in the whole
             return False
 
-    def _joined(self, separator: str) -> Iterator[bytes]:
-        """At least one piece, and none tiny, so that the header and the footer each lie in one."""
+    def _joined(self, separator: str) -> Iterator[tuple[bytes, bool]]:
+        """At least one piece, and none tiny, so that the header and the footer each lie in one.
+
+        Each comes with whether it is the last.
+        """
         held = b""
         for piece in whole_records(self.text.pieces(), separator, self.name):
             if held and len(piece) >= text.PIECE_BYTES >> 6 and piece.endswith(b"\n"):
-                yield held
+                yield held, False
                 held = b""
             held += piece
-        yield held
+        yield held, True
 
     def _pieces(self) -> Iterator[bytes]:
+        for number, (piece, last) in enumerate(self._joined(self.separator)):
+            yield self._rows_of(piece, not number, last)
+
+    def _rows_of(self, piece: bytes, first: bool, last: bool) -> bytes:
         """The rows of data: after the header, and before the footer and any blank lines."""
-        pieces = self._joined(self.separator)
-        held = next(pieces)
-        lines = io.TextIOWrapper(io.BytesIO(held), "latin-1", newline="")
-        held = held[sum(map(len, itertools.islice(lines, self._lines_above))) :]
-        for piece in pieces:
-            yield held
-            held = piece
-        for _ in range(self._footer):
-            held = self._trimmed(held).rpartition(b"\n")[0]
-        if held.endswith((b"\n\n", b"\n\r\n", b"\x1a")):
-            held = held.rstrip(b"\r\n\x1a")
-        yield held
+        if first:
+            lines = io.TextIOWrapper(io.BytesIO(piece), "latin-1", newline="")
+            piece = piece[sum(map(len, itertools.islice(lines, self._lines_above))) :]
+        if last:
+            for _ in range(self._footer):
+                piece = self._trimmed(piece).rpartition(b"\n")[0]
+            if piece.endswith((b"\n\n", b"\n\r\n", b"\x1a")):
+                piece = piece.rstrip(b"\r\n\x1a")
+        return piece
 
     def _data_records(self, piece: bytes, strict: bool = False) -> Iterator[Record]:
         for row in records(piece, self.separator, strict):
@@ -112,16 +118,19 @@ class Delimited(Store):
                 yield row._replace(fields=[""])
 
     def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
+        # Polars takes one decimal mark for all columns, so beside commas the others must be whole.
+        commas = {column for column in plain if "," in "".join(self.sample(column))}
+        types = {i: pl.Int64 if commas and i not in commas else pl.Float64 for i in plain}
         for number, piece in enumerate(self._pieces()):
             if piece or not number:  # a header alone still has columns
-                yield functools.partial(self._read, piece, number, columns, plain)
+                yield functools.partial(self._read, piece, number, columns, types, bool(commas))
 
     def _read(
-        self, piece: bytes, number: int, columns: Sequence[int], plain: Collection[int]
+        self, piece: bytes, number: int, columns: Sequence[int], types: _Types, commas: bool
     ) -> Chunk:
-        frame = self._parse(piece, columns, plain)
-        if frame is None and plain:
-            frame = self._parse(piece, columns, ())
+        frame = self._parse(piece, columns, types, commas)
+        if frame is None and types:
+            frame = self._parse(piece, columns, {}, False)
         cells: dict[int, Cells]
         if frame is not None and self._is_regular(piece, frame):
             tidy, count, blank = True, frame.height, 0
@@ -138,8 +147,8 @@ class Delimited(Store):
             return next(itertools.islice(found, row, None))
 
         def fields(row: int) -> list[str]:
-            tail = self._trimmed(piece).rpartition(b"\n")[2]
-            if row < count - 1 or tail.count(b'"') % 2:
+            tail = self._trimmed(piece).rpartition(b"\n")[2] if row == count - 1 else None
+            if tail is None or tail.count(b'"') % 2:
                 return record(row).fields
             return next(records(tail or b"\n", self.separator)).fields
 
@@ -156,22 +165,29 @@ class Delimited(Store):
         return re.compile(rb'(?m)^[ "]*%s[ "%s]*\r?$' % (separator, separator))
 
     def _parse(
-        self, piece: bytes, columns: Sequence[int], plain: Collection[int]
+        self, piece: bytes, columns: Sequence[int], types: _Types, commas: bool
     ) -> pl.DataFrame | None:
         # The last field shows whether a row is short, so it is always read.
         chosen = sorted({*columns, *range(len(self.header), self._width), self._width - 1})
+        # With decimal commas, Polars still reads 1.234 as a fraction. So points must be elsewhere.
+        points = count_byte(piece, ".") if commas and b"." in piece else 0
         try:
-            return pl.read_csv(
+            frame = pl.read_csv(
                 piece,
                 has_header=False,
                 separator=self.separator,
-                schema={
-                    str(i): pl.Float64 if i in plain else pl.String for i in range(self._width)
-                },
-                columns=chosen if len(chosen) < self._width else None,
+                decimal_comma=commas,
+                schema={str(i): types.get(i, pl.String) for i in range(self._width)},
+                columns=chosen if len(chosen) < self._width and not points else None,
             )
         except pl.exceptions.PolarsError:
             return None
+        texts = (column for column in frame if column.dtype == pl.String)
+        if points and points != sum(
+            each.str.count_matches(".", literal=True).sum() for each in texts
+        ):
+            return None
+        return frame
 
     def _is_regular(self, piece: bytes, frame: pl.DataFrame) -> bool:
         """Polars pads short rows, and accepts long ones when only some columns are read."""

@@ -33,6 +33,8 @@ def kind_of_text(sample: list[str], use: Use, digits_are_codes: bool) -> Kind:
         if len(distinct) >= _LEAST_DISTINCT_COMPACT_DATES and all(map(spelling.is_date, distinct)):
             return "date"
         return "label" if digits_are_codes else "number"
+    if spelling.bare_numbers(distinct):
+        return "number"
     numbers = set(filter(spelling.is_number, distinct))
     if numbers == distinct:
         return "number"

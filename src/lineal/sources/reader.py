@@ -1,6 +1,7 @@
 """One file or frame: which column a name means, what type it has, and its cells as numbers."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -34,6 +35,7 @@ class Reader:
         for index, name in enumerate(store.header):
             self._exact.setdefault(name.strip(), []).append(index)
         self._conventions = Conventions(store, options)
+        self._tidy_marks: dict[int, str | None] = {}
         self._units = Units(store, self.markers)
 
     def on(self, share: Store) -> "Reader":
@@ -94,13 +96,32 @@ class Reader:
             return ColumnType("label")
         return ColumnType("number") if use == "number" and found.kind == "label" else found
 
-    def is_plain(self, column: int, kind: ColumnType) -> bool:
-        """Whether a parser that knows only 1234.5 is likely to succeed, and then be right."""
-        if kind.kind != "number" or self.store.typed or (kind.unit and kind.unit.sign == "%"):
-            return False
-        sample = [cell for cell in self.store.sample(column) if cell]
-        tidy = all(map(spelling.is_plain_number, sample))
-        return tidy and self._conventions.points_are_decimal(column, kind)
+    def plain_columns(self, kinds: Mapping[int, ColumnType]) -> set[int]:
+        """Those that a parser of 1234.5, or else one of 1234,5, is likely to read, and rightly."""
+        marks = {
+            column: self._tidy_mark(column)
+            for column, kind in (() if self.store.typed else kinds.items())
+            if kind.kind == "number" and not (kind.unit and kind.unit.sign == "%")
+        }
+        conventions = self._conventions
+        commas = {
+            i for i, mark in marks.items() if mark == "," and conventions.commas_are_decimal(i)
+        }
+        # A marker such as -9,9 is found only as text.
+        if commas and not any("," in marker for marker in self.markers):
+            return commas | {i for i, mark in marks.items() if mark == ""}
+        return {
+            i
+            for i, mark in marks.items()
+            if mark in ("", ".") and conventions.points_are_decimal(i, kinds[i])
+        }
+
+    def _tidy_mark(self, column: int) -> str | None:
+        """The first cells' decimal mark if all are bare numbers, or "" if they are whole ones."""
+        if column not in self._tidy_marks:
+            bare = spelling.bare_numbers(list(filter(None, self.store.sample(column))))
+            self._tidy_marks[column] = bare[0] if bare else None
+        return self._tidy_marks[column]
 
     def as_learned(self, name: str, kind: ColumnType) -> ColumnType:
         """With the spelling and the unit that reading it has shown."""

@@ -1,7 +1,7 @@
 """How people write numbers, dates and gaps. The patterns suit both Python and Polars."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from lineal.errors import printable
 from lineal.sources.batch import clean_label
@@ -106,6 +106,21 @@ def is_plain_number(cell: str) -> bool:
     except ValueError:
         return False
     return "_" not in cell
+
+
+def bare_numbers(cells: Collection[str]) -> tuple[str, list[float]] | None:
+    """If all are like 1.5, all like 1,5 or all whole: that mark or "", and their values.
+
+    Most columns are, and this is several times faster than asking cell by cell.
+    """
+    joined = "".join(cells)
+    mark = "," if "," in joined else "." if re.search("[^-+0-9]", joined) else ""
+    if "_" in joined or (mark == "," and "." in joined):
+        return None
+    try:
+        return mark, [float(cell.replace(",", ".")) for cell in cells]
+    except ValueError:
+        return None
 
 
 def is_number(cell: str) -> bool:

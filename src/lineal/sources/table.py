@@ -221,11 +221,9 @@ class _Task:
         for name in types:  # refuses lists and the like, which new rows may hold too
             reader.store.native_type(self.found[name])
         self.columns = sorted(set(self.found.values()))
-        self.plain = {
-            self.found[name]
-            for name, kind in types.items()
-            if reader.is_plain(self.found[name], kind)
-        } - {self.found[name] for name in keep}
+        kept = {self.found[name] for name in keep}
+        kinds = {self.found[name]: kind for name, kind in types.items()}
+        self.plain = reader.plain_columns({i: kind for i, kind in kinds.items() if i not in kept})
 
     def run(self, function: Callable[[Batch], Result], job: _Job) -> tuple[Step, Result]:
         chunk = job[0]()

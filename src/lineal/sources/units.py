@@ -24,10 +24,11 @@ def _sign(cell: str) -> str:
 
 
 def unit_of(sample: list[str], decimal: str) -> Unit:
-    text, sign = pl.Series(sample, dtype=pl.String), ""
-    values = text.str.replace(decimal, ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
-    if np.isnan(values).any():
-        values = read_numbers(text, decimal)
+    bare, sign = spelling.bare_numbers(sample), ""
+    if bare and bare[0] in ("", decimal):
+        values = np.array(bare[1])
+    else:
+        values = read_numbers(pl.Series(sample), decimal)
         sign = _sign(next(filter(spelling.is_number, filter(_SIGN.search, sample)), ""))
     return Unit(sign, float(np.fmax.reduce(abs(values), where=np.isfinite(values), initial=0)))
 
