@@ -99,7 +99,7 @@ class Subtotals:
         rows = []
         for column, largest, total in zip(columns, self._largest, since, strict=False):
             limit, rest = max(2 * largest, abs(total) / 4), column[start:]
-            if len(rest) and max(np.fmax.reduce(rest), -np.fmin.reduce(rest)) > limit:
+            if len(rest) and not -limit <= rest.min() <= rest.max() <= limit:  # or NaN
                 rows += (start + np.flatnonzero(abs(rest) > limit)[:_MOST_STANDING_OUT]).tolist()
         return np.array(sorted(set(rows)), np.intp)
 
