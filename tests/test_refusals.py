@@ -41,6 +41,7 @@ BAD_ROWS = {
     "dash": ("a,-,3", "'-' is not a number", "--na '-'"),
     "unit": ("a,12 kg,3", "'12 kg'", "unit"),
     "half a number": ("a,1.5.2,3", "'1.5.2' is not a number"),
+    "full-width": ("a,１２,3", "is not a number. Correct it"),  # noqa: RUF001
     "hexadecimal": ("a,0x10,3", "'0x10' is not a number"),
     "other mark": ('a,"1,5",3', "'1,5'", "decimal mark"),
     "second header": ("g,x,y", "is not a number", "heading"),

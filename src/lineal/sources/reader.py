@@ -181,7 +181,7 @@ class Reader:
 
     def _stray(self, place: str, name: str, cell: str, kind: ColumnType) -> LinealError:
         expected = {"date": "a date", "boolean": "true or false"}.get(kind.kind, "a number")
-        if kind.kind == "number" and spelling.is_number(cell):
+        if kind.kind == "number" and spelling.decimal_marks(cell):
             remedy = "Its decimal mark differs from the column's; write them all one way."
         elif spelling.is_total(cell) and not self.store.typed:
             footer = option("footer", (self.options.footer or 0) + 1)
