@@ -4,15 +4,16 @@ import numpy as np
 import polars as pl
 import pytest
 from exact import assert_digits, exact_fit, with_ones
+from scipy import sparse
 
 import lineal
-from lineal.solvers import least_squares
+from lineal.moments import summary
 
 
 @pytest.fixture(params=["portable", "compiled"], autouse=True)
 def kernels(request, monkeypatch):
     limit = 0 if request.param == "compiled" else float("inf")
-    monkeypatch.setattr(least_squares, "COMPILED_FROM_CELLS", limit)
+    monkeypatch.setattr(summary, "COMPILED_FROM_CELLS", limit)
 
 
 def awkward(kind, rng, rows=700):
@@ -118,6 +119,30 @@ def test_any_dtype_and_layout(arrange):
     given = arrange(X.copy())
     assert_digits(lineal.fit(given, y[:, None]), exact_fit(with_ones(X), y))
     np.testing.assert_array_equal(given, X)
+
+
+@pytest.mark.parametrize("kind", ["plain", "close fit", "offset", "one-hot", "correlated"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sparse_rows(kind, weighted, monkeypatch):
+    monkeypatch.setattr(summary, "_SPARSE_SHARE", 2)
+    rng = np.random.default_rng(10)
+    X = rng.normal(size=(300, 5)) * (rng.random((300, 5)) < 0.2)
+    match kind:
+        case "offset":
+            X[:, 2] = (1e9 + rng.normal(size=300)) * (np.arange(300) != 7)
+        case "one-hot":
+            X[:, 2:] = np.eye(3)[rng.integers(0, 3, 300)] * 1.1
+        case "correlated":
+            X[:, 4] = X[:, 0] + 1e-8 * X[:, 4]
+    y = X @ [1, -2, 0, 3, 0.5] + rng.normal(size=300) * (1e-7 if kind == "close fit" else 1)
+    weights = np.exp(rng.normal(size=300)) if weighted else None
+    given = sparse.csr_array(np.tile(X, (40, 1)))
+    model = lineal.fit(given, np.tile(y, 40), weights=np.tile(weights, 40) if weighted else None)
+    kept = ~np.isnan(model.coef)
+    assert kept.tolist() == [True] * 5 + [kind != "one-hot"]
+    coef, se = exact_fit(with_ones(X)[:, kept], y, weights, repeats=40)[:2]
+    assert (np.abs(model.coef[kept] - coef) <= 1e-10 * np.maximum(np.abs(coef), se)).all()
+    np.testing.assert_allclose(model.se[kept], se, rtol=1e-10)
 
 
 def test_thread_count_changes_no_bit(monkeypatch):

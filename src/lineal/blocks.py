@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -133,6 +133,10 @@ class LinearMap:
         return np.ascontiguousarray(self.matrix[self.columns.dense])  # layout sways rounding
 
     @cached_property
+    def _shifts(self) -> bool:
+        return self.shift is not None and bool(self.shift.any())
+
+    @cached_property
     def _tables(self) -> list[Floats]:
         padded = np.concatenate([self.matrix, np.zeros((1, *self.matrix.shape[1:]))])
         tables = []
@@ -146,12 +150,14 @@ class LinearMap:
 
     def in_tiles(self, block: Block) -> Floats:
         """The same, where shifting or converting the whole block would overflow the cache."""
+        if is_sparse(block.numbers) and not self._shifts:
+            return self(block)
         return np.concatenate([self(tile) for tile in block.tiles(block.numbers.shape[1] + 1)])
 
     def __call__(self, block: Block) -> Floats:
         numbers = block.numbers
-        if self.shift is not None:
-            numbers = numbers - self.shift[self.columns.dense]
+        if self._shifts:
+            numbers = numbers - cast(Floats, self.shift)[self.columns.dense]
         # NumPy is slow along short rows, so a narrow result is laid out by column.
         by_column = self.matrix.ndim == 2 and not self.columns.groups and not is_sparse(numbers)
         product = (self._dense.T @ numbers.T).T if by_column else numbers @ self._dense
@@ -183,7 +189,7 @@ class Rows(Protocol):
     def intercept(self) -> bool: ...
 
     def first(self) -> Block:
-        """Some of the first usable rows."""
+        """Some of the first usable rows. They are dense, unless all the rows are one block."""
 
     def map(
         self,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -47,12 +47,26 @@ class ArrayDesign:
         return {self.names[i]: range(i, i + 1) for i in self.columns.dense.tolist()}
 
 
+_narrow_design = cache(ArrayDesign)  # making one shows in a small fit
+
+
 def row_namer(rows: slice) -> Callable[[int], str]:
     return lambda row: f"Row {rows.start + row * (rows.step or 1)} (counting from 0)"
 
 
+def _faulty_columns(numbers: Any) -> dict[str, Floats]:
+    """Those with a value that is not finite, by name."""
+    if is_sparse(numbers):
+        faulty = np.unique(numbers.indices[~np.isfinite(numbers.data)])
+        columns = numbers[:, faulty].toarray().T
+    else:
+        faulty = np.flatnonzero(~np.isfinite(numbers).all(axis=0))
+        columns = numbers.T[faulty]
+    return {f"x{j + 1}": column for j, column in zip(faulty, columns, strict=True)}
+
+
 class ArrayRows:
-    """If `whole`, all the rows make one block, in which a sparse matrix stays sparse."""
+    """If `whole`, all the rows make one block. A sparse matrix stays sparse."""
 
     target = ArrayDesign.target
     _numbered = False
@@ -80,7 +94,7 @@ class ArrayRows:
         if not width and not intercept:
             raise LinealError("X has no columns, and there is no intercept. Add one or the other.")
         self.intercept, self.missing = intercept, missing
-        self.design = ArrayDesign(width, intercept)
+        self.design = (_narrow_design if width < 100 else ArrayDesign)(width, intercept)
         self.cells_in_memory = count * (width + 2)
         self.tally = Tally()
         self._whole = whole
@@ -97,7 +111,7 @@ class ArrayRows:
         return arrays.vector(values, name, count)
 
     def _cuts(self, count: int, width: int) -> list[slice]:
-        return arrays.row_ranges(count, width)
+        return arrays.row_ranges(count, min(width, 16 * arrays.cells_in_a_row(self._numbers) + 16))
 
     def _each(self, run: Callable[[slice], Result], cuts: Iterable[slice]) -> Iterator[Result]:
         return ordered_map(run, cuts)
@@ -119,43 +133,51 @@ class ArrayRows:
             block.index = np.arange(rows.start or 0, rows.stop, rows.step)
         if self._clusters is not None:
             block.clusters = np.nan_to_num(self._clusters[rows]).astype(np.intp)
-        return block if self._whole else block.densified()
+        return block
 
     def _checked(self, rows: slice) -> tuple[Block, Tally]:
         block = self._view(rows)
-        numbers: Any = block.numbers
-        finite = np.isfinite(numbers.data if is_sparse(numbers) else numbers)
-        positive = (
-            block.weights is None
-            or 0 < block.weights.min(initial=1) <= block.weights.max(initial=1) < np.inf
-        )
-        if positive and self._trusted and finite.all() and np.isfinite(block.target).all():
+        suspects = self._suspects(block, rows)
+        if not len(suspects):
             return block, Tally(len(block), len(block))
+        name_row, few = row_namer(rows), block.take(suspects)
 
-        where = block.where
-        assert where
-        if is_sparse(numbers):
-            faulty = np.unique(numbers.indices[~finite])
-            columns = numbers[:, faulty].toarray().T
-        else:
-            faulty = np.flatnonzero(~finite.all(axis=0))
-            columns = [numbers[:, j] for j in faulty]
-        suspects = {f"x{j + 1}": column for j, column in zip(faulty, columns, strict=True)}
-        suspects["y"] = block.target
+        def where(row: int) -> str:
+            return name_row(int(suspects[row]))
+
+        columns = _faulty_columns(few.numbers) | {"y": few.target}
         if self._clusters is not None:
-            suspects["cluster"] = self._clusters[rows]
-        weightless = np.zeros(len(block), bool)
-        if block.weights is not None:
-            weightless = weightless_rows(block.weights, "weights", where)
-            suspects["weights"] = block.weights
-        if self._only and block.index is not None:
-            weightless |= ~self._only(block.index)
-        for name, values in suspects.items():
+            columns["cluster"] = self._clusters[rows][suspects]
+        weightless = np.zeros(len(few), bool)
+        if few.weights is not None:
+            weightless = weightless_rows(few.weights, "weights", where)
+            columns["weights"] = few.weights
+        if self._only and few.index is not None:
+            weightless |= ~self._only(few.index)
+        for name, values in columns.items():
             refuse_infinite(values, ~weightless, name, where)
-        gaps = {name: np.isnan(values) for name, values in suspects.items()}
-        usable, tally = usable_rows(gaps, weightless, self.missing == "error", where)
-        kept = np.flatnonzero(usable)
-        return replace(block.take(kept), where=lambda row: where(int(kept[row]))), tally
+        gaps = {name: np.isnan(values) for name, values in columns.items()}
+        tally = usable_rows(gaps, weightless, self.missing == "error", where)[1]
+        kept = np.delete(np.arange(len(block)), suspects)
+        tally.read, tally.used = len(block), len(kept)
+        return replace(block.take(kept), where=lambda row: name_row(int(kept[row]))), tally
+
+    def _suspects(self, block: Block, rows: slice) -> Ints:
+        """The rows that will be dropped or refused."""
+        numbers: Any = block.numbers
+        sound = np.isfinite(block.target)
+        if is_sparse(numbers):
+            entries = np.flatnonzero(~np.isfinite(numbers.data))
+            sound[np.searchsorted(numbers.indptr, entries, side="right") - 1] = False
+        elif np.count_nonzero(finite := np.isfinite(numbers)) < finite.size:
+            sound[np.flatnonzero(~finite) // finite.shape[1]] = False
+        if block.weights is not None:
+            sound &= (block.weights > 0) & (block.weights < np.inf)
+        if self._clusters is not None:
+            sound &= ~np.isnan(self._clusters[rows])
+        if self._only and block.index is not None:
+            sound &= self._only(block.index)
+        return (~sound).nonzero()[0]
 
     def first(self) -> Block:
         """Rows from all over, since the array may be sorted."""
@@ -168,10 +190,10 @@ class ArrayRows:
             block, _ = self._checked(slice(0, count, step))
         except LinealError:
             block = self._view(slice(0))  # to name the first bad row, not just any
-        if len(block):
-            return block
-        for found in self.map(lambda usable: usable):
-            return found
+        for found in [block] if len(block) else self.map(lambda usable: usable):
+            if self._whole or not is_sparse(found.numbers):
+                return found
+            return found.take(slice(_MOST_FIRST_CELLS // (width + 1) + 1)).densified()
         raise self.tally.nothing_usable("the arrays")
 
     def map(
@@ -193,6 +215,10 @@ class ArrayRows:
             block, tally = self._checked(rows)
             return [function(block)] if len(block) else [], tally
 
+        if len(self._ranges) == 1:
+            results, self.tally = run(self._ranges[0])
+            yield from results
+            return
         total = Tally()
         for results, tally in self._each(run, self._ranges):
             total.add(tally)

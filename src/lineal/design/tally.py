@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from lineal.errors import LinealError, counted, listed, quoted
 from lineal.numerics.arrays import Floats, Mask
 
 _IMPUTE = 'use missing="impute" (--missing impute)'
+# Counter() is so slow that it shows in a small fit.
+_no_counts: Callable[[], Counter[Any]] = partial(Counter.__new__, Counter)
 
 
 def _by_column(counts: Counter[str]) -> str:
@@ -21,9 +25,11 @@ class Tally:
     read: int = 0
     used: int = 0
     weightless: int = 0
-    missing: Counter[str] = field(default_factory=Counter)  # among the rows dropped, by column
-    imputed: Counter[str] = field(default_factory=Counter)  # among the rows used
-    level_weights: Counter[tuple[int, int]] = field(default_factory=Counter)  # by factor and code
+    missing: Counter[str] = field(default_factory=_no_counts)  # among the rows dropped, by column
+    imputed: Counter[str] = field(default_factory=_no_counts)  # among the rows used
+    level_weights: Counter[tuple[int, int]] = field(
+        default_factory=_no_counts
+    )  # by factor and code
 
     def add(self, other: "Tally") -> None:
         self.read += other.read

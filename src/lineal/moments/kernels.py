@@ -9,6 +9,7 @@ from lineal.numerics.arrays import Array, Floats, Ints
 from lineal.numerics.simd import (
     LANES,
     fma,
+    inlined,
     inner,
     kernel,
     lane_sum,
@@ -240,9 +241,19 @@ def _extended_products(
 
 
 @inner
-def _exact_product(a: Any, a_low: Any, b: Any, b_low: Any) -> tuple[Any, Any]:
+def exact_product(a: Any, a_low: Any, b: Any, b_low: Any) -> tuple[Any, Any]:
     product = a * b
     return product, fma(a_low, b, fma(a, b_low, fma(a, b, (a - a) - product)))
+
+
+@inlined
+def add_product(sums: Floats, at: Any, a: float, a_low: float, b: float, b_low: float) -> None:
+    """In three words, since a cell may take so many additions that their errors matter."""
+    value, rest = exact_product(a, a_low, b, b_low)
+    value, error = two_sum(sums[at, 0], value)
+    middle, error = two_sum(sums[at, 1], rest + error)
+    sums[at, 0], sums[at, 1] = two_sum(value, middle)
+    sums[at, 2] += error
 
 
 @kernel
@@ -284,7 +295,7 @@ def extended_pass(
             tile[0, r], tail[0, r] = root, fma(-root, root, weight) / (2 * root)
         for j in range(1, len(scale) if len(weights_in) else 0):
             for r in range(0, rows, LANES):
-                value, rest = _exact_product(
+                value, rest = exact_product(
                     load(tile, j, r), load(tail, j, r), load(tile, 0, r), load(tail, 0, r)
                 )
                 store(tile, j, r, value)
@@ -294,10 +305,5 @@ def extended_pass(
             table, a, b, first = jobs[job, 0], jobs[job, 1], jobs[job, 2], jobs[job, 3]
             for r in range(rows):
                 at = np.uintp(first + cells[table, np.uintp(start + r)])
-                value, rest = _exact_product(tile[a, r], tail[a, r], tile[b, r], tail[b, r])
-                value, error = two_sum(by_cell[at, 0], value)
-                # A third word, since a cell may take so many additions that their errors matter.
-                middle, error = two_sum(by_cell[at, 1], rest + error)
-                by_cell[at, 0], by_cell[at, 1] = two_sum(value, middle)
-                by_cell[at, 2] += error
+                add_product(by_cell, at, tile[a, r], tail[a, r], tile[b, r], tail[b, r])
     _mirror(high, low)

@@ -16,8 +16,9 @@ from lineal.numerics.double import Double, row_products, sums_by_cell, two_sum
 if TYPE_CHECKING:
     from lineal.moments.summary import Pairing
 
-_TILE_ROWS = 4096  # float64 sums run over no more rows than this
+TILE_ROWS = 4096  # float64 sums run over no more rows than this
 _TILE_CELLS = 1 << 17
+_BY_ROW_FROM_WIDTH = 40
 
 
 @np.errstate(all="ignore")  # the caller looks at the sums instead
@@ -25,11 +26,11 @@ def products(
     block: Block, origin: Origin, pairings: Sequence["Pairing"]
 ) -> tuple[Double, list[Double]]:
     width = len(origin.shift) + 1
-    if len(block) <= _TILE_ROWS and not pairings and not origin.extended:  # where calls count
+    if len(block) <= TILE_ROWS and not pairings and not origin.extended:  # where calls count
         tile = _tile(block, origin)
-        return Double(tile @ tile.T), []
+        return Double(tile.dot(tile.T)), []
     # Sums by cell have a cost for each cell, which longer pieces spread.
-    step = _TILE_ROWS * (4 if pairings else max(1, _TILE_CELLS // (_TILE_ROWS * width)))
+    step = TILE_ROWS * (4 if pairings else max(1, _TILE_CELLS // (TILE_ROWS * width)))
     if len(block) <= step:
         return _piece_products(block, origin, pairings)
     dense, tables = _piece_products(block.take(slice(step)), origin, pairings)
@@ -46,18 +47,20 @@ def _piece_products(
     tile: Floats | Double
     if origin.scale is None:
         tile = _tile(block, origin)
-        parts = [tile[:width, at : at + _TILE_ROWS] for at in range(0, len(block), _TILE_ROWS)]
+        parts = [tile[:width, at : at + TILE_ROWS] for at in range(0, len(block), TILE_ROWS)]
         sums = [Double(part @ part.T) for part in parts]
     else:
         tile = _extended_tile(block, origin.shift, origin.scale)
-        cuts = (tile[:width, at : at + _TILE_ROWS] for at in range(0, len(block), _TILE_ROWS))
+        cuts = (tile[:width, at : at + TILE_ROWS] for at in range(0, len(block), TILE_ROWS))
         sums = [row_products(cut, cut) for cut in cuts]
     return functools.reduce(operator.add, sums), [_table(block, tile, p) for p in pairings]
 
 
 def _shifted(block: Block, shift: Floats) -> Floats:
     dense = len(shift)
-    tile = np.empty((1 + dense + block.slopes.shape[1], len(block)))
+    # Transposing long rows would miss the cache, and NumPy is slow along short ones.
+    by_row = dense > _BY_ROW_FROM_WIDTH and block.numbers.strides[0] > block.numbers.strides[1]
+    tile = np.empty((1 + dense + block.slopes.shape[1], len(block)), order="F" if by_row else "C")
     tile[0] = 1.0
     np.subtract(block.numbers.T, shift[:-1, None], out=tile[1:dense])
     np.subtract(block.target, shift[-1], out=tile[dense])

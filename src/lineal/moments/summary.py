@@ -1,16 +1,25 @@
 """The summary of a block, and the sum of two summaries."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from lineal.blocks import ONES, Block, Group, NotFinite
+from lineal.moments import portable
 from lineal.moments.origin import Origin
+from lineal.numerics.arrays import is_sparse
 from lineal.numerics.double import Double
 from lineal.numerics.tensors import is_tensor
+
+COMPILED_FROM_CELLS = 1_000_000
+_PLAIN_PATIENCE = 8  # NumPy is that much nearer to Numba on plain sums of dense columns
+_BLAS_FROM_WIDTH = 250
+_SPARSE_SHARE = 0.2  # of a row: a fuller one is quicker in dense tiles
 
 
 class Pairing(NamedTuple):
@@ -68,22 +77,43 @@ def widened(table: Double, shape: Sequence[int]) -> Double:
     return wide
 
 
-def summarise(block: Block, origin: Origin, compiled: bool = False) -> Moments:
-    """The sums over one block. `compiled` suits jobs that repay the time Numba takes to load."""
+def summarise(block: Block, origin: Origin, job_cells: int = 0) -> Moments:
+    """The sums over one block of a job with so many cells in memory."""
+    tables: list[Double] = []
+    log_weights = 0.0
     if is_tensor(block.numbers):
         from lineal.moments import on_device
 
         dense, log_weights = on_device.products(block, origin)
-        if not np.isfinite(dense.high).all():
-            raise NotFinite
-        return Moments(len(block), log_weights, dense)
-    if compiled:
-        from lineal.moments.compiled import products
     else:
-        from lineal.moments.portable import products
-    wanted = pairings(block.groups, len(origin.shift) + 1) if block.groups else []
-    dense, tables = products(block, origin, wanted)
+        dense, tables = _products(block, origin, job_cells)
+        if block.weights is not None:
+            log_weights = float(np.log(block.weights).sum())
     if not math.isfinite(sum([*dense.high.diagonal().tolist(), *(t.high.sum() for t in tables)])):
         raise NotFinite
-    log_weights = 0.0 if block.weights is None else float(np.log(block.weights).sum())
     return Moments(len(block), log_weights, dense, tuple(tables))
+
+
+def _products(block: Block, origin: Origin, job_cells: int) -> tuple[Double, list[Double]]:
+    """By Numba where the job repays the time that it takes to load, and by NumPy otherwise."""
+    width, matrix = len(origin.shift) + 1, cast(Any, block.numbers)
+    wanted = pairings(block.groups, width) if block.groups else []
+    if is_sparse(matrix):
+        entries = matrix.nnz / len(block) + np.count_nonzero(origin.shift)
+        if job_cells >= COMPILED_FROM_CELLS and entries < _SPARSE_SHARE * width:
+            from lineal.moments import sparse
+
+            return sparse.products(block, origin), []
+        tiles = block.tiles(width, least=portable.TILE_ROWS)
+        return functools.reduce(
+            operator.add, (_products(t, origin, job_cells)[0] for t in tiles)
+        ), []
+    if wanted or origin.extended:
+        repays = job_cells >= COMPILED_FROM_CELLS
+    else:
+        repays = job_cells >= _PLAIN_PATIENCE * COMPILED_FROM_CELLS and width < _BLAS_FROM_WIDTH
+    if repays:
+        from lineal.moments import compiled
+
+        return compiled.products(block, origin, wanted)
+    return portable.products(block, origin, wanted)

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from lineal.numerics.arrays import Floats, Ints
-from lineal.numerics.tensors import is_tensor, library
+from lineal.numerics.tensors import is_tensor, library, pieces
 
 _EXPONENT_BITS = 0x7FF << 52
+_CACHED_CELLS = 1 << 15
 
 
 def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
@@ -33,13 +34,14 @@ class Double:
     __slots__ = ("high", "low")
 
     def __init__(self, high: Any, low: Any = None) -> None:
-        if low is None:
-            shape = getattr(high, "shape", ())
-            low = high.new_zeros(shape) if is_tensor(high) else np.zeros(shape)
+        if low is None and isinstance(high, float):
+            low = 0.0
+        elif low is None:
+            low = high.new_zeros(high.shape) if is_tensor(high) else np.zeros(high.shape)
         self.high: Floats = high
         self.low: Floats = low
 
-    def map(self, rearrange: Callable[[Floats], Floats]) -> "Double":
+    def map(self, rearrange: Callable[[Any], Any]) -> "Double":
         """Apply an operation that rounds nothing, such as a reshape."""
         return Double(rearrange(self.high), rearrange(self.low))
 
@@ -57,8 +59,9 @@ class Double:
         return Double(-self.high, -self.low)
 
     def __add__(self, other: "Double") -> "Double":
-        total, error = two_sum(self.high, other.high)
-        return _normalised(total, error + (self.low + other.low))
+        if type(self.high) is np.ndarray and self.high.size > _CACHED_CELLS:
+            return _sum_in_strips(self, other)
+        return _sum(self, other)
 
     def __sub__(self, other: "Double") -> "Double":
         return self + -other
@@ -76,6 +79,20 @@ class Double:
     def reciprocal(self) -> "Double":
         guess = Double(1 / self.high)
         return _normalised(guess.high, (Double(1.0) - self * guess).high * guess.high)
+
+
+def _sum(a: Double, b: Double) -> Double:
+    total, error = two_sum(a.high, b.high)
+    return _normalised(total, error + (a.low + b.low))
+
+
+def _sum_in_strips(a: Double, b: Double) -> Double:
+    """So that the ten temporaries stay in cache."""
+    parts = np.broadcast_arrays(a.high, a.low, b.high, b.low)
+    total = Double(*np.empty((2, *parts[0].shape)))
+    for rows in pieces(len(total.high), total.high[0].size, _CACHED_CELLS // 4):
+        total[rows] = _sum(*(Double(parts[i][rows], parts[i + 1][rows]) for i in (0, 2)))
+    return total
 
 
 def _normalised(high: Floats, low: Floats) -> Double:
@@ -104,15 +121,23 @@ def row_products(left: Double, right: Double) -> Double:
     """left @ right.T, to about 31 digits of the rows' norms. Leading axes make a stack."""
     bits = (52 - (left.high.shape[-1] - 1).bit_length()) // 2
     a, a_rest = _cut(left.high, bits, 3)
-    b, b_rest = (a, a_rest) if right is left else _cut(right.high, bits, 3)
-    small = (
-        a[0] @ (b_rest[2] + right.low).mT
-        + a[1] @ (b_rest[1] + right.low).mT
-        + a[2] @ (b_rest[0] + right.low).mT
-        + (a_rest[2] + left.low) @ right.high.mT
-    )
-    high, low = two_sum(a[0] @ b[0].mT, a[0] @ b[1].mT + a[1] @ b[0].mT)
-    high, lower = two_sum(high, a[0] @ b[2].mT + a[1] @ b[1].mT + a[2] @ b[0].mT)
+    if right is left:  # symmetry saves half of the products
+        first, rest = a[0] @ a[0].mT, a_rest[1] + left.low
+        small = a[0] @ (a_rest[2] + left.low).mT + (a[1] + 0.5 * rest) @ rest.mT
+        second, third, small = (x + x.mT for x in (a[0] @ a[1].mT, a[0] @ a[2].mT, small))
+        third += a[1] @ a[1].mT
+    else:
+        b, b_rest = _cut(right.high, bits, 3)
+        first, second = a[0] @ b[0].mT, a[0] @ b[1].mT + a[1] @ b[0].mT
+        third = a[0] @ b[2].mT + a[1] @ b[1].mT + a[2] @ b[0].mT
+        small = (
+            a[0] @ (b_rest[2] + right.low).mT
+            + a[1] @ (b_rest[1] + right.low).mT
+            + a[2] @ (b_rest[0] + right.low).mT
+            + (a_rest[2] + left.low) @ right.high.mT
+        )
+    high, low = two_sum(first, second)
+    high, lower = two_sum(high, third)
     return Double(*two_sum(high, low + lower + small))
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,14 +12,12 @@ from sklearn.utils.validation import _check_sample_weight, column_or_1d, validat
 
 from lineal.design.array_rows import ArrayRows
 from lineal.errors import LinealError, LinealWarning
-from lineal.execution.threads import single_threaded_blas
 from lineal.fitting.fit import fit
 from lineal.model.model import Model
 from lineal.numerics.arrays import Floats, is_sparse
-from lineal.solvers.least_squares import COMPILED_FROM_CELLS
+from lineal.solvers.least_squares import blas_for
 from lineal.solvers.sgd.settings import SGD
 
-_MOST_NARROW_WIDTH = 400
 _MOST_SPARSE_WIDTH = 2000
 _MOST_DENSIFIED_CELLS = 10_000_000
 
@@ -113,10 +111,8 @@ def fitting(
     if weights is not None:
         weights = _check_sample_weight(weights, X, dtype=np.float64, ensure_non_negative=True)
     data = Data(X, y, weights, bool(estimator.fit_intercept))
-    # BLAS threads spin after even a small solve, and would take cores from the pass that follows.
-    tall = X.shape[1] <= _MOST_NARROW_WIDTH and X.shape[0] * X.shape[1] >= COMPILED_FROM_CELLS
     try:
-        with single_threaded_blas() if tall else nullcontext():
+        with blas_for(X.shape[0] * X.shape[1], X.shape[1]):
             yield data
     except LinealError:
         # The core's remedy for missing values is an option that estimators lack.

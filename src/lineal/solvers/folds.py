@@ -13,7 +13,6 @@ from lineal.errors import LinealError, check_whole
 from lineal.moments.origin import Origin
 from lineal.moments.summary import Moments, summarise
 from lineal.numerics.arrays import Ints
-from lineal.solvers.least_squares import COMPILED_FROM_CELLS
 
 _PATTERN_CELLS = 1 << 12
 _MOST_FOLDS = 10_000  # each has a summary and a fit of its own
@@ -86,10 +85,10 @@ def split(block: Block, folding: Folding) -> Iterator[tuple[int, Block]]:
 @np.errstate(all="ignore")
 def fold_moments(rows: Rows, folding: Folding, origin: Origin) -> dict[int, Moments]:
     """For each fold that has rows, in order."""
-    compiled = rows.cells_in_memory >= COMPILED_FROM_CELLS
+    cells = rows.cells_in_memory
 
     def run(block: Block) -> dict[int, Moments]:
-        return {fold: summarise(part, origin, compiled) for fold, part in split(block, folding)}
+        return {fold: summarise(part, origin, cells) for fold, part in split(block, folding)}
 
     def both(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Moments]:
         return a | b | {fold: a[fold] + b[fold] for fold in a.keys() & b.keys()}

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +27,8 @@ class HeldRows:
         for block in rows.map(lambda block: block):
             targets.append(block.target)
             weights.append(np.ones(len(block)) if block.weights is None else block.weights)
-            size += block.numbers.nbytes + block.slopes.nbytes + sum(c.nbytes for c in block.codes)
-            load: Callable[[], Block] = replace(block, where=None).densified
+            size += 8 * (block.numbers.size + block.slopes.size + len(block.codes) * len(block))
+            load: Callable[[], Block] = partial(replace, replace(block, where=None))
             if size > _MOST_HELD_BYTES and not rows.cells_in_memory:
                 folder = folder or cleanup.enter_context(
                     tempfile.TemporaryDirectory(prefix="lineal-")
@@ -44,7 +45,7 @@ class HeldRows:
 
     def first(self) -> Block:
         block = self._block(self._parts[0])
-        return block.take(slice(None, None, len(block) // 4096 + 1))
+        return block.take(slice(None, None, len(block) // 4096 + 1)).densified()
 
     def map(
         self,

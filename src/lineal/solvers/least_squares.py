@@ -1,6 +1,7 @@
 """Least squares by the cheapest pass over the rows that keeps the promised digits."""
 
 import functools
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -14,19 +15,23 @@ from lineal.solvers.normal_equations import solve_extended, solve_plain
 from lineal.solvers.solution import Solution
 
 PROMISED_ERROR = 1e-10
-COMPILED_FROM_CELLS = 1_000_000
+_LARGE_CELLS = 500_000
 _PILOT_FROM_ROWS = 8192
 _PILOT_FROM_CELLS = 200_000
 _MOST_PILOT_WIDTH = 400
+_AS_IT_IS = nullcontext()
 
 
 def least_squares(rows: Rows) -> Solution:
     first = rows.first()
-    if rows.cells_in_memory < COMPILED_FROM_CELLS or first.numbers.shape[1] > _MOST_PILOT_WIDTH:
+    with blas_for(rows.cells_in_memory, first.numbers.shape[1]):
         return _solve(rows, first)
-    # BLAS threads spin after even a small solve, and would take cores from the pass that follows.
-    with single_threaded_blas():
-        return _solve(rows, first)
+
+
+def blas_for(cells: int, width: int) -> AbstractContextManager[None]:
+    """BLAS threads spin after even a small solve, and would take cores from the next pass."""
+    tall = cells >= _LARGE_CELLS and width <= _MOST_PILOT_WIDTH
+    return single_threaded_blas() if tall else _AS_IT_IS
 
 
 def rough_least_squares(rows: Rows) -> Solution:
@@ -47,7 +52,10 @@ def _solve(rows: Rows, first: Block) -> Solution:
         return solution
     origin = extended_origin(first, origin.shift)
     try:
-        return solve_extended(total_moments(rows, origin), origin, rows.columns(), rows.rounding)
+        with blas_for(_LARGE_CELLS, len(origin.shift)):  # it takes many small products
+            moments = total_moments(rows, origin)
+        with blas_for(_LARGE_CELLS, (columns := rows.columns()).size):
+            return solve_extended(moments, origin, columns, rows.rounding)
     except NotFinite:
         raise LinealError(
             "The values or the weights span too many orders of magnitude to be squared in "
@@ -57,8 +65,7 @@ def _solve(rows: Rows, first: Block) -> Solution:
 
 @np.errstate(all="ignore")
 def total_moments(rows: Rows, origin: Origin) -> Moments:
-    compiled = rows.cells_in_memory >= COMPILED_FROM_CELLS
-    run = functools.partial(summarise, origin=origin, compiled=compiled)
+    run = functools.partial(summarise, origin=origin, job_cells=rows.cells_in_memory)
     return functools.reduce(Moments.__add__, rows.map(run, trust=True, combine=Moments.__add__))
 
 

@@ -7,6 +7,7 @@ is off by u·dᵢ·dⱼ in a random direction, then to first order, with s² = �
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from lineal.moments.origin import Origin
 from lineal.moments.summary import Moments
 from lineal.numerics.arrays import EPSILON, Floats, invert_upper, power_of_two_above, row_norms
 from lineal.numerics.double import Double, row_products
+from lineal.solvers.elimination import Elimination
 from lineal.solvers.solution import Alias, Solution
 
 # The u above. Sums of repeated values, whose roundings all lean one way, come nearest to it.
@@ -26,6 +28,22 @@ _GROUP_NOISE = 0.4  # sums by cell are rounded only once, so their columns count
 # 15 digits are that far off, and its coefficient would have no two digits right.
 _RESOLUTION = 1e-14
 _ROUNDINGS = 2.0  # epsilons of its inputs within which a column counts as dependent
+_SKETCHED_FROM_TERMS = 400
+_PROBES = 64
+_PROBE_MARGIN = 1.4  # about one estimate in 2,000 is still too low, and then only by a tenth
+
+
+def _largest(values: Floats) -> Any:
+    """As `max`, NaN and all, at a third of the cost on a few values."""
+    return values[values.argmax()]
+
+
+def _sensitivity(readers: Floats, whitener: Floats, norms: Floats) -> Floats:
+    """‖Cⱼ ∘ d‖ for each j. For many terms it is estimated from random directions, and raised."""
+    if len(norms) < _SKETCHED_FROM_TERMS:
+        return row_norms(readers.dot(whitener * norms))
+    probes = np.random.default_rng(0).standard_normal((len(norms), _PROBES)) * norms[:, None]
+    return row_norms(readers @ (whitener @ probes)) * (_PROBE_MARGIN / math.sqrt(_PROBES))
 
 
 @np.errstate(all="ignore")
@@ -36,7 +54,7 @@ def solve_plain(
     gram = gram_matrix(moments, columns).high
     size, weight = columns.size, float(moments.dense.high[0, 0])
     norms = np.sqrt(gram.diagonal())
-    if moments.rows <= size or not norms.min() > 1e-120:
+    if moments.rows <= size or not min(norms.tolist()) > 1e-120:
         return None
     try:
         factor = np.asarray(np.linalg.cholesky(gram, upper=True), np.float64)
@@ -58,27 +76,31 @@ def solve_plain(
         carried = math.hypot(*(guess * norms[:size]).tolist())
 
     shift = by_term(columns, origin.shift)
-    fuzz = (np.abs(shift) * math.sqrt(weight) + norms) * by_term(columns, rounding)
-    fuzz[size] += np.abs(coef) @ fuzz[:size]
-    if not (fuzz @ np.abs(inverse)).max() * _ROUNDINGS < 1:
+    offsets, sizes = np.abs(shift), np.abs(coef)
+    fuzz = offsets * math.sqrt(weight) + norms
+    fuzz *= rounding if isinstance(rounding, float) else by_term(columns, rounding)
+    fuzz[size] += sizes.dot(fuzz[:size])
+    if not _largest(fuzz.dot(np.abs(inverse))) * _ROUNDINGS < 1:
         return None
 
     whitener, level, cancelled = inverse[:size, :size].T, 0.0, 0.0
     readers = whitener.T  # row j reads coefficient j from the whitened effects
     if columns.intercept:
         level = float(coef[0] + shift[size])
-        cancelled = float(np.abs(shift[:size]) @ np.abs(coef)) + abs(level)
-        coef[0] = level - shift[:size] @ coef
+        cancelled = float(offsets[:size].dot(sizes)) + abs(level)
+        coef[0] = level - shift[:size].dot(coef)
         readers = readers.copy()
-        readers[0] -= shift[:size] @ readers
+        readers[0] -= shift[:size].dot(readers)
     unit_se = row_norms(readers)
-    sensitivity = row_norms(readers @ (whitener * noisy[:size]))
-    coef_error = sensitivity * (_PLAIN_NOISE * spread) + unit_se * (EPSILON * carried)
+    sensitivity = _sensitivity(readers, whitener, noisy[:size])
+    coef_error = sensitivity * (_PLAIN_NOISE * spread)
+    if carried:
+        coef_error += unit_se * (EPSILON * carried)
     coef_error[0] += EPSILON * cancelled
     sigma = residual / math.sqrt(moments.rows - size)
     error = max(
-        (coef_error / np.maximum(np.abs(coef), sigma * unit_se)).max(),
-        _PLAIN_NOISE / 2 * ((sensitivity / unit_se).max() ** 2 + (spread / residual) ** 2)
+        _largest(coef_error / np.maximum(np.abs(coef), sigma * unit_se)),
+        _PLAIN_NOISE / 2 * (_largest(sensitivity / unit_se) ** 2 + (spread / residual) ** 2)
         + EPSILON * carried / residual,
     )
     explained = math.hypot(*effects[int(columns.intercept) :].tolist())
@@ -95,53 +117,6 @@ def solve_plain(
         unit_se,
         error=float(error) if math.isfinite(error) else math.inf,
     )
-
-
-class _Elimination:
-    """Cholesky in double-double on [G | I], in formula order, passing over dependent columns.
-
-    A finished row holds the factor on the left and its inverse on the right. A dependent row is
-    zeroed, and its right half, which says how it depends on earlier ones, kept in `relations`.
-    The target comes last, so its relation is the fit.
-    """
-
-    def __init__(self, gram: Double, fuzz: Floats, most_rank: int) -> None:
-        self.size = len(fuzz)
-        self.work = Double(
-            np.hstack([gram.high, np.eye(self.size)]),
-            np.hstack([gram.low, np.zeros_like(gram.low)]),
-        )
-        self.fuzz, self.rank_left = fuzz, most_rank
-        self.relations: dict[int, Double] = {}
-        self.slack: dict[int, float] = {}
-        self.residual = 0.0
-        self._eliminate(0, self.size)
-
-    def _eliminate(self, start: int, stop: int) -> None:
-        if stop - start == 1:
-            self._finish(start)
-            return
-        middle = (start + stop) // 2
-        band = slice(middle, self.size + middle)
-        self._eliminate(start, middle)
-        done = self.work[start:middle]
-        update = row_products(done[:, middle:stop].T, done[:, band].T)
-        self.work[middle:stop, band] = self.work[middle:stop, band] - update
-        self._eliminate(middle, stop)
-
-    def _finish(self, index: int) -> None:
-        row = self.work[index]
-        row[:index] = Double(0.0)
-        pivot, relation = row[index], row[self.size :]
-        slack = float(np.linalg.norm(relation.high * self.fuzz))
-        independent = self.rank_left > 0 and pivot.high > slack**2
-        if independent and index < self.size - 1:
-            self.work[index] = row * pivot.sqrt().reciprocal()
-            self.rank_left -= 1
-            return
-        self.residual = math.sqrt(pivot.high) if independent else 0.0
-        self.relations[index], self.slack[index] = relation.map(np.copy), slack
-        self.work[index] = Double(0.0)
 
 
 @np.errstate(all="ignore")
@@ -162,7 +137,7 @@ def solve_extended(
     shift = by_term(columns, origin.shift)
     rounded = slopes_by_term(columns, by_term(columns, rounding), np.full(len(slopes), EPSILON))
     fuzz = (np.abs(shift) * scale * math.sqrt(weight) + norms) * rounded * _ROUNDINGS
-    done = _Elimination(gram, fuzz + _RESOLUTION * norms, moments.rows)
+    done = Elimination(gram, fuzz + _RESOLUTION * norms, moments.rows)
 
     fit = -done.relations.pop(size)[:size]
     spread = math.hypot(*(fit.high * norms[:size]).tolist(), norms[size])
@@ -176,7 +151,7 @@ def solve_extended(
         readers[0] = row_products(Double(reader[None]), inverse).high
         level = float((fit[0] + offset).high * scale[0] / scale[size])
     unit_se = row_norms(readers)
-    sensitivity = row_norms(readers @ (inverse.high * norms[:size]))
+    sensitivity = _sensitivity(readers, inverse.high, norms[:size])
     coef_error = _EXTENDED_NOISE * spread * sensitivity
     if done.residual:
         sigma = done.residual / math.sqrt(moments.rows - size + len(done.relations))
