@@ -14,8 +14,6 @@ torch = pytest.importorskip("torch")
     ("inputs", "weights"), [("double",) * 2, ("float", "double"), ("float",) * 2]
 )
 def test_rows_outside_what_the_fit_identifies_get_nan(intercept, inputs, weights):
-    from lineal.model.torch_module import as_module
-
     a, b, y = np.random.default_rng(0).normal(100, 5, (3, 50))
     X = np.column_stack([a, b, a + b + 3 * intercept, 0 * a])
     model = lineal.fit(X, y, intercept=intercept)
@@ -24,5 +22,5 @@ def test_rows_outside_what_the_fit_identifies_get_nan(intercept, inputs, weights
     with pytest.warns(lineal.LinealWarning):
         expected = model.predict(X)
     assert np.isnan(expected).sum() == 4
-    found = getattr(as_module(model), weights)()(getattr(torch.tensor(X), inputs)())
+    found = getattr(model.to_torch(), weights)()(getattr(torch.tensor(X), inputs)())
     assert_allclose(found.detach()[:, 0], expected, rtol=1e-5)

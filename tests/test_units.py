@@ -37,6 +37,9 @@ def test_another_unit_is_refused(pattern, cell, words, save):
         lineal.fit(first, "y ~ x").predict(new)
     with pytest.raises(lineal.LinealError, match=message):
         lineal.fit([first, new], "y ~ x")
+    lineal.fit(first, "y ~ x").save(first.with_suffix(".json"))
+    with pytest.raises(lineal.LinealError, match=message):
+        lineal.load(first.with_suffix(".json")).predict(new)
 
 
 @pytest.mark.parametrize(

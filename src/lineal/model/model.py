@@ -196,13 +196,9 @@ class Model(Statistics):
 
         It takes a column for each of `terms` after the intercept: for a fit on arrays, X itself.
         """
-        from lineal.model.torch_module import Regression
+        from lineal.model.torch_module import as_module
 
-        intercept = self.design.intercept
-        bias = float(self.coef[0]) if intercept else 0.0
-        return Regression(
-            self.coef[intercept:], bias, self._predictor.inverse, self._predictor.half_variance
-        )
+        return as_module(self)
 
     def summary(self, level: float = 0.95, *, all_levels: bool = False) -> str:
         """What `print` shows. A term with many levels takes one line, unless `all_levels`."""

@@ -27,7 +27,7 @@ from lineal.model.document import (
     write_document,
 )
 from lineal.solvers.solution import Alias, NoiseFit, PenaltyFit, PenaltyPath, Solution, Training
-from lineal.sources.batch import ColumnType, Kind
+from lineal.sources.batch import ColumnType, Kind, Unit
 
 if TYPE_CHECKING:
     from lineal.model.model import Model
@@ -75,6 +75,7 @@ def design_fields(design: Design | ArrayDesign) -> Document:
         "terms": [[variable.text for variable in term] for term in design.terms],
         "columns": {
             name: {"kind": kind.kind, "spelling": kind.spelling, "separator": kind.separator}
+            | ({"unit": kind.unit} if kind.unit else {})
             for name, kind in design.types.items()
         },
         "weights": design.weights,
@@ -94,7 +95,11 @@ def _expression(text: Any, whole: bool = True) -> Node:
 
 
 def _column_type(fields: Any) -> ColumnType:
-    kind = ColumnType(fields["kind"], fields["spelling"], optional(fields["separator"], str))
+    unit = None
+    if "unit" in fields:
+        sign, largest = typed(fields["unit"], list)
+        unit = Unit(typed(sign, str), typed(largest, float))
+    kind = ColumnType(fields["kind"], fields["spelling"], optional(fields["separator"], str), unit)
     spellings = ("dmy", "mdy") if kind.kind == "date" else (".", ",")
     require(
         kind.kind in get_args(Kind) and kind.spelling in (None, *spellings), "a type is unknown"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lineal.errors import import_extra
-from lineal.model.prediction import _RELATION_TOLERANCE
+from lineal.model.prediction import RELATION_TOLERANCE
 from lineal.model.scales import Inverse
 from lineal.numerics.arrays import Floats
 
@@ -38,7 +38,7 @@ class Identified(torch.nn.Module):  # type: ignore[misc,name-defined]
         features = features.detach().to(self.shift.dtype)
         shifted, sizes = features - self.shift, self.relations.abs()
         allowed = self.slack + rounding * (features.abs() + self.shift.abs()) @ sizes
-        allowed += _RELATION_TOLERANCE * (shifted.abs() @ sizes + self.offsets.abs())
+        allowed += RELATION_TOLERANCE * (shifted.abs() @ sizes + self.offsets.abs())
         return ((shifted @ self.relations + self.offsets).abs() <= allowed).all(-1, keepdim=True)
 
 

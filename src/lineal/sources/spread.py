@@ -111,6 +111,7 @@ class SpreadTable(Table):
         run = functools.partial(
             _read_share, dict(types), function, keep, self._numbering, self._only, combine, until
         )
+        run = functools.partial(run, fitting=fitting and not self._totals_checked)
         merge = functools.partial(_merged, combine) if combine else None
         for outcome in self._cluster.map(run, shares, merge, ahead):
             totals += outcome.totals
@@ -149,6 +150,7 @@ def _read_share(
     combine: Combine[Any],
     until: Callable[[Any], bool] | None,
     share: _Share,
+    fitting: bool,
 ) -> _Outcome:
     table = _local(share).numbering(only) if numbering else _local(share)
     found = table.map(types, function, keep, ahead=False)
@@ -157,6 +159,8 @@ def _read_share(
         results.append(result)
         if until and until(result):
             break
+    if fitting:
+        table.totals.check_subtotals()
     return _Outcome(results, [(table.totals.rows, table.totals.sums)], table.blank_rows)
 
 
