@@ -204,3 +204,19 @@ def test_kept_columns_never_clash():
     table = lineal.fit(DATA, "y ~ x").intervals(new, keep=["input_note", "note"])
     assert table.row(0)[:2] == ("also", "mine")
     assert table.columns == ["input_note", "input_input_note", *LIMITS, "note"]
+
+
+@pytest.mark.parametrize("width", [1, 2, 7, 34])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_limits_of_large_arrays_equal_those_of_small_ones(width, intercept, offset, monkeypatch):
+    rng = np.random.default_rng(width)
+    X = rng.normal(size=(301, width)) + offset * intercept
+    y = X.sum(axis=1) + rng.normal(size=301)
+    model = lineal.fit(X, y, intercept=intercept)
+    X[5, 0], X[200, -1] = np.nan, np.inf
+    expected = model.intervals(X).drop("note").to_numpy() - model.predict(X)[:, None]
+    monkeypatch.setattr("lineal.moments.lengths.COMPILED_FROM_CELLS", 0)
+    found = model.intervals(X).drop("note").to_numpy() - model.predict(X)[:, None]
+    np.testing.assert_allclose(found, expected, atol=1e-8 if offset else 1e-13)
+    assert np.isnan(found).any(axis=1).sum() == 2

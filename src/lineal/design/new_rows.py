@@ -53,6 +53,8 @@ class RowNotes:
     def series(self) -> "pl.Series":
         import polars as pl
 
+        if len(self.texts) == 1:
+            return pl.Series("note", dtype=pl.String).clear(self.rows)
         return pl.Series("note", self.texts, pl.String).gather(self.codes)
 
 

@@ -10,7 +10,8 @@ from lineal.blocks import Block, LinearMap
 from lineal.design.new_rows import NewRows
 from lineal.inference.gaussian import t_multiplier
 from lineal.model.scales import inverse_of
-from lineal.numerics.arrays import Floats, is_sparse, row_norms
+from lineal.moments.lengths import whitened_lengths
+from lineal.numerics.arrays import Floats, is_sparse
 
 if TYPE_CHECKING:
     import polars as pl
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from lineal.model.model import Model
 
 _HARMLESS_CANCELLATION = 1e3
-_RELATION_TOLERANCE = 1e-9
+RELATION_TOLERANCE = 1e-9
 
 
 class Predictor:
@@ -62,7 +63,7 @@ class Predictor:
         size = Block(
             shifted, block.target, None, block.groups, block.codes, (), np.abs(block.slopes)
         )
-        excess: Floats = np.abs(gaps(block)) - slack - _RELATION_TOLERANCE * sizes(size)
+        excess: Floats = np.abs(gaps(block)) - slack - RELATION_TOLERANCE * sizes(size)
         return excess.max(axis=1)  # type: ignore[no-any-return]
 
     @np.errstate(all="ignore")
@@ -105,11 +106,10 @@ class Predictor:
         """√(x (XᵀX)⁻¹ xᵀ) for each row."""
         if self.solution.whitener is None:
             return np.full(len(block), np.nan)
-        tiles = block.tiles(self.columns.size)
-        return np.concatenate([row_norms(self._whiten(tile)) for tile in tiles])
+        return whitened_lengths(self._whiten, block)
 
-    def _errors(self, rows: NewRows) -> tuple[Floats, Floats]:
-        """The standard errors of each row's expected value, and of a new observation there."""
+    def _reach(self, rows: NewRows, level: float) -> tuple[Floats, Floats]:
+        """How far the limits lie from each row's expected value, and from a new observation."""
         model, covariance, block = self.model, self.model.covariance, rows.block
         everyone, unknown = (np.broadcast_to(value, len(block)) for value in (True, np.nan))
         if self.solution.training:
@@ -124,12 +124,18 @@ class Predictor:
                 ),
             )
             return unknown, unknown
+        multiplier = t_multiplier(level, covariance.df)
+        # `spread` is the fit's standard error in units of sigma, which keeps its square in range.
         if covariance.withheld:
             rows.notes.add(everyone, "no limits for the mean: a factor is nested in the clusters")
-            mean, fitted = unknown, model.sigma * self.unit_errors(block)
+            mean, spread = unknown, self.unit_errors(block)
+        elif isinstance(covariance.root, float):
+            spread = self.unit_errors(block)
+            mean = spread * (multiplier * covariance.root)
         else:
             tiles = block.tiles(self.columns.size)
-            mean = fitted = np.concatenate([covariance.errors(self._whiten(t)) for t in tiles])
+            errors = np.concatenate([covariance.errors(self._whiten(t)) for t in tiles])
+            mean, spread = multiplier * errors, errors / (model.sigma or 1.0)
             if covariance.blind.size:
                 rows.notes.add(np.isnan(mean), "no limits: it depends on a row of leverage 1")
         if model.noise != "gaussian":
@@ -137,8 +143,9 @@ class Predictor:
                 everyone, f"no limits for a new observation under {model.noise.title()} noise"
             )
             return mean, unknown
-        unit = model.sigma or 1.0  # keeps the squares in range
-        return mean, model.sigma * np.sqrt((fitted / unit) ** 2 + self._noise(rows))
+        np.square(spread, out=spread)  # in place, since fresh memory costs more than these sums
+        spread += self._noise(rows)
+        return mean, np.multiply(np.sqrt(spread, out=spread), multiplier * model.sigma, out=spread)
 
     def _noise(self, rows: NewRows) -> Floats:
         """Each row's variance, relative to one of weight 1."""
@@ -163,14 +170,13 @@ class Predictor:
     def intervals(self, rows: NewRows, level: float, own_units: bool) -> "pl.DataFrame":
         import polars as pl
 
-        model, fit = self.model, self.fitted(rows)
+        fit = self.fitted(rows)
         if own_units and self.inverse:
             fit[np.isnan(self._in_own_units(fit, rows))] = np.nan
         if self.solution.penalty and not self.solution.training:
             mean, single = self._held_out_reach(rows, self.solution.penalty.held_out, level)
         else:
-            reach = t_multiplier(level, model.covariance.df)
-            mean, single = (reach * errors for errors in self._errors(rows))
+            mean, single = self._reach(rows, level)
         table = {
             "prediction": fit,
             "lower": fit - single,
@@ -186,4 +192,6 @@ class Predictor:
                 for name, v in table.items()
             }
             table = {"prediction": table["prediction"], "median": inverse.quantile(fit)} | table
-        return pl.DataFrame(table).with_columns(rows.notes.series())
+        return pl.DataFrame(
+            [*(pl.Series(*column) for column in table.items()), rows.notes.series()]
+        )

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lineal.blocks import Block
+from lineal.blocks import Block, LinearMap
 from lineal.moments import kernels
 from lineal.moments.origin import Origin
-from lineal.numerics.arrays import Floats
+from lineal.numerics.arrays import Array, Floats
 from lineal.numerics.double import Double, two_sum
 
 if TYPE_CHECKING:
@@ -25,9 +25,7 @@ def products(
     block: Block, origin: Origin, pairings: Sequence["Pairing"]
 ) -> tuple[Double, list[Double]]:
     width = len(origin.shift) + 1
-    numbers = block.numbers
-    if numbers.dtype not in _NATIVE:
-        numbers = numbers.astype(np.float32 if numbers.itemsize < 4 else np.float64)
+    numbers = _native(block.numbers)
     data: Any = (numbers, block.target[:, None], _NONE if block.weights is None else block.weights)
 
     shapes = [pairing.shape(block.sizes) for pairing in pairings]
@@ -62,6 +60,24 @@ def products(
         for start, end, shape in zip(ends, ends[1:], shapes, strict=False)
     ]
     return Double(high[:width, :width], low[:width, :width]), tables
+
+
+def whitened_lengths(whiten: LinearMap, block: Block) -> Floats:
+    width, step = block.numbers.shape[1] + 1, 128
+    terms = slice(width - whiten.columns.size, width)  # the ones are always there
+    lower, shift = np.zeros((width + width % 2,) * 2), np.zeros(width)
+    lower[terms, terms], shift[terms] = whiten.matrix.T, 0 if whiten.shift is None else whiten.shift
+    out = np.empty((1, len(block) + step))
+    kernels.lengths_pass(_native(block.numbers), shift, lower, _aligned_tile(len(lower), step), out)
+    lengths = out[0, : len(block)]
+    return np.sqrt(lengths, out=lengths)
+
+
+def _native(numbers: Array) -> Array:
+    """In a dtype for which the kernels are compiled."""
+    if numbers.dtype in _NATIVE:
+        return numbers
+    return numbers.astype(np.float32 if numbers.itemsize < 4 else np.float64)
 
 
 def _aligned_tile(height: int, rows: int) -> Floats:

@@ -18,7 +18,7 @@ from lineal.numerics.tensors import is_tensor
 
 COMPILED_FROM_CELLS = 1_000_000
 _PLAIN_PATIENCE = 8  # NumPy is that much nearer to Numba on plain sums of dense columns
-_BLAS_FROM_WIDTH = 250
+BLAS_FROM_WIDTH = 250
 _SPARSE_SHARE = 0.2  # of a row: a fuller one is quicker in dense tiles
 
 
@@ -111,7 +111,7 @@ def _products(block: Block, origin: Origin, job_cells: int) -> tuple[Double, lis
     if wanted or origin.extended:
         repays = job_cells >= COMPILED_FROM_CELLS
     else:
-        repays = job_cells >= _PLAIN_PATIENCE * COMPILED_FROM_CELLS and width < _BLAS_FROM_WIDTH
+        repays = job_cells >= _PLAIN_PATIENCE * COMPILED_FROM_CELLS and width < BLAS_FROM_WIDTH
     if repays:
         from lineal.moments import compiled
 

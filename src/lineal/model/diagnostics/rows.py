@@ -10,6 +10,7 @@ from lineal.blocks import Block, LinearMap
 from lineal.design.new_rows import NewRows, Request, map_new_rows
 from lineal.errors import LinealError, counted, warn
 from lineal.model.prediction import Predictor
+from lineal.moments.lengths import whitened_lengths
 from lineal.numerics.arrays import EPSILON, Floats, Ints
 
 if TYPE_CHECKING:
@@ -86,8 +87,7 @@ class Measurer:
         model, df = self.model, self.model.df_resid
         leverage = studentized = cooks = np.full(len(block), np.nan)
         if self._whiten is not None:
-            whitened = map(self._whiten, block.tiles(model.design.columns.size))
-            leverage = weights * np.concatenate([np.vecdot(z, z) for z in whitened])
+            leverage = weights * whitened_lengths(self._whiten, block) ** 2
             leverage[np.abs(leverage - 1) < _LEVERAGE_SLACK] = 1.0
         if self._whiten is not None and model.sigma > 0:
             free = np.where(leverage < 1, 1 - leverage, np.nan)
