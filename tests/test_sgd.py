@@ -279,7 +279,7 @@ def test_plain_steps_warn_of_a_valley_that_single_coefficients_hide():
 
 
 @may_stop_short
-@pytest.mark.parametrize("settings", [{"epochs": 2}, STANDARD])
+@pytest.mark.parametrize("settings", [{"epochs": 3}, STANDARD])
 def test_the_seed_fixes_the_model_whatever_the_threads(settings, monkeypatch):
     X, y = simple(150_000, 12)
     fits = []
@@ -288,6 +288,20 @@ def test_the_seed_fixes_the_model_whatever_the_threads(settings, monkeypatch):
         fits.append(lineal.fit(X, y, solver=SGD(**settings, seed=seed)))
     assert_array_equal(fits[0].coef, fits[1].coef)
     assert fits[0].history == fits[1].history != fits[2].history
+
+
+def test_plain_steps_beside_a_second_thread_are_the_rule(monkeypatch):
+    monkeypatch.setattr(pool, "_OVERLAP_FROM_ROWS", 1)
+    model, (coef, history) = lineal.fit(*simple(), solver=SGD(**STANDARD)), by_hand(*simple())
+    assert_allclose(np.r_[model.coef, model.history], np.r_[coef, history], atol=1e-12)
+
+
+@pytest.mark.parametrize("long_row", [1, 1e4])
+def test_a_large_sorted_array_whose_epochs_run_in_halves(long_row):
+    X, y = simple(120_001, 5)
+    X, y = X[np.argsort(y)], np.sort(y)
+    X[1] *= long_row  # which the sample does not hold
+    assert_converges(X, y)
 
 
 def test_history_has_a_loss_for_each_epoch():

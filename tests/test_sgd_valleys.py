@@ -73,3 +73,10 @@ def test_a_short_plain_run_warns_of_a_valley(epochs, rows, options):
     with pytest.warns(LinealWarning, match=NAMES_THE_PAIR):
         lineal.fit(X, a + b + noise, solver=solver, **options)  # the valley holds half the loss
     lineal.fit(X, a + noise, solver=solver, **options)  # and here next to none
+
+
+@pytest.mark.parametrize("gap", [1e-7, 1e-8, 1e-10])
+def test_huber_steps_settle_at_the_bottom_of_a_valley(gap):
+    X, y, _ = near_copies(gap, d=10)
+    exact, model = (lineal.fit(X, y, noise="huber", solver=s) for s in (None, SGD()))
+    assert (np.abs(model.coef - exact.coef) < 0.02 * exact.se).all()

@@ -108,16 +108,16 @@ def _chosen(order: Ints, places: Four) -> Four:
 
 
 @inlined
-def _dense_length(numbers: Floats, row: int, state: Floats) -> float:
-    width = numbers.shape[1]
-    whole, squares = width - width % LANES, splat(0.0)
-    for j in range(0, whole, LANES):
-        x = load(numbers, row, j) - load(state, CENTRE, j)
-        squares = fma(x * load(state, GAIN, j), x, squares)
-    length: float = lane_sum(squares)
-    for j in range(whole, width):
-        length += state[GAIN, j] * (numbers[row, j] - state[CENTRE, j]) ** 2
-    return length
+def _dense_lengths(numbers: Floats, rows: Four, state: Floats) -> tuple[float, float, float, float]:
+    """Squared and scaled, over the columns that fill whole vectors."""
+    a = b = c = d = splat(0.0)
+    for j in range(0, numbers.shape[1] - LANES + 1, LANES):
+        centre, gain = load(state, CENTRE, j), load(state, GAIN, j)
+        w, x = load(numbers, rows[0], j) - centre, load(numbers, rows[1], j) - centre
+        y, z = load(numbers, rows[2], j) - centre, load(numbers, rows[3], j) - centre
+        a, b = fma(w * gain, w, a), fma(x * gain, x, b)
+        c, d = fma(y * gain, y, c), fma(z * gain, z, d)
+    return lane_sum(a), lane_sum(b), lane_sum(c), lane_sum(d)
 
 
 @kernel
@@ -184,6 +184,7 @@ def gradient(
     for start in range(first, stop, 4):
         rows = _four(start, stop)
         _dense_fits(numbers_in, rows, _four(start + ahead, stop), state, pulls)
+        lengths = _dense_lengths(numbers_in, rows, state) if measure else (0.0, 0.0, 0.0, 0.0)
         for k in range(4):
             row = np.uintp(rows[k])
             weight = (weights_in[row] if len(weights_in) else 1.0) * (start + k < stop)
@@ -198,7 +199,9 @@ def gradient(
             for at in range(begin, end):
                 state[SUM, np.uintp(width + indices_in[at])] += pull * values_in[at]
             if measure:
-                length = _dense_length(numbers_in, rows[k], state) + state[GAIN, last]
+                length = lengths[k] + state[GAIN, last]
+                for j in range(width - width % LANES, width):
+                    length += state[GAIN, j] * (numbers_in[row, j] - state[CENTRE, j]) ** 2
                 for at in range(begin, end):
                     length += state[GAIN, width + indices_in[at]] * values_in[at] ** 2
                 longest = max(longest, weight * length)

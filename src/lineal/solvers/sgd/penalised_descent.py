@@ -1,6 +1,5 @@
 """SGD with a penalty, which stops by the duality gap."""
 
-import itertools
 import math
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,7 @@ from lineal.solvers.penalised.settings import ElasticNet
 from lineal.solvers.sgd.extrapolation import Extrapolation
 from lineal.solvers.sgd.problem import Engine, Point, Problem
 from lineal.solvers.sgd.quasi_newton import QuasiNewton
-from lineal.solvers.sgd.run import DIVERGED, MOST_EPOCHS, PLAIN_EXCESS, Run
+from lineal.solvers.sgd.run import DIVERGED, PLAIN_EXCESS, Run
 from lineal.solvers.sgd.settings import SGD
 from lineal.solvers.sgd.valleys import largest
 from lineal.solvers.solution import PenaltyFit, Solution
@@ -67,7 +66,7 @@ class PenalisedRun(Run):
         point = self.problem.evaluate(self._random_start())
         ceiling = DIVERGED * point.loss
         extrapolation = Extrapolation(self.spread, self.problem.fuzz)
-        for buffers in itertools.islice(self.orders, self.settings.epochs):
+        for buffers in self.orders:
             theta = self.problem.epoch(
                 self.engine, buffers, self.batch, self.rate, point.theta, penalty=(self.l1, self.l2)
             )
@@ -108,7 +107,7 @@ class PenalisedRun(Run):
             1 + problem.gain * self.l2 * self.rate * problem.rows / self.batch / 2
         )
         floor = self._unit(0.0) ** 2
-        for _ in range(self.settings.epochs or MOST_EPOCHS):
+        for _ in range(self.epochs):
             slope = self._slope(point)
             free = ((point.theta != 0) | (slope != 0) | (self.l1 == 0)) * 1.0
             direction = memory.direction(slope, partial(self._solve, gain=gain * free), free)

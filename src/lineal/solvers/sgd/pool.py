@@ -17,6 +17,8 @@ BUFFER_BYTES = 48 << 20
 _PIECES_IN_BUFFER = 96
 _OVERLAP_FROM_ROWS = 100_000
 
+Buffers = Iterator[tuple[Packed, Ints]]
+
 
 class Pool:
     """A file that outgrows the buffer is parsed once, and kept on disk in small pieces."""
@@ -54,26 +56,28 @@ class Pool:
         self._held = [joined(self._held)]
         return iter(self._held)
 
-    def epochs(
-        self, rng: np.random.Generator, batch: int
-    ) -> Iterator[Iterator[tuple[Packed, Ints]]]:
+    def epochs(self, rng: np.random.Generator, batch: int, count: int) -> Iterator[Buffers]:
         """For each epoch, buffers with the order of their rows. Only the last batch is short."""
         if self._spool:
-            return (self._buffers(rng, batch) for _ in itertools.count())
+            return (self._buffers(rng, batch) for _ in range(count))
         (whole,) = self.pieces()
-        orders = self.ahead(map(rng.permutation, itertools.repeat(self.rows)))
+        orders = map(rng.permutation, itertools.repeat(self.rows, count))
         return (iter([(whole, order)]) for order in orders)
 
     @property
+    def large(self) -> bool:
+        """Whether the rows are in one piece, and many enough for a second thread."""
+        return self._spool is None and self.rows >= _OVERLAP_FROM_ROWS
+
+    @property
     def overlaps(self) -> bool:
-        """Whether work is worth a second thread, and safe on one. A device's stream is not."""
-        large = self._spool is None and self.rows >= _OVERLAP_FROM_ROWS
-        return large and not is_tensor(self._held[0].numbers)
+        """Whether work is also safe on one. A device's stream is not."""
+        return self.large and not is_tensor(self._held[0].numbers)
 
     def ahead(self, items: Iterator[Item]) -> Iterator[Item]:
         return self._cleanup.enter_context(closing(one_ahead(items))) if self.overlaps else items
 
-    def _buffers(self, rng: np.random.Generator, batch: int) -> Iterator[tuple[Packed, Ints]]:
+    def _buffers(self, rng: np.random.Generator, batch: int) -> Buffers:
         count = -(-len(self._places) // _PIECES_IN_BUFFER)
         left_over: list[Packed] = []
         for number, chosen in enumerate(

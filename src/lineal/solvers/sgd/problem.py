@@ -54,7 +54,7 @@ def native_steps(
 
 
 def _ranges(rows: Packed) -> list[slice]:
-    if is_tensor(rows.numbers):  # a device needs no threads
+    if rows.rows < 2000 or is_tensor(rows.numbers):  # a device needs no threads
         return [slice(0, rows.rows)]
     return row_ranges(rows.rows, min(256, rows.size // 8 // rows.rows))
 
@@ -90,6 +90,8 @@ class Problem:
         except NotFinite:
             raise LinealError("Values above 1e150 are too large for SGD. Rescale them.") from None
         self.rows = self.pool.rows
+        # A sparse column's few rows may all fall in one half.
+        self.can_halve = self.pool.large and self.size == self.dense + 1
         self.small = self.rows * self.size < SMALL_CELLS
 
         offset = totals[SUM] / self.weight * self.intercept
@@ -179,11 +181,18 @@ class Problem:
         return Point(theta, squares / (2 * self.weight), gradient / self.weight)
 
     def start(self, theta: Floats, batch: int) -> tuple[Point, float]:
-        """The first point, and the largest rate at which steps are sure to be stable."""
+        """As `evaluate`, with the largest rate at which steps are sure to be stable."""
         squares, gradient, longest = self._sums(self.pool.pieces(), theta, True)
-        curvature = self._curvature() + longest * self.rows / self.weight / batch
         point = Point(theta, squares / (2 * self.weight), gradient / self.weight)
-        return point, 1 / curvature if curvature else 1.0
+        return point, self._stable_rate(longest, batch)
+
+    def likely_rate(self, batch: int) -> float:
+        """That rate, if no row is longer than the sample's."""
+        return self._stable_rate(self._sums([self.sample], np.zeros(self.size), True)[2], batch)
+
+    def _stable_rate(self, longest: float, batch: int) -> float:
+        curvature = self._steepest + longest * self.rows / self.weight / batch
+        return 1 / curvature if curvature else 1.0
 
     def curve(self, move: Floats, sampled: bool) -> tuple[float, Floats]:
         """The mean square of the shift that `move` makes in the fit, and the Hessian times it."""
@@ -193,7 +202,8 @@ class Problem:
         squares, change, _ = self._sums(map(Packed.aimed_at_zero, pieces), move, False)
         return squares / weight, change / weight
 
-    def _curvature(self) -> float:
+    @functools.cached_property
+    def _steepest(self) -> float:
         """The largest eigenvalue of the scaled Hessian, by power iteration on the first rows."""
         scale, size = np.sqrt(self.gain), 0.0
         direction = 1 + np.sin(np.arange(self.size))
@@ -211,6 +221,8 @@ class Problem:
         rate: float,
         theta: Floats,
         anchor: Point | None = None,
+        falls: bool = False,
+        halves: bool = False,
         limit: float = math.inf,
         gain: Floats | None = None,
         penalty: tuple[Floats, Floats] | None = None,
@@ -219,9 +231,12 @@ class Problem:
 
         With an `anchor`, each batch's gradient is corrected by what it was there, as in SVRG.
         For squared loss, that makes the steps those of a move from the anchor towards a target of
-        zero, with the anchor's full gradient added. The rate then falls to zero over the epoch.
+        zero, with the anchor's full gradient added.
+
+        A rate that `falls` reaches zero at the end. In `halves`, each half of the order makes its
+        own way from `theta`, so that two cores can fetch rows, and the two ends are averaged.
         """
-        state, done, count = self._state(theta), 0, math.ceil(self.rows / batch)
+        state = self._state(theta)
         if gain is not None:
             state[GAIN] = gain
         if penalty:
@@ -230,18 +245,23 @@ class Problem:
             state[THETA] -= anchor.theta
             state[DRIFT] = state[GAIN] * anchor.gradient
         state[GAIN] *= self.rows / self.weight
-        for rows, order in buffers:
-            shares = np.arange(done, done := done + math.ceil(len(order) / batch)) / count
-            engine(
-                rows._replace(target=np.empty(0)) if anchor else rows,
-                order,
-                batch,
-                rate * (1 - shares * bool(anchor)),
-                state,
-                limit,
-            )
-        reached: Floats = state[THETA] + anchor.theta if anchor else state[THETA]
-        return reached
+
+        def run(part: Iterable[tuple[Packed, Ints]]) -> Floats:
+            own, done, count = state.copy(), 0, math.ceil(self.rows / (1 + halves) / batch)
+            for rows, order in part:
+                shares = np.arange(done, done := done + math.ceil(len(order) / batch)) / count
+                rows = rows._replace(target=np.empty(0)) if anchor else rows
+                engine(rows, order, batch, rate * (1 - shares * falls), own, limit)
+            return np.asarray(own[THETA])
+
+        if halves:
+            ((whole, order),) = buffers
+            parts = ([(whole, half)] for half in np.array_split(order, 2))
+            first, second = ordered_map(run, parts) if engine is native_steps else map(run, parts)
+            reached = (first + second) / 2
+        else:
+            reached = run(buffers)
+        return reached + anchor.theta if anchor else reached
 
     def misfit(self, point: Point) -> Floats:
         """How far the fit would shift, as a root mean square, if each parameter alone moved."""

@@ -1,6 +1,5 @@
 """SGD for Huber and Laplace noise. Both clip each row's pull, Laplace at next to nothing."""
 
-import itertools
 import math
 from dataclasses import replace
 from functools import partial
@@ -11,9 +10,8 @@ from lineal.numerics.arrays import Floats
 from lineal.solvers import noise as losses
 from lineal.solvers.sgd.problem import Engine, Point, Problem
 from lineal.solvers.sgd.quasi_newton import QuasiNewton
-from lineal.solvers.sgd.run import DIVERGED, MOST_EPOCHS, SETTLED, Run
+from lineal.solvers.sgd.run import DIVERGED, SETTLED, Run
 from lineal.solvers.sgd.settings import SGD
-from lineal.solvers.sgd.valleys import Valleys
 from lineal.solvers.solution import Solution
 
 _SMOOTHING = (1.0, 0.2, 0.05, 0.01)  # Laplace's corner is rounded over this many scales, in turn
@@ -56,7 +54,7 @@ class RobustRun(Run):
             theta[:-1] *= size / math.sqrt(problem.variance[-1])
         self._measure(theta, 1.0)
         ceiling = DIVERGED * float(np.abs(self.residuals).mean())
-        for buffers in itertools.islice(self.orders, self.settings.epochs):
+        for buffers in self.orders:
             limit, rate = losses.HUBER_LIMIT * self._scale(), self.rate
             if self.noise == "laplace":
                 limit, rate = self.floor, self.rate * size / self.floor
@@ -76,23 +74,26 @@ class RobustRun(Run):
         self.rate = self.rate or problem.start(self.origin, self.batch)[1]
         widths = [losses.HUBER_LIMIT] if self.noise == "huber" else list(_SMOOTHING)
         memory, valleys = QuasiNewton(), self._valleys()
+        narrow = valleys.flattest() < _NARROW
         # A valley hides until the steep directions are spent, so the last width waits for one.
         wait = _VALLEY_EPOCHS[problem.small]
         point, quiet = Point(self.origin, 0.0, self.origin), 0
-        for _ in range(settings.epochs or MOST_EPOCHS):
+        for _ in range(self.epochs):
             scale = self._scale()
             last = self._measure(point.theta, limit := widths[0] * scale)
             # Only the rows within the limit curve the loss.
             inside = max(float((np.abs(self.residuals) <= limit).mean()), 1e-3)
             unit = max(scale / math.sqrt(problem.weight), 100 * self.floor / self.root_weight)
-            solve = partial(self._newton, valleys, SETTLED * unit * inside / 100)
+            within = SETTLED * unit * inside / 100
+            solve = partial(valleys.solve, within=within) if narrow else self._solve
             direction = memory.direction(last.gradient, solve, stretch=1 / inside)
             point = self._search(last, direction, limit)
-            memory.add(point.theta - last.theta, point.gradient - last.gradient)
             self._record_loss()
             doubt = np.abs(direction) * self.spread / unit
-            if valleys.flattest() < _NARROW:  # there, long moves hardly shift the fit
+            if narrow:  # there, long moves hardly shift the fit
                 doubt = doubt.clip(max=math.sqrt(problem.curve(direction, False)[0]) / unit)
+            if not narrow or doubt.max() > SETTLED / 10:  # less would teach it only rounding
+                memory.add(point.theta - last.theta, point.gradient - last.gradient)
             quiet = quiet + 1 if doubt.max() <= (SETTLED if self.noise == "huber" else 0.1) else 0
             if quiet >= _QUIET_EPOCHS and widths[1:]:
                 widths, quiet = widths[1:], 0
@@ -105,11 +106,6 @@ class RobustRun(Run):
         if (unsettled := np.where(short, doubt, 0.0)).any():
             return point, unsettled
         return point, self._left_in_valleys(valleys, point, unit * inside)
-
-    def _newton(self, valleys: Valleys, within: float, gradient: Floats) -> Floats:
-        if valleys.flattest() < _NARROW:
-            return -valleys.way(gradient, within).move
-        return self._solve(gradient)
 
     def _search(self, start: Point, direction: Floats, limit: float) -> Point:
         for length in 0.4 ** np.arange(25):

@@ -13,7 +13,7 @@ from lineal.solvers.sgd.settings import SGD
 from lineal.solvers.sgd.valleys import Valleys, largest
 from lineal.solvers.solution import Solution, Training
 
-MOST_EPOCHS = 500
+_MOST_EPOCHS = 500
 SETTLED = 0.02  # of a standard error
 DIVERGED = 10  # times the first loss
 PLAIN_EXCESS = 0.05  # share of the loss that plain steps may leave without a warning
@@ -32,7 +32,9 @@ class Run(ABC):
             problem.rows, int(settings.batch_size or np.clip(problem.rows // 2000, 8, 256))
         )
         self.rng = np.random.default_rng(settings.seed)
-        self.orders = problem.pool.epochs(self.rng, self.batch)
+        self.epochs = settings.epochs or _MOST_EPOCHS
+        self.draws = problem.pool.epochs(self.rng, self.batch, self.epochs)
+        self.orders = problem.pool.ahead(self.draws)
         self.history: list[float] = []
         self.rate = float(settings.learning_rate or 0)
         self.origin = np.zeros(problem.size)
@@ -57,7 +59,7 @@ class Run(ABC):
         return max(math.sqrt(2 * max(loss, 0) / self.problem.rows), 1e-7 * spread, 1e-300)
 
     def _valleys(self, ridge: Floats | float = 0.0) -> Valleys:
-        epochs = MOST_EPOCHS if self.problem.small else self.settings.epochs or MOST_EPOCHS
+        epochs = _MOST_EPOCHS if self.problem.small else self.epochs
         return Valleys(self.problem, min(_MOST_PASSES, _PASSES_FOR_AN_EPOCH * (epochs + 1)), ridge)
 
     def _solve(self, gradient: Floats, gain: Floats | None = None) -> Floats:
@@ -65,7 +67,7 @@ class Run(ABC):
         zero = np.zeros(self.problem.size)
         anchor, buffers = Point(zero, 0.0, gradient), next(self.orders)
         moved = self.problem.epoch(
-            self.engine, buffers, self.batch, self.rate, zero, anchor, gain=gain
+            self.engine, buffers, self.batch, self.rate, zero, anchor, falls=True, gain=gain
         )
         if not np.isfinite(moved).all():
             raise self._diverged()
@@ -92,7 +94,8 @@ class Run(ABC):
         way = valleys.way(point.gradient, 0.0, mark=allowed)
         return largest(way.shifts) * (math.hypot(way.length, way.unknown) > allowed)
 
-    def _left_in_valleys(self, valleys: Valleys, point: Point, unit: float) -> Floats:
+    @staticmethod
+    def _left_in_valleys(valleys: Valleys, point: Point, unit: float) -> Floats:
         """The parameters that are more than one standard error, `unit`, from their best."""
         way = valleys.way(point.gradient, unit / 10)
         if way.unknown > unit:

@@ -5,6 +5,7 @@ comes from its own fitted values, and not from a difference of gradients, so it 
 in a valley 1e-12 wide. Lengths are root mean square shifts of the fit.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -28,6 +29,11 @@ class Way(NamedTuple):
     length: float
     unknown: float  # the most that the whole way can be longer
     shifts: Floats  # each parameter's part in the two
+
+
+@functools.lru_cache(1)
+def _random_start(size: int) -> Floats:
+    return np.random.default_rng(0).standard_normal(size)
 
 
 class _Directions:
@@ -103,7 +109,7 @@ class _Directions:
         Gives 0 for each parameter if the start vanished, None if only copies of columns are left
         of it, and otherwise what is left when the passes or the digits run out.
         """
-        start = np.random.default_rng(0).standard_normal(len(self._scale)) * (self._scale > 0)
+        start = _random_start(len(self._scale)) * (self._scale > 0)
         left: Floats | None = start
         for _ in range(_ROUNDS):  # each finds the slope afresh, for its next nine digits
             squared, slope = self._measure(start)
@@ -166,6 +172,10 @@ class Valleys:
         elif unknown > within and not 0 < mark < length:
             shifts = shifts + unknown * np.abs(slope) / np.abs(slope).max()
         return Way(directions.parameters(move), length, unknown, shifts)
+
+    def solve(self, gradient: Floats, within: float) -> Floats:
+        """The inverse Hessian times `gradient`."""
+        return -self.way(gradient, within).move
 
 
 def largest(shifts: Floats) -> Floats:
