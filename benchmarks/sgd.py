@@ -44,7 +44,7 @@ def near_optimum(rows, width):
 
     few, many = fewest(ours), fewest(theirs)
     peers = {f"SGDRegressor, {many} epochs": lambda: theirs(many).coef_}
-    return Race(lambda: ours(few).coef[1:], peers, {}, 0.05, lambda: f"{few} epochs")
+    return Race(lambda: ours(few).coef[1:], peers, {}, 0.05, remark=lambda: f"{few} epochs")
 
 
 for name, rows, width, target in [("1M x 20", 1_000_000, 20, 5), ("200k x 200", 200_000, 200, 4)]:
