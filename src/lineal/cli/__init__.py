@@ -15,6 +15,8 @@ def main() -> None:
         200_000
     )  # collecting during imports, and at exit, costs a tenth of a small job
     atexit.register(gc.freeze)
+    # Polars' allocator keeps freed buffers in each thread's arena, so a long read would creep up.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
     from lineal.cli.commands import app
 
     # Unwind on a kill too, so that no half-written file stays behind.
