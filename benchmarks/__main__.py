@@ -2,11 +2,12 @@ import sys
 import warnings
 
 # Importing them registers their cases.
-from benchmarks import cluster, gpu, inference, least_squares, penalties, sgd  # noqa: F401
-from benchmarks.harness import CASES, run_case
+from benchmarks import arrays, cluster, files, gpu, inference, least_squares, penalties, sgd, tables  # noqa: F401
+from benchmarks.harness import CASES, print_worst_first, run_case
 
 warnings.simplefilter("ignore")
 chosen = [name for name in CASES if not sys.argv[1:] or any(w in name for w in sys.argv[1:])]
 print("Best of several runs. A ratio is the peer's time over lineal's.")
 results = [run_case(name) for name in chosen]
+print_worst_first()
 sys.exit(not all(results))

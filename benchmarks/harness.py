@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 CASES = {}
+RATIOS = {}  # for each case that has run, against the peer with the target that is furthest off
 
 
 @dataclass
@@ -19,6 +20,7 @@ class Race:
     peers: dict[str, Callable]
     targets: dict[str, float]  # by peer; "fastest" is whichever peer wins
     tolerance: float = 1e-6
+    floor: tuple[str, Callable] | None = None  # work that no entrant can avoid
     remark: Callable[[], str] = field(default=lambda: "")
 
 
@@ -30,7 +32,7 @@ def case(name):
     return register
 
 
-def best_time(run, budget=2.0):
+def best_time(run, budget=1.0):
     """The least time of several calls after a first one, and the answer."""
     time.sleep(0.3)  # the last entrant's BLAS threads spin for a while
     start = time.perf_counter()
@@ -82,10 +84,22 @@ def run_case(name):
             if target
             else ""
         )
+        if target:
+            entry = seconds / ours / target, seconds / ours, target
+            RATIOS[name] = min(RATIOS.get(name, entry), entry)
         if not gap <= race.tolerance:
             agreed, verdict = False, f"{verdict}  ANSWERS DIFFER by {gap:.1e}"
         print(
             f"  {peer:<26}{_shown(seconds):>10}{seconds / ours:>8.2f}x  {verdict}".rstrip(),
             flush=True,
         )
+    if race.floor:
+        seconds = best_time(race.floor[1])[0]
+        print(f"  floor: {race.floor[0]}, {_shown(seconds)}; lineal takes {ours / seconds:.2f}x")
     return agreed
+
+
+def print_worst_first():
+    print("\nWorst first: ratio, target, case")
+    for name in sorted(RATIOS, key=RATIOS.get):
+        print(f"{RATIOS[name][1]:>8.2f}x{RATIOS[name][2]:>6g}x  {name}")

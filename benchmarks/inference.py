@@ -5,10 +5,13 @@ import functools
 import numpy as np
 import pyfixest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from sklearn.linear_model import LinearRegression
 
 import lineal
 from benchmarks.harness import Race, case
 from benchmarks.least_squares import arrays, frame_of
+from benchmarks.tables import labelled
 
 ROWS, WIDTH = 1_000_000, 20
 
@@ -52,6 +55,29 @@ def intervals():
         "statsmodels": lambda: theirs.get_prediction(with_ones).summary_frame()["obs_ci_upper"]
     }
     return Race(lambda: ours.intervals(X)["upper"].to_numpy(), peers, {"fastest": 5})
+
+
+@case("inference: predict one row of an array")
+def one_row():
+    X, y = arrays(1000, 7)
+    ours, theirs = lineal.fit(X, y), LinearRegression().fit(X, y)
+    peers = {"scikit-learn": lambda: theirs.predict(X[:1])}
+    return Race(lambda: ours.predict(X[:1]), peers, {"fastest": 2})
+
+
+def one_row_of_a_table(limits):
+    frame = labelled(1000, 3, district=5)
+    formula, row = "y ~ x0 + x1 + x2 + district", frame.iloc[:1]
+    ours, theirs = lineal.fit(frame, formula), smf.ols(formula, frame).fit()
+    if limits:
+        peer = {"statsmodels": lambda: theirs.get_prediction(row).summary_frame()["obs_ci_upper"]}
+        return Race(lambda: ours.intervals(row)["upper"].to_numpy(), peer, {"fastest": 2})
+    peer = {"statsmodels": lambda: theirs.predict(row)}
+    return Race(lambda: ours.predict(row), peer, {"fastest": 2})
+
+
+case("inference: predict one row of a frame")(functools.partial(one_row_of_a_table, False))
+case("inference: limits for one row of a frame")(functools.partial(one_row_of_a_table, True))
 
 
 @case("inference: predict")

@@ -1,11 +1,6 @@
 """The closed form. lineal's time includes standard errors and input checks."""
 
 import functools
-import json
-import os
-import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,10 +12,7 @@ from glum import GeneralizedLinearRegressor
 from sklearn.linear_model import LinearRegression
 
 import lineal
-from benchmarks.harness import Race, case, peak_mib, process
-
-COMMAND = Path(sys.executable).with_name("lineal")
-FOLDER = tempfile.TemporaryDirectory()
+from benchmarks.harness import Race, case
 
 
 def arrays(rows, width, noise=1.0):
@@ -43,6 +35,12 @@ def by_statsmodels(with_ones, y):
     result = sm.OLS(y, with_ones).fit()
     assert result.bse[0] > 0
     return result.params[1:]
+
+
+def by_polars_ds(frame, **options):
+    """Its report, which has standard errors too. The intercept comes last."""
+    report = polars_ds.lin_reg_report(*frame.columns[:-1], target="y", add_bias=True, **options)
+    return frame.select(report).to_series().struct.field("beta").to_numpy()[:-1]
 
 
 def by_glum(X, y):
@@ -92,51 +90,3 @@ def frame_race():
     return Race(
         lambda: coef_with_errors(frame, f"{formula} + city + month")[1:11], peers, {"glum": 6}
     )
-
-
-def script(text, path):
-    return lambda: json.loads(process(sys.executable, "-c", text, path))
-
-
-def slopes_by_command(path, formula, env=None):
-    return json.loads(process(COMMAND, "fit", path, formula, "--json", env=env))["coef"][1:]
-
-
-POLARS_DS = """import sys, polars as pl, polars_ds as pds
-t = pl.read_csv(sys.argv[1])
-print(t.select(pds.lin_reg(*t.columns[:-1], target="y", add_bias=True)).item().to_list()[:-1])"""
-SKLEARN = """import sys, pandas as pd
-from sklearn.linear_model import LinearRegression
-t = pd.read_csv(sys.argv[1])
-print(LinearRegression().fit(t.drop(columns="y"), t["y"]).coef_.tolist())"""
-STATSMODELS = """import sys, pandas as pd, statsmodels.formula.api as smf
-fit = smf.ols("y ~ region + x0 + x1 + x2", pd.read_csv(sys.argv[1])).fit()
-fit.summary()
-print(fit.params.tolist()[1:])"""
-
-
-@case("CSV 470 MB, whole process")
-def large_file_race():
-    path = Path(FOLDER.name, "large.csv")
-    frame_of(*arrays(2_180_000, 10)).write_csv(path)
-    peers = {"polars-ds": script(POLARS_DS, path), "pandas, scikit-learn": script(SKLEARN, path)}
-    return Race(
-        lambda: slopes_by_command(path, "y"),
-        peers,
-        {"polars-ds": 1.5, "pandas, scikit-learn": 3},
-        remark=lambda: f"peak {peak_mib(COMMAND, 'fit', path, 'y'):.0f} MiB (target: under 400)",
-    )
-
-
-@case("CSV 1,300 rows, whole process")
-def small_file_race():
-    path = Path(FOLDER.name, "small.csv")
-    region = np.random.default_rng(1).choice(["north", "south", "east", "west"], 1300)
-    frame_of(*arrays(1300, 3)).with_columns(region=region).write_csv(path)
-
-    def first_run():
-        with tempfile.TemporaryDirectory() as empty:
-            env = os.environ | {"NUMBA_CACHE_DIR": empty}
-            return slopes_by_command(path, "y ~ region + x0 + x1 + x2", env)
-
-    return Race(first_run, {"statsmodels": script(STATSMODELS, path)}, {"statsmodels": 2})
