@@ -18,12 +18,13 @@ from lineal.moments.summary import Moments
 from lineal.numerics.arrays import EPSILON, Floats, invert_upper, power_of_two_above, row_norms
 from lineal.numerics.double import Double, row_products
 from lineal.solvers.elimination import Elimination
+from lineal.solvers.refinement import refined, with_exact_totals
 from lineal.solvers.solution import Alias, Solution
 
 # The u above. Sums of repeated values, whose roundings all lean one way, come nearest to it.
 _PLAIN_NOISE = 1.5e-15
 _EXTENDED_NOISE = 1e-30
-_GROUP_NOISE = 0.4  # sums by cell are rounded only once, so their columns count for less in d
+_GROUP_NOISE = 0.4  # sums by cell are rounded only once, so indicators count for less in d
 # A column this near to the span of others, relative to its spread, is in it: numbers saved with
 # 15 digits are that far off, and its coefficient would have no two digits right.
 _RESOLUTION = 1e-14
@@ -36,6 +37,12 @@ _PROBE_MARGIN = 1.4  # about one estimate in 2,000 is still too low, and then on
 def _largest(values: Floats) -> Any:
     """As `max`, NaN and all, at a third of the cost on a few values."""
     return values[values.argmax()]
+
+
+def _shares(columns: Columns, indicator: float) -> Floats:
+    """How much of each column's norm counts in d: all, unless it holds only zeros and ones."""
+    slopes = 1 + max(value for group in columns.groups for value in group.values)
+    return slopes_by_term(columns, by_term(columns, 1.0, indicator), np.ones(slopes))
 
 
 def _sensitivity(readers: Floats, whitener: Floats, norms: Floats) -> Floats:
@@ -51,21 +58,24 @@ def solve_plain(
     moments: Moments, origin: Origin, columns: Columns, rounding: Floats | float
 ) -> Solution | None:
     """By Cholesky in float64. None where it takes more digits to tell rank or an exact fit."""
-    gram = gram_matrix(moments, columns).high
+    exact = with_exact_totals(moments, columns) if columns.groups else None
+    gram = gram_matrix(exact or moments, columns)
     size, weight = columns.size, float(moments.dense.high[0, 0])
-    norms = np.sqrt(gram.diagonal())
+    norms = np.sqrt(gram.high.diagonal())
     if moments.rows <= size or not min(norms.tolist()) > 1e-120:
         return None
     try:
-        factor = np.asarray(np.linalg.cholesky(gram, upper=True), np.float64)
+        factor = np.asarray(np.linalg.cholesky(gram.high, upper=True), np.float64)
     except np.linalg.LinAlgError:
         return None
     inverse = invert_upper(factor)
     residual = float(factor[size, size])
-    step = inverse[:size, size] * -residual
+    step, whitener = inverse[:size, size] * -residual, inverse[:size, :size].T
+    if exact:
+        step = refined(step, gram, norms, whitener)
     noisy = norms
     if columns.groups:
-        noisy = norms * by_term(columns, 1.0, _GROUP_NOISE)
+        noisy = norms * _shares(columns, _GROUP_NOISE)
         noisy[0] = norms[0]
     spread = math.hypot(*(inverse[:, size] * noisy).tolist()) * residual
     coef, effects, carried = step, factor[:size, size], 0.0
@@ -83,7 +93,7 @@ def solve_plain(
     if not _largest(fuzz.dot(np.abs(inverse))) * _ROUNDINGS < 1:
         return None
 
-    whitener, level, cancelled = inverse[:size, :size].T, 0.0, 0.0
+    level = cancelled = 0.0
     readers = whitener.T  # row j reads coefficient j from the whitened effects
     if columns.intercept:
         level = float(coef[0] + shift[size])
@@ -94,6 +104,10 @@ def solve_plain(
     unit_se = row_norms(readers)
     sensitivity = _sensitivity(readers, whitener, noisy[:size])
     coef_error = sensitivity * (_PLAIN_NOISE * spread)
+    if exact:
+        noisy = norms * _shares(columns, 0.0)
+        coef_error = _sensitivity(readers, whitener, noisy[:size]) * (_PLAIN_NOISE * spread)
+        coef_error += unit_se * (EPSILON * spread)  # each value was rounded as it was shifted
     if carried:
         coef_error += unit_se * (EPSILON * carried)
     coef_error[0] += EPSILON * cancelled
