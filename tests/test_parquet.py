@@ -15,8 +15,7 @@ from polars.testing import assert_frame_equal
 
 import lineal
 from lineal.sources import queries
-from lineal.sources.parquet import store
-from lineal.sources.parquet.store import Parquet
+from lineal.sources.parquet import Parquet
 
 N = 3000
 RANDOM, ROW = np.random.default_rng(0), np.arange(N)
@@ -72,9 +71,7 @@ WRITERS = {
 @pytest.fixture
 def path(monkeypatch, tmp_path):
     monkeypatch.setattr(queries, "_PART_CELLS", 0)
-    for module in (queries, store):
-        monkeypatch.setattr(module, "LEAST_PART_ROWS", 100)
-    monkeypatch.setattr(store, "_SMALL_GROUP_ROWS", 0)
+    monkeypatch.setattr(queries, "_LEAST_PART_ROWS", 100)
     return tmp_path / "d.parquet"
 
 
@@ -96,12 +93,6 @@ def test_layouts(path, writer):
     assert source.sample(whole.columns.index("unique")) == whole["unique"][:1000].to_list()
     design = np.column_stack([np.ones(N), X, LEVEL == "low", LEVEL == "mid"])
     assert_allclose(lineal.fit(path, "y ~ x + g").coef, np.linalg.lstsq(design, whole["y"])[0])
-
-
-def test_a_slice_ends_where_a_group_does(path):
-    pq.write_table(TABLE, path, row_group_size=250)
-    ends = np.cumsum([chunk.rows for chunk in chunks(Parquet(path, "d"))])
-    assert set(range(250, N, 250)) <= set(ends)
 
 
 @pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="counts bytes as Linux does")
@@ -130,7 +121,11 @@ def test_no_rows(path):
     assert [chunk.rows for chunk in chunks(Parquet(path, "d"))] == [0]
 
 
-def test_a_pandas_categorical_is_sorted_like_text(path):
-    levels = pd.Categorical(LEVEL, ["low", "mid", "high"], ordered=True)
-    pd.DataFrame({"g": levels, "y": X}).to_parquet(path)
-    assert lineal.fit(path, "y ~ g").terms == ["Intercept", "g[low]", "g[mid]"]
+@pytest.mark.parametrize("group_rows", [50, N])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_pandas_categorical_keeps_its_order(path, ordered, group_rows):
+    levels = pd.Categorical(LEVEL, ["unused", "mid", "high", "low"], ordered=ordered)
+    frame = pd.DataFrame({"g": levels, "y": X})
+    frame.to_parquet(path, row_group_size=group_rows)
+    terms = ["Intercept", "g[high]", "g[low]"]
+    assert lineal.fit(path, "y ~ g").terms == lineal.fit(frame, "y ~ g").terms == terms

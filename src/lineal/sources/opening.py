@@ -21,7 +21,6 @@ from lineal.sources import arrays, workbook
 from lineal.sources.delimited import Delimited
 from lineal.sources.frames import Frame
 from lineal.sources.options import File
-from lineal.sources.parquet.store import Parquet
 from lineal.sources.queries import Query
 from lineal.sources.reader import Reader
 from lineal.sources.spread import Partitions, spread_collection, spread_files
@@ -129,5 +128,7 @@ def _open_file(
     if options.sheet is not None:
         raise LinealError(f"{name} is not a workbook, so it has no sheets. Leave that option out.")
     if re.match(rb"PAR1(?![\t\r\n -~])", start):  # and not a column named PAR1
+        from lineal.sources.parquet import Parquet
+
         return Parquet(path, name)
     return Delimited(path, name, options, wanted)

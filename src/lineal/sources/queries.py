@@ -11,11 +11,17 @@ from lineal.sources.batch import ColumnType
 from lineal.sources.frames import type_of
 from lineal.sources.store import IN_MEMORY, SAMPLE_ROWS, Chunk, Part, Store, as_text
 
-LEAST_PART_ROWS = 8192
+_LEAST_PART_ROWS = 8192
 _PART_CELLS = 1 << 20
 
 
 class Query(Store):
+    _faults: tuple[type[BaseException], ...] = (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        OSError,
+    )
+
     def __init__(self, query: pl.LazyFrame, name: str = IN_MEMORY) -> None:
         self.name, self._query = name, query
         with self._reading():
@@ -27,7 +33,7 @@ class Query(Store):
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        except self._faults as error:
             raise self._damaged(printable(str(error).partition("\n")[0][:200])) from None
 
     def _damaged(self, cause: str) -> LinealError:
@@ -45,7 +51,7 @@ class Query(Store):
         return as_text(first.to_series()).fill_null("").to_list()
 
     def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
-        start, step = self._first_row, max(LEAST_PART_ROWS, _PART_CELLS // max(8, len(columns)))
+        start, step = self._first_row, max(_LEAST_PART_ROWS, _PART_CELLS // max(8, len(columns)))
         with self._reading():
             for frame in self._frames(columns or [0], step):
                 yield functools.partial(self._chunk, frame, columns, start)

@@ -1,1 +1,0 @@
-"""Parquet files, read in bounded memory however their rows are grouped."""
