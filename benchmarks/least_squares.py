@@ -60,7 +60,8 @@ def array_race(rows, width, targets):
         "polars-ds": lambda: frame.select(regression).item().to_numpy()[:-1],
         "glum": lambda: by_glum(X, y),
     }
-    return Race(lambda: coef_with_errors(X, y)[1:], peers, targets)
+    floor = ("X.T @ X", lambda: X.T @ X) if width >= 100 else None
+    return Race(lambda: coef_with_errors(X, y)[1:], peers, targets, floor=floor)
 
 
 for name, *shape in [

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyfixest
 import statsmodels.formula.api as smf
+from glum import GeneralizedLinearRegressor
 
 import lineal
 from benchmarks.harness import Race, case
@@ -73,7 +74,16 @@ def slopes():
 @case("table of 500k rows, 2,000 levels")
 def many_levels():
     frame = labelled(500_000, 3, shop=2000)
-    return race(frame, "y ~ x0 + x1 + x2 + shop", "y ~ x0 + x1 + x2 | shop")
+    found = race(frame, "y ~ x0 + x1 + x2 + shop", "y ~ x0 + x1 + x2 | shop")
+    features = frame.drop(columns="y").astype({"shop": "category"})
+
+    def by_glum():
+        model = GeneralizedLinearRegressor(family="normal", alpha=0, drop_first=True, robust=False)
+        return model.fit(features, frame["y"]).std_errors(features, frame["y"])[1]
+
+    found.peers["glum"], found.targets = by_glum, {"glum": 2}  # it gives every level's error too
+    found.tolerance = 3e-3  # glum's differ by the root of rows over degrees of freedom
+    return found
 
 
 def splines(rows):

@@ -47,7 +47,9 @@ def test_subtotals_are_never_fitted(label, sizes, piece, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("label", ["excel", "empty"])
-@pytest.mark.parametrize("how", [{"centre": 0}, {"shown": 0}, {"summary": np.mean}], ids=str)
+@pytest.mark.parametrize(
+    "how", [{"centre": 0}, {"shown": 0}, {"summary": np.mean}], ids=lambda how: next(iter(how))
+)
 def test_signed_rounded_and_partly_averaged_subtotals(label, how):
     with pytest.raises(lineal.LinealError, match=r"row 9 .* subtotals"):
         lineal.fit(with_subtotals((9, 6, 8), LABELS[label], **how), FORMULA)

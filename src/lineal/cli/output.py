@@ -1,5 +1,6 @@
 """What the commands print: JSON, CSV that is safe to open, and progress."""
 
+import io
 import json
 import math
 import sys
@@ -60,18 +61,26 @@ def _inert(text: "pl.Expr") -> "pl.Expr":
 
 def write_csv(tables: Iterable["pl.DataFrame"], path: str | None) -> None:
     """To a file, or to standard output. NaN becomes an empty cell."""
+    from concurrent.futures import ThreadPoolExecutor
+
     import polars as pl
 
     with ExitStack() as stack:
         stream: BinaryIO = sys.stdout.buffer
         if path not in (None, "-"):
             stream = stack.enter_context(replacing(str(path)))
+        # One table is written while the next is formatted.
+        writer = stack.enter_context(ThreadPoolExecutor(1))
+        writing = writer.submit(int)
         for index, table in enumerate(tables):
             if not index:
                 names = pl.DataFrame({"name": table.columns}).select(_inert(pl.col("name")))
                 stream.write(names.transpose().write_csv(include_header=False).encode())
             table = table.with_columns(_inert(pl.col(pl.String)), pl.col(pl.Float64).fill_nan(None))
-            stream.write(table.write_csv(include_header=False).encode())
+            table.write_csv(text := io.BytesIO(), include_header=False)
+            writing.result()
+            writing = writer.submit(stream.write, text.getbuffer())
+        writing.result()
 
 
 @contextmanager

@@ -111,7 +111,7 @@ class ArrayRows:
         return arrays.vector(values, name, count)
 
     def _cuts(self, count: int, width: int) -> list[slice]:
-        return arrays.row_ranges(count, min(width, 16 * arrays.cells_in_a_row(self._numbers) + 16))
+        return arrays.row_ranges(count, min(width, 3 * arrays.cells_in_a_row(self._numbers) + 3))
 
     def _each(self, run: Callable[[slice], Result], cuts: Iterable[slice]) -> Iterator[Result]:
         return ordered_map(run, cuts)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 TILE_ROWS = 4096  # float64 sums run over no more rows than this
 _TILE_CELLS = 1 << 17
 _BY_ROW_FROM_WIDTH = 40
+_MOST_PAIRWISE_WIDTH = 6  # BLAS takes longer to pack so few columns than to multiply them
 
 
 @np.errstate(all="ignore")  # the caller looks at the sums instead
@@ -27,33 +28,37 @@ def products(
 ) -> tuple[Double, list[Double]]:
     width = len(origin.shift) + 1
     if len(block) <= TILE_ROWS and not pairings and not origin.extended:  # where calls count
-        tile = _tile(block, origin)
-        return Double(tile.dot(tile.T)), []
+        return Double(_plain_products(_tile(block, origin))), []
     # Sums by cell have a cost for each cell, which longer pieces spread.
     step = TILE_ROWS * (4 if pairings else max(1, _TILE_CELLS // (TILE_ROWS * width)))
-    if len(block) <= step:
-        return _piece_products(block, origin, pairings)
-    dense, tables = _piece_products(block.take(slice(step)), origin, pairings)
-    for start in range(step, len(block), step):
-        more, others = _piece_products(block.take(slice(start, start + step)), origin, pairings)
-        dense, tables = dense + more, list(map(operator.add, tables, others))
-    return dense, tables
+    dense, tables = [], list[Double]()
+    for start in range(0, len(block), step):
+        piece = block.take(slice(start, start + step))
+        tile: Floats | Double
+        cuts = [np.s_[:width, at : at + TILE_ROWS] for at in range(0, len(piece), TILE_ROWS)]
+        if origin.scale is None:
+            tile = _tile(piece, origin)
+            dense += [Double(_plain_products(tile[cut])) for cut in cuts]
+        else:
+            tile = _extended_tile(piece, origin.shift, origin.scale)
+            dense += [row_products(part := tile[cut], part) for cut in cuts]
+        if len(dense) * width**2 > _TILE_CELLS:
+            dense = [_total(dense)]
+        found = [_table(piece, tile, pairing) for pairing in pairings]
+        tables = list(map(operator.add, tables, found)) if tables else found
+    return _total(dense), tables
 
 
-def _piece_products(
-    block: Block, origin: Origin, pairings: Sequence["Pairing"]
-) -> tuple[Double, list[Double]]:
-    width = len(origin.shift) + 1
-    tile: Floats | Double
-    if origin.scale is None:
-        tile = _tile(block, origin)
-        parts = [tile[:width, at : at + TILE_ROWS] for at in range(0, len(block), TILE_ROWS)]
-        sums = [Double(part @ part.T) for part in parts]
-    else:
-        tile = _extended_tile(block, origin.shift, origin.scale)
-        cuts = (tile[:width, at : at + TILE_ROWS] for at in range(0, len(block), TILE_ROWS))
-        sums = [row_products(cut, cut) for cut in cuts]
-    return functools.reduce(operator.add, sums), [_table(block, tile, p) for p in pairings]
+def _plain_products(tile: Floats) -> Floats:
+    if len(tile) <= _MOST_PAIRWISE_WIDTH and tile.shape[1] > 512:
+        return np.asarray(np.vecdot(tile[:, None], tile))
+    return tile @ tile.T
+
+
+def _total(sums: list[Double]) -> Double:
+    if len(sums) < 4:
+        return functools.reduce(operator.add, sums)
+    return Double(np.array([s.high for s in sums]), np.array([s.low for s in sums])).folded()
 
 
 def _shifted(block: Block, shift: Floats) -> Floats:

@@ -72,6 +72,15 @@ class Double:
         error = ((a * c - product) + a * d + b * c) + b * d
         return _normalised(product, error + (self.high * other.low + self.low * other.high))
 
+    def folded(self) -> "Double":
+        """The sum over the first axis, by halves, so that it takes few calls. Overwrites self."""
+        stack = self
+        while (count := len(stack.high)) > 1:
+            half = count // 2
+            stack[:half] = stack[:half] + stack[count - half :]
+            stack = stack[: count - half]
+        return stack[0]
+
     def sqrt(self) -> "Double":
         root = Double(library(self.high).sqrt(self.high))
         return _normalised(root.high, (self - root * root).high / (2 * root.high))

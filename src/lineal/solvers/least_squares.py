@@ -16,7 +16,7 @@ from lineal.solvers.solution import Solution
 
 PROMISED_ERROR = 1e-10
 _LARGE_CELLS = 500_000
-_PILOT_FROM_ROWS = 8192
+_PILOT_FROM_FILE_CELLS = 8192
 _PILOT_FROM_CELLS = 200_000
 _MOST_PILOT_WIDTH = 400
 _AS_IT_IS = nullcontext()
@@ -43,7 +43,7 @@ def rough_least_squares(rows: Rows) -> Solution:
 
 def _solve(rows: Rows, first: Block) -> Solution:
     origin = central_origin(first, rows.intercept)
-    if len(first) >= _PILOT_FROM_ROWS or rows.cells_in_memory >= _PILOT_FROM_CELLS:
+    if _repays_a_pilot(rows.cells_in_memory, first):
         origin = Origin(origin.shift, _pilot(first, origin, rows.intercept))
     solution = _try_plain(rows, origin)
     if solution and not _good_enough(solution) and _guess_would_help(solution, origin):
@@ -86,6 +86,13 @@ def _guess_would_help(solution: Solution, origin: Origin) -> bool:
     """A close fit cancels digits in the residuals' squares, unless they are summed themselves."""
     unguessed = origin.guess is None and solution.error < 1e-3
     return unguessed and solution.explained_norm > 3 * solution.residual_norm
+
+
+def _repays_a_pilot(cells: int, first: Block) -> bool:
+    width: int = first.numbers.shape[1] + 2
+    if not cells:  # a file, which would have to be parsed again
+        return len(first) * width >= _PILOT_FROM_FILE_CELLS
+    return cells >= max(_PILOT_FROM_CELLS, 64 * width**2)
 
 
 def _pilot(block: Block, origin: Origin, intercept: bool) -> Floats | None:

@@ -20,6 +20,7 @@ from lineal.sources.store import SAMPLE_ROWS, Cells, Chunk, Part, Store
 from lineal.sources.text import TextFile, count_byte, whole_records
 
 _SAMPLE_CELLS = 200_000
+_SAMPLED_PIECES = 2
 
 _Types = Mapping[int, type[pl.DataType]]  # of the columns that are not parsed as text
 
@@ -40,8 +41,10 @@ class Delimited(Store):
         self.separator, header, self._width = find_layout(head, name, options, wanted)
         self.header_line, self._lines_above = header.first_line + 1, header.end_line
         self.header = [field.strip() for field in header.fields[: self._width]]
+        later = itertools.islice(self._pieces(), 1, _SAMPLED_PIECES)
+        pieces = itertools.chain([self._rows_of(head, True, whole)], () if whole else later)
         rows = itertools.islice(
-            self._data_records(self._rows_of(head, True, whole)),
+            itertools.chain.from_iterable(map(self._data_records, pieces)),
             min(SAMPLE_ROWS, max(50, _SAMPLE_CELLS // self._width)),
         )
         self._sample = [row.fields for row in rows if len(row.fields) == self._width]

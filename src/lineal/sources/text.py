@@ -1,21 +1,20 @@
 """A text file as UTF-8, in pieces that end where a record ends."""
 
 import codecs
-import gzip
 import re
 import sys
-import zlib
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from isal import igzip, isal_zlib
 
 from lineal.errors import LinealError
 from lineal.execution import progress
 from lineal.sources.options import option
 
-PIECE_BYTES = 4 << 20
+PIECE_BYTES = 8 << 20
 MOST_LINE_BYTES = 32 << 20
 
 # In order of preference: Windows-1252 decodes almost anything, and UTF-8 hardly ever by chance.
@@ -37,10 +36,10 @@ def _is_wide(raw: bytes) -> bool:
     return raw[:1024].count(0) > (0 if marked else len(raw[:1024]) // 16)
 
 
-def _rest_of_line(file: BinaryIO) -> int:
+def _rest_of_line(file: BinaryIO, size: int) -> int:
     """After the next piece. Knowing it first saves copying the piece to add it."""
     start = file.tell()
-    file.seek(start + PIECE_BYTES)
+    file.seek(start + size)
     rest = len(file.readline(PIECE_BYTES))
     file.seek(start)
     return rest
@@ -75,16 +74,18 @@ class TextFile:
         with self.path.open("rb") as file:
             file.seek(self.start)
             stream = (
-                gzip.GzipFile(fileobj=file)
+                igzip.GzipFile(fileobj=file)
                 if not self.start and file.peek(2)[:2] == b"\x1f\x8b"
                 else file
             )
             try:
+                step = PIECE_BYTES >> 3  # the first piece is read again for each look at the top
                 while file.tell() < self.stop and (
                     piece := stream.read(
-                        PIECE_BYTES + (_rest_of_line(file) if stream is file else 0)
+                        step + (_rest_of_line(file, step) if stream is file else 0)
                     )
                 ):
+                    step = PIECE_BYTES
                     progress.report(f"Reading {self.name}", file.tell() / max(size, 1))
                     if not piece.endswith(b"\n"):
                         piece += stream.readline(PIECE_BYTES)
@@ -92,7 +93,7 @@ class TextFile:
                         if b"\x80" <= stream.peek(1)[:1] < b"\xc0":
                             piece += stream.read(1)
                     yield piece[: len(piece) - max(0, file.tell() - self.stop)]
-            except (EOFError, gzip.BadGzipFile, zlib.error):
+            except (EOFError, igzip.BadGzipFile, isal_zlib.error):
                 raise LinealError(
                     f"{self.name} is a gzip file that is truncated or damaged. Copy it again."
                 ) from None
