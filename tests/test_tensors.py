@@ -1,4 +1,6 @@
-"""The path for tensors on a device, forced on CPU tensors."""
+"""The path for tensors on a device: on a GPU where there is one, or forced on CPU tensors."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from lineal.sources import arrays
 torch = pytest.importorskip("torch")
 TorchDispatchMode = pytest.importorskip("torch.utils._python_dispatch").TorchDispatchMode
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 STAYS_ON_DEVICE = arrays.stays_on_device
 PLAIN = {"learning_rate": 0.03, "epochs": 3}
 
@@ -58,8 +61,12 @@ class Waits(TorchDispatchMode):
         return function(*args, **(kwargs or {}))
 
 
+def tensor(values, **options):
+    return torch.tensor(values, device=DEVICE, **options)
+
+
 def fit(X, y, weights=None, **options):
-    X, y, weights = (None if v is None else torch.tensor(v) for v in (X, y, weights))
+    X, y, weights = (None if v is None else tensor(v) for v in (X, y, weights))
     return lineal.fit(X, y, weights=weights, **options)
 
 
@@ -102,8 +109,8 @@ def test_many_blocks_whose_roundings_all_lean_one_way(kind, monkeypatch):
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "int16", "bool"])
 def test_other_types_and_layouts(dtype):
     X, y, weights = ordinary(300)
-    given = torch.tensor((X.T * 8).round().clip(16) - 16).to(getattr(torch, dtype)).T
-    exact = exact_fit(with_ones(given.double().numpy()), y, weights)
+    given = tensor((X.T * 8).round().clip(16) - 16).to(getattr(torch, dtype)).T
+    exact = exact_fit(with_ones(given.double().cpu().numpy()), y, weights)
     assert_digits(lineal.fit(given, y, weights=weights.tolist()), exact)
     model = lineal.fit(given, y, weights=weights, solver=SGD(engine="torch", batch_size=100))
     assert_allclose(model.coef, exact[0], atol=1e-4)
@@ -201,6 +208,18 @@ def test_sgd_takes_the_same_steps_and_copies_no_rows(settings, options, copies):
     assert max(copies) <= 3 + 2 * 5  # the largest summary: counts of rows, and of faults by column
 
 
+@pytest.mark.parametrize("options", [{"weights": W[:403]}, {"penalty": lineal.ElasticNet(0.1)}])
+@pytest.mark.parametrize("settings", [PLAIN, {"epochs": 2}])
+def test_epochs_long_enough_to_be_replayed(settings, options):
+    def coef(function, engine):
+        solver = SGD(batch_size=8, engine=engine, **settings)
+        return function(X[:403], Y[:403], solver=solver, **options).coef
+
+    with ThreadPoolExecutor(2) as pool:
+        for ours in pool.map(coef, [fit] * 2, ["torch"] * 2):
+            assert_allclose(ours, coef(lineal.fit, "native"), atol=1e-9)
+
+
 @pytest.mark.parametrize("settings", [PLAIN, {"epochs": 2}])
 def test_the_host_waits_for_no_step(settings, copies):
     counts = []
@@ -217,12 +236,12 @@ def test_the_host_waits_for_no_step(settings, copies):
 def test_nothing_is_made_on_the_default_device_or_changed(solver):
     X, y, weights = ordinary(200, gaps=True)
     X = np.c_[X, X[:, 0]]
-    given = torch.tensor(X, requires_grad=True), torch.tensor(y)[:, None]
+    given = tensor(X, requires_grad=True), tensor(y)[:, None]
     with torch.device("meta"), torch.inference_mode():
         model = lineal.fit(*given, weights=weights, solver=solver)
     assert_allclose(model.coef, lineal.fit(X, y, weights=weights, solver=solver).coef, rtol=1e-9)
-    assert_array_equal(given[0].detach(), X)
-    assert_array_equal(given[1][:, 0], y)
+    assert_array_equal(given[0].detach().cpu(), X)
+    assert_array_equal(given[1][:, 0].cpu(), y)
 
 
 @pytest.mark.parametrize(
@@ -235,7 +254,7 @@ def test_other_options_use_a_copy_on_the_host(options):
 
 
 def test_so_do_cross_validation_and_accumulators():
-    given, accumulator = (torch.tensor(X[:200]), torch.tensor(Y[:200])), lineal.Accumulator()
+    given, accumulator = (tensor(X[:200]), tensor(Y[:200])), lineal.Accumulator()
     accumulator.add(*given)
     assert_allclose(accumulator.fit().coef, lineal.fit(X[:200], Y[:200]).coef, rtol=1e-10)
     assert str(lineal.cross_validate(*given)) == str(lineal.cross_validate(X[:200], Y[:200]))

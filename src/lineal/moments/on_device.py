@@ -30,23 +30,29 @@ def products(block: Block, origin: Origin) -> tuple[Double, float]:
     else:
         tiles = PIECE_CELLS // (_EXTENDED_COPIES * width * (_EXTENDED_TILE_ROWS + width))
         step = _EXTENDED_TILE_ROWS * max(1, tiles)
-    total = Double(target.new_zeros((width, width)))
+    stack = None
     for rows in pieces(len(block), 1, step):
         piece = block.take(rows)
         sums = _plain(piece, shift, guess) if scale is None else _extended(piece, shift, scale)
-        total = total + _folded(sums)
+        if stack is None:
+            stack = sums
+        else:  # the last piece may have fewer tiles
+            stack[: len(sums.high)] = stack[: len(sums.high)] + sums
+    assert stack
+    total = stack.folded()
     log_weights = target.new_zeros(()) if weights is None else weights.log().sum()
     found = on_host(library(target).cat([total.high.ravel(), total.low.ravel(), log_weights[None]]))
     return Double(*np.reshape(found[:-1], (2, width, width))), float(found[-1])
 
 
-def _padded(piece: Block, multiple: int) -> Any:
-    """[1, X, y] in float64, then rows of zeros up to a multiple, since those add nothing."""
+def _padded(piece: Block, multiple: int, offsets: Any) -> Any:
+    """[1, X, y] + offsets, then rows of zeros up to a multiple, since those add nothing."""
     target: Any = piece.target
     count = len(piece)
     tile = target.new_empty((math.ceil(count / multiple) * multiple, piece.numbers.shape[1] + 2))
     tile[:count, 0].fill_(1.0)
-    tile[:count, 1:-1], tile[:count, -1] = piece.numbers, target
+    library(target).add(piece.numbers, offsets[:-1], out=tile[:count, 1:-1])
+    library(target).add(target, offsets[-1], out=tile[:count, -1])
     tile[count:].zero_()
     return tile
 
@@ -54,9 +60,8 @@ def _padded(piece: Block, multiple: int) -> Any:
 def _plain(piece: Block, shift: Any, guess: Any) -> Double:
     weights: Any = piece.weights
     runs = min(_TILE_RUNS, math.ceil(len(piece) / _RUN_ROWS))
-    tile = _padded(piece, runs * _RUN_ROWS)
+    tile = _padded(piece, runs * _RUN_ROWS, -shift)
     used = tile[: len(piece)]
-    used[:, 1:].sub_(shift)
     if guess is not None:
         used[:, -1].sub_(used[:, 1:-1] @ guess)
     if weights is not None:
@@ -67,7 +72,7 @@ def _plain(piece: Block, shift: Any, guess: Any) -> Double:
 
 def _extended(piece: Block, shift: Any, scale: Any) -> Double:
     length = min(len(piece), _EXTENDED_TILE_ROWS)
-    high = _padded(piece, length).mul_(scale)
+    high = _padded(piece, length, shift.new_zeros(len(shift))).mul_(scale)
     tile, used = Double(high), slice(len(piece))
     offsets = library(shift).cat([shift.new_zeros(1), -shift]) * scale
     tile[used] = Double(*two_sum(high[used], offsets))
@@ -75,12 +80,3 @@ def _extended(piece: Block, shift: Any, scale: Any) -> Double:
         tile[used] = tile[used] * Double(piece.weights[:, None]).sqrt()
     stack = tile.map(lambda part: part.reshape(-1, length, len(scale)).mT)
     return row_products(stack, stack)
-
-
-def _folded(stack: Double) -> Double:
-    """The sum over the first axis, by halves, so that it takes few launches."""
-    while (count := len(stack.high)) > 1:
-        half = count // 2
-        stack[:half] = stack[:half] + stack[count - half :]
-        stack = stack[: count - half]
-    return stack[0]

@@ -11,7 +11,7 @@ from lineal.numerics.losses import squared_loss
 from lineal.numerics.tensors import is_tensor
 from lineal.solvers.sgd.kernels import CENTRE, DECAY, DRIFT, GAIN, SHRINK, THETA
 from lineal.solvers.sgd.packing import Packed
-from lineal.solvers.sgd.settings import minibatches
+from lineal.solvers.sgd.replay import repeat
 
 torch = import_extra("torch", "torch")
 
@@ -81,25 +81,36 @@ class TorchSteps:
         shrink = self._tensor(np.divide(state[SHRINK], root, out=0 * root, where=root > 0)[:-1])
         decay = self._tensor(state[DECAY, :-1])
         optimiser = torch.optim.SGD(layer.parameters(), lr=1.0)
-        batches = minibatches(self._tensor(order), batch_size=batch, shuffle=False)
-        with torch.enable_grad():  # no step reads a tensor's values, so none waits for the device
-            for rate, (chosen,) in zip(rates.tolist(), batches, strict=True):
-                features = (self._features(rows, tensors, chosen, width) - centre) * scale[:-1]
-                fitted = layer(features)[:, 0] + layer.bias * (scale[-1] - 1)
-                gaps = fitted - (tensors[1][chosen] if len(rows.target) else 0.0)
-                gaps = gaps * tensors[2][chosen].sqrt() if len(rows.weights) else gaps
-                if limit < np.inf:
-                    loss = torch.nn.functional.huber_loss(gaps, torch.zeros_like(gaps), delta=limit)
-                else:
-                    loss = squared_loss(gaps, 0.0).mean()
-                if drifts:
-                    loss = loss + layer.weight[0] @ pull[:-1] + layer.bias[0] * pull[-1]
-                optimiser.param_groups[0]["lr"] = rate
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-                if penalised:
-                    with torch.no_grad():
-                        size = (layer.weight.abs() - rate * shrink).clamp(0)
-                        layer.weight.copy_(size * layer.weight.sign() / (1 + rate * decay))
+        places, speeds = self._tensor(order), self._tensor(rates)
+        whole = len(order) // batch
+        batches = places[: whole * batch].view(whole, batch)
+        done = places.new_zeros(1)
+
+        @torch.enable_grad()  # type: ignore[untyped-decorator]
+        def step(chosen: Any) -> None:
+            """Reads no tensor's values, so it never waits for the device."""
+            rate = speeds[done][0]
+            features = (self._features(rows, tensors, chosen, width) - centre) * scale[:-1]
+            gaps = layer(features)[:, 0]
+            gaps = gaps if root[-1] == 1 else gaps + layer.bias * (root[-1] - 1)
+            gaps = gaps - tensors[1][chosen] if len(rows.target) else gaps
+            gaps = gaps * tensors[2][chosen].sqrt() if len(rows.weights) else gaps
+            if limit < np.inf:
+                loss = torch.nn.functional.huber_loss(gaps, torch.zeros_like(gaps), delta=limit)
+            else:
+                loss = squared_loss(gaps, 0.0).mean()
+            if drifts:
+                loss = loss + layer.weight[0] @ pull[:-1] + layer.bias[0] * pull[-1]
+            loss.backward(rate)  # the optimiser's own rate could not change in a replay
+            optimiser.step()
+            optimiser.zero_grad()
+            if penalised:
+                with torch.no_grad():
+                    size = (layer.weight.abs() - rate * shrink).clamp(0)
+                    layer.weight.copy_(size * layer.weight.sign() / (1 + rate * decay))
+            done.add_(1)
+
+        repeat(lambda: step(batches[done][0]), whole, places.device)
+        if len(order) % batch:
+            step(places[whole * batch :])
         state[THETA] = root * torch.cat([layer.weight[0], layer.bias]).detach().cpu().numpy()
