@@ -1,5 +1,7 @@
 """Ten digits against exact arithmetic, on both sets of kernels."""
 
+from fractions import Fraction
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +10,7 @@ from scipy import sparse
 
 import lineal
 from lineal.moments import summary
+from lineal.solvers import least_squares
 
 
 @pytest.fixture(params=["portable", "compiled"], autouse=True)
@@ -86,6 +89,21 @@ def test_categories_and_their_slopes(offset, spread, repeats):
     # A slope by category is not shifted, so a minute of epoch seconds may cost digits, with a note.
     digits = stated_digits(model) if offset / spread > 1e7 and model.notes else 10
     assert_digits(model, exact_fit(design, y, w, repeats), digits)
+
+
+def test_many_levels_take_one_pass_and_keep_their_digits(monkeypatch):
+    monkeypatch.delattr(least_squares, "solve_extended")
+    rng, levels, repeats = np.random.default_rng(11), 450, 500
+    y = rng.normal(size=(levels, 4)) + 3 * rng.normal(size=(levels, 1)) * (np.c_[:levels] % 2)
+    table = {"y": y.repeat(repeats), "g": np.arange(levels).repeat(4 * repeats)}
+    model = lineal.fit(table, "y ~ factor(g)")
+    means = [sum(map(Fraction, row)) / 4 for row in y]
+    squares = sum(
+        (Fraction(v) - mean) ** 2 for row, mean in zip(y, means, strict=True) for v in row
+    )
+    variance = float(squares * repeats / (y.size * repeats - levels) / (4 * repeats))
+    coef = np.array([means[0], *(mean - means[0] for mean in means[1:])], float)
+    assert_digits(model, (coef, np.sqrt(variance * np.r_[1, [2] * (levels - 1)])))
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 5, 6, 7, 45, 47, 48, 70, 101, 170])

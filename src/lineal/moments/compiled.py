@@ -1,4 +1,4 @@
-"""Cross-products in Numba: lays out a block for the kernels, and their output for the summary."""
+"""Lays out a block for the Numba kernels, and their output for the caller."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lineal.blocks import Block, LinearMap
-from lineal.moments import kernels
+from lineal.moments.kernels.extended import extended_pass
+from lineal.moments.kernels.lengths import lengths_pass
+from lineal.moments.kernels.plain import plain_pass
+from lineal.moments.kernels.sparse import sparse_pass
+from lineal.moments.kernels.tiles import PADDING
 from lineal.moments.origin import Origin
 from lineal.numerics.arrays import Array, Floats
 from lineal.numerics.double import Double, two_sum
@@ -48,11 +52,11 @@ def products(
         guess = _NONE if origin.guess is None else origin.guess.copy()
         tile = _aligned_tile(height, 256 if width < 60 else 384)
         data += (shift, guess, tile, high, low)
-        kernels.plain_pass(*data)
+        plain_pass(*data)
     else:
         tiles = _aligned_tile(height, 256), _aligned_tile(height, 256)
         data += (shift, origin.scale.copy(), *tiles, np.zeros((2, height)), high, low)
-        kernels.extended_pass(*data)
+        extended_pass(*data)
 
     flat = Double(*two_sum(by_cell[:, 0], by_cell[:, 1:].sum(axis=1)))
     tables = [
@@ -62,13 +66,44 @@ def products(
     return Double(high[:width, :width], low[:width, :width]), tables
 
 
+@np.errstate(all="ignore")  # the caller looks at the sums instead
+def sparse_products(block: Block, origin: Origin) -> Double:
+    matrix: Any = block.numbers
+    width = len(origin.shift) + 1
+    shift = np.append(0.0, origin.shift)
+    # The ones, the target and any shifted column have a value in every row.
+    full = np.union1d([0, width - 1], np.flatnonzero(shift))
+    slots = np.zeros(width, np.intp)
+    slots[full] = np.arange(len(full))
+    columns = np.resize(full, width)
+    sums = np.zeros((width * width, 2 + origin.extended))
+    sparse_pass(
+        matrix.indptr,
+        matrix.indices,
+        np.asarray(matrix.data, np.float64),
+        block.target,
+        _NONE if block.weights is None else block.weights,
+        shift,
+        _NONE if origin.guess is None else np.pad(origin.guess, 1),
+        np.ones(width) if origin.scale is None else origin.scale,
+        slots,
+        columns,
+        np.zeros((2, width)),
+        sums,
+    )
+    half = Double(sums[:, 0], sums[:, 1:].sum(axis=1)).map(lambda part: part.reshape(width, width))
+    total, diagonal = half + half.T, np.diag_indices(width)
+    total[diagonal] = total[diagonal].map(lambda part: part / 2)
+    return total
+
+
 def whitened_lengths(whiten: LinearMap, block: Block) -> Floats:
     width, step = block.numbers.shape[1] + 1, 128
     terms = slice(width - whiten.columns.size, width)  # the ones are always there
     lower, shift = np.zeros((width + width % 2,) * 2), np.zeros(width)
     lower[terms, terms], shift[terms] = whiten.matrix.T, 0 if whiten.shift is None else whiten.shift
     out = np.empty((1, len(block) + step))
-    kernels.lengths_pass(_native(block.numbers), shift, lower, _aligned_tile(len(lower), step), out)
+    lengths_pass(_native(block.numbers), shift, lower, _aligned_tile(len(lower), step), out)
     lengths = out[0, : len(block)]
     return np.sqrt(lengths, out=lengths)
 
@@ -82,6 +117,6 @@ def _native(numbers: Array) -> Array:
 
 def _aligned_tile(height: int, rows: int) -> Floats:
     """Starts on a cache line, with one line of padding so that columns use different cache sets."""
-    memory = np.zeros(height * (rows + kernels.PADDING) + 8)
+    memory = np.zeros(height * (rows + PADDING) + 8)
     start = -memory.ctypes.data % 64 // 8
     return memory[start : start + len(memory) - 8].reshape(height, -1)

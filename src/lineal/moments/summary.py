@@ -101,13 +101,12 @@ def _products(block: Block, origin: Origin, job_cells: int) -> tuple[Double, lis
     if is_sparse(matrix):
         entries = matrix.nnz / len(block) + np.count_nonzero(origin.shift)
         if job_cells >= COMPILED_FROM_CELLS and entries < _SPARSE_SHARE * width:
-            from lineal.moments import sparse
+            from lineal.moments import compiled
 
-            return sparse.products(block, origin), []
+            return compiled.sparse_products(block, origin), []
         tiles = block.tiles(width, least=portable.TILE_ROWS)
-        return functools.reduce(
-            operator.add, (_products(t, origin, job_cells)[0] for t in tiles)
-        ), []
+        sums = (_products(tile, origin, job_cells)[0] for tile in tiles)
+        return functools.reduce(operator.add, sums), []
     if wanted or origin.extended:
         repays = job_cells >= COMPILED_FROM_CELLS
     else:

@@ -1,53 +1,20 @@
-"""Cross-products of a CSR matrix, at a cost that goes by its entries and not by its cells."""
+"""Cross-products of CSR rows, at a cost that goes by their entries and not by their cells."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from lineal.blocks import Block
-from lineal.moments.kernels import add_product, exact_product
-from lineal.moments.origin import Origin
+from lineal.moments.kernels.extended import add_product, exact_product
 from lineal.numerics.arrays import Floats, Ints
-from lineal.numerics.double import Double
-from lineal.numerics.simd import fma, kernel, two_sum
-
-_NONE = np.empty(0)
-
-
-@np.errstate(all="ignore")  # the caller looks at the sums instead
-def products(block: Block, origin: Origin) -> Double:
-    matrix: Any = block.numbers
-    width = len(origin.shift) + 1
-    shift = np.append(0.0, origin.shift)
-    # The ones, the target and any shifted column have a value in every row.
-    full = np.union1d([0, width - 1], np.flatnonzero(shift))
-    slots = np.zeros(width, np.intp)
-    slots[full] = np.arange(len(full))
-    columns = np.resize(full, width)
-    sums = np.zeros((width * width, 2 + origin.extended))
-    _pass(
-        matrix.indptr,
-        matrix.indices,
-        np.asarray(matrix.data, np.float64),
-        block.target,
-        _NONE if block.weights is None else block.weights,
-        shift,
-        _NONE if origin.guess is None else np.pad(origin.guess, 1),
-        np.ones(width) if origin.scale is None else origin.scale,
-        slots,
-        columns,
-        np.zeros((2, width)),
-        sums,
-    )
-    half = Double(sums[:, 0], sums[:, 1:].sum(axis=1)).map(lambda part: part.reshape(width, width))
-    total, diagonal = half + half.T, np.diag_indices(width)
-    total[diagonal] = total[diagonal].map(lambda part: part / 2)
-    return total
+from lineal.numerics.simd import (
+    fma,
+    kernel,
+    two_sum,
+)
 
 
 @kernel
-def _pass(
+def sparse_pass(
     starts_in: Ints,
     indices_in: Ints,
     values_in: Floats,
