@@ -1,6 +1,7 @@
 """However a Parquet file is laid out, its cells are those that Polars reads from the whole."""
 
 import itertools
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -83,6 +84,8 @@ def chunks(source):
 def test_layouts(path, writer):
     WRITERS[writer](path)
     whole, source = pl.read_parquet(path), Parquet(path, "d")
+    if writer == "as Spark does":  # its times are read in microseconds, which reach every year
+        whole = whole.cast({pl.Datetime("ns"): pl.Datetime("us"), pl.Int32: pl.Null})
     for shares in ([source], source.cut(8 * whole.width * 700)):
         found = [chunk for share in shares for chunk in chunks(share)]
         frames = [pl.DataFrame(list(chunk.cells.values())) for chunk in found]
@@ -129,3 +132,48 @@ def test_a_pandas_categorical_keeps_its_order(path, ordered, group_rows):
     frame.to_parquet(path, row_group_size=group_rows)
     terms = ["Intercept", "g[high]", "g[low]"]
     assert lineal.fit(path, "y ~ g").terms == lineal.fit(frame, "y ~ g").terms == terms
+
+
+def test_spark_times_in_any_year(path):
+    years = [1500, 1999, 2024, 2300, 9999]
+    table = pa.table({"day": [datetime(year, 1, 1) for year in years], "y": years})
+    pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert_allclose(lineal.fit(path, "y ~ day").coef, [1970, 1 / 365.2425], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array(ROW * 86400, pa.timestamp("s", "+05:30")),
+        pa.array(map(Decimal, ROW.tolist()), pa.decimal256(76, 38)),
+    ],
+    ids=["offset", "wide decimal"],
+)
+def test_types_that_polars_lacks(path, column):
+    pq.write_table(table := pa.table({"c": column, "y": 2.0 * ROW + X}), path)
+    wanted = lineal.fit(ROW[:, None], 2.0 * ROW + X).coef
+    for data in (path, table):
+        assert_allclose(lineal.fit(data, "y ~ c").coef, wanted, rtol=1e-9)
+
+
+def test_odd_names(path):
+    names = ["z", "a", "a.x", "*", " y", "z", "y"]
+    columns = [ROW, TABLE["nested"], X, X**2, X**3, -ROW, TABLE["y"]]
+    pq.write_table(pa.table(columns, names), path)
+    design = np.column_stack([X, X**2, X**3])
+    wanted = lineal.fit(design, TABLE["y"].to_numpy()).coef
+    assert_allclose(lineal.fit(path, "y ~ a.x + `*` + ` y`").coef, wanted)
+    assert chunks(Parquet(path, "d"))[0].fields(7) == tuple(pa.array(c)[7].as_py() for c in columns)
+    with pytest.raises(lineal.LinealError, match="more than one column 'z'"):
+        lineal.fit(path, "y ~ z")
+
+
+def test_the_dot_keeps_names_that_differ_only_in_padding():
+    assert len(lineal.fit({" a": X, "a": X**2, "y": ROW}, "y ~ .").terms) == 3
+
+
+def test_the_dot_leaves_out_a_pandas_index(path):
+    pd.DataFrame({"x": X, "y": TABLE["y"]})[X > 0].to_parquet(path)
+    with pytest.warns(lineal.LinealWarning, match="Column 3 has no name"):
+        assert lineal.fit(path, "y ~ .").terms == ["Intercept", "x"]
+    assert len(lineal.fit(path, "y ~ x + __index_level_0__").terms) == 3

@@ -1,6 +1,7 @@
 """Binds a formula to a table: expands the dot, checks the names, and types the columns."""
 
 import functools
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -65,7 +66,7 @@ def bind(
         for position, name in enumerate(table.header):
             if position in taken:
                 continue
-            if not name.strip():
+            if _is_unnamed(name):
                 notes.append(f"Column {position + 1} has no name, so . leaves it out.")
             elif skip_identifiers and position not in spellings and table.is_identifier(name):
                 notes.append(
@@ -73,7 +74,7 @@ def bind(
                     "out. Name it in the formula to fit it."
                 )
             else:
-                found.append(spellings.get(position, name.strip()))
+                found.append(spellings.get(position, _unpadded(name, table)))
         return found
 
     try:
@@ -115,7 +116,7 @@ def rebind(design: Design, formula: Formula, table: Table, weights: str | None) 
         known = filter(table.has, filter(None, (*formula.columns, *design.types, weights)))
         taken = set(map(table.position, known))
         for position, name in enumerate(table.header):
-            if position not in taken and name.strip():
+            if position not in taken and not _is_unnamed(name):
                 raise LinealError(
                     f"The . now stands for {quoted(name)} too, which the earlier rows lack. "
                     "Give every batch the same columns, or name the terms."
@@ -130,6 +131,16 @@ def rebind(design: Design, formula: Formula, table: Table, weights: str | None) 
     if weights is not None:
         types[weights] = table.column_type(weights, "number")
     return replace(design, types=types, weights=weights, levels=())
+
+
+def _is_unnamed(name: str) -> bool:
+    """pandas makes up a name for the index that it writes to Parquet."""
+    return bool(re.fullmatch(r"\s*|__index_level_[0-9]+__", name))
+
+
+def _unpadded(name: str, table: Table) -> str:
+    """Padding stays where only it tells two columns apart."""
+    return name if name == name.strip() or name.strip() in table.header else name.strip()
 
 
 def _check_target(target: Node, design: Design, table: Table) -> None:

@@ -103,12 +103,23 @@ def _from_numpy(values: Any, name: str) -> Cells:
     return text if str in classes or numbers.null_count() > text.null_count() else numbers
 
 
+def from_arrow(column: Any) -> pl.Series:
+    """Also of the types that Polars lacks: a zone such as +05:30, and the widest decimals."""
+    import pyarrow as pa
+
+    if pa.types.is_timestamp(column.type) and (column.type.tz or "").startswith(("+", "-")):
+        column = column.cast(pa.timestamp(column.type.unit, "UTC"))
+    elif pa.types.is_decimal256(column.type):
+        column = column.cast(pa.string()).cast(pa.float64())  # which rounds only once
+    return pl.Series(column)
+
+
 def _from_arrow(column: Any) -> Cells:
     if hasattr(column.type, "index_type"):  # a dictionary, whose order Polars would lose
         joined = column.combine_chunks() if hasattr(column, "combine_chunks") else column
         codes = pl.Series(joined.indices).cast(pl.Int64).fill_null(-1).to_numpy()
         return Labels(codes, [_label(value) for value in joined.dictionary.to_pylist()])
-    return pl.Series(column)
+    return from_arrow(column)
 
 
 class Frame(Store):
@@ -133,7 +144,9 @@ class Frame(Store):
             names, self._column = data.column_names, data.column
         else:
             names = data.columns.tolist()
-            self._column = lambda i: data[names[i]] if data.columns.is_unique else data.iloc[:, i]
+            self._column = functools.cache(  # pandas is slow to hand out a column
+                lambda i: data[names[i]] if data.columns.is_unique else data.iloc[:, i]
+            )
         self.header = [str(name) for name in names]
         self.cells_per_column = len(self._column(0)) if names else 0
 

@@ -1,6 +1,7 @@
-"""A Polars lazy frame, streamed."""
+"""Stores with types that are read as a stream, such as a Polars lazy frame."""
 
 import functools
+from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -15,19 +16,20 @@ _LEAST_PART_ROWS = 8192
 _PART_CELLS = 1 << 20
 
 
-class Query(Store):
+class Stream(Store):
+    _first_row = 0  # of a share, in the whole
     _faults: tuple[type[BaseException], ...] = (
         pl.exceptions.PolarsError,
         pl.exceptions.PanicException,
         OSError,
     )
 
-    def __init__(self, query: pl.LazyFrame, name: str = IN_MEMORY) -> None:
-        self.name, self._query = name, query
-        with self._reading():
-            self._schema = query.collect_schema()
-        self.header = self._schema.names()
-        self._first_row = 0  # of a share, in the whole
+    @abstractmethod
+    def _slice(self, columns: Sequence[int], start: int, rows: int) -> list[pl.Series]: ...
+
+    @abstractmethod
+    def _runs(self, columns: Sequence[int], step: int) -> Iterator[list[pl.Series]]:
+        """All the rows, about `step` at a time."""
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -42,33 +44,50 @@ class Query(Store):
             "Copy or export it again."
         )
 
-    def native_type(self, column: int) -> ColumnType | None:
-        return type_of(self._schema[self.header[column]], self.header[column])
-
     def sample(self, column: int) -> list[str]:
         with self._reading():
             first = self._slice([column], self._first_row, SAMPLE_ROWS)
-        return as_text(first.to_series()).fill_null("").to_list()
+        return as_text(first[0]).fill_null("").to_list()
 
     def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
         start, step = self._first_row, max(_LEAST_PART_ROWS, _PART_CELLS // max(8, len(columns)))
         with self._reading():
-            for frame in self._frames(columns or [0], step):
-                yield functools.partial(self._chunk, frame, columns, start)
-                start += frame.height
+            for run in self._runs(columns or [0], step):
+                yield functools.partial(self._chunk, run, columns, start)
+                start += len(run[0])
             if start == self._first_row:  # no rows still have columns
                 yield functools.partial(self._chunk, self._slice(columns or [0], 0, 0), columns, 0)
 
-    def _slice(self, columns: Sequence[int], start: int, rows: int) -> pl.DataFrame:
-        return self._query.select(pl.nth(*columns)).slice(start, rows).collect()
-
-    def _frames(self, columns: Sequence[int], step: int) -> Iterator[pl.DataFrame]:
-        yield from self._query.select(pl.nth(*columns)).collect_batches(chunk_size=step)
-
-    def _chunk(self, frame: pl.DataFrame, columns: Sequence[int], start: int) -> Chunk:
+    def _chunk(self, run: list[pl.Series], columns: Sequence[int], start: int) -> Chunk:
         return Chunk(
-            frame.height,
-            dict(zip(columns, frame.get_columns(), strict=False)),
+            len(run[0]),
+            dict(zip(columns, run, strict=False)),
             lambda row: f"{self.subject}, row {start + row + 1:,}",
-            lambda row: self._slice(range(len(self.header)), start + row, 1).row(0),
+            lambda row: self._row(start + row),
         )
+
+    def _row(self, row: int) -> tuple[object, ...]:
+        with self._reading():
+            return tuple(
+                cells.to_list()[0] for cells in self._slice(range(len(self.header)), row, 1)
+            )
+
+
+class Query(Stream):
+    name = IN_MEMORY
+
+    def __init__(self, query: pl.LazyFrame) -> None:
+        self._query = query
+        with self._reading():
+            self._schema = query.collect_schema()
+        self.header = self._schema.names()
+
+    def native_type(self, column: int) -> ColumnType | None:
+        return type_of(self._schema[self.header[column]], self.header[column])
+
+    def _slice(self, columns: Sequence[int], start: int, rows: int) -> list[pl.Series]:
+        return self._query.select(pl.nth(*columns)).slice(start, rows).collect().get_columns()
+
+    def _runs(self, columns: Sequence[int], step: int) -> Iterator[list[pl.Series]]:
+        for frame in self._query.select(pl.nth(*columns)).collect_batches(chunk_size=step):
+            yield frame.get_columns()
