@@ -51,6 +51,7 @@ def test_another_unit_is_refused(pattern, cell, words, save):
         ("0.0{}", "7%", 2.5),
         ("${}", "7", 2.5),
         ("${}", "USD 7", 2.5),
+        ("A${}", "$7", 2.5),
     ],
 )
 def test_the_same_unit_spelled_otherwise(pattern, cell, expected, save):
@@ -63,3 +64,9 @@ def test_stored_numbers_after_percentages(save):
     assert model.predict({"x": [0.07]}) == model.predict({"x": ["7%"]})
     with pytest.raises(lineal.LinealError, match=r"row 1 .* 7% or 700%"):
         model.predict({"x": [0.07, 7]})
+
+
+@pytest.mark.parametrize(("pattern", "value"), [("{}%", 0.3), ("{}0%", 1.0)])
+def test_a_stored_fraction_may_lie_beyond_the_percentages(pattern, value, save):
+    model = lineal.fit(save(spelled(pattern)), "y ~ x")
+    assert model.predict({"x": [value]}) == model.predict({"x": [f"{100 * value:g}%"]})

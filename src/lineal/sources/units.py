@@ -60,7 +60,8 @@ class Units:
             elif (first := self._currencies.setdefault(column, sign)) != sign:
                 problem = f"mixes currencies with cells in {first}. Convert them to one."
                 self._refuse(chunk, column, cell, problem)
-            if known is None or known.sign == _sign(sign):
+            # After A$, a bare $ is the same dollar.
+            if known is None or known.sign == _sign(sign) or sign == "$" == known.sign[-1:]:
                 continue
             if known.sign:
                 problem = f"is not in {known.sign}, as the column was when first read. Convert it."
@@ -76,7 +77,11 @@ class Units:
     def check_bare(self, chunk: Chunk, column: int, values: Floats, known: Unit) -> None:
         """After 5%, a 0.07 is on the same scale. A 7 is not, and may well mean 7%."""
         sizes = abs(values)
-        far = (sizes > _REACH * known.largest) | ((sizes >= 1) & (known.largest < 1))
+        far = sizes > _REACH * known.largest
+        if self._store.native_type(column):  # a program that stores 0.3 means what it says
+            far &= sizes >= 1
+        elif known.largest < 1:
+            far |= sizes >= 1
         if not (far := far & np.isfinite(sizes)).any():
             return
         text = as_text(chunk.cells[column]).str.strip_chars()
