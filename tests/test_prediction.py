@@ -1,6 +1,7 @@
 """Predictions and intervals, against statsmodels."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -220,3 +221,57 @@ def test_limits_of_large_arrays_equal_those_of_small_ones(width, intercept, offs
     found = model.intervals(X).drop("note").to_numpy() - model.predict(X)[:, None]
     np.testing.assert_allclose(found, expected, atol=1e-8 if offset else 1e-13)
     assert np.isnan(found).any(axis=1).sum() == 2
+
+
+ROW = {"x": 3, "g": "b", "other": "abc"}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        ROW,
+        [ROW],
+        {"x": np.float32(3), "g": np.str_("b")},
+        {"x": [3], "g": "b"},
+        pd.Series(ROW),
+        pd.Series(ROW, name="x"),
+        next(pd.DataFrame([ROW]).itertuples()),
+    ],
+)
+def test_one_row_by_name(row):
+    model = lineal.fit(DATA, "y ~ x * g")
+    assert_array_equal(model.predict(row), model.predict({"x": [3], "g": ["b"]}), strict=True)
+
+
+def test_each_row_of_a_frame_predicts_as_the_frame_does():
+    frame = pd.DataFrame(DATA).assign(
+        day=pd.date_range("2020-01-01", periods=45), flag=x > 3, code=np.arange(45) // 15
+    )
+    model = lineal.fit(frame, "y ~ x + g + day + flag + factor(code)")
+    frame.loc[1, "g"], frame.loc[2, "x"], frame.loc[3, "day"] = None, np.nan, pd.NaT
+    whole = model.intervals(frame.head())
+    for i, named in enumerate(frame.head().itertuples()):
+        for row in (frame.iloc[i], frame.iloc[i].to_dict(), named):
+            found = model.intervals(row)
+            assert_allclose(numbers(found), numbers(whole[i]))
+            assert found["note"][0] == whole["note"][i]
+
+
+def test_single_values_repeat_and_records_may_have_gaps():
+    model = lineal.fit(DATA, "y ~ x + g")
+    both = model.predict({"x": [1, 2], "g": ["b", "b"]})
+    assert_array_equal(model.predict({"x": [1, 2], "g": "b"}), both)
+    notes = model.intervals([ROW, {"x": 1}, {"x": 1, "g": "z"}])["note"]
+    assert notes.to_list() == [None, "missing value in 'g'", "unseen level 'z' of g"]
+    with pytest.raises(lineal.LinealError, match="same length"):
+        model.predict(ROW | {"tags": ["u", "v"]})
+
+
+def test_a_series_may_be_the_one_column():
+    model = lineal.fit(DATA, "y ~ x")
+    assert_array_equal(model.predict(pd.DataFrame(DATA).x), model.predict(DATA))
+
+
+def test_a_model_of_an_array_says_why_a_frame_will_not_do():
+    with pytest.raises(lineal.LinealError, match=r"fitted on an array.*to_numpy"):
+        lineal.fit(x[:, None], y).predict({"area": [1]})

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from lineal.blocks import Block
-from lineal.design.new_rows import NewRows, Request, map_new_rows
-from lineal.errors import LinealError, check_choice, counted, warn
+from lineal.design.new_rows import NewRows
+from lineal.errors import LinealError, check_choice
 from lineal.files import AnyPath
 from lineal.inference import gaussian
 from lineal.inference.wald import FTest
 from lineal.model import hypotheses
-from lineal.model.prediction import Predictor
+from lineal.model.new_data import Request, map_new_rows
+from lineal.model.prediction import Predictor, warn_of
 from lineal.model.statistics import Statistics
 from lineal.numerics.arrays import Floats
 from lineal.solvers.solution import PenaltyPath
@@ -40,30 +40,15 @@ class Model(Statistics):
         return Predictor(self)
 
     def predict(self, data: Any, *, client: Any = None) -> Floats:
-        """A value for each row, in the target's own units. NaN where a row cannot be priced."""
+        """A value for each row, in the target's own units. NaN where a row cannot be priced.
 
-        unpriced, averaged, reason, parts = 0, 0, None, []
-
-        def run(rows: NewRows) -> tuple[Floats, NewRows]:
-            values = self._predictor.predict(rows)
-            # Without the inputs, which a worker would otherwise send back.
-            return values, NewRows(
-                Block(values, values), rows.notes, rows.unpriced, averaged=rows.averaged
-            )
-
-        for values, rows in map_new_rows(self.design, data, run, Request(client=client)):
-            parts.append(values)
-            averaged += int(rows.averaged.sum())
-            if rows.unpriced is not None:
-                unpriced += int(rows.unpriced.sum())
-                reason = reason or rows.notes.texts[rows.notes.codes[rows.unpriced.argmax()]]
-        if unpriced:
-            warn(
-                f"{counted(unpriced, 'row')} could not be priced, and got NaN "
-                f"(the first: {reason}). intervals() gives the reason for each."
-            )
-        elif averaged:
-            warn(f"Priced {counted(averaged, 'row')} with an unseen level at the levels' average.")
+        `data` is whatever `fit` takes, or rows by name: a dict, a pandas Series, a list of dicts.
+        """
+        found = list(
+            map_new_rows(self.design, data, self._predictor.predict, Request(client=client))
+        )
+        warn_of([shortfall for _, shortfall in found])
+        parts = [values for values, _ in found]
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
 
     def intervals(
@@ -101,8 +86,6 @@ class Model(Statistics):
         """`intervals` in consecutive pieces, for results that would not fit in memory."""
         gaussian.check_level(level)
         check_choice("scale", scale, ("target", "formula"))
-        if weights is not None and not self.weighted:
-            raise LinealError("This model was fitted without weights, so new rows take none.")
         kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
 
         def run(rows: NewRows) -> "pl.DataFrame":
@@ -225,4 +208,4 @@ def load(path: AnyPath) -> Model:
     """Read a model that `Model.save` or `lineal fit -o` wrote."""
     from lineal.model.storage import read_model
 
-    return read_model(path, Model)
+    return read_model(path)

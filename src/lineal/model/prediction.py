@@ -1,15 +1,18 @@
 """Predictions and their intervals, a block at a time."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from lineal.blocks import Block, LinearMap
 from lineal.design.new_rows import NewRows
+from lineal.errors import counted, warn
 from lineal.inference.gaussian import t_multiplier
-from lineal.model.scales import inverse_of
+from lineal.model.relations import Relations
+from lineal.model.scales import half_variance, inverse_of
 from lineal.moments.lengths import whitened_lengths
 from lineal.numerics.arrays import Floats, is_sparse
 
@@ -19,15 +22,41 @@ if TYPE_CHECKING:
     from lineal.model.model import Model
 
 _HARMLESS_CANCELLATION = 1e3
-RELATION_TOLERANCE = 1e-9
+
+
+class Shortfall(NamedTuple):
+    """The rows that `predict` must warn of."""
+
+    unpriced: int = 0
+    averaged: int = 0
+    reason: str | None = None  # of the first unpriced row
+
+    @staticmethod
+    def of(rows: NewRows) -> "Shortfall":
+        averaged = int(np.count_nonzero(rows.averaged))
+        if rows.unpriced is None:
+            return Shortfall(0, averaged)
+        reason = rows.notes.texts[rows.notes.codes[rows.unpriced.argmax()]]
+        return Shortfall(int(rows.unpriced.sum()), averaged, reason)
+
+
+def warn_of(shortfalls: Sequence[Shortfall]) -> None:
+    if unpriced := sum(each.unpriced for each in shortfalls):
+        reason = next(each.reason for each in shortfalls if each.unpriced)
+        warn(
+            f"{counted(unpriced, 'row')} could not be priced, and got NaN "
+            f"(the first: {reason}). intervals() gives the reason for each."
+        )
+    elif averaged := sum(each.averaged for each in shortfalls):
+        warn(f"Priced {counted(averaged, 'row')} with an unseen level at the levels' average.")
 
 
 class Predictor:
     def __init__(self, model: "Model") -> None:
         self.model, self.solution, self.columns = model, model.solution, model.design.columns
         self.inverse = inverse_of(model.design.target)
-        # Only Gaussian noise says how far the mean lies from the median.
-        self.half_variance = model.loss if model.noise == "gaussian" else 0.0
+        self.half_variance = half_variance(model.noise, model.loss)
+        self._relations = Relations(model) if self.solution.aliases else None
 
     @cached_property
     def _fit(self) -> LinearMap:
@@ -49,23 +78,6 @@ class Predictor:
         matrix[0] -= shift @ matrix
         return LinearMap(self.columns, matrix, None)
 
-    @cached_property
-    def _relations(self) -> tuple[LinearMap, LinearMap, Floats]:
-        relations = np.array([alias.relation for alias in self.solution.aliases]).T
-        slack = np.array([alias.slack for alias in self.solution.aliases])
-        gaps = LinearMap(self.columns, relations, self.solution.shift)
-        return gaps, LinearMap(self.columns, np.abs(relations), None), slack
-
-    def _unidentified(self, block: Block) -> Floats:
-        """Positive where a row breaks a relation that all the training rows kept."""
-        gaps, sizes, slack = self._relations
-        shifted = np.abs(block.numbers - self.solution.shift[self.columns.dense])
-        size = Block(
-            shifted, block.target, None, block.groups, block.codes, (), np.abs(block.slopes)
-        )
-        excess: Floats = np.abs(gaps(block)) - slack - RELATION_TOLERANCE * sizes(size)
-        return excess.max(axis=1)  # type: ignore[no-any-return]
-
     @np.errstate(all="ignore")
     def fitted(self, rows: NewRows) -> Floats:
         """On the formula's scale; NaN, with a note in `rows`, where there is no answer."""
@@ -76,22 +88,21 @@ class Predictor:
         fit = self._fit(block) if direct else self._fit.in_tiles(block)
         if not np.isfinite(fit.sum()):
             rows.refuse(~np.isfinite(fit), "missing, infinite or too large value")
-        if self.solution.aliases:
-            tiles = block.tiles(self.columns.size)
-            outside = np.concatenate([self._unidentified(tile) for tile in tiles]) > 0
-            if getattr(self.model.design, "fills", None) is None:
+        if self._relations:
+            outside = ~self._relations.kept(block)
+            if self._relations.binding:
                 rows.refuse(
                     outside, "outside what the fit identifies: it differs in an aliased term"
                 )
-            else:  # columns that were always missing together need not be so in new rows
+            else:
                 rows.notes.add(outside, "priced as if an aliased term had no effect")
         if rows.unpriced is not None:
             fit[rows.unpriced] = np.nan
         return fit
 
     @np.errstate(all="ignore")
-    def predict(self, rows: NewRows) -> Floats:
-        return self._in_own_units(self.fitted(rows), rows)
+    def predict(self, rows: NewRows) -> tuple[Floats, Shortfall]:
+        return self._in_own_units(self.fitted(rows), rows), Shortfall.of(rows)
 
     def _in_own_units(self, fit: Floats, rows: NewRows) -> Floats:
         if not self.inverse:

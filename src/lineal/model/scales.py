@@ -32,3 +32,8 @@ class Inverse(NamedTuple):
 def inverse_of(target: Node) -> Inverse | None:
     known = target.kind == "call" and target.value in (*_LOG_OF_BASE, "sqrt")
     return Inverse(target.value) if known else None
+
+
+def half_variance(noise: str, loss: float) -> float:
+    """The `loss` for `Inverse.mean`. Only Gaussian noise sets the mean apart from the median."""
+    return loss if noise == "gaussian" else 0.0

@@ -1,9 +1,8 @@
 """The model file. docs/model-file.md describes it; tests/saved holds one of each version."""
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -26,18 +25,16 @@ from lineal.model.document import (
     typed,
     write_document,
 )
+from lineal.model.model import Model
 from lineal.solvers.solution import Alias, NoiseFit, PenaltyFit, PenaltyPath, Solution, Training
 from lineal.sources.batch import ColumnType, Kind, Unit
-
-if TYPE_CHECKING:
-    from lineal.model.model import Model
 
 VERSION = 1
 
 _SCALARS = ("level", "weight", "log_weights", "residual_norm", "explained_norm", "error")
 
 
-def write_model(model: "Model", path: AnyPath) -> None:
+def write_model(model: Model, path: AnyPath) -> None:
     content = {
         "terms": model.terms,
         "coef": to_list(model.coef),
@@ -51,8 +48,8 @@ def write_model(model: "Model", path: AnyPath) -> None:
     write_document(path, "model", VERSION, content)
 
 
-def read_model(path: AnyPath, make: Callable[..., "Model"]) -> "Model":
-    def build(content: Document) -> "Model":
+def read_model(path: AnyPath) -> Model:
+    def build(content: Document) -> Model:
         terms = list_of(content["terms"], str)
         design = design_from(typed(content["design"], dict), len(terms))
         require(terms and design.names == terms, "its terms do not match its formula")
@@ -60,7 +57,7 @@ def read_model(path: AnyPath, make: Callable[..., "Model"]) -> "Model":
         rows_read, weighted = typed(content["rows_read"], int), typed(content["weighted"], bool)
         notes, sandwich = tuple(list_of(content["notes"], str)), optional(content["sandwich"], dict)
         errors = None if sandwich is None else _sandwich(sandwich, solution)
-        return make(design, solution, rows_read, weighted, notes, errors)
+        return Model(design, solution, rows_read, weighted, notes, errors)
 
     return read_document(path, "model", VERSION, build)
 

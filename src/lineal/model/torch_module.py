@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lineal.errors import import_extra
-from lineal.model.prediction import RELATION_TOLERANCE
-from lineal.model.scales import Inverse
+from lineal.model.relations import Relations, all_kept
+from lineal.model.scales import Inverse, half_variance, inverse_of
 from lineal.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -19,15 +19,13 @@ torch = import_extra("torch", "torch")
 class Identified(torch.nn.Module):  # type: ignore[misc,name-defined]
     """Whether each row keeps the relations between terms that all the training rows kept."""
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, relations: Relations, intercept: bool) -> None:
         super().__init__()
-        aliases, intercept = model.solution.aliases, model.design.intercept
-        relations = np.array([alias.relation for alias in aliases]).T
         for name, values in {
-            "relations": relations[intercept:],
-            "offsets": relations[0] * intercept,
-            "shift": model.solution.shift[intercept:],
-            "slack": np.array([alias.slack for alias in aliases]),
+            "relations": relations.matrix[intercept:],
+            "offsets": relations.matrix[0] * intercept,
+            "shift": relations.shift[intercept:],
+            "slack": relations.slack,
         }.items():
             self.register_buffer(name, torch.tensor(values), persistent=False)
 
@@ -37,9 +35,9 @@ class Identified(torch.nn.Module):  # type: ignore[misc,name-defined]
         rounding = 2 * max(torch.finfo(dtype).eps for dtype in types)
         features = features.detach().to(self.shift.dtype)
         shifted, sizes = features - self.shift, self.relations.abs()
-        allowed = self.slack + rounding * (features.abs() + self.shift.abs()) @ sizes
-        allowed += RELATION_TOLERANCE * (shifted.abs() @ sizes + self.offsets.abs())
-        return ((shifted @ self.relations + self.offsets).abs() <= allowed).all(-1, keepdim=True)
+        slack = self.slack + rounding * (features.abs() + self.shift.abs()) @ sizes
+        gaps = shifted @ self.relations + self.offsets
+        return all_kept(gaps, shifted.abs() @ sizes + self.offsets.abs(), slack)[..., None]
 
 
 class Regression(torch.nn.Module):  # type: ignore[misc,name-defined]
@@ -63,10 +61,10 @@ class Regression(torch.nn.Module):  # type: ignore[misc,name-defined]
 
 
 def as_module(model: "Model") -> Regression:
-    intercept, predictor = model.design.intercept, model._predictor
+    intercept, inverse = model.design.intercept, inverse_of(model.design.target)
     bias = float(model.coef[0]) if intercept else 0.0
-    module = Regression(model.coef[intercept:], bias, predictor.inverse, predictor.half_variance)
-    # A model that imputes prices every row, in `predict` too.
-    if model.solution.aliases and getattr(model.design, "fills", None) is None:
-        module.identified = Identified(model)
+    loss = half_variance(model.noise, model.loss)
+    module = Regression(model.coef[intercept:], bias, inverse, loss)
+    if model.solution.aliases and (relations := Relations(model)).binding:
+        module.identified = Identified(relations, intercept)
     return module

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lineal.blocks import Block, LinearMap
-from lineal.design.new_rows import NewRows, Request, map_new_rows
-from lineal.errors import LinealError, counted, warn
+from lineal.blocks import Block
+from lineal.design.new_rows import NewRows
+from lineal.errors import counted, warn
+from lineal.model.new_data import Request, map_new_rows
 from lineal.model.prediction import Predictor
-from lineal.moments.lengths import whitened_lengths
 from lineal.numerics.arrays import EPSILON, Floats, Ints
 
 if TYPE_CHECKING:
@@ -23,12 +23,6 @@ COLUMNS = ("fitted", "residual", "leverage", "studentized", "cooks_distance")
 _LEVERAGE_SLACK = 1e-10  # the accuracy that the solver promises
 
 Values = dict[str, Any]  # arrays of one length
-
-
-def request(model: "Model", y: Any, weights: Any) -> Request:
-    if weights is not None and not model.weighted:
-        raise LinealError("This model was fitted without weights, so its rows take none.")
-    return Request(model.weighted, weights, observed=True, y=y)
 
 
 @dataclass
@@ -59,14 +53,10 @@ def expected_error(model: "Model") -> float:
 
 class Measurer:
     def __init__(self, model: "Model") -> None:
-        self.model, solution = model, model.solution
-        self._predictor = Predictor(model)
+        self.model, self._predictor = model, Predictor(model)
         self.expected = expected_error(model)
         # Residuals are divided by this before any power is taken, so that none overflows.
         self.unit = model.sigma if model.sigma > 0 else self.expected or 1.0
-        self._whiten = None
-        if solution.whitener is not None:
-            self._whiten = LinearMap(model.design.columns, solution.whitener.T, solution.shift)
 
     @np.errstate(all="ignore")
     def __call__(self, rows: NewRows) -> tuple[Ints, Block, Values]:
@@ -85,11 +75,10 @@ class Measurer:
 
     def _influence(self, scaled: Floats, block: Block, weights: Floats) -> Values:
         model, df = self.model, self.model.df_resid
-        leverage = studentized = cooks = np.full(len(block), np.nan)
-        if self._whiten is not None:
-            leverage = weights * whitened_lengths(self._whiten, block) ** 2
-            leverage[np.abs(leverage - 1) < _LEVERAGE_SLACK] = 1.0
-        if self._whiten is not None and model.sigma > 0:
+        studentized = cooks = np.full(len(block), np.nan)
+        leverage = weights * self._predictor.unit_errors(block) ** 2
+        leverage[np.abs(leverage - 1) < _LEVERAGE_SLACK] = 1.0
+        if model.solution.whitener is not None and model.sigma > 0:
             free = np.where(leverage < 1, 1 - leverage, np.nan)
             standardized = scaled / np.sqrt(free)
             if model.noise != "gaussian":  # leaving a row out has a formula only for squares
@@ -135,7 +124,8 @@ def row_diagnostics(
         table[:, used] = [values[name] for name in COLUMNS]
         return table, values
 
-    for table, values in map_new_rows(model.design, data, run, request(model, y, weights)):
+    request = Request(model.weighted, weights, observed=True, y=y)
+    for table, values in map_new_rows(model.design, data, run, request):
         parts.append(table)
         totals.add(values)
     if mismatch := measure.mismatch(totals):

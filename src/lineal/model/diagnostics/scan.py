@@ -9,10 +9,11 @@ import numpy as np
 
 from lineal.blocks import Block
 from lineal.design.design import Design
-from lineal.design.new_rows import NewRows, open_new_rows
+from lineal.design.new_rows import NewRows
 from lineal.errors import LinealError, warn
 from lineal.model.diagnostics.noise_tests import Shape, Spread, Test
-from lineal.model.diagnostics.rows import Measurer, Totals, Values, request
+from lineal.model.diagnostics.rows import Measurer, Totals, Values
+from lineal.model.new_data import Request, open_new_rows
 from lineal.moments.summary import Moments
 from lineal.numerics.arrays import Array, Floats, Ints
 from lineal.sources.batch import labels_of_numbers
@@ -148,7 +149,8 @@ def scan(model: "Model", data: Any, y: Any = None, weights: Any = None, named: i
         used, block, values = measure(rows)
         return _Part(rows, used, block, values, spread.sums(block, values["scaled"]))
 
-    with open_new_rows(model.design, data, run, request(model, y, weights)) as parts:
+    request = Request(model.weighted, weights, observed=True, y=y)
+    with open_new_rows(model.design, data, run, request) as parts:
         for part in parts:
             values, scaled = part.values, part.values["scaled"]
             values["row"] = totals.rows + np.arange(len(scaled))
