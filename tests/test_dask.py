@@ -274,6 +274,17 @@ def test_bad_input_in_parquet(client):
     same_refusal(client, "d.parquet", FORMULA, "d.parquet, row 1,101")
 
 
+def test_subtotals(client):
+    frame = table().assign(y=lambda rows: rows["y"] + 50)
+    for start, stop in ((0, 30), (31, 70)):
+        frame.loc[stop, ["y", "x", "z"]] = frame[start:stop][["y", "x", "z"]].sum()
+        frame.loc[stop, "g"] = "Subtotal"
+    same_refusal(client, written(frame), FORMULA, "line 32 is a row of subtotals")
+    assert lineal.fit(lineal.File("d.csv", footer=0), "y ~ x", client=client).n == N
+    with pytest.raises(lineal.LinealError, match=r"partition 1, row 30 .* subtotals"):
+        lineal.fit(partitions(table(), frame), FORMULA, client=client)
+
+
 def test_a_row_of_totals(client):
     frame = table()
     frame.loc[N] = frame.sum(numeric_only=True)

@@ -77,3 +77,29 @@ def test_subtotals_above_a_skipped_grand_total(tmp_path):
 def test_rows_that_add_up_by_chance(values):
     data = {"y": values, "x": 3 * values, "name": ["Total cholesterol"] * len(values)}
     assert lineal.fit(data, FORMULA).n == len(values)
+
+
+@pytest.mark.parametrize("label", ["Total", None])
+def test_a_label_that_ordinary_rows_have_is_no_sign(label):
+    litres = [125.0, 250, 375, 81, 440, 19, 333, 270, 64, 512, 90, 75]
+    brand = ["Shell", "BP", label, "BP", label, label, "Esso", label, label, "BP", label, "BP"]
+    data = {"y": litres, "x": [7.5, 6.25, 13.75, *range(9)], "brand": brand}
+    assert lineal.fit(data, FORMULA).n == len(litres)
+
+
+def test_proportional_columns_agree_only_once():
+    price = np.array([125.0, 250, 375, 81, 440, 19, 333, 270])
+    data = {"y": price, "x": 0.19 * price, "note": ["a", "b", None, *"cdefg"]}
+    assert lineal.fit(data, FORMULA).n == len(price)
+
+
+def test_rows_that_add_up_are_read_again_only_if_that_could_tell(monkeypatch):
+    monkeypatch.delattr("lineal.sources.queries.Stream._row")
+    values = np.tile([1, 0, 1, 2, 0, 3], 50)
+    assert lineal.fit(pl.LazyFrame({"y": values, "x": values % 2}), FORMULA).n == len(values)
+
+
+def test_a_series_that_doubles():
+    size = 2.0 ** np.arange(16)
+    data = {"y": 19 * size, "x": size + size % 7, "note": ["a"] * 9 + [None] + ["b"] * 6}
+    assert lineal.fit(data, FORMULA).n == len(size)

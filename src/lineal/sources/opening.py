@@ -21,9 +21,10 @@ from lineal.sources import arrays, workbook
 from lineal.sources.delimited import Delimited
 from lineal.sources.frames import Frame
 from lineal.sources.options import File
+from lineal.sources.partitions import Partitions
 from lineal.sources.queries import Query
 from lineal.sources.reader import Reader
-from lineal.sources.spread import Partitions, spread_collection, spread_files
+from lineal.sources.spread import spread_collection, spread_files
 from lineal.sources.store import Store
 from lineal.sources.table import Table
 
@@ -72,9 +73,11 @@ def _in_memory(data: Any) -> Store | None:
         return Frame({name: data[name] for name in data.dtype.names or ()})
     if isinstance(data, pl.LazyFrame):
         return Query(data)
-    if isinstance(data, Mapping | pl.DataFrame) or hasattr(data, "column_names"):
-        return Frame(data)
-    if hasattr(data, "iloc"):
+    if (
+        isinstance(data, Mapping | pl.DataFrame)
+        or hasattr(data, "column_names")
+        or hasattr(data, "iloc")
+    ):
         return Frame(data)
     if hasattr(data, "__arrow_c_stream__"):
         return Frame(pl.DataFrame(data))

@@ -4,28 +4,25 @@ import functools
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lineal.blocks import Combine, Result
-from lineal.errors import LinealError, counted, listed
+from lineal.errors import LinealError, counted
 from lineal.execution.cluster import Cluster, Item
-from lineal.numerics.arrays import Array, Ints, Mask, is_sparse
-from lineal.sources import arrays
+from lineal.numerics.arrays import Array, Ints, Mask
 from lineal.sources.batch import Batch, ColumnType
 from lineal.sources.frames import Frame
 from lineal.sources.options import File
+from lineal.sources.partitions import Partition, Partitions
 from lineal.sources.reader import Reader, Use
-from lineal.sources.store import Chunk, Part
 from lineal.sources.table import Table, joined_order, mismatch
+from lineal.sources.totals import Totals
+
+__all__ = ["Partitions", "SpreadTable", "spread_collection", "spread_files"]
 
 SHARE_BYTES = 64 << 20
-_HEAD_ROWS = 10_000
-_CACHED_CELLS = 1 << 18
-_LEAST_PART_ROWS = 8192
 
 
 class _Share(NamedTuple):
@@ -104,7 +101,7 @@ class SpreadTable(Table):
         until: Callable[[Result], bool] | None = None,
     ) -> Generator[Result, None, None]:
         if not ahead and self._layout.files:  # the first rows of a file are at hand here
-            yield from super().map(types, function, keep, ahead=False)
+            yield from self.read(types, function, keep)
             return
         self._unchanged()
         shares, totals, self.blank_rows = self._shares(types), [], 0
@@ -138,7 +135,7 @@ def _local(share: _Share) -> Table:
 
 
 def _count_rows(reader: Reader) -> int:
-    return sum(Table([reader]).map({}, operator.attrgetter("rows"), ahead=False))
+    return sum(Table([reader]).read({}, operator.attrgetter("rows")))
 
 
 def _read_share(
@@ -153,14 +150,12 @@ def _read_share(
     fitting: bool,
 ) -> _Outcome:
     table = _local(share).numbering(only) if numbering else _local(share)
-    found = table.map(types, function, keep, ahead=False)
+    found = table.read(types, function, keep, check=Totals.check_subtotals if fitting else None)
     results = []
     for result in [functools.reduce(combine, found)] if combine else found:
         results.append(result)
         if until and until(result):
             break
-    if fitting:
-        table.totals.check_subtotals()
     return _Outcome(results, [(table.totals.rows, table.totals.sums)], table.blank_rows)
 
 
@@ -175,11 +170,12 @@ def _check_totals(
     above: list[tuple[int, Counter[str]]],
     share: _Share,
 ) -> None:
-    table = _local(share)
-    list(table.map(types, id, ahead=False))
-    for rows, sums in above:
-        table.totals.add_above(rows, sums)
-    table.totals.check()
+    def check(totals: Totals) -> None:
+        for rows, sums in above:
+            totals.add_above(rows, sums)
+        totals.check()
+
+    list(_local(share).read(types, id, check=check))
 
 
 def spread_files(local: Table, cluster: Cluster) -> SpreadTable:
@@ -207,108 +203,7 @@ def _is_whole(reader: Reader) -> bool:
     return reader.store.ends_with_a_row()
 
 
-@dataclass(frozen=True)
-class Partitions:
-    """A Dask frame or array as stores that workers make, with any Dask columns beside it."""
-
-    parts: list[Item]
-    unordered: Collection[str] = ()
-
-    @classmethod
-    def of(cls, data: Any, beside: Mapping[str, Any]) -> "Partitions":
-        if hasattr(data, "assign"):
-            data = data.assign(**{n: _as_series(n, column, data) for n, column in beside.items()})
-            categorical = (name for name, dtype in data.dtypes.items() if dtype == "category")
-            return cls(
-                [Item(_Partition, [part]) for part in data.to_delayed()],
-                [str(name) for name in categorical if not data[name].cat.known],
-            )
-        if getattr(data, "ndim", 0) != 2:
-            raise LinealError("X must be a Dask frame, or a Dask array of shape (rows, columns).")
-        columns = []
-        for name, column in beside.items():
-            column = column.to_dask_array() if hasattr(column, "to_dask_array") else column
-            _check_shape(name, column.shape, data.shape[0])
-            unknown = np.isnan(column.shape[0] + data.shape[0])
-            if unknown and column.numblocks[0] != data.numblocks[0]:
-                raise LinealError(
-                    f"X and {name} have blocks of unknown sizes. Call compute_chunk_sizes()."
-                )
-            columns.append(
-                (column if unknown else column.rechunk({0: data.chunks[0]})).to_delayed().ravel()
-            )
-        blocks = data.rechunk({1: -1}).to_delayed().ravel()
-        make = functools.partial(_ArrayBlock, list(beside))
-        return cls([Item(make, each) for each in zip(blocks, *columns, strict=True)])
-
-
-def _check_shape(name: str, shape: tuple[float, ...], rows: float) -> None:
-    """A length that Dask does not know is NaN."""
-    if not shape or shape[1:] not in ((), (1,)) or abs(shape[0] - rows) > 0:
-        raise LinealError(f"{name} has shape {shape}, and needs one value for each row.")
-
-
-def _as_series(name: str, column: Any, frame: Any) -> Any:
-    """A series is matched to the frame by its index, and an array by position."""
-    if hasattr(column, "assign"):
-        _check_shape(name, (np.nan, len(column.columns)), np.nan)
-        return column[column.columns[0]]
-    if hasattr(column, "index"):
-        return column
-    lengths = tuple(map(int, frame.map_partitions(len).compute()))
-    column = column.copy().compute_chunk_sizes() if np.isnan(column.size) else column
-    _check_shape(name, column.shape, sum(lengths))
-    return column.ravel().rechunk((lengths,))
-
-
-class _Partition(Frame):
-    options = File(())
-
-    def __init__(self, data: Any) -> None:
-        super().__init__(data)
-        self._data = data
-
-    def head(self) -> Any:
-        return self._data.iloc[:_HEAD_ROWS]
-
-
-class _ArrayBlock(_Partition):
-    options = File((), footer=0)  # an array has no row of totals
-
-    def __init__(self, names: list[str], block: Any, *beside: Any) -> None:
-        matrix = arrays.matrix(block)
-        if is_sparse(matrix):
-            raise LinealError("The Dask array has sparse blocks. Make them dense, with map_blocks.")
-        if any(len(column) != len(matrix) for column in beside):
-            raise LinealError(
-                f"The blocks of X and {listed(names)} differ in size. Call compute_chunk_sizes()."
-            )
-        matrix = matrix.view(np.uint8) if matrix.dtype == bool else matrix  # numbers, not levels
-        columns = {f"x{i}": column for i, column in enumerate(matrix.T, 1)}
-        super().__init__(columns | dict(zip(names, map(np.ravel, beside), strict=True)))
-
-    def head(self) -> Any:
-        return {name: column[:_HEAD_ROWS].copy() for name, column in self._data.items()}
-
-    def _ranges(self, width: int) -> list[slice]:
-        """Short, so that the steps from rows to columns to sums all work in the cache."""
-        count, step = self.cells_per_column, max(_LEAST_PART_ROWS, _CACHED_CELLS // (width + 1))
-        return [slice(at, min(at + step, count)) for at in range(0, count or 1, step)]
-
-    def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
-        def adjacent(part: Part) -> Chunk:
-            """Column by column: a worker's allocator would map fresh pages for one large copy."""
-            chunk = part()
-            chunk.cells = {
-                column: np.ascontiguousarray(cells) if isinstance(cells, np.ndarray) else cells
-                for column, cells in chunk.cells.items()
-            }
-            return chunk
-
-        return (functools.partial(adjacent, part) for part in super().parts(columns, plain))
-
-
-def _reader(number: int, store: _Partition) -> Reader:
+def _reader(number: int, store: Partition) -> Reader:
     store.name = f"partition {number}"
     return Reader(store, store.options)
 

@@ -5,15 +5,16 @@ sum far larger than any of them, so further down only the rows that stand out ar
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from lineal.errors import LinealError, listed, quoted
 from lineal.numerics.arrays import Floats, Ints
 from lineal.sources.spelling import mentions_total
-from lineal.sources.store import Chunk
+from lineal.sources.store import Chunk, Store
 
 ROUNDING = 5e-3  # shown values are rounded, so their total may be a little off
 EXACT = 1e-9
@@ -24,7 +25,8 @@ _WATCHED_COLUMNS = 2
 _MOST_STANDING_OUT = 8
 _MOST_MATCHES = 16
 _PROOF = 6  # points, for a match and those that lead to it
-_EMPTY = {"", "None", "nan", "NaT", "<NA>"}
+_BEARERS = 8  # of a label, that show whether ordinary rows have it too
+_EMPTY = {"NaN", "", "None", "nan", "NaT", "<NA>"}
 
 
 def is_telling(total: float, rows: int) -> bool:
@@ -34,8 +36,11 @@ def is_telling(total: float, rows: int) -> bool:
 
 def texts_of(chunk: Chunk, row: int) -> list[str]:
     """All the fields of a row, with "" for an empty one."""
-    texts = (str(field).strip() for field in chunk.fields(row))
-    return ["" if text in _EMPTY else text for text in texts]
+    return list(map(_text, chunk.fields(row)))
+
+
+def _text(field: object) -> str:
+    return "" if (text := str(field).strip()) in _EMPTY else text
 
 
 @dataclass
@@ -56,28 +61,43 @@ class _Match:
     def group(self) -> int:
         return self.number - (self.previous.number + 1 if self.previous else 0)
 
-    def evidence(self) -> tuple[float, list[str]]:
+    def evidence(self, is_ordinary: Callable[[int, str], bool]) -> tuple[float, list[str]]:
         """Numbers can agree by chance, so a label that sets the row apart counts most."""
-        fields = texts_of(self.chunk, self.row)
+        if not self.surprise and self.group > 1:  # reading a row can be slow
+            return 0, []
         beside = self.row - 1 if self.row else min(1, self.chunk.rows - 1)
-        own = [a for a, b in zip(fields, texts_of(self.chunk, beside), strict=False) if a != b]
+        pairs = zip(texts_of(self.chunk, self.row), texts_of(self.chunk, beside), strict=False)
+        own = [
+            field
+            for column, (field, other) in enumerate(pairs)
+            if field != other
+            and (not field or mentions_total(field))
+            and not is_ordinary(column, field)
+        ]
         points = self.surprise * (1 if self.everywhere else 0.75)
-        if word := next(filter(mentions_total, own), None):
+        if word := next(filter(None, own), None):
             return 3 * (points if self.group > 1 else 1), [f"it says {quoted(word)}"]
-        if "" in own:
+        if own:
             return 2 * points, ["it has an empty cell"]
         return min(points, _PROOF / 2) * (self.everywhere and self.exact and self.group > 2), []
 
 
-def _surprise(total: float, rows: int, parts: Floats) -> int:
-    """How hard it is to meet a sum by chance. `parts` are those of its `rows` that are at hand."""
-    if np.count_nonzero(parts) + rows - len(parts) < 2 or not is_telling(total, rows):
-        return 0
-    return 1 + (abs(total) > 1.2 * abs(parts).max(initial=0) and float(f"{total:.2g}") != total)
+def _surprise(totals: Floats, rows: int, groups: Floats) -> int:
+    """How hard it is to meet these sums by chance. `groups` are those of the `rows` at hand."""
+    points: dict[object, int] = {}
+    for column, (total, parts) in enumerate(zip(totals.tolist(), groups, strict=True)):
+        if np.count_nonzero(parts) + rows - len(parts) >= 2 and is_telling(total, rows):
+            stands_out = abs(total) > 1.2 * abs(parts).max(initial=0)
+            # Proportional columns, such as a price and its tax, tell the same and count once.
+            shape = tuple(f"{part / total:.2g}" for part in parts[parts != 0][-3:]) or column
+            found = 1 + bool(stands_out and float(f"{total:.2g}") != total)
+            points[shape] = max(found, points.get(shape, 0))
+    return sum(points.values())
 
 
 class Subtotals:
-    def __init__(self) -> None:
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._rows = 0
         self._sums = np.zeros(0)
         self._largest = np.zeros(_WATCHED_COLUMNS)  # in the first rows
@@ -126,27 +146,39 @@ class Subtotals:
             # Other columns may hold averages, or repeat a year.
             partly = (exact & (sizes >= 2)).any(axis=0) & (numbers > first + 1)
             found = np.flatnonzero((everywhere & (numbers > first)) | partly)
+            if len(found) > 2 and numbers[found[2]] == numbers[found[0]] + 2:
+                continue  # in a series that doubles, row after row is the sum of those above
             for i in found[: min(3, _MOST_MATCHES - len(self._matches))].tolist():
                 agreeing = np.flatnonzero((near if everywhere[i] else exact)[:, i]).tolist()
-                group = filled[:, max(first - self._rows, 0) : rows[i]]
+                group = filled[agreeing, max(first - self._rows, 0) : rows[i]]
                 match = _Match(
                     chunk,
                     int(rows[i]),
                     int(numbers[i]),
                     previous,
                     {names[column]: float(values[column, i]) for column in agreeing},
-                    sum(_surprise(values[c, i], numbers[i] - first, group[c]) for c in agreeing),
+                    _surprise(values[agreeing, i], numbers[i] - first, group),
                     bool(everywhere[i]),
                     bool((near == exact)[:, i].all()),
                     above[:, i] + values[:, i],
                 )
                 self._matches.append(match)
 
+    def _is_ordinary(self, column: int, field: str) -> bool:
+        """Whether rows that are no sums mostly have it, as with gaps, or a firm called Total."""
+        try:
+            sample = self._store.sample(column) if column < len(self._store.header) else []
+        except (LinealError, pl.exceptions.PolarsError):  # a column of lists, which is not in use
+            return True
+        bearers = [row for row, cell in enumerate(sample) if _text(cell) == field][:_BEARERS]
+        sums = len({match.number for match in self._matches}.intersection(bearers))
+        return len(bearers) > 4 * max(sums, 1)
+
     def check(self, last_row: int, remedy: str) -> None:
         """A total in the `last_row` that stands alone has another remedy, and is left out."""
         chains: dict[int, tuple[float, _Match, list[str]]] = {}
         for match in self._matches:
-            points, signs = match.evidence()
+            points, signs = match.evidence(self._is_ordinary)
             earlier, first, its_signs = chains.get(id(match.previous), (0, match, signs))
             if points:
                 chains[id(match)] = earlier + points, first, its_signs

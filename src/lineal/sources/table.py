@@ -139,6 +139,19 @@ class Table:
         A table that is spread over workers may `combine` neighbouring results there, and
         may read a share only `until` a result ends the caller's search.
         """
+        check = Totals.check if fitting and not self._totals_checked else None
+        yield from self.read(types, function, keep, ahead, check)
+        self._totals_checked |= fitting
+
+    def read(
+        self,
+        types: Mapping[str, ColumnType],
+        function: Callable[[Batch], Result],
+        keep: Sequence[str] = (),
+        ahead: bool = False,
+        check: Callable[[Totals], None] | None = None,
+    ) -> Generator[Result, None, None]:
+        """In this process. Totals are searched for only to `check` them, after each file."""
         own = {name: kind for name, kind in types.items() if name not in self._attached}
         attached = {name: self._attached[name] for name in types if name not in own}
         offset, self.blank_rows = 0, 0
@@ -153,17 +166,16 @@ class Table:
             try:
                 run = functools.partial(task.run, function)
                 for step, result in ordered_map(run, jobs) if ahead else map(run, jobs):
-                    totals.add(step, searching=not self._totals_checked)
+                    totals.add(step, searching=check is not None)
                     self.blank_rows += step.chunk.blank_rows
                     yield result
             except LinealError:
                 self._unchanged()  # a file that is being written also looks malformed
                 raise
             offset += totals.rows
-            if fitting and not self._totals_checked:
-                totals.check()
+            if check:
+                check(totals)
         self._unchanged()
-        self._totals_checked |= fitting
         for name, values in attached.items():
             if len(values) != offset:
                 raise mismatch(name, values, counted(offset, "row"))

@@ -46,27 +46,19 @@ class Totals:
         self._reader = reader
         self.sums: Counter[str] = Counter()
         self._last: tuple[Chunk, _Ending, int] | None = None
-        self._subtotals = Subtotals()
-        self._waiting: tuple[Step, int] | None = None
+        self._subtotals = Subtotals(reader.store)
 
     def add(self, step: Step, searching: bool) -> None:
-        """The search runs a step behind, so that a look at one chunk costs nothing."""
-        self._search()
+        chunk, numbers, sums = step
         if searching and self._reader.options.footer != 0:
-            self._waiting = step, self.rows
-        self.rows += step.chunk.rows
-        self.sums.update(step.sums)
-
-    def _search(self) -> None:
-        if self._waiting:
-            ((chunk, numbers, sums), above), self._waiting = self._waiting, None
             self._subtotals.add(chunk, numbers, sums)
             if last := _ending({name: numbers[name] for name in sums}, chunk.rows):
-                self._last = chunk, last, above + last.row
+                self._last = chunk, last, self.rows + last.row
+        self.rows += chunk.rows
+        self.sums.update(sums)
 
     def add_above(self, rows: int, sums: Mapping[str, float]) -> None:
         """Rows of the same file that came before, and were read elsewhere."""
-        self._search()
         self.rows += rows
         self.sums.update(sums)
         if self._last:
@@ -74,7 +66,6 @@ class Totals:
 
     def check_subtotals(self) -> None:
         """Unlike a final total, these show in a file's first share alone."""
-        self._search()
         escape = f", or give {option('footer', 0)} if they are data"
         remedy = f"Delete every row of totals{escape * (not self._reader.store.typed)}."
         self._subtotals.check(self._last[2] if self._last else 0, remedy)
