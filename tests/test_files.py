@@ -323,3 +323,30 @@ def test_parquet(tmp_path):
 def test_standard_input(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(SPELLINGS["gzip"])))
     assert_fits("-")
+
+
+@pytest.mark.parametrize(("lines", "length", "header"), [(60, 300, None), (300, 60, 301)])
+def test_long_titles_above_the_header(lines, length, header, tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "PIECE_BYTES", 80_000)
+    rows = "".join(f"{i % 7},{i % 11}\n" for i in range(20_000))
+    (path := tmp_path / "d.csv").write_text(("#" * length + "\n") * lines + "x,y\n" + rows)
+    assert lineal.fit(lineal.File(path, header=header), "y ~ x").n == 20_000
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda b: b[:-1],
+        lambda b: b[:-8] + b"0000" + b[-4:],
+        lambda b: b + b[:5],
+        lambda b: b + b"x",
+    ],
+    ids=["cut", "checksum", "a cut member", "more bytes"],
+)
+def test_gzip_members_are_all_read_and_checked(damage, tmp_path):
+    members = b"".join(map(gzip.compress, [b"x,y\n1,2\n2,", b"", b"3\n3,5\n"]))
+    (path := tmp_path / "d.gz").write_bytes(members)
+    assert lineal.fit(path, "y ~ x").n == 3
+    path.write_bytes(damage(members))
+    with pytest.raises(lineal.LinealError, match="truncated or damaged"):
+        lineal.fit(path, "y ~ x")

@@ -14,13 +14,13 @@ import polars as pl
 
 from lineal.errors import LinealError, counted
 from lineal.sources import text
-from lineal.sources.header import Record, find_layout, is_blank, records
+from lineal.sources.header import Record, find_layout, is_blank, records, top_rows
 from lineal.sources.options import File, option
 from lineal.sources.store import SAMPLE_ROWS, Cells, Chunk, Part, Store
 from lineal.sources.text import TextFile, count_byte, whole_records
 
 _SAMPLE_CELLS = 200_000
-_SAMPLED_PIECES = 2
+_SAMPLED_PIECES = 3
 
 _Types = Mapping[int, type[pl.DataType]]  # of the columns that are not parsed as text
 
@@ -31,7 +31,7 @@ class Delimited(Store):
 
     def __init__(self, path: Path, name: str, options: File, wanted: Collection[str]) -> None:
         self.name, self._footer = name, options.footer or 0
-        self.text = TextFile(path, name, options.encoding)
+        self.text = TextFile(path, name, options.encoding, top_rows(options))
         head, whole = next(self._joined(","))
         if b"\0" in head[:65536]:
             raise LinealError(

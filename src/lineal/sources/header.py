@@ -55,13 +55,24 @@ def _filled(record: Record) -> int:
     return sum(bool(field.strip()) for field in record.fields)
 
 
+def _has_names(row: Record, names: set[str]) -> bool:
+    # One look at the whole row rules out most, and is far faster than one at each cell.
+    likely = bool(names) and max(names, key=len) in folded(" ".join(row.fields))
+    return likely and names <= set(map(folded, row.fields))
+
+
+def top_rows(options: File) -> int:
+    """How many are searched for the header."""
+    return _HEAD_ROWS + (options.header or 0)
+
+
 def find_header(rows: Sequence[Record], wanted: Collection[str], line: int | None) -> Record | None:
     """The row that has the wanted names, or else the first that is full and has no numbers."""
     if line is not None:
         return next((row for row in rows if row.first_line == line - 1), None)
     names = set(map(folded, wanted))
-    if named := [row for row in rows if names and names <= set(map(folded, row.fields))]:
-        return max(named[:2], key=_filled)
+    if named := list(itertools.islice((row for row in rows if _has_names(row, names)), 2)):
+        return max(named, key=_filled)
     width = Counter(len(row.fields) for row in rows).most_common(1)[0][0]
     most = max(map(_filled, rows))
     full = [row for row in rows if abs(len(row.fields) - width) <= 1 and 2 * _filled(row) > most]
@@ -86,8 +97,13 @@ def find_layout(head: bytes, name: str, options: File, wanted: Collection[str]) 
     names = set(map(folded, wanted))
     best: tuple[tuple[float, ...], Layout] | None = None
     headless = False
-    for separator in given or _SEPARATORS:
-        first = itertools.islice(records(head, separator), _HEAD_ROWS + (options.header or 0))
+    candidates = given or _SEPARATORS
+    absent = [separator for separator in candidates if separator.encode() not in head]
+    # Those that are not in the file all make the same single column, so one of them is enough.
+    for separator in [*(each for each in candidates if each not in absent), *absent[:1]]:
+        if separator in absent and best and best[0][1] and (best[0][0] or not names):
+            break
+        first = itertools.islice(records(head, separator), top_rows(options))
         rows = [row for row in first if not is_blank(row.fields)][bool(declared) :]
         if not rows:
             raise LinealError(f"{name} is empty. Check that the export finished.")
@@ -109,10 +125,11 @@ def find_layout(head: bytes, name: str, options: File, wanted: Collection[str]) 
         )
         width, agreeing = fitting.most_common(1)[0] if fitting else (len(header.fields), 0)
         score = (
-            names <= set(map(folded, header.fields)) and bool(names),
+            _has_names(header, names),
             named > 1,
             agreeing / max(len(body), 1),
             -header.first_line,
+            -candidates.index(separator),
         )
         if best is None or score > best[0]:
             best = score, Layout(separator, header, width)

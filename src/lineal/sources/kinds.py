@@ -27,7 +27,7 @@ def kind_of_text(sample: list[str], use: Use, digits_are_codes: bool) -> Kind:
     distinct = set(sample)
     if not distinct:
         return "number"
-    if {cell.lower() for cell in distinct} <= spelling.BOOLEANS.keys():
+    if all(cell.lower() in spelling.BOOLEANS for cell in distinct):
         return "boolean"
     if all(map(str.isdigit, distinct)):
         if len(distinct) >= _LEAST_DISTINCT_COMPACT_DATES and all(map(spelling.is_date, distinct)):

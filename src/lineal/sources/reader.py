@@ -86,7 +86,7 @@ class Reader:
             # Whole numbers that a frame holds as text, with no "?" to explain it, are codes.
             marks = (spelling.MISSING | self.markers) - {""}
             codes = self.store.typed and marks.isdisjoint(
-                cell.strip().lower() for cell in self.store.sample(column)
+                cell.strip().lower() for cell in set(self.store.sample(column))
             )
             found = ColumnType(kind_of_text(sample := self._sample(column), use, codes))
             if found.kind == "number" and sample:

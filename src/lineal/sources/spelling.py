@@ -1,5 +1,6 @@
 """How people write numbers, dates and gaps. The patterns suit both Python and Polars."""
 
+import functools
 import re
 from collections.abc import Collection, Iterable
 
@@ -82,7 +83,12 @@ def date_patterns(order: str) -> list[str]:
 
 
 def is_date(cell: str) -> bool:
-    return any(re.match(pattern, cell) for pattern in date_patterns("dmy"))
+    return bool(_any_date().match(cell))
+
+
+@functools.cache
+def _any_date() -> re.Pattern[str]:
+    return re.compile(re.sub(r"\?P<\w+>", "?:", "|".join(date_patterns("dmy"))))
 
 
 def may_be_year_first(cell: str) -> bool:
@@ -114,11 +120,13 @@ def bare_numbers(cells: Collection[str]) -> tuple[str, list[float]] | None:
     Most columns are, and this is several times faster than asking cell by cell.
     """
     joined = "".join(cells)
-    mark = "," if "," in joined else "." if re.search("[^-+0-9]", joined) else ""
+    mark = "," if "," in joined else "." if "." in joined or re.search("[^-+0-9]", joined) else ""
     if "_" in joined or (mark == "," and "." in joined):
         return None
     try:
-        return mark, [float(cell.replace(",", ".")) for cell in cells]
+        return mark, list(
+            map(float, (c.replace(",", ".") for c in cells) if mark == "," else cells)
+        )
     except ValueError:
         return None
 
@@ -153,7 +161,7 @@ def has_unit(cell: str) -> bool:
 
 def filled(cells: Iterable[str], markers: frozenset[str]) -> list[str]:
     """Without the cells that would be missing in a number column."""
-    stripped = (cell.strip() for cell in cells)
+    stripped = map(str.strip, cells)
     return [cell for cell in stripped if cell.lower() not in MISSING and cell not in markers]
 
 

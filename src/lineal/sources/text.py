@@ -1,6 +1,7 @@
 """A text file as UTF-8, in pieces that end where a record ends."""
 
 import codecs
+import itertools
 import re
 import sys
 from collections.abc import Generator, Iterator
@@ -46,10 +47,11 @@ def _rest_of_line(file: BinaryIO, size: int) -> int:
 
 
 class TextFile:
-    def __init__(self, path: Path, name: str, encoding: str | None) -> None:
+    def __init__(self, path: Path, name: str, encoding: str | None, top_lines: int) -> None:
         self.path, self.name = path.absolute(), name
         self.start, self.stop = 0, sys.maxsize  # the bytes to read
         self.encoding = encoding  # stays open while all is ASCII
+        self._top_lines = top_lines  # that the first piece should hold
 
     def pieces(self) -> Iterator[bytes]:
         """Cut anywhere, though mostly at the end of a line."""
@@ -79,13 +81,14 @@ class TextFile:
                 else file
             )
             try:
-                step = PIECE_BYTES >> 3  # the first piece is read again for each look at the top
-                while file.tell() < self.stop and (
-                    piece := stream.read(
-                        step + (_rest_of_line(file, step) if stream is file else 0)
-                    )
-                ):
-                    step = PIECE_BYTES
+                for number in itertools.count():
+                    # Each look at the top reads the first two pieces, so they are small.
+                    step = PIECE_BYTES >> 3 if number < 2 else PIECE_BYTES
+                    step += _rest_of_line(file, step) if stream is file else 0
+                    if file.tell() >= self.stop or not (piece := stream.read(step)):
+                        break
+                    if not number and count_byte(piece, "\n") < self._top_lines:
+                        piece += stream.read(PIECE_BYTES >> 1)
                     progress.report(f"Reading {self.name}", file.tell() / max(size, 1))
                     if not piece.endswith(b"\n"):
                         piece += stream.readline(PIECE_BYTES)
