@@ -18,7 +18,7 @@ def tensors(rows, width, device):
     return design, design @ torch.linspace(-2, 2, width + 1, **options) + noise
 
 
-def closed_form(rows=20_000_000, width=100, device="cuda"):
+def beside_lstsq(rows=5_000_000, width=100, device="cuda"):
     design, y = tensors(rows, width, device)
 
     def lstsq():
@@ -26,6 +26,22 @@ def closed_form(rows=20_000_000, width=100, device="cuda"):
 
     peers = {"torch.linalg.lstsq": lstsq}
     return Race(lambda: lineal.fit(design[:, 1:], y).coef, peers, {"fastest": 3})
+
+
+def beside_qr(rows=20_000_000, width=100, device="cuda"):
+    """cuSOLVER refuses lstsq on so many rows. This is the factoring that it would begin with."""
+    design, y = tensors(rows, width, device)
+    both = torch.cat([design, y[:, None]], dim=1)
+
+    def qr():
+        R = torch.linalg.qr(both, mode="r").R
+        return torch.linalg.solve(R[:-1, :-1], R[:-1, -1]).cpu().numpy()
+
+    peers = {
+        "torch.linalg.qr": qr,
+        "normal equations": lambda: torch.linalg.solve(design.T @ design, y @ design).cpu().numpy(),
+    }
+    return Race(lambda: lineal.fit(design[:, 1:], y).coef, peers, {"torch.linalg.qr": 3})
 
 
 def descent(rows=200_000, width=100, device="cuda"):
@@ -49,5 +65,6 @@ def descent(rows=200_000, width=100, device="cuda"):
 
 
 if torch.cuda.is_available():
-    case("CUDA least squares 20M x 100")(closed_form)
+    case("CUDA least squares 5M x 100")(beside_lstsq)
+    case("CUDA least squares 20M x 100")(beside_qr)
     case("CUDA SGD 200k x 100")(descent)

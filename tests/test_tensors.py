@@ -208,7 +208,9 @@ def test_sgd_takes_the_same_steps_and_copies_no_rows(settings, options, copies):
     assert max(copies) <= 3 + 2 * 5  # the largest summary: counts of rows, and of faults by column
 
 
-@pytest.mark.parametrize("options", [{"weights": W[:403]}, {"penalty": lineal.ElasticNet(0.1)}])
+@pytest.mark.parametrize(
+    "options", [{"weights": W[:403]}, {"penalty": lineal.ElasticNet(0.1)}, {"noise": "huber"}]
+)
 @pytest.mark.parametrize("settings", [PLAIN, {"epochs": 2}])
 def test_epochs_long_enough_to_be_replayed(settings, options):
     def coef(function, engine):

@@ -12,7 +12,7 @@ from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_
 from lineal.numerics.tensors import beside, is_tensor, library, on_host, pieces
 from lineal.sources import arrays
 
-_BLOCK_CELLS = 1 << 26  # the host waits for each block, and one with unusable rows is copied
+_BLOCK_CELLS = 1 << 28  # the host waits for each block, and one with unusable rows is copied
 _MOST_SAMPLE_ROWS = 4096
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lineal.numerics.arrays import Floats
 
-PIECE_CELLS = 1 << 24  # of float64 scratch: enough to fill a GPU between two launches
+PIECE_CELLS = 1 << 25  # of float64 scratch: enough to fill a GPU between two launches
 
 
 def is_tensor(values: Any) -> bool:
