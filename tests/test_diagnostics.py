@@ -263,3 +263,36 @@ def test_intervals_cover_what_they_promise(target):
         mean.append((low <= truth) & (truth <= high))
     assert np.mean(single) == pytest.approx(0.95, abs=0.007)
     assert np.mean(mean) == pytest.approx(0.95, abs=0.02)
+
+
+def findings_of(data, formula, **options):
+    return " ".join(lineal.fit(data, formula, **options).check(data).findings)
+
+
+def test_a_target_that_stops_at_a_limit():
+    data = table(1000)
+    capped = data.assign(y=data.y.clip(upper=44))
+    assert "highest value, 44." in findings_of(capped, "log(y) ~ a + b + g")
+    assert "lowest value, 0." in findings_of(data.assign(y=(data.y - 36).clip(0)), "y ~ a")
+    counts = np.random.default_rng(0).geometric(0.05, 1000)
+    for target in (data.y, data.y.round(), counts):
+        assert "a limit" not in findings_of(data.assign(y=target), "y ~ a + b + g")
+
+
+def test_a_curve_replaces_its_column_and_codes_need_a_factor():
+    data = table(1000).assign(zone=98000 + np.arange(1000) % 20)
+    said = findings_of(data.assign(y=data.e + (data.zone - 98010) ** 2), "y ~ zone")
+    assert "in place of zone" in said and "factor(zone)" in said
+    said = findings_of(data.assign(y=data.e + (data.a - 3) ** 2), "y ~ log(a)")
+    assert "in place of log(a)" in said and "factor" not in said
+
+
+def test_advice_names_the_option_that_it_excludes():
+    data = table(1000).assign(y=np.random.default_rng(0).laplace(size=1000))
+    assert "in place of the robust errors" in findings_of(data, "y ~ a", se="hc3")
+
+
+def test_an_influential_row_of_a_frame_is_named_plainly():
+    data = table()
+    data.loc[7, ["a", "y"]] = 30, 0
+    assert "): row 7 (counting from 0)." in findings_of(data, "y ~ a")

@@ -13,6 +13,8 @@ from lineal.errors import listed, printable, quoted
 from lineal.model.diagnostics.collinearity import main_effect_inflation
 from lineal.model.diagnostics.patterns import Contrast, bend_along, spread_along
 from lineal.model.diagnostics.scan import Scan, as_labels, category_names
+from lineal.model.scales import inverse_of
+from lineal.sources.store import IN_MEMORY
 
 SIGNIFICANT = 0.005  # strict, since several checks each get a chance at a false alarm
 _SPREAD_RATIO = 1.5
@@ -23,6 +25,8 @@ _HEAVY_TAILS, _LIGHT_TAILS = 1.5, -1.0
 _CORRELATION = 0.2
 _INFLATED, _VERY_INFLATED, _PRECISE_T = 10, 100, 10
 _WORSE = 1.25
+_PILED_SHARE, _PILED_ROWS, _PILED_RATIO = 0.02, 15, 5
+_MOST_CODES = 100
 
 
 class Finding(NamedTuple):
@@ -33,7 +37,7 @@ class Finding(NamedTuple):
 
 def findings(scan: Scan) -> list[Finding]:
     """Faults of the mean come first, since they can cause those of the noise."""
-    checks = [_new_rows, _curvature, _influence, _spread, _shape, _neighbours]
+    checks = [_new_rows, _capped, _curvature, _influence, _spread, _shape, _neighbours]
     if not scan.model.solution.residual_norm:
         checks = []
     found = (finding for check in (*checks, _collinearity) for finding in check(scan))
@@ -54,6 +58,7 @@ def _logarithm(scan: Scan) -> str | None:
 
 def _robust_loss(scan: Scan) -> str | None:
     instead = " in place of the penalty" * bool(scan.model.solution.penalty)
+    instead += " in place of the robust errors" * (scan.model.se_type != "classical")
     return f'noise="huber" (--noise huber){instead}' if scan.model.noise == "gaussian" else None
 
 
@@ -70,8 +75,48 @@ def _new_rows(scan: Scan) -> Iterator[Finding]:
         )
 
 
+def _capped(scan: Scan) -> Iterator[Finding]:
+    values, counts = np.unique(scan.sample["actual"], return_counts=True)
+    if len(values) < 50:  # a rating or a small count piles up by nature
+        return
+    inverse, rows = inverse_of(scan.model.design.target), counts.sum()
+    for end, inner, word in ((-1, counts[-11:-1], "highest"), (0, counts[1:11], "lowest")):
+        if counts[end] >= max(_PILED_SHARE * rows, _PILED_ROWS, _PILED_RATIO * inner.max()):
+            limit = inverse.quantile(values[end]) if inverse else values[end]
+            yield Finding(
+                "A target that stops at a limit",
+                f"About {counts[end] / rows:.0%} of the rows have the target's {word} value, "
+                f"{round(limit, 10):,.10g}. If that is a limit, the slopes are too flat, and "
+                "predictions can pass it.",
+                "Find the true values if they were cut off, or use a model for censored data. "
+                "Dropping those rows does not help.",
+            )
+
+
+def _may_be_codes(design: Design, name: str, values: np.ndarray) -> bool:
+    distinct = np.unique(values[np.isfinite(values)])
+    few = len(distinct) <= min(_MOST_CODES, len(values) // 10)
+    return few and design.types[name].kind == "number" and not (distinct % 1).any()
+
+
+def _curve_remedy(scan: Scan, column: str) -> str:
+    design, name = scan.model.design, spelled(column)
+    if not isinstance(design, Design):
+        return f"Add a column for the square of {name}, or use a formula with ns({name}, 4)."
+    users = [variable for variable in design.variables if column in variable.columns]
+    if any(variable.value in ("ns", "bs", "poly") for variable in users):
+        return f"Give the curve in {name} more degrees of freedom."
+    # Beside the plain column, a curve would be aliased.
+    own = next((variable.text for variable in users if len(variable.columns) == 1), None)
+    instead = f" in place of {own}" if own else ""
+    remedy = f"Try a curve{instead}, such as ns({name}, df=4) or poly({name}, 2)"
+    if _may_be_codes(design, column, scan.inputs[column]):
+        remedy += f"; if its values are codes, use factor({name})"
+    return remedy + "."
+
+
 def _curvature(scan: Scan) -> Iterator[Finding]:
-    residuals, design = scan.sample["scaled"], scan.model.design
+    residuals = scan.sample["scaled"]
     level = SIGNIFICANT / (len(scan.inputs) + 1)
 
     def share(x: np.ndarray) -> float:
@@ -84,15 +129,7 @@ def _curvature(scan: Scan) -> Iterator[Finding]:
     harm = "so predictions are too high in some ranges and too low in others"
     shrunk = " A strong penalty also flattens curves." * bool(scan.model.solution.penalty)
     if bent and shares[bent[0]] >= 0.8 * overall:
-        name = spelled(bent[0])
-        remedy = f"Try a curve, such as ns({name}, df=4) or poly({name}, 2)."
-        if not isinstance(design, Design):
-            remedy = f"Add a column for the square of {name}, or use a formula with ns({name}, 4)."
-        elif any(
-            v.value in ("ns", "bs", "poly") and bent[0] in v.columns for v in design.variables
-        ):
-            remedy = f"Give the curve in {name} more degrees of freedom."
-        along, remedy = listed(map(quoted, bent), 4), remedy + shrunk
+        along, remedy = listed(map(quoted, bent), 4), _curve_remedy(scan, bent[0]) + shrunk
         yield Finding("A missed curve", f"The residuals curve along {along}, {harm}.", remedy)
     elif overall:
         remedy = _either([_logarithm(scan), "interactions (a*b)", "curves in the main predictors"])
@@ -113,17 +150,22 @@ def _influence(scan: Scan) -> Iterator[Finding]:
             "An influential row" if one else "Influential rows",
             f"{'One row moves' if one else 'A few rows each move'} the coefficients by more than "
             f"their standard errors (Cook's distance {'' if one else 'up to '}"
-            f"{cooks[strong[0]]:,.1f}): {'; '.join(short_places(places[:3]))}{more}.",
+            f"{cooks[strong[0]]:,.1f}): {_joined(places[:3])}{more}.",
             f"Check {'it' if one else 'them'} for mistakes, and compare with "
             + _either([f"a fit without {'it' if one else 'them'}", loss and f"one with {loss}"])
             + ".",
         )
 
 
-def short_places(places: list[str]) -> list[str]:
-    """With their source named once, if they share it."""
+def _joined(places: list[str]) -> str:
+    """With their source, and how rows are counted, said once."""
     sources = {place.rpartition(", ")[0] for place in places}
-    return places[:1] + [p.rpartition(", ")[2] if len(sources) == 1 else p for p in places[1:]]
+    if len(sources) > 1:
+        return "; ".join(places)
+    source, from_zero = sources.pop(), " (counting from 0)"
+    rows = listed(place.rpartition(", ")[2].removesuffix(from_zero).lower() for place in places)
+    named = "" if source.lower() in ("", IN_MEMORY) else f"{source}, "
+    return named + rows + from_zero * places[0].endswith(from_zero)
 
 
 def _times(contrast: Contrast) -> str:
