@@ -167,3 +167,27 @@ def test_command_line(d, tmp_path, monkeypatch):
     name, df, f, *_ = run("large.json").splitlines()[-1].split()
     assert (name, df) == ("g", "2")
     assert float(f) == pytest.approx(expected.f, rel=1e-2)
+
+
+def test_mistakes_get_their_remedy(d):
+    model = lineal.fit(d, "y ~ x + g")
+    with pytest.raises(lineal.LinealError, match="target_rmse"):
+        lineal.compare(lineal.fit(d, "log(y) ~ x"), model)
+    with pytest.raises(lineal.LinealError, match="where a model belongs"):
+        lineal.compare(smf.ols("y ~ x", d).fit(), model)
+    with pytest.raises(lineal.LinealError, match="term_tests"):
+        model.test("g = 0")
+
+
+def test_a_p_value_never_prints_as_zero(d):
+    assert repr(lineal.fit(d, "y ~ x").test("x = 1e6")).endswith("p < 1e-300")
+
+
+@pytest.mark.parametrize("se", ["classical", "hc3"])
+def test_the_covariance_matrix(d, se):
+    theirs = smf.ols("y ~ x + z", d).fit(cov_type="HC3" if se == "hc3" else "nonrobust")
+    found = lineal.fit(d, "y ~ x + z + I(2 * x)", se=se).vcov()
+    assert_allclose(found[:3, :3], theirs.cov_params(), rtol=1e-9)
+    assert np.isnan(found[3]).all() and np.isnan(found[:, 3]).all()
+    with pytest.raises(lineal.LinealError, match="penalised"):
+        lineal.fit(d, "y ~ x", penalty=lineal.Ridge(1)).vcov()

@@ -217,3 +217,18 @@ def test_it_fits_a_phone(folder, tmp_path):
     run = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
     measured = json.loads(re.search("<body>(.*)</body>", run.stdout)[1])
     assert measured == {"width": 375, "overflow": [0] * 5, "drawn": 7}
+
+
+def test_a_notebook_can_show_a_plot_without_pyplot():
+    model = lineal.fit(*lineal.synthetic_data([1, 2], 0, n=30, seed=0))
+    assert lineal.plot_coefficients(model)._repr_png_().startswith(b"\x89PNG")
+
+
+def test_arguments_in_the_wrong_order(tmp_path):
+    X, y = lineal.synthetic_data([1, 2], 0, n=30, seed=0)
+    model = lineal.fit(X, y)
+    with pytest.raises(lineal.LinealError, match=r"report\(data, path\)"):
+        model.report(X, y, tmp_path / "r.html")
+    for plot in (lineal.plot_residuals, lineal.plot_influence, lineal.plot_effects):
+        with pytest.raises(lineal.LinealError, match="where a model belongs"):
+            plot(X, model)

@@ -95,3 +95,23 @@ def test_labels_drive_neither_terminal_nor_browser():
     assert "<script>" not in page
     assert "c&lt;script&gt;" in page
     assert page.count("<tr>") == 4
+
+
+def test_a_summary_shows_at_a_prompt_as_it_prints():
+    model = lineal.fit({"y": y, "k": i % 20}, "y ~ factor(k)")
+    assert repr(model.summary()) == model.summary() == str(model)
+    assert "summary(all_levels=True)" in model._repr_html_()
+
+
+def test_zeros_that_are_left_out_are_counted():
+    X = np.random.default_rng(4).normal(size=(60, 210))
+    model = lineal.fit(X, X[:, 209], penalty=lineal.Lasso(0.2))
+    assert "\nx210 " in str(model)
+    assert f"{np.sum(model.coef == 0)} terms at 0 (folded)" in str(model)
+
+
+def test_names_from_other_libraries_point_to_ours():
+    model = lineal.fit(i[:, None], y)
+    with pytest.raises(AttributeError, match="no 'rsquared'\\. Use r2"):
+        _ = model.rsquared
+    assert not hasattr(model, "params") and not hasattr(model, "anything")

@@ -103,6 +103,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "sklearn":
+            return importlib.import_module("lineal.sklearn")
         if name not in _HOMES:
             raise AttributeError(f"module 'lineal' has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"lineal.{_HOMES[name]}"), name)

@@ -28,7 +28,10 @@ def _tokens(text: str, terms: Sequence[str]) -> Iterator[str | int | float]:
             token, length = float(number[0]), number.end()
         elif word := _WORD.match(rest):
             name = word[0].strip()
-            raise LinealError(f"The model has no term {quoted(name)}.{suggestion(name, terms)}")
+            hint = suggestion(name, terms)
+            if sum(term.startswith(f"{name}[") for term in terms) > 1:
+                hint += " term_tests() tests all of its coefficients together."
+            raise LinealError(f"The model has no term {quoted(name)}.{hint}")
         else:
             token, length = rest[0], 1
         yield token

@@ -27,7 +27,8 @@ class FTest(NamedTuple):
         if self.note:
             return f"F is undefined: {self.note}"
         df = f"{self.df:,} and {self.df_resid:,} degrees of freedom"
-        return f"F = {self.f:.4g} on {df}, p = {self.p:.3g}"
+        p = "p < 1e-300" if self.p < 1e-300 else f"p = {self.p:.3g}"
+        return f"F = {self.f:.4g} on {df}, {p}"
 
 
 def why_untestable(solution: Solution) -> str:

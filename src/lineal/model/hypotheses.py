@@ -12,6 +12,7 @@ from lineal.errors import LinealError, listed, quoted
 from lineal.inference.covariance import Covariance
 from lineal.inference.restrictions import parse_restrictions
 from lineal.inference.wald import FTest, wald_test, why_untestable
+from lineal.model.mistakes import check_model
 from lineal.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ def compare(first: "Statistics", second: "Statistics") -> FTest:
 
     Refuses models that are not nested, or were not fitted to the same rows, target and weights.
     """
+    check_model(first, second)
     small, large = sorted((first, second), key=lambda model: model.rank)
     if small.solution.penalty or large.solution.penalty:
         raise LinealError("Penalised fits have no F test. Compare them with cross_validate().")
@@ -129,11 +131,13 @@ def _check_same_rows(small: "Statistics", large: "Statistics") -> None:
     # Logarithms of weights may add up to about zero, so they are compared for each row.
     slack = np.array([0.0, 1e-9 * small.n, 0.0])
     alike = np.isclose(sums[0], sums[1], rtol=1e-9, atol=slack)[:comparable].all()
-    targets = {m.formula.partition("~")[0].strip() for m in (small, large)}
-    if not alike or (comparable == 2 and len(targets) > 1):
+    renamed = small.design.target.text != large.design.target.text
+    if not alike or (comparable == 2 and renamed):
         raise LinealError(
             "The models were not fitted on the same rows: their targets or weights differ. "
             "Fit both to the same data, with the same target."
+            + " To choose between y and log(y), compare cross_validate()'s target_rmse."
+            * renamed
         )
 
 

@@ -13,6 +13,7 @@ from lineal.files import AnyPath
 from lineal.inference import gaussian
 from lineal.inference.wald import FTest
 from lineal.model import hypotheses
+from lineal.model.mistakes import OUR_NAMES
 from lineal.model.new_data import Request, map_new_rows
 from lineal.model.prediction import Predictor, warn_of
 from lineal.model.statistics import Statistics
@@ -189,8 +190,15 @@ class Model(Statistics):
 
         return as_text(self, level, all_levels)
 
+    if not TYPE_CHECKING:  # or any name would pass the type checker
+
+        def __getattr__(self, name: str) -> Any:
+            if name in OUR_NAMES:
+                raise AttributeError(f"A lineal model has no {name!r}. Use {OUR_NAMES[name]}.")
+            return object.__getattribute__(self, name)
+
     def __repr__(self) -> str:
-        return self.summary()
+        return str(self.summary())
 
     def _repr_html_(self) -> str:
         from lineal.model.summary import as_html

@@ -9,9 +9,10 @@ import numpy as np
 
 from lineal.design.array_rows import ArrayDesign
 from lineal.design.design import Design
+from lineal.errors import LinealError
 from lineal.inference import gaussian
 from lineal.inference.covariance import Covariance, whitened
-from lineal.inference.wald import FTest
+from lineal.inference.wald import FTest, why_untestable
 from lineal.model import hypotheses
 from lineal.numerics.arrays import Floats
 from lineal.solvers.solution import Solution
@@ -204,6 +205,15 @@ class Statistics:
         """The lower and upper confidence limit of each coefficient."""
         reach = gaussian.t_multiplier(level, self.covariance.df) * self._testable_se
         return self.coef - reach, self.coef + reach
+
+    @np.errstate(all="ignore")
+    def vcov(self) -> Floats:
+        """The covariance matrix of `coef`, whose diagonal is `se` squared."""
+        if self.solution.whitener is None:
+            raise LinealError(f"There is no covariance: {why_untestable(self.solution)}.")
+        factor = np.dot(whitened(self.solution, self.design.intercept), self.covariance.root)
+        factor[self.se == 0], factor[np.isnan(self.se)] = 0.0, np.nan
+        return np.asarray(factor @ factor.T)
 
     def table(self, level: float = 0.95) -> "pl.DataFrame":
         """A row for each term: term, coef, se, t, p, lower, upper."""

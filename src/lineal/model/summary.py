@@ -3,25 +3,36 @@
 import html
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from rich.cells import cell_len
 
 from lineal.errors import counted, printable
+from lineal.model.listing import Folded, certain_digits, listing
 
 if TYPE_CHECKING:
     from lineal.model.model import Model
 
-_MOST_LEVELS = 12
-_MOST_ROWS = 200
 _WIDTH = 100
 _METHODS = {
     "gaussian": "least squares",
     "huber": "Huber regression",
     "laplace": "least absolute deviations",
 }
+
+
+class Text(str):
+    """Shows as it prints, where a notebook or a prompt would quote it onto one line."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def bullets(sentences: Iterable[str]) -> list[str]:
+    wrap = textwrap.TextWrapper(_WIDTH, "- ", "  ", break_long_words=False, break_on_hyphens=False)
+    return [wrap.fill(printable(sentence)) for sentence in sentences]
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -51,26 +62,15 @@ def term_rows(model: "Model", level: float, all_levels: bool) -> list[list[str]]
     names, coef, se, t = model.terms, model.coef, model.se, model.t_values
     p, (lower, upper) = model.p_values, model.limits(level)
     rows = [["Term", "Estimate", "Std. error", "t", "p", f"{100 * level:g}% lower", "upper"]]
-    # Among very many terms, a lasso's zeros would crowd out those that it kept.
-    hide_zeros = model.alpha is not None and not all_levels and len(names) > _MOST_ROWS
-    for name, span in [("", range(model.design.intercept)), *model.design.spans.items()]:
-        values = coef[span.start : span.stop]
-        if hide_zeros and not values.any():
+    for i in range(len(names)) if all_levels else listing(model, number):
+        if isinstance(i, Folded):
+            rows.append([i.name, f"{i.remark} (folded)"])
             continue
-        if not all_levels and len(rows) > _MOST_ROWS:
-            rows.append(["...", f"{counted(len(names) - span.start, 'more term')} (folded)"])
-            break
-        if not all_levels and len(span) > _MOST_LEVELS and not np.isnan(values).all():
-            spread = f"from {number(np.nanmin(values))} to {number(np.nanmax(values))}"
-            rows.append([printable(name), f"{len(span):,} coefficients, {spread} (folded)"])
-            continue
-        for i in span:
-            # An estimate shows at least the digits that its error leaves certain.
-            digits = 2 + int(math.log10(min(abs(t[i]), 1e8))) if abs(t[i]) > 100 else 4
-            ratio = f"{t[i]:.2f}" if abs(t[i]) < 1e4 else number(t[i], 3)
-            cells = [number(coef[i], digits), number(se[i], 3), ratio, p_value(p[i])]
-            cells += [number(lower[i], digits), number(upper[i], digits)]
-            rows.append([printable(names[i]), *(["aliased"] if math.isnan(coef[i]) else cells)])
+        digits = certain_digits(t[i])
+        ratio = f"{t[i]:.2f}" if abs(t[i]) < 1e4 else number(t[i], 3)
+        cells = [number(coef[i], digits), number(se[i], 3), ratio, p_value(p[i])]
+        cells += [number(lower[i], digits), number(upper[i], digits)]
+        rows.append([printable(names[i]), *(["aliased"] if math.isnan(coef[i]) else cells)])
     return [row[:2] for row in rows] if model.solution.whitener is None else rows
 
 
@@ -127,11 +127,14 @@ def _on_the_point(cells: Sequence[str]) -> list[str]:
     return [whole + (point + rest).ljust(tail) for whole, point, rest in split]
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def _number_columns(rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    """With their headings, without the remarks, and padded so that the points line up."""
     heading, full = rows[0], [row for row in rows[1:] if not _is_remark(row)]
-    columns = [
-        [heading[j], *_on_the_point([row[j] for row in full])] for j in range(1, len(heading))
-    ]
+    return [[heading[j], *_on_the_point([row[j] for row in full])] for j in range(1, len(heading))]
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    columns = _number_columns(rows)
     widths = [max(map(len, column)) for column in columns]
     numbers = ("  ".join(map(str.rjust, cells, widths)) for cells in zip(*columns, strict=True))
     first = max(cell_len(row[0]) for row in rows) + 2
@@ -142,20 +145,18 @@ def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
             yield "-" * (first + len(rest))
 
 
+def _notes(model: "Model", rows: Sequence[Sequence[str]]) -> list[str]:
+    hint = "To unfold the table, pass --all-levels, or call summary(all_levels=True)."
+    return model.notes + [hint] * any(row[-1].endswith("(folded)") for row in rows)
+
+
 def as_text(model: "Model", level: float, all_levels: bool) -> str:
     rows = term_rows(model, level, all_levels)
     lines = [printable(model.formula), method_line(model), "", *aligned(rows), ""]
     lines += [f"{label:<16}{value}" for label, value in fit_lines(model)]
-    notes = model.notes
-    if any(row[-1].endswith("(folded)") for row in rows):
-        notes.append("To unfold the table, pass --all-levels, or call summary(all_levels=True).")
-    if notes:
-        lines += ["", "Notes"]
-        wrap = textwrap.TextWrapper(
-            _WIDTH, "- ", "  ", break_long_words=False, break_on_hyphens=False
-        )
-        lines += [wrap.fill(printable(note)) for note in notes]
-    return "\n".join(lines)
+    if notes := _notes(model, rows):
+        lines += ["", "Notes", *bullets(notes)]
+    return Text("\n".join(lines))
 
 
 def term_test_lines(model: "Model") -> str:
@@ -167,17 +168,20 @@ def term_test_lines(model: "Model") -> str:
 
 def as_html(model: "Model") -> str:
     rows = term_rows(model, 0.95, False)
+    numbers = zip(*_number_columns(rows), strict=True)
+    left = 'style="text-align:left"'
+    right = 'style="text-align:right;padding-left:1em;white-space:pre;font-family:monospace"'
 
-    def line(cells: Sequence[str], tag: str) -> str:
-        remark = f' colspan="{len(rows[0]) - 1}" style="text-align:left"'
-        styles = [' style="text-align:left"'] + [remark if _is_remark(cells) else ""] * 9
-        inside = (
-            f"<{tag}{s}>{html.escape(c)}</{tag}>" for c, s in zip(cells, styles, strict=False)
-        )
-        return f"<tr>{''.join(inside)}</tr>"
+    def line(row: Sequence[str], tag: str) -> str:
+        cells = [(row[0], left)]
+        if _is_remark(row):
+            cells.append((row[1], f'colspan="{len(rows[0]) - 1}" {left}'))
+        else:
+            cells += [(cell, right) for cell in next(numbers)]
+        return f"<tr>{''.join(f'<{tag} {how}>{html.escape(c)}</{tag}>' for c, how in cells)}</tr>"
 
     facts = "<br>".join(f"<b>{label}</b> {html.escape(value)}" for label, value in fit_lines(model))
-    notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in model.notes)
+    notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in _notes(model, rows))
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p>'
         f"<code>{html.escape(printable(model.formula))}</code><br>"

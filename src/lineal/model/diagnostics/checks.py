@@ -1,7 +1,6 @@
 """What `Model.check` returns."""
 
 import math
-import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ import polars as pl
 from lineal.errors import counted
 from lineal.model.diagnostics.findings import findings
 from lineal.model.diagnostics.scan import Scan, scan
-from lineal.model.summary import number, p_value
+from lineal.model.summary import bullets, number, p_value
 
 if TYPE_CHECKING:
     from lineal.model.model import Model
@@ -42,14 +41,13 @@ class Checks:
 
     def __repr__(self) -> str:
         count = counted(len(self.findings), "finding") if self.findings else "no findings"
-        wrap = textwrap.TextWrapper(100, "- ", "  ", break_long_words=False, break_on_hyphens=False)
-        lines = [f"Checked {counted(self.rows, 'row')}: {count}.", *map(wrap.fill, self.findings)]
+        lines = [f"Checked {counted(self.rows, 'row')}: {count}.", *bullets(self.findings)]
         lines += ["", f"{'Test':<15}{'Of':<19}{'Statistic':>12}{'p':>9}"]
         for test, of, statistic, _, p, note in self.tests.iter_rows():
             line = f"{test:<15}{of:<19}{number(statistic):>12}{p_value(p):>9}  {note or ''}"
             lines.append(line.rstrip())
         if self.notes:
-            lines += ["", "Notes", *map(wrap.fill, self.notes)]
+            lines += ["", "Notes", *bullets(self.notes)]
         return "\n".join(lines)
 
 

@@ -13,6 +13,7 @@ from lineal.design.new_rows import NewRows
 from lineal.errors import LinealError, warn
 from lineal.model.diagnostics.noise_tests import Shape, Spread, Test
 from lineal.model.diagnostics.rows import Measurer, Totals, Values
+from lineal.model.mistakes import check_model
 from lineal.model.new_data import Request, open_new_rows
 from lineal.moments.summary import Moments
 from lineal.numerics.arrays import Array, Floats, Ints
@@ -139,6 +140,7 @@ def input_names(model: "Model") -> list[str]:
 
 def scan(model: "Model", data: Any, y: Any = None, weights: Any = None, named: int = 0) -> Scan:
     """In bounded memory. Finding a row's line is slow, so only `named` rows get their place."""
+    check_model(model)
     measure, spread, shape, totals = Measurer(model), Spread(model), Shape(), Totals()
     names = input_names(model) if len(input_names(model)) <= MOST_INPUTS else []
     sample, lowest, highest = Highest(SAMPLE_ROWS), Highest(TAIL_ROWS), Highest(TAIL_ROWS)

@@ -1,5 +1,6 @@
 """Draws each picture on the axes that it is given."""
 
+import io
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.special import ndtri
 
 from lineal.errors import printable
 from lineal.model.diagnostics.scan import Scan
-from lineal.model.report.effects import Effect, own_name
+from lineal.model.report.effects import Effect, own_name, plain_name
 
 if TYPE_CHECKING:
     from lineal.model.model import Model
@@ -41,8 +42,17 @@ class _Thousands(ScalarFormatter):
         return text
 
 
+class _NotebookFigure(Figure):
+    """IPython draws a plain figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
 def new_figure(width: float = 5.2, height: float = 3.7) -> Figure:
-    return Figure(figsize=(width, height), layout="constrained")
+    return _NotebookFigure(figsize=(width, height), layout="constrained")
 
 
 def _short(text: str, most: int = 40) -> str:
@@ -80,11 +90,6 @@ def _ranges(axes: Axes, middle: Any, lower: Any, upper: Any) -> None:
     axes.plot(middle, np.arange(len(middle)), "o", color=_BLUE, markersize=5)
 
 
-def _target(model: "Model") -> str:
-    target = model.design.target
-    return target.value if target.kind == "name" else target.text
-
-
 def coefficients(axes: Axes, model: "Model", terms: list[int], level: float) -> None:
     lower, upper = model.limits(level)
     interval = f", with its {100 * level:g}% interval" * bool(np.isfinite(lower).any())
@@ -95,7 +100,7 @@ def coefficients(axes: Axes, model: "Model", terms: list[int], level: float) -> 
 
 
 def predictions(axes: Axes, scan: Scan) -> None:
-    rows, target = scan.shown, _target(scan.model)
+    rows, target = scan.shown, plain_name(scan.model.design.target)
     _style(axes, f"Predicted {target}", f"Actual {target}")
     _dots(axes, rows["fitted"], rows["actual"])
     ends = [rows["fitted"].min(), rows["fitted"].max()]
@@ -106,7 +111,7 @@ def residuals(axes: Axes, scan: Scan) -> None:
     rows, sample = scan.shown, scan.sample
     key = "scaled" if scan.model.weighted else "residual"
     label = f"Weighted residual, in {scan.unit}" if scan.model.weighted else "Residual"
-    _style(axes, f"Predicted {_target(scan.model)}", label)
+    _style(axes, f"Predicted {plain_name(scan.model.design.target)}", label)
     _dots(axes, rows["fitted"], rows[key])
     axes.axhline(0, color=_INK, linewidth=1)
     # From the sample alone, since the extreme rows would pull the means.

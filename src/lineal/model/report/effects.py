@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lineal.design.design import Design
+from lineal.design.syntax import Node
 from lineal.model.diagnostics.rows import Values
 from lineal.model.diagnostics.scan import Scan, as_labels, category_names
 from lineal.model.scales import inverse_of
@@ -33,11 +34,15 @@ class Effect:
         return float(np.ptp(self.prediction))
 
 
+def plain_name(node: Node) -> str:
+    """A column's name without its backticks."""
+    return node.value if node.kind == "name" else node.text
+
+
 def own_name(model: "Model") -> str:
     """What predictions in the target's own units are of."""
     target = model.design.target
-    target = target.parts[0] if inverse_of(target) else target
-    return target.value if target.kind == "name" else target.text
+    return plain_name(target.parts[0] if inverse_of(target) else target)
 
 
 def _known(values: Array) -> Array:

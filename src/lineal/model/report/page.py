@@ -14,7 +14,7 @@ import matplotlib
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from lineal.errors import printable
+from lineal.errors import LinealError, printable
 from lineal.files import AnyPath, check_output, replacing
 from lineal.model.diagnostics.checks import caveats
 from lineal.model.diagnostics.collinearity import condition_number
@@ -44,6 +44,10 @@ _STYLE = {
 def write_report(
     model: "Model", data: Any, path: AnyPath, y: Any = None, weights: Any = None
 ) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise LinealError(
+            f"path is of type {type(path).__name__}. Call report(data, path) or report(X, path, y)."
+        )
     check_output(path, _paths(data))
     found = scan(model, data, y, weights, _ROWS_NAMED)
     page = _render(replace(found, places=tables.without_folders(found.places)))

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from lineal.errors import LinealError, quoted, suggestion
 from lineal.inference.gaussian import check_level
 from lineal.model.diagnostics.scan import MOST_INPUTS, input_names, scan
+from lineal.model.mistakes import check_model
 from lineal.model.report import drawing
 from lineal.model.report.effects import effects
 
@@ -34,6 +35,7 @@ def plot_coefficients(model: "Model", level: float = 0.95) -> Figure:
 
     A fit without standard errors has no intervals, and shows its 40 largest coefficients.
     """
+    check_model(model)
     terms = np.flatnonzero(~np.isnan(model.coef))
     terms = terms[1:] if model.design.intercept and len(terms) > 1 else terms
     sizes = model.coef if model.solution.whitener is None else model.t_values
@@ -59,6 +61,7 @@ def plot_qq(model: "Model", data: Any, y: Any = None, *, weights: Any = None) ->
 
 def plot_influence(model: "Model", data: Any, y: Any = None, *, weights: Any = None) -> Figure:
     """Studentized residuals against leverage, with the five most influential rows ranked."""
+    check_model(model)
     if model.solution.penalty:
         raise LinealError("A penalised fit has no leverage. Use plot_residuals.")
     if model.solution.whitener is None:
@@ -76,6 +79,7 @@ def plot_effects(
     level: float = 0.95,
 ) -> Figure:
     """The prediction and its band along each of `columns`; by default the 12 that move it most."""
+    check_model(model)
     check_level(level)
     known, names = input_names(model), [columns] if isinstance(columns, str) else columns
     for name in names or ():
@@ -98,6 +102,7 @@ def plot_effects(
 
 def plot_history(model: "Model") -> Figure:
     """The loss after each epoch of SGD."""
+    check_model(model)
     if not (losses := model.history):
         raise LinealError("This model has no history: only a fit with solver=lineal.SGD() has one.")
     return drawn(drawing.history, losses)
@@ -105,9 +110,11 @@ def plot_history(model: "Model") -> Figure:
 
 def plot_path(model: "Model") -> Figure:
     """Each coefficient against alpha, from `model.path()`. A dashed line marks the chosen alpha."""
+    check_model(model)
     return drawn(drawing.path, model)
 
 
 def plot_cv_curve(model: "Model") -> Figure:
     """The held-out error against alpha, from `model.cv_curve()`, with one standard error."""
+    check_model(model)
     return drawn(drawing.cv_curve, model)

@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from lineal.design.design import Design, title
-from lineal.errors import counted, listed, printable
+from lineal.errors import listed, printable
 from lineal.model.diagnostics.scan import Scan
+from lineal.model.listing import MOST_ROWS, Folded, certain_digits, listing
 from lineal.model.scales import inverse_of
 from lineal.model.summary import number, p_value
 
 if TYPE_CHECKING:
     from lineal.model.model import Model
-
-MOST_ROWS = 200
-_MOST_LEVELS = 12
 
 
 class Coefficient(NamedTuple):
@@ -38,32 +36,20 @@ def shown_p(p: float) -> str:
 def coefficients(model: "Model") -> list[Coefficient]:
     names, coef, se, t, p = model.terms, model.coef, model.se, model.t_values, model.p_values
     (lower, upper), rows = model.limits(0.95), list[Coefficient]()
-    # Zeros must not crowd out the few terms that a lasso keeps.
-    sparse, zeros = model.solution.penalty and len(model.design.spans) > MOST_ROWS, 0
-    for whole, span in [("", range(model.design.intercept)), *model.design.spans.items()]:
-        values = coef[span.start : span.stop]
-        if sparse and not values.any():
-            zeros += len(span)
-            continue
-        if len(rows) >= MOST_ROWS:
-            rows.append(Coefficient("…", counted(len(names) - span.start, "more term")))
-            break
-        if len(span) > _MOST_LEVELS and not np.isnan(values).all():
-            spread = f"from {shown(np.nanmin(values))} to {shown(np.nanmax(values))}"
-            rows.append(Coefficient(printable(whole), f"{len(span):,} coefficients, {spread}"))
-            continue
-        for i in span:
-            if math.isnan(coef[i]):
-                rows.append(Coefficient(printable(names[i]), "aliased: it repeats other terms"))
-                continue
-            digits = 2 + int(math.log10(min(abs(t[i]), 1e8))) if abs(t[i]) > 100 else 4
+    for i in listing(model, shown):
+        if isinstance(i, Folded):
+            rows.append(Coefficient(i.name, i.remark))
+        elif math.isnan(coef[i]):
+            rows.append(Coefficient(printable(names[i]), "aliased: it repeats other terms"))
+        else:
+            digits = certain_digits(t[i])
             low, middle, high = ends = lower[i], coef[i], upper[i]
             cells = shown(middle, digits), shown(se[i], 3), shown(low, digits), shown(high, digits)
             reach = max(abs(low), abs(high))
             bar = tuple(50 + 46 * end / reach for end in ends) if 0 < reach < math.inf else ()
             clear = bool(low > 0 or high < 0)
             rows.append(Coefficient(printable(names[i]), "", (*cells, shown_p(p[i])), bar, clear))
-    return [*rows, Coefficient("…", f"{counted(zeros, 'term')} at 0")] if zeros else rows
+    return rows
 
 
 def baselines(model: "Model") -> str:
