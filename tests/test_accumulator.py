@@ -1,7 +1,5 @@
 """An accumulator equals one fit on all the rows, however they arrive."""
 
-import copy
-import hashlib
 import json
 import pickle
 import random
@@ -14,6 +12,7 @@ import polars as pl
 import pytest
 from exact import assert_digits, exact_fit, with_ones
 from numpy.testing import assert_allclose, assert_array_equal
+from tampering import sealed, tampered
 
 import lineal
 from lineal import Accumulator, LinealError
@@ -366,34 +365,12 @@ def test_damaged_and_newer_files(damage, message, tmp_path):
         Accumulator.load(tmp_path / "a.json")
 
 
-def places(value):
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            yield from places(value[key])
-
-
 def test_changed_fields_with_a_valid_checksum(tmp_path):
     rng, original = random.Random(8), json.loads((SAVED / "accumulator-v1.json").read_text())
     data = runpy.run_path(str(SAVED / "rewrite.py"))["data"]
-    numbers = [0.0, -1.0, 5e-324, 1e300, -1.7e308, None]
-    texts = ["", "a", "x", "1", "log(a)", "C(y)", "scale(x)", "label", "date", "boolean", "\ud800"]
-    anything = [*numbers, *texts, 0, -1, 2**62, 10**400, True, np.nan, [], {}, [[]], ["x"]]
     used = 0
     for _ in range(500):
-        content = copy.deepcopy(original)
-        holder, key = rng.choice(list(places(content)))
-        if rng.random() < 0.1:
-            del holder[key]
-        elif isinstance(text := holder[key], str) and len(text) > 50 and rng.random() < 0.7:
-            at = rng.randrange(len(text))
-            holder[key] = text[:at] + rng.choice("AfgP/+") + text[at + 1 :]
-        else:
-            alike = {float: numbers, str: texts}.get(type(holder[key]), anything)
-            holder[key] = rng.choice(alike if rng.random() < 0.7 else anything)
-        inside = {k: v for k, v in content.items() if k not in ("format", "version", "sha256")}
-        checksum = hashlib.sha256(json.dumps(inside, sort_keys=True).encode()).hexdigest()
-        (tmp_path / "a.json").write_text(json.dumps(content | {"sha256": checksum}))
+        sealed(tampered(original, rng), tmp_path / "a.json")
         try:
             running = Accumulator.load(tmp_path / "a.json")
             str(running.fit()).encode()

@@ -1,7 +1,5 @@
 """Saving and loading: bit-exact, and safe whatever the file holds."""
 
-import copy
-import hashlib
 import json
 import random
 from pathlib import Path
@@ -9,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from tampering import sealed, tampered
 
 import lineal
 from lineal.model.storage import VERSION
@@ -33,13 +32,6 @@ DATA = {
     "day": np.datetime64("2024-01-01") + np.arange(50) % 3,
     "w": rng.uniform(1, 2, 50),
 }
-
-
-def sealed(content, path):
-    inside = {k: v for k, v in content.items() if k not in ("format", "version", "sha256")}
-    checksum = hashlib.sha256(json.dumps(inside, sort_keys=True).encode()).hexdigest()
-    path.write_text(json.dumps(content | {"sha256": checksum}))
-    return path
 
 
 @pytest.mark.parametrize(
@@ -147,27 +139,8 @@ def test_changed_bytes_never_change_the_answer(tmp_path):
             assert_allclose(found["upper"], np.array(R_LIMITS)[:, 2], rtol=1e-11)
 
 
-def places(value):
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            yield from places(value[key])
-
-
 def test_changed_fields_with_a_valid_checksum(tmp_path):
     rng, original = random.Random(8), json.loads((SAVED / "model-v1.json").read_text())
     assert use(sealed(original, tmp_path / "m.json"))
-    numbers = [0.0, -1.0, 5e-324, 1e-300, 1e300, 1.7e308, -1.7e308, None]
-    texts = ["", "a", "x", "1", "log(a)", "C(y)", "label", "date", "boolean", ",", "\ud800"]
-    anything = [*numbers, *texts, 0, -1, 2**62, 10**400, True, np.nan, [], {}, [[]], ["x"]]
-    loaded = 0
-    for _ in range(1500):
-        content = copy.deepcopy(original)
-        holder, key = rng.choice(list(places(content)))
-        if rng.random() < 0.1:
-            del holder[key]
-        else:
-            alike = {float: numbers, str: texts}.get(type(holder[key]), anything)
-            holder[key] = rng.choice(alike if rng.random() < 0.7 else anything)
-        loaded += use(sealed(content, tmp_path / "m.json"))
+    loaded = sum(use(sealed(tampered(original, rng), tmp_path / "m.json")) for _ in range(1500))
     assert 100 < loaded < 1000
