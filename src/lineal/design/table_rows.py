@@ -1,20 +1,20 @@
 """The usable rows of a table, as blocks."""
 
 import math
-import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 
 from lineal.blocks import Block, Columns, Combine, Result
-from lineal.design import bases, functions, ranks
+from lineal.design import functions
 from lineal.design.design import Design, title
 from lineal.design.imputation import with_imputation
+from lineal.design.learning import added, with_learned
 from lineal.design.levels import LevelFinder, label_counts
 from lineal.design.syntax import Node
 from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
@@ -50,7 +50,7 @@ class TableRows:
         )
         self.rounding = design.rounding
         self._finders = [LevelFinder(title(factor), design.merge_case) for factor in design.factors]
-        self._learn()
+        self._design = with_learned(design, table, self._refuse_valueless)
         if table.is_spread and (design.factors or clusters is not None):
             self._find_levels()
 
@@ -69,64 +69,23 @@ class TableRows:
                 found.append(self._cluster_labels(usable, self._clusters))
             return [label_counts(labels) for labels in found]
 
-        for found in self.table.map(self._design.types, survey, combine=_added):
+        for found in self.table.map(self._design.types, survey, combine=added):
             for finder, counts in zip([*self._finders, self._cluster_finder], found, strict=False):
                 finder.add(counts)
 
-    def _learn(self) -> None:
-        """One pass for each depth at which transforms that learn are nested."""
-        nodes = (n for v in (self._design.target, *self._design.variables) for n in v.walk())
-        waiting = list(dict.fromkeys(filter(functions.learns, nodes)))
-        while waiting:
-            ready = [n for n in waiting if not any(inner in waiting for inner in n.parts[0].walk())]
-            learned = dict(self._design.learned)
-            # A frame's column may as well be held whole, which saves a pass.
-            capacity = max(ranks.CAPACITY, 0 if self.table.is_spread else self.table.rows_in_memory)
-            summaries = {
-                node: partial(bases.summarise, node.value, functions.width(node), capacity)
-                for node in ready
-            }
-            for node, seen in self._survey(summaries).items():
-                if not seen.count:
-                    self._refuse_valueless(node.parts[0])
-                again, width = partial(self._sift, node), functions.width(node)
-                learned[node.text] = bases.learn(node.value, width, seen, node.text, again)
-            self._design = replace(self._design, learned=learned)
-            waiting = [node for node in waiting if node not in ready]
-
-    def _refuse_valueless(self, inside: Node) -> NoReturn:
+    def _refuse_valueless(self, inside: Node, learned: functions.Learned) -> NoReturn:
         """Say why a transform found nothing to learn from."""
 
         def check(batch: Batch) -> Tally:
             usable, tally = self._usable(batch)
-            values = functions.evaluate(inside, usable.numbers, self._design.learned)
-            self._refuse_undefined(inside, values, usable)
+            values = functions.evaluate(inside, usable.numbers, learned)
+            _refuse_undefined(inside, values, usable, learned)
             return tally
 
         total = Tally()
         for tally in self.table.map(self._design.types, check):
             total.add(tally)
         raise total.nothing_usable(self.table.name)
-
-    def _survey(self, summaries: Mapping[Node, Callable[[Floats], Result]]) -> dict[Node, Result]:
-        """One pass, which adds up a summary of the finite values of each transform's argument."""
-        design = self._design
-
-        def survey(batch: Batch) -> list[Result]:
-            rows = slice(None) if design.weights is None else batch.numbers[design.weights] > 0
-            found = []
-            for node, summarise in summaries.items():
-                values = functions.evaluate(node.parts[0], batch.numbers, design.learned)[rows]
-                found.append(summarise(values[np.isfinite(values)]))
-            return found
-
-        names = {name for node in summaries for name in node.columns} | {design.weights}
-        types = {name: kind for name, kind in design.types.items() if name in names}
-        totals = reduce(_added, self.table.map(types, survey, combine=_added))
-        return dict(zip(summaries, totals, strict=True))
-
-    def _sift(self, node: Node, sieve: ranks.Sieve) -> ranks.Sifted:
-        return self._survey({node: sieve})[node]
 
     def _usable(self, batch: Batch) -> tuple[Batch, Tally]:
         weights = self._design.weights
@@ -151,7 +110,7 @@ class TableRows:
         target = functions.evaluate(design.target, batch.numbers, design.learned)
         for variable, computed in (*values.items(), (design.target, target)):
             if variable.kind != "name":
-                self._refuse_undefined(variable, computed, batch)
+                _refuse_undefined(variable, computed, batch, design.learned)
         for factor in filter(functions.is_factor_call, design.factors):
             if factor.parts[0].kind == "name":
                 _refuse_long_codes(batch, factor.parts[0].value)
@@ -172,22 +131,12 @@ class TableRows:
         _refuse_long_codes(batch, name)
         return batch.labels.get(name) or labels_of_numbers(batch.numbers[name])
 
-    @np.errstate(all="ignore")
-    def _refuse_undefined(self, variable: Node, values: Floats, batch: Batch) -> None:
-        if not math.isfinite(values.sum()) and not np.isfinite(values).all():
-            row = int(np.nonzero(~np.isfinite(values))[0][0])
-            cells = {name: batch.numbers[name][row : row + 1] for name in variable.columns}
-            why = functions.why_undefined(variable, cells, self._design.learned)
-            raise LinealError(
-                f"{batch.where(row)}: {why}. Correct or remove such rows, or change the formula."
-            )
-
     def first(self) -> Block:
         def start(batch: Batch) -> tuple[Block | None, Tally]:
             usable, tally = self._usable(batch)
-            spread = np.arange(0, usable.rows, usable.rows // _FIRST_ROWS or 1)
             if not usable.rows:
                 return None, tally
+            spread = np.arange(0, usable.rows, usable.rows // _FIRST_ROWS or 1)
             # What names the rows holds all of them, and a worker would send that back.
             return replace(self._block(usable.take(spread)), where=None), tally
 
@@ -274,8 +223,17 @@ class TableRows:
         return replace(columns, positions=tuple(positions), shares=())
 
 
-def _added(a: list[Result], b: list[Result]) -> list[Result]:
-    return list(map(operator.add, a, b))
+@np.errstate(all="ignore")
+def _refuse_undefined(
+    variable: Node, values: Floats, batch: Batch, learned: functions.Learned
+) -> None:
+    if not math.isfinite(values.sum()) and not np.isfinite(values).all():
+        row = int(np.nonzero(~np.isfinite(values))[0][0])
+        cells = {name: batch.numbers[name][row : row + 1] for name in variable.columns}
+        why = functions.why_undefined(variable, cells, learned)
+        raise LinealError(
+            f"{batch.where(row)}: {why}. Correct or remove such rows, or change the formula."
+        )
 
 
 def _refuse_long_codes(batch: Batch, name: str) -> None:
