@@ -47,7 +47,8 @@ class Delimited(Store):
             itertools.chain.from_iterable(map(self._data_records, pieces)),
             min(SAMPLE_ROWS, max(50, _SAMPLE_CELLS // self._width)),
         )
-        self._sample = [row.fields for row in rows if len(row.fields) == self._width]
+        full = [row.fields for row in rows if len(row.fields) == self._width]
+        self._sample = list(zip(*full, strict=True))  # by column
         while not self.header[-1] and is_blank(self.sample(len(self.header) - 1)):
             self.header.pop()
 
@@ -60,7 +61,7 @@ class Delimited(Store):
         )
 
     def sample(self, column: int) -> list[str]:
-        return [row[column] for row in self._sample]
+        return list(self._sample[column]) if self._sample else []
 
     def cut(self, size: int) -> list[Store]:
         shares: list[Store] = []

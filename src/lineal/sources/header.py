@@ -44,7 +44,7 @@ def records(data: bytes, separator: str, strict: bool = False) -> Iterator[Recor
 
 
 def is_blank(fields: Sequence[str]) -> bool:
-    return not "".join(fields).strip()
+    return not any(map(str.strip, fields))
 
 
 def _is_value(cell: str) -> bool:

@@ -41,7 +41,7 @@ def kind_of_text(sample: list[str], use: Use, digits_are_codes: bool) -> Kind:
     dates = set(filter(spelling.is_date, distinct - numbers))
     if use == "factor":
         return "date" if dates == distinct else "label"
-    for matching in (dates, numbers):
+    for matching in filter(None, (dates, numbers)):
         share = sum(cell in matching for cell in sample) / len(sample)
         if max(share, len(matching) / len(distinct)) >= 0.5:
             return "date" if matching is dates else "number"
