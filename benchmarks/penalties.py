@@ -60,8 +60,11 @@ def linear_regression():
     return namesakes("LinearRegression", (2_000_000, 20), 15)
 
 
+for name in ("LinearRegression", "Ridge"):
+    case(f"penalties: {name}, 2,000 x 300")(functools.partial(namesakes, name, (2000, 300), 2))
+
 for name in NAMESAKES:
     tolerance = 1e-6 if name.startswith(("Linear", "Ridge")) else DESCENT
     case(f"penalties: {name}, 1,000 x 10")(
-        functools.partial(namesakes, name, (1000, 10), 1, tolerance)
+        functools.partial(namesakes, name, (1000, 10), 2, tolerance)
     )

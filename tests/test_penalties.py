@@ -11,7 +11,7 @@ from sklearn import linear_model
 
 import lineal
 from lineal import SGD, ElasticNet, Lasso, LinealError, LinealWarning, Ridge
-from lineal.solvers.penalised import folded, quadratic
+from lineal.solvers.penalised import descent, folded
 from lineal.sources import text
 
 each_ratio = pytest.mark.parametrize("ratio", [0.0, 0.5, 1.0])
@@ -147,6 +147,36 @@ def test_the_form_by_rows_agrees_with_that_by_terms(ratio, standardize, intercep
     assert_allclose(by_rows.solution.penalty.held_out, by_terms.solution.penalty.held_out, 0, 1e-4)
 
 
+@both_scalings
+@pytest.mark.parametrize("case", ["plain", "offset", "heavy row", "wild row"])
+def test_the_wide_ridge_curve_against_refits(case, standardize):
+    X, y, w = arrays(18, 1100)
+    X += 1e6 * (case == "offset")
+    w[2] *= 1e6 if case == "heavy row" else 1
+    X[2] *= 1e4 if case == "wild row" else 1
+    model = lineal.fit(X, y, weights=w, penalty=Ridge(standardize=standardize, folds=3))
+    path, folds = model.solution.penalty.path, lineal.fold_numbers(18, 3)
+    for step in (0, 50, 99):
+        misses = np.empty(18)
+        for held in (folds == fold for fold in range(3)):
+            share = w[~held] / w[~held].sum()
+            Z, centred = X - X[0], y - share @ y[~held]
+            Z -= share @ Z[~held]
+            Z /= np.sqrt(share @ Z[~held] ** 2) if standardize else 1
+            u, s, vt = np.linalg.svd(Z[~held] * np.sqrt(share)[:, None], full_matrices=False)
+            effects = (centred[~held] * np.sqrt(share)) @ u * s / (s**2 + path.alphas[step])
+            misses[held] = Z[held] @ (effects[:-1] @ vt[:-1]) - centred[held]
+        rtol = 1e-6 if "row" in case else 1e-10  # products between rows square the condition
+        assert_allclose(path.errors[step], np.average(misses**2, weights=w), rtol)
+
+
+def test_an_accumulated_close_fit_keeps_the_digits_of_its_loss():
+    X = arrays()[0]
+    y = X.sum(axis=1) + 1e-7 * np.sin(np.arange(len(X)))
+    model = lineal.Accumulator().add(X, y).fit(Ridge(1e-9))
+    assert_allclose(model.loss, np.mean((y - X @ model.coef[1:] - model.coef[0]) ** 2) / 2, 1e-6)
+
+
 def test_very_wide_ridge_builds_no_matrix_of_terms():
     X, y, _ = arrays(30, 20_000)
     tracemalloc.start()
@@ -256,9 +286,9 @@ def test_a_log_target():
 
 def test_no_convergence_is_warned_of(monkeypatch):
     X, y, _ = arrays()
-    monkeypatch.setattr(quadratic, "_MOST_ROUNDS", 1)
-    monkeypatch.setattr(quadratic, "_SWEEPS", 1)
-    monkeypatch.setattr(quadratic, "_jump", lambda *_: None)
+    monkeypatch.setattr(descent, "_MOST_ROUNDS", 1)
+    monkeypatch.setattr(descent, "_SWEEPS", 1)
+    monkeypatch.setattr(descent, "_jump", lambda *_: None)
     with pytest.warns(LinealWarning, match="duality gap"):
         lineal.fit(X, y, penalty=Lasso(0.01))
     with pytest.warns(LinealWarning, match="did not converge in 10 folds"):

@@ -264,6 +264,29 @@ def test_x_is_never_copied_whole(name, monkeypatch):
     assert peak < X.nbytes / 4
 
 
+def test_a_second_fit_forgets_the_first():
+    X, y, _ = sample()
+    mine, theirs = pair("LinearRegression")
+    assert not hasattr(mine, "singular_")
+    assert mine.fit(pd.DataFrame(X, columns=list("abcdef")), y).singular_.shape == (6,)
+    assert_same(mine.fit(X[:, :4].astype(int), y), theirs.fit(X[:, :4].astype(int), y))
+    assert not hasattr(mine, "feature_names_in_")
+
+
+def test_parameters_are_checked_on_every_fit():
+    estimator = ours.Lasso(max_iter=1, positive=True).fit(*sample())
+    for bad in 2 * [{"max_iter": 1.0}, {"positive": 1}, {"alpha": -1.0}, {"alpha": [1.0]}]:
+        with pytest.raises(ValueError, match=f"'{next(iter(bad))}' parameter of Lasso"):
+            clone(estimator).set_params(**bad).fit(*sample())
+
+
+def test_a_weak_ridge_shares_equally_between_copies():
+    X, y, _ = sample()
+    coef = ours.Ridge(1e-9).fit(X[:, [0, 0, 1]], y).coef_
+    expected = linear_model.LinearRegression().fit(X[:, :2], y).coef_[0] / 2
+    assert_allclose(coef[:2], expected, rtol=1e-9)
+
+
 def test_the_lineal_model_is_within_reach():
     X, y, weights = sample()
     model = ours.LinearRegression().fit(X, y, weights).model_

@@ -1,7 +1,6 @@
 """`lineal.Accumulator`: a fit that grows batch by batch."""
 
 import copy
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,23 +18,21 @@ from lineal.design.tally import NothingUsable, Tally
 from lineal.errors import LinealError, warn
 from lineal.files import AnyPath
 from lineal.fitting.inputs import Input, with_input
-from lineal.fitting.job import Job
+from lineal.fitting.job import Job, check_penalty, most_terms
+from lineal.fitting.resumed import summary_behind
 from lineal.fitting.running_summary import RunningSummary
 from lineal.model import notes
 from lineal.model.document import Document, optional, read_document, require, typed, write_document
 from lineal.model.model import Model
-from lineal.moments.origin import Origin, central_origin, extended_origin
+from lineal.moments.origin import central_origin, extended_origin
 from lineal.solvers.least_squares import total_moments
 from lineal.solvers.normal_equations import solve_extended
-from lineal.solvers.penalised.fit import solve_at
-from lineal.solvers.penalised.quadratic import FromSummary
+from lineal.solvers.penalised.fit import fit_to_sums
 from lineal.solvers.penalised.settings import ElasticNet
-from lineal.solvers.solution import PenaltyFit, Solution
 from lineal.sources.options import File
 from lineal.sources.table import Table
 
 VERSION = 1
-_MOST_PENALISED_SIZE = 1e140  # a penalty works in the data's units, whose squares must be in range
 
 
 class Accumulator:
@@ -94,7 +91,7 @@ class Accumulator:
         self, summary: RunningSummary | None, tally: Tally, weighted: bool
     ) -> "Accumulator":
         if summary and self._summary:
-            summary = self._summary.added(summary, Job().most_terms)
+            summary = self._summary.added(summary, most_terms())
         total = copy.deepcopy(self._tally)
         total.add(tally)
         self._summary, self._tally = summary or self._summary, total
@@ -103,7 +100,8 @@ class Accumulator:
 
     def fit(self, penalty: ElasticNet | None = None) -> Model:
         """The model of the rows so far. A penalty needs its alpha, since there are no folds."""
-        if Job(penalty=penalty).penalty and penalty and penalty.alpha is None:
+        check_penalty(penalty)
+        if penalty and penalty.alpha is None:
             raise LinealError("An accumulator keeps no folds to choose alpha from. Give alpha.")
         if self._summary is None:
             raise self._tally.nothing_usable("the accumulator")
@@ -114,7 +112,7 @@ class Accumulator:
         on_labels = list(label_notes(design, _PastRows())) if isinstance(design, Design) else []
         if penalty:
             design = replace(design, all_levels=True) if isinstance(design, Design) else design
-            solution = _penalised(replace(summary, design=design), penalty)
+            solution = fit_to_sums(summary.moments, summary.origin, design.columns, penalty)
         else:
             solution = solve_extended(
                 summary.moments, summary.origin, design.columns, summary.rounding
@@ -158,6 +156,13 @@ class Accumulator:
 
     def __repr__(self) -> str:
         return f"<Accumulator({self.formula!r}) of {self.n:,} rows>"
+
+
+def resumed(model: Model, rounding: float) -> Accumulator:
+    """As if it had been given the rows of a least-squares fit on arrays of that precision."""
+    tally = Tally(model.rows_read, model.n, model.rows_read - model.n)
+    empty = Accumulator(intercept=model.design.intercept)
+    return empty._absorb(summary_behind(model, rounding), tally, model.weighted)
 
 
 class _PastRows(Table):
@@ -209,34 +214,3 @@ def _summarise(source: Input, job: Job) -> tuple[RunningSummary | None, Tally]:
     found = RunningSummary(design, origin, moments, rounding, keep_case)
     # Sorted, since threads find levels in any order.
     return found.with_levels(found.checked_levels()), rows.tally
-
-
-def _penalised(summary: RunningSummary, penalty: ElasticNet) -> Solution:
-    assert summary.origin.scale is not None
-    if np.abs(np.log(summary.origin.scale)).max() > math.log(_MOST_PENALISED_SIZE):
-        raise LinealError(
-            "The values are too large or too small to be squared for a penalty. Rescale them."
-        )
-    origin = Origin(summary.origin.shift, scale=np.ones(len(summary.origin.scale)))
-    moments, alpha = summary.at(origin), float(penalty.alpha or 0)
-    whole = FromSummary(moments, origin, summary.design.columns, penalty.standardize)
-    coef, gap = solve_at(whole, alpha, float(penalty.l1_ratio))
-    scaled = np.divide(coef, whole.scale, out=np.zeros(len(coef)), where=whole.scale > 0)
-    gained = min(float(scaled @ (2 * whole.cross - whole.gram @ scaled)), whole.variance)
-    level, shift = float(coef[0]) * whole.intercept, whole.shift[:-1]
-    coef[0] -= shift @ coef
-    return Solution(
-        coef,
-        shift,
-        level,
-        moments.rows,
-        whole.weight,
-        moments.log_weights,
-        math.sqrt((whole.variance - gained) * whole.weight),
-        math.sqrt(max(gained, 0.0) * whole.weight),
-        None,
-        np.full(len(coef), np.nan),
-        penalty=PenaltyFit(
-            alpha, float(penalty.l1_ratio), bool(penalty.standardize), gap, np.empty(0)
-        ),
-    )

@@ -15,9 +15,9 @@ from lineal.fitting.fit import fit, fit_input
 from lineal.fitting.inputs import Input, solved, with_input
 from lineal.fitting.job import Job
 from lineal.model.scales import inverse_of
-from lineal.numerics.arrays import Floats, Ints, is_sparse
-from lineal.solvers import held_out
-from lineal.solvers.folds import Folding, grouped, require_folds, shuffled
+from lineal.numerics.arrays import Floats, Ints, Mask
+from lineal.solvers import held_out, one_out
+from lineal.solvers.folds import ONE_FOLD, grouped, require_folds, shuffled
 from lineal.solvers.held_out import HeldOut
 
 if TYPE_CHECKING:
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
     from lineal.model.model import Model
 
-MOST_REFITS = 2000
+_MOST_REFITS = 2000
+_MOST_RIDGE_WIDTH = 500  # for leave-one-out by a solve for each row
 _ROWS, _WEIGHT, _SQUARES, _SIZES, _SUM, _SUM_SQUARES = range(6)
 
 
@@ -116,7 +117,7 @@ class _Run:
     def __init__(self, source: Input, job: Job, folds: int | str, seed: int) -> None:
         self.source, self.job, self.one_out = source, job, folds == "loo"
         self.rows = source.rows(job)
-        self.folding = Folding(1, np.zeros_like)
+        self.folding = ONE_FOLD
         self.method = "Leave-one-out cross-validation"
         if not self.one_out:
             count = int(folds)
@@ -150,35 +151,37 @@ class _Run:
     def _all_sums(self) -> Iterator[Floats]:
         predict, left = self._shortcut(), list[Ints]()
 
-        def run(block: Block) -> tuple[Floats, Ints]:
+        def run(block: Block) -> tuple[int, list[Floats], Ints]:
+            """Its rows, the sums of those that need no refit, and the parts of the others."""
             assert block.index is not None
             if predict is None:
-                return np.zeros(1), np.unique(
-                    block.index if self.one_out else self.folding.of(block.index)
-                )
+                return len(block), [], np.unique(self._part(block.index))
             found = predict(block)
             known = ~np.isnan(found.fitted)
             if known.all():
-                return self._sums(block, found), np.empty(0, np.intp)
-            return self._sums(
-                block.take(known), HeldOut._make(part[known] for part in found)
-            ), block.index[~known]
+                return len(block), [self._sums(block, found)], np.empty(0, np.intp)
+            sums = self._sums(block.take(known), HeldOut._make(each[known] for each in found))
+            return len(block), [sums], block.index[~known]
 
-        for count, (sums, unknown) in self.rows.map(lambda block: (len(block), run(block))):
+        for count, sums, unknown in self.rows.map(run):
             self.usable += count
             left.append(unknown)
-            if self.one_out and sum(map(len, left)) > MOST_REFITS:
+            if self.one_out and sum(map(len, left)) > _MOST_REFITS:
                 raise LinealError(
-                    f"Leave-one-out would take more than {MOST_REFITS:,} separate fits here. "
+                    f"Leave-one-out would take more than {_MOST_REFITS:,} separate fits here. "
                     "Use 10 folds instead."
                 )
-            yield sums
+            yield from sums
         refits = np.unique(np.concatenate(left)).tolist()
         if predict is None:
             require_folds(len(refits))
         for done, which in enumerate(refits):
             progress.report("Cross-validating", done / len(refits))
             yield from self._refit(which)
+
+    def _part(self, index: Ints) -> Ints:
+        """What a refit leaves out: a row's fold or, in leave-one-out, the row itself."""
+        return index if self.one_out else self.folding.of(index)
 
     def _shortcut(self) -> held_out.Predict | None:
         """From summaries alone, where nothing else is learned from the rows."""
@@ -194,17 +197,14 @@ class _Run:
             )
             return predict
         if penalty is None:
-            return held_out.one_out_least_squares(self.rows)
-        narrow = self.rows.first().numbers.shape[1] <= 500
-        return (
-            held_out.one_out_ridge(self.rows, penalty) if narrow and not penalty.l1_ratio else None
-        )
+            return one_out.one_out_least_squares(self.rows)
+        if penalty.l1_ratio or self.rows.first().numbers.shape[1] > _MOST_RIDGE_WIDTH:
+            return None
+        return one_out.one_out_ridge(self.rows, penalty)
 
     def _refit(self, which: int) -> Iterator[Floats]:
-        """Without one fold or, in leave-one-out, one row."""
-
-        def held(index: Ints) -> Any:
-            return (index if self.one_out else self.folding.of(index)) == which
+        def held(index: Ints) -> Mask:
+            return np.equal(self._part(index), which)
 
         training, solution = solved(self.source, self.job, lambda index: ~held(index))
         self.unsettled += not solution.settled
@@ -213,8 +213,9 @@ class _Run:
 
         def run(block: Block) -> Floats:
             folds = np.full(len(block), 0 if self.one_out else which)
-            fitted = line(block) if is_sparse(block.numbers) else line.in_tiles(block)
-            return self._sums(block, HeldOut(folds, fitted, np.full(len(block), loss)))
+            return self._sums(
+                block, HeldOut(folds, line.in_tiles(block), np.full(len(block), loss))
+            )
 
         return self.source.held_out(training, held, run)
 

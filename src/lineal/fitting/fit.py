@@ -49,7 +49,7 @@ def fit(
     >>> fit([[1.0], [2.0], [3.0], [4.0]], [3.0, 5.0, 7.0, 9.0]).coef
     array([1., 2.])
     """
-    job = Job(bool(intercept), weights, missing, se, cluster, noise, penalty, solver, client)
+    job = Job(intercept, weights, missing, se, cluster, noise, penalty, solver, client)
     return with_input(data, target, job, lambda source: fit_input(source, job))
 
 

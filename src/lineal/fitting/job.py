@@ -43,16 +43,13 @@ class Job:
     like: "Design | None" = None  # its earlier batches' design
 
     def __post_init__(self) -> None:
+        self.intercept = bool(self.intercept)
         check_choice("missing", self.missing, ("drop", "impute", "error"))
         check_choice("se", self.se, ("classical", "hc0", "hc1", "hc2", "hc3"))
         check_choice("noise", self.noise, ("gaussian", "huber", "laplace"))
         if self.solver is not None and not isinstance(self.solver, SGD):
             raise LinealError(f"solver is {quoted(self.solver)}; it must be None or lineal.SGD().")
-        if self.penalty is not None and not isinstance(self.penalty, ElasticNet):
-            raise LinealError(
-                f"penalty is {quoted(self.penalty)}; it must be None, lineal.Ridge(), "
-                "lineal.Lasso() or lineal.ElasticNet()."
-            )
+        check_penalty(self.penalty)
         if self.penalty and (self.robust_errors or self.noise != "gaussian"):
             raise LinealError(
                 "A penalty is for squared loss, and its fit has no standard errors. Drop se, "
@@ -76,7 +73,7 @@ class Job:
 
     @property
     def most_terms(self) -> int:
-        return _MOST_TERMS_BY_SGD if self.solver else _most_terms()
+        return _MOST_TERMS_BY_SGD if self.solver else most_terms()
 
     @property
     def most_columns(self) -> int:
@@ -99,8 +96,17 @@ class Job:
         return least_squares(rows) if self.noise == "gaussian" else robust_fit(rows, self.noise)
 
 
+def check_penalty(penalty: object) -> None:
+    if penalty is not None and not isinstance(penalty, ElasticNet):
+        raise LinealError(
+            f"penalty is {quoted(penalty)}; it must be None, lineal.Ridge(), "
+            "lineal.Lasso() or lineal.ElasticNet()."
+        )
+
+
 @functools.cache
-def _most_terms() -> int:
+def most_terms() -> int:
+    """For a matrix of terms by terms."""
     try:
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     except (AttributeError, ValueError):  # Windows

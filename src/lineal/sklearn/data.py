@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import assert_all_finite
-from sklearn.utils.validation import _check_sample_weight, column_or_1d, validate_data
+from sklearn.utils.validation import _check_sample_weight
 
 from lineal.design.array_rows import ArrayRows
 from lineal.errors import LinealError, LinealWarning
 from lineal.fitting.fit import fit
 from lineal.model.model import Model
 from lineal.numerics.arrays import Floats, is_sparse
+from lineal.sklearn.checks import check_parameters, checked_data
 from lineal.solvers.least_squares import blas_for
 from lineal.solvers.sgd.settings import SGD
 
@@ -100,14 +101,9 @@ def usual_cases_unwarned() -> Iterator[None]:
 def fitting(
     estimator: Any, X: Any, y: Any, weights: Any, several: bool = True, reset: bool = True
 ) -> Iterator[Data]:
-    """Checks all but that X is finite, which the core learns from its sums at no cost."""
-    estimator._validate_params()
-    if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
-        validate_data(estimator, X, y, reset=reset, skip_check_array=True)
-    else:
-        options = {"accept_sparse": "csr", "ensure_all_finite": False, "y_numeric": True}
-        X, y = validate_data(estimator, X, y, reset=reset, multi_output=True, **options)
-        y = np.asarray(y if several else column_or_1d(y, warn=True), np.float64)
+    """The checked arguments. Values that are not finite get scikit-learn's own message."""
+    check_parameters(estimator)
+    X, y = checked_data(estimator, X, y, several, reset)
     if weights is not None:
         weights = _check_sample_weight(weights, X, dtype=np.float64, ensure_non_negative=True)
     data = Data(X, y, weights, bool(estimator.fit_intercept))
@@ -118,9 +114,3 @@ def fitting(
         # The core's remedy for missing values is an option that estimators lack.
         data.require_finite(estimator)
         raise
-
-
-def _is_plain(array: Any, axes: int) -> bool:
-    if type(array) is not np.ndarray:
-        return False
-    return bool(array.dtype == np.float64 and array.ndim == axes and array.size)

@@ -9,8 +9,8 @@ from sklearn import linear_model
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Floats
 from lineal.sklearn.data import fitting, suits_iteration
-from lineal.sklearn.losses import Splits, routed
 from lineal.sklearn.minima import minimum, path, strengths
+from lineal.sklearn.splits import Splits, routed
 from lineal.solvers.penalised.quadratic import Quadratic
 
 _LEAST_ALPHA = float(np.finfo(np.float64).resolution)
@@ -59,7 +59,7 @@ class _ChosenAlpha:
             grids = [_grid(self, whole, ratio) if given is None else given for ratio in ratios]
             plans = list(zip(grids, ratios, strict=True))
             by_split = [
-                [part.errors(path(part.training, *plan, positive)[0]) for plan in plans]
+                [part.errors(path(part.training, *plan, positive)) for plan in plans]
                 for part in parts
             ]
             errors = np.moveaxis(np.array(by_split), 0, -1)

@@ -1,22 +1,23 @@
 """Least squares as scikit-learn reports it: of least norm, or with no negative coefficient."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
 
 from lineal.model.model import Model
-from lineal.numerics.arrays import Floats, invert_upper
+from lineal.numerics.arrays import Floats
 from lineal.sklearn.data import Data, Line
-from lineal.sklearn.losses import in_data_units, whole_loss
-from lineal.solvers.penalised.quadratic import FromRows
-from lineal.solvers.solution import Solution
+from lineal.sklearn.losses import lines_of, whole_loss
+from lineal.solvers.penalised.from_rows import FromRows
 
 
 class Plain(NamedTuple):
     line: Line
     rank: int
-    singular: Floats  # of the centred and weighted columns
+    singular: Callable[[], Floats]  # of the centred and weighted columns; an SVD, so on demand
     model: Model | None
 
 
@@ -39,38 +40,39 @@ def plain_fit(data: Data, target: Any, positive: bool) -> Plain:
     slopes, _, rank, singular = np.linalg.lstsq(loss.design, loss.target)
     if positive:
         slopes = non_negative(loss.design, loss.target)
-    singular = _padded(singular * np.sqrt(loss.weight), min(data.X.shape))
-    return Plain(in_data_units(loss, slopes[None])[0], int(rank), singular, None)
+    padded = partial(_padded, singular * np.sqrt(loss.weight), min(data.X.shape))
+    return Plain(lines_of(loss, loss.coefficients(slopes[None]))[0], int(rank), padded, None)
 
 
 def from_model(model: Model, positive: bool) -> Plain:
     solution, first = model.solution, int(model.design.intercept)
-    factor, coef = triangle(solution), np.nan_to_num(solution.coef)
+    if positive or solution.aliases:
+        line = _constrained(model, positive)
+    else:
+        line = Line(solution.coef[first:], float(solution.coef[0]) if first else 0.0)
+    return Plain(line, solution.rank - first, partial(_singular_values, model), model)
+
+
+def _constrained(model: Model, positive: bool) -> Line:
+    """The best line with no negative slope or, of all the best lines, that of least norm."""
+    solution, first = model.solution, int(model.design.intercept)
+    factor, coef = solution.factor(), np.nan_to_num(solution.coef)
     centred, slopes = factor[first:, first:], coef[first:]
     if positive:
         slopes = non_negative(centred, centred @ slopes)
-    elif solution.aliases:
+    else:
         idle = np.linalg.qr(np.array([alias.relation[first:] for alias in solution.aliases]).T)[0]
         slopes = slopes - idle @ (slopes @ idle)
-    intercept = 0.0
-    if first:  # the line still passes through the means
-        means = solution.shift[1:] + factor[0, 1:] / factor[0, 0]
-        intercept = float(coef[0] + means @ (coef[1:] - slopes))
-    singular = _padded(np.linalg.svdvals(centred), min(model.rows_read, len(slopes)))
-    return Plain(Line(slopes, intercept), solution.rank - first, singular, model)
+    if not first:
+        return Line(slopes, 0.0)
+    means = solution.shift[1:] + factor[0, 1:] / factor[0, 0]  # the line still passes through them
+    return Line(slopes, float(coef[0] + means @ (coef[1:] - slopes)))
 
 
-def triangle(solution: Solution) -> Floats:
-    """R, with a row for each term that is not aliased, where RᵀR = XᵀX for the shifted columns."""
-    assert solution.whitener is not None
-    if not solution.aliases:
-        return invert_upper(solution.whitener.T)
-    kept = np.flatnonzero(~np.isnan(solution.coef))
-    factor = np.zeros((len(kept), len(solution.coef)))
-    factor[:, kept] = np.linalg.inv(solution.whitener[np.ix_(kept, kept)].T)
-    for alias in solution.aliases:
-        factor[:, alias.term] = -factor[:, kept] @ alias.relation[kept]
-    return factor
+def _singular_values(model: Model) -> Floats:
+    first = int(model.design.intercept)
+    centred = model.solution.factor()[first:, first:]
+    return _padded(np.linalg.svdvals(centred), min(model.rows_read, centred.shape[1]))
 
 
 def _padded(values: Any, length: int) -> Floats:

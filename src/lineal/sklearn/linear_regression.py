@@ -2,17 +2,17 @@
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
 
 from lineal.errors import LinealError, counted
-from lineal.fitting.accumulator import Accumulator
+from lineal.fitting.accumulator import Accumulator, resumed
 from lineal.model.model import Model
 from lineal.sklearn.data import Data, fitting, suits_iteration, usual_cases_unwarned
 from lineal.sklearn.least_squares import Plain, from_model, plain_fit
-from lineal.sklearn.resumed import Resumed
 
 
 class LinearRegression(linear_model.LinearRegression):
@@ -26,6 +26,8 @@ class LinearRegression(linear_model.LinearRegression):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each target. Of equally good coefficients, those of least norm are chosen."""
         if suits_iteration(X):
+            for stale in ("rank_", "singular_", "_singular"):
+                self.__dict__.pop(stale, None)
             super().fit(X, y, sample_weight)
             self.model_: Any = None
             self._past: Sequence[Accumulator | Model | None] = [None]  # for each target
@@ -52,6 +54,13 @@ class LinearRegression(linear_model.LinearRegression):
         self._past = running
         return self
 
+    @cached_property
+    def singular_(self) -> Any:
+        """The singular values of the centred and weighted X, computed when first read."""
+        if not hasattr(self, "_singular"):
+            raise AttributeError("singular_ is not there before a fit, or for text-sized sparse X.")
+        return self._singular().astype(self.coef_.dtype)
+
     def _continued(self, data: Data) -> list[Accumulator]:
         """Copies, so that a refused batch changes nothing."""
         rounding, running = float(np.finfo(self.coef_.dtype).eps), []
@@ -61,7 +70,7 @@ class LinearRegression(linear_model.LinearRegression):
                     "fit kept no sums of such wide data for partial_fit to add to. Give every "
                     "batch to partial_fit, starting from a clone."
                 )
-            running.append(Resumed(past, rounding) if isinstance(past, Model) else copy.copy(past))
+            running.append(resumed(past, rounding) if isinstance(past, Model) else copy.copy(past))
         if (len(running), running[0].intercept) != (len(data.targets), data.intercept):
             raise LinealError(
                 f"The rows so far had {counted(len(running), 'target')} and "
@@ -71,7 +80,8 @@ class LinearRegression(linear_model.LinearRegression):
 
     def _store(self, data: Data, fits: Sequence[Plain]) -> None:
         data.store(self, [each.line for each in fits], squeeze=False)
-        self.rank_, self.singular_ = fits[0].rank, fits[0].singular.astype(data.dtype)
+        self.rank_, self._singular = fits[0].rank, fits[0].singular
+        self.__dict__.pop("singular_", None)
         models = [each.model for each in fits]
         described = models[0] is not None and not self.positive
         self.model_ = (models[0] if data.y.ndim == 1 else models) if described else None

@@ -7,16 +7,15 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from lineal.errors import LinealError
-from lineal.fitting.job import Job
+from lineal.fitting.job import most_terms
 from lineal.numerics.arrays import Floats
 from lineal.sklearn.data import Data, Line
 from lineal.sklearn.least_squares import non_negative, plain_fit
-from lineal.sklearn.losses import in_data_units, whole_loss
-from lineal.solvers.penalised.fit import GAP
-from lineal.solvers.penalised.quadratic import FromRows, FromSummary, Quadratic
-
-_SETTLED_GAP = 1e-9  # of the target's variance
-_APPROACH = 4.0 ** np.arange(12)[::-1]
+from lineal.sklearn.losses import lines_of, whole_loss
+from lineal.solvers.penalised.fit import solve_at
+from lineal.solvers.penalised.from_rows import FromRows
+from lineal.solvers.penalised.quadratic import FromSummary, Quadratic
+from lineal.solvers.solution import SETTLED_GAP
 
 
 def strengths(given: Any, name: str, allow_zero: bool = True) -> Floats:
@@ -28,25 +27,16 @@ def strengths(given: Any, name: str, allow_zero: bool = True) -> Floats:
     return values
 
 
-def path(
-    loss: Quadratic, alphas: Floats, l1_ratio: float, positive: bool, gap: float = _SETTLED_GAP
-) -> tuple[Floats, Floats]:
-    """Scaled coefficients and their gaps. With an L1 term, `alphas` descend."""
-    scaled, gaps = np.zeros((len(alphas), len(loss.scale))), np.zeros(len(alphas))
-    sparse = alphas * l1_ratio > 0
+def path(loss: Quadratic, alphas: Floats, l1_ratio: float = 0.0, positive: bool = False) -> Floats:
+    """Coefficients about the loss's shift, for each alpha. With an L1 term, `alphas` descend."""
+    scaled, sparse = np.zeros((len(alphas), len(loss.scale))), alphas * l1_ratio > 0
     if sparse.any():
-        scaled[sparse], gaps[sparse] = loss.path(alphas[sparse], l1_ratio, gap, positive)
+        scaled[sparse], gaps = loss.path(alphas[sparse], l1_ratio, SETTLED_GAP, positive)
+        _warn_if_unsettled(gaps.max())
     if not sparse.all():
         smooth = alphas[~sparse]
         scaled[~sparse] = _positive_ridge(loss, smooth) if positive else loss.path(smooth, 0, 0)[0]
-    if not gaps.max() <= _SETTLED_GAP:
-        warnings.warn(
-            f"The fit did not converge: its duality gap is {gaps.max():.1g} of the target's "
-            "variance. Use a larger alpha, or drop columns that are nearly copies.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
-    return scaled, gaps * loss.variance
+    return loss.coefficients(scaled)
 
 
 def minimum(
@@ -61,18 +51,29 @@ def minimum(
     if not alpha:
         return plain_fit(data, target, positive).line, 0.0
     loss = loss or whole_loss(data, target)
-    alphas = alpha * _APPROACH  # each solution starts the next
-    alphas = alphas[(alphas == alpha) | (alphas < (l1_ratio and loss.largest_alpha(l1_ratio)))]
-    scaled, gaps = path(loss, alphas, l1_ratio, positive, GAP)
-    return in_data_units(loss, scaled[-1:])[0], float(gaps[-1])
+    if positive and not l1_ratio:
+        return lines_of(loss, path(loss, np.array([alpha]), positive=True))[0], 0.0
+    coef, gap = solve_at(loss, alpha, l1_ratio, positive)
+    _warn_if_unsettled(gap)
+    return lines_of(loss, coef[None])[0], gap * loss.variance
+
+
+def _warn_if_unsettled(gap: float) -> None:
+    if not gap <= SETTLED_GAP:
+        warnings.warn(
+            f"The fit did not converge: its duality gap is {gap:.1g} of the target's "
+            "variance. Use a larger alpha, or drop columns that are nearly copies.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
 
 
 def _positive_ridge(loss: Quadratic, alphas: Floats) -> Floats:
     """The penalty counts as more rows, under a factor of the cross-products."""
     size = len(loss.scale)
-    if size > Job().most_terms:
+    if size > most_terms():
         raise LinealError(
-            f"There are {size:,} terms, and memory allows {Job().most_terms:,} for positive=True "
+            f"There are {size:,} terms, and memory allows {most_terms():,} for positive=True "
             "without an L1 term. Use ElasticNet with a small l1_ratio."
         )
     if isinstance(loss, FromRows):

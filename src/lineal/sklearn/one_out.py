@@ -11,7 +11,8 @@ import numpy as np
 from lineal.blocks import Block, Result
 from lineal.numerics.arrays import Floats
 from lineal.sklearn.data import Data
-from lineal.solvers.penalised.quadratic import FromRows, FromSummary, Quadratic
+from lineal.solvers.penalised.from_rows import FromRows
+from lineal.solvers.penalised.quadratic import FromSummary, Quadratic
 
 _SPANNED = 1e-11  # a row with less than this outside the columns' span has only rounding there
 

@@ -10,9 +10,10 @@ from sklearn.metrics import check_scoring
 from lineal.errors import LinealError, counted
 from lineal.numerics.arrays import Floats, Ints
 from lineal.sklearn.data import Data, fitting, suits_iteration
-from lineal.sklearn.losses import Split, Splits, in_data_units, routed, whole_loss
+from lineal.sklearn.losses import lines_of, whole_loss
 from lineal.sklearn.minima import minimum, path, strengths
 from lineal.sklearn.one_out import one_out
+from lineal.sklearn.splits import Split, Splits, routed
 from lineal.solvers.penalised.quadratic import Quadratic
 
 
@@ -114,16 +115,16 @@ class RidgeCV(linear_model.RidgeCV):
     def _split_scores(
         self, data: Data, parts: list[Split], test: Ints, alphas: Floats, keywords: dict[str, Any]
     ) -> Any:
-        paths = [path(p.training, alphas / p.training.weight, 0.0, False)[0] for p in parts]
+        paths = [path(p.training, alphas / p.training.weight) for p in parts]
         y, weights = data.y[test], None if data.weights is None else data.weights[test]
         spread = np.average((y - np.average(y, 0, weights)) ** 2, 0, weights)
         if self.scoring is None and np.all(spread > 0):
-            errors = np.array([p.errors(scaled) for p, scaled in zip(parts, paths, strict=True)])
+            errors = np.array([p.errors(coef) for p, coef in zip(parts, paths, strict=True)])
             return 1 - (errors.T / spread).mean(axis=1)
 
         X, scorer, scores = data.X[test], check_scoring(self, self.scoring), []
         keywords = {name: np.asarray(values)[test] for name, values in keywords.items()}
-        by_target = map(in_data_units, (part.training for part in parts), paths)
+        by_target = map(lines_of, (part.training for part in parts), paths)
         for alpha, *lines in zip(alphas, *by_target, strict=True):
             candidate = Ridge(alpha, fit_intercept=data.intercept)
             data.store(candidate, lines)
@@ -145,6 +146,6 @@ def _every_error(data: Data, target: Floats, loss: Quadratic, alphas: Floats) ->
     used = np.ones(len(target), bool) if data.weights is None else data.weights > 0
     errors[used] = np.concatenate([*one_out(data, target, loss, alphas, lambda found, _: found)])
     if not used.all():  # these rows are left out already
-        X, lines = data.X[~used], in_data_units(loss, path(loss, alphas, 0.0, False)[0])
+        X, lines = data.X[~used], lines_of(loss, path(loss, alphas))
         errors[~used] = np.transpose([target[~used] - X @ slopes - b for slopes, b in lines])
     return errors

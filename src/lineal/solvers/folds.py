@@ -23,6 +23,9 @@ class Folding(NamedTuple):
     of: Callable[[Ints], Ints]  # from the numbers of input rows to their folds
 
 
+ONE_FOLD = Folding(1, np.zeros_like)
+
+
 def _check_count(count: int) -> None:
     if count > _MOST_FOLDS:
         raise LinealError(f"{count:,} folds are too many. Use at most {_MOST_FOLDS:,}.")
@@ -76,7 +79,7 @@ def folds_of(block: Block, folding: Folding) -> Ints:
     return folding.of(block.index)
 
 
-def split(block: Block, folding: Folding) -> Iterator[tuple[int, Block]]:
+def _split(block: Block, folding: Folding) -> Iterator[tuple[int, Block]]:
     folds = folds_of(block, folding)
     for fold in np.flatnonzero(np.bincount(folds)).tolist():
         yield fold, block.take(np.flatnonzero(folds == fold))
@@ -88,7 +91,7 @@ def fold_moments(rows: Rows, folding: Folding, origin: Origin) -> dict[int, Mome
     cells = rows.cells_in_memory
 
     def run(block: Block) -> dict[int, Moments]:
-        return {fold: summarise(part, origin, cells) for fold, part in split(block, folding)}
+        return {fold: summarise(part, origin, cells) for fold, part in _split(block, folding)}
 
     def both(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Moments]:
         return a | b | {fold: a[fold] + b[fold] for fold in a.keys() & b.keys()}

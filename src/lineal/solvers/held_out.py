@@ -1,6 +1,5 @@
-"""Each row's prediction by the fit that did not see it, without refitting on the rows."""
+"""Each row's prediction by the fit without its fold, from the folds' summaries."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,16 +17,14 @@ from lineal.solvers.folds import (
     require_folds,
     shuffled,
 )
-from lineal.solvers.least_squares import least_squares
 from lineal.solvers.normal_equations import solve_extended, solve_plain
-from lineal.solvers.penalised.fit import chosen_alpha, solve_at
+from lineal.solvers.penalised.choice import Choice
+from lineal.solvers.penalised.fit import solve_at
 from lineal.solvers.penalised.folded import Folded, Summarised, fold_rows
-from lineal.solvers.penalised.quadratic import FromSummary
 from lineal.solvers.penalised.settings import ElasticNet
+from lineal.solvers.solution import SETTLED_GAP
 
 _ENOUGH = 1e-7  # estimated error of a fold's coefficients; a score needs no more
-_FULL_LEVERAGE = 1 - 1e-7
-_SETTLED_GAP = 1e-9
 _MOST_PAIRS = 1000
 _MOST_NESTED_CELLS = 20_000_000
 
@@ -86,7 +83,7 @@ def _nested(rows: Rows, outer: Folding, penalty: ElasticNet) -> tuple[Folded, li
 
     def alpha(fold: int) -> float:
         others = pairs.regrouped(lambda pair: None if pair // count == fold else pair % count)
-        return chosen_alpha(others, float(penalty.l1_ratio))
+        return Choice(others, others.whole(), float(penalty.l1_ratio)).alpha
 
     return folded, list(map(alpha, folded.folds))
 
@@ -102,7 +99,7 @@ def _penalised_fits(rows: Rows, folding: Folding, penalty: ElasticNet, most_term
     for training, alpha in zip(folded.trainings(), alphas, strict=True):
         coef, gap = solve_at(training, alpha, float(penalty.l1_ratio))
         fits.append(coef)
-        shift, unsettled = training.shift[:-1], unsettled + (not gap <= _SETTLED_GAP)
+        shift, unsettled = training.shift[:-1], unsettled + (not gap <= SETTLED_GAP)
     errors = np.array([folded.squared_errors(fold, np.array(fits)) for fold in folded.folds])
     np.fill_diagonal(errors, 0.0)
     losses = (errors.sum(axis=0) / (2 * (sum(folded.weights) - np.array(folded.weights)))).tolist()
@@ -125,7 +122,7 @@ def by_folds(
     place[folds] = range(len(folds))
     every = LinearMap(columns, np.array(fits).T, shift)
     # For each factor, the weight that each fold's training rows give each level.
-    seen = [(1 - np.eye(len(folds))) @ table[folds] for table in _level_weights(rows, folding)]
+    seen = [(1 - np.eye(len(folds))) @ table[folds] for table in level_weights(rows, folding)]
     averaging = [
         LinearMap(replace(columns, shares=tuple(s[k] / s[k].sum() for s in seen)), fits[k], shift)
         for k in range(len(folds))
@@ -148,7 +145,8 @@ def by_folds(
     return predict, unsettled
 
 
-def _level_weights(rows: Rows, folding: Folding) -> list[Floats]:
+def level_weights(rows: Rows, folding: Folding) -> list[Floats]:
+    """For each factor, a table of folds by levels."""
     sizes = rows.columns().level_counts
 
     def run(block: Block) -> list[Floats]:
@@ -164,75 +162,3 @@ def _level_weights(rows: Rows, folding: Folding) -> list[Floats]:
     for tables in rows.map(run) if sizes else ():
         totals = [a + b for a, b in zip(totals, tables, strict=True)]
     return totals
-
-
-def _weights(block: Block) -> Floats:
-    return np.ones(len(block)) if block.weights is None else block.weights
-
-
-def one_out_least_squares(rows: Rows) -> Predict:
-    """Without row i, its residual is e / (1 − leverage)."""
-    solution = least_squares(rows)
-    require_folds(solution.rows)
-    assert solution.whitener is not None
-    columns = rows.columns()
-    fit, whiten = solution.fitted(columns), LinearMap(columns, solution.whitener.T, solution.shift)
-
-    @np.errstate(all="ignore")
-    def predict(block: Block) -> HeldOut:
-        weights, residuals = _weights(block), block.target - fit.in_tiles(block)
-        leverage = weights * np.concatenate(
-            [np.vecdot(z := whiten(t), z) for t in block.tiles(columns.size)]
-        )
-        errors = np.where(leverage < _FULL_LEVERAGE, residuals / (1 - leverage), np.nan)
-        squares = solution.residual_norm**2 - weights * residuals * errors
-        return HeldOut(
-            np.zeros(len(block), np.intp),
-            block.target - errors,
-            squares / (2 * (solution.weight - weights)),
-        )
-
-    return predict
-
-
-def one_out_ridge(rows: Rows, penalty: ElasticNet) -> Predict:
-    """A small solve for each row, since the means and scales change when it is left out."""
-    folded = Summarised(rows, Folding(1, np.zeros_like), standardize=False)
-    require_folds(folded.rows)
-    whole, columns, alpha = folded.whole(), folded.columns, float(penalty.alpha or 0)
-    assert isinstance(whole, FromSummary)
-    shares = [table[0] for table in _level_weights(rows, Folding(1, np.zeros_like))]
-    diagonal = np.arange(columns.size)
-
-    def solve(tile: Block) -> tuple[Floats, Floats]:
-        x = (columns.expanded(tile) - whole.shift[:-1] - whole.mean[:-1]) * whole.scale
-        y = tile.target - whole.shift[-1] - whole.mean[-1]
-        share = _weights(tile) / whole.weight
-        stretch = 1 / (1 - share) if whole.intercept else np.ones(len(tile))  # the mean moves away
-        lost = share * stretch
-        gram = (whole.gram - lost[:, None, None] * x[:, :, None] * x[:, None, :]) / (1 - share)[
-            :, None, None
-        ]
-        cross = (whole.cross - (lost * y)[:, None] * x) / (1 - share)[:, None]
-        spread = gram[:, diagonal, diagonal]
-        varies = spread > 1e-5 * whole.gram.diagonal()
-        # Where the row is nearly all of a column's spread, what is left has lost its digits.
-        lost_digits = (~varies & (whole.scale > 0)).any(axis=1)
-        ridge = np.where(varies, alpha * (spread if penalty.standardize else 1.0), math.inf)
-        gram *= varies[:, :, None] & varies[:, None, :]
-        gram[:, diagonal, diagonal] += np.where(varies, ridge, 1.0)
-        coef = np.linalg.solve(gram, (cross * varies)[:, :, None])[:, :, 0]
-        squares = (whole.variance - lost * y * y) / (1 - share) - np.vecdot(coef, cross)
-        squares -= np.vecdot(coef * np.where(varies, ridge, 0.0), coef)
-        fitted = tile.target - stretch * (y - np.vecdot(x, coef))
-        return np.where(lost_digits, np.nan, fitted), squares / 2
-
-    def predict(block: Block) -> HeldOut:
-        fitted, loss = map(
-            np.concatenate, zip(*map(solve, block.tiles(columns.size**2)), strict=True)
-        )
-        for weights, codes in zip(shares, block.codes, strict=True):
-            fitted[weights[codes] <= _weights(block)] = np.nan  # the only row of its level
-        return HeldOut(np.zeros(len(block), np.intp), fitted, loss)
-
-    return predict

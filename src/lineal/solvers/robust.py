@@ -21,7 +21,7 @@ from lineal.solvers.noise import (
     robust_scale,
     typical_size,
 )
-from lineal.solvers.solution import Solution
+from lineal.solvers.solution import Solution, signed_root
 
 _MOST_STEPS = 300
 _MOST_ROUNDS = 40
@@ -40,7 +40,7 @@ def robust_fit(rows: Rows, noise: Noise) -> Solution:
     found = replace(
         start,
         residual_norm=residual * fit.unit,
-        explained_norm=math.copysign(math.sqrt(abs(gained)), gained) * fit.unit,
+        explained_norm=signed_root(gained) * fit.unit,
         noise=describe_noise(noise, residuals, start.rank, fit.floor, settled, fit.unit),
     )
     if not start.residual_norm:

@@ -1,12 +1,15 @@
 """What a solver hands to the model."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from lineal.blocks import Columns, LinearMap
-from lineal.numerics.arrays import Floats
+from lineal.numerics.arrays import Floats, invert_upper
+
+SETTLED_GAP = 1e-9  # the largest duality gap, over the target's variance, of a converged fit
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +86,9 @@ class Solution:
     def settled(self) -> bool:
         if self.training:
             return not self.training.unsettled
-        return self.noise.settled if self.noise else not self.penalty or self.penalty.gap <= 1e-9
+        if self.noise:
+            return self.noise.settled
+        return not self.penalty or self.penalty.gap <= SETTLED_GAP
 
     @property
     def rank(self) -> int:
@@ -94,3 +99,51 @@ class Solution:
         if columns.intercept:
             coef[0] = self.level
         return LinearMap(columns, coef, self.shift if self.shift.any() else None)
+
+    def factor(self) -> Floats:
+        """R, with a row for each term that is not aliased, where RᵀR = XᵀX for shifted columns."""
+        assert self.whitener is not None
+        if not self.aliases:
+            return invert_upper(self.whitener.T)
+        kept = np.flatnonzero(~np.isnan(self.coef))
+        factor = np.zeros((len(kept), len(self.coef)))
+        factor[:, kept] = np.linalg.inv(self.whitener[np.ix_(kept, kept)].T)
+        for alias in self.aliases:
+            factor[:, alias.term] = -factor[:, kept] @ alias.relation[kept]
+        return factor
+
+
+def signed_root(square: float) -> float:
+    return math.copysign(math.sqrt(abs(square)), square)
+
+
+def without_errors(
+    coef: Floats,
+    shift: Floats,
+    intercept: bool,
+    *,
+    rows: int,
+    weight: float,
+    log_weights: float,
+    variance: float,
+    squares: float,
+) -> Solution:
+    """From a solver that has no standard errors. The intercept in `coef` is the fit at `shift`.
+
+    `variance` is the target's, and `squares` the residuals' weighted sum.
+    """
+    level, coef = float(coef[0]) if intercept else 0.0, coef.copy()
+    coef[0] -= shift @ coef
+    explained = signed_root(variance * weight - squares) if variance else 0.0
+    return Solution(
+        coef,
+        shift,
+        level,
+        rows,
+        weight,
+        log_weights,
+        math.sqrt(squares),
+        explained,
+        None,
+        np.full(len(coef), np.nan),
+    )

@@ -1,106 +1,102 @@
-"""A penalised fit: the path, the choice of alpha, and the held-out errors for intervals."""
+"""A penalised fit: from rows, with held-out errors for its intervals, or from their sums."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from lineal.blocks import Block, LinearMap, Rows
-from lineal.execution import progress
-from lineal.numerics.arrays import Floats
-from lineal.solvers.folds import Folding, folds_of, require_folds
+from lineal.blocks import Block, Columns, LinearMap, Rows
+from lineal.errors import LinealError
+from lineal.moments.gram import gram_matrix
+from lineal.moments.merging import rebased
+from lineal.moments.origin import Origin
+from lineal.moments.summary import Moments
+from lineal.numerics.arrays import Floats, power_of_two_above
+from lineal.numerics.double import Double, row_products
+from lineal.solvers.folds import Folding, folds_of
+from lineal.solvers.penalised.choice import Choice
 from lineal.solvers.penalised.folded import Folded, fold_rows
-from lineal.solvers.penalised.quadratic import FromRows, FromSummary, Quadratic
+from lineal.solvers.penalised.quadratic import FromSummary, Quadratic
 from lineal.solvers.penalised.settings import ElasticNet
-from lineal.solvers.solution import PenaltyFit, PenaltyPath, Solution
+from lineal.solvers.solution import PenaltyFit, Solution, without_errors
 
-GAP = 1e-13  # of the target's variance
-_PATH_GAP = 1e-9
-_STEPS = 100
-_MOST_PATH_TERMS = 2000
+_GAP = 1e-13  # of the target's variance
+_MOST_RUNGS = 12
+_MOST_SIZE = 1e140  # a penalty works in the data's units, whose squares must be in range
 _SAMPLED_ERRORS = 50_000
 _KEPT_ERRORS = 2000
 
 
-def alpha_grid(whole: Quadratic, l1_ratio: float, rows: int) -> Floats:
-    if l1_ratio:
-        top = whole.largest_alpha(max(l1_ratio, 1e-3)) or 1.0
-        return np.geomspace(
-            top,
-            top * (1e-4 if rows > len(whole.scale) else 1e-2) * min(1, 2 * l1_ratio + 0.01),
-            _STEPS,
-        )
-    assert isinstance(whole, FromSummary | FromRows)
-    values = (whole.spectrum if isinstance(whole, FromSummary) else whole.row_spectrum)[0]
-    # From nearly no fit down to nearly no shrinkage, even of the weakest direction.
-    top, bottom = (values.max(), values.min()) if values.size else (1.0, 1.0)
-    return np.geomspace(100 * top, max(bottom * min(1e-3, 1 / rows), 1e-12 * top), _STEPS)
-
-
-def solve_at(training: Quadratic, alpha: float, l1_ratio: float) -> tuple[Floats, float]:
-    """Coefficients and their gap. A few larger alphas first lead there more quickly."""
+def solve_at(
+    training: Quadratic, alpha: float, l1_ratio: float, positive: bool = False
+) -> tuple[Floats, float]:
+    """Coefficients and their gap. `positive` needs an L1 term."""
     top = training.largest_alpha(l1_ratio) if l1_ratio else 0.0
-    approach = alpha * 4.0 ** np.arange(math.log(top / alpha, 4) if top > alpha else 1)[::-1]
-    path, gaps = training.path(approach, l1_ratio, GAP)
+    # A ladder of larger alphas leads there more quickly.
+    rungs = [rung for step in range(1, _MOST_RUNGS + 1) if (rung := top / 4**step) > 2 * alpha]
+    path, gaps = training.path(np.array([*rungs, alpha]), l1_ratio, _GAP, positive)
     return training.coefficients(path[-1:])[0], float(gaps[-1])
-
-
-def _cross_validated(
-    folded: Folded, whole: Quadratic, l1_ratio: float
-) -> tuple[PenaltyPath, list[Floats]]:
-    """Also each fold's coefficients along the path."""
-    alphas = alpha_grid(whole, l1_ratio, folded.rows)
-    errors, fits = list[Floats](), list[Floats]()
-    for fold, training in zip(folded.folds, folded.trainings(), strict=True):
-        progress.report("Cross-validating", len(fits) / len(folded.folds))
-        fits.append(training.coefficients(training.path(alphas, l1_ratio, _PATH_GAP)[0]))
-        errors.append(folded.squared_errors(fold, fits[-1]))
-    weights = np.array(folded.weights)
-    mean = np.sum(errors, axis=0) / weights.sum()
-    spread = weights @ (np.array(errors) / weights[:, None] - mean) ** 2 / weights.sum()
-    path = whole.coefficients(whole.path(alphas, l1_ratio, _PATH_GAP)[0])
-    nonzero = np.count_nonzero(path[:, whole.intercept :], axis=1).astype(np.float64)
-    path[:, 0] -= path @ whole.shift[:-1]
-    kept = path if path.shape[1] <= _MOST_PATH_TERMS else path[:, :0]
-    return PenaltyPath(alphas, mean, np.sqrt(spread / (len(weights) - 1)), nonzero, kept), fits
-
-
-def chosen_alpha(folded: Folded, l1_ratio: float) -> float:
-    require_folds(len(folded.folds))
-    path = _cross_validated(folded, folded.whole(), l1_ratio)[0]
-    return float(path.alphas[path.errors.argmin()])
 
 
 def penalised_fit(rows: Rows, penalty: ElasticNet, folding: Folding, most_terms: int) -> Solution:
     folded = fold_rows(rows, folding, penalty.standardize, most_terms)
     whole, l1_ratio, path = folded.whole(), float(penalty.l1_ratio), None
     if penalty.alpha is None:
-        require_folds(len(folded.folds))
-        path, paths = _cross_validated(folded, whole, l1_ratio)
-        best = path.errors.argmin()
-        alpha, fits = float(path.alphas[best]), np.array([each[best] for each in paths])
+        choice = Choice(folded, whole, l1_ratio)
+        alpha, fits, path = choice.alpha, choice.fits(), choice.path()
     else:
         alpha = float(penalty.alpha)
         trainings = folded.trainings() if folded.folds[1:] else ()
-        fits = np.array([solve_at(training, alpha, l1_ratio)[0] for training in trainings])
+        fits = [solve_at(training, alpha, l1_ratio)[0] for training in trainings]
     coef, gap = solve_at(whole, alpha, l1_ratio)
-    shift = whole.shift[:-1]
-    squares, held_out = _errors(rows, folded, folding, np.vstack([*fits, coef]), shift)
-    level = float(coef[0]) * whole.intercept
-    coef[0] -= shift @ coef
-    explained = whole.variance * whole.weight - squares
-    return Solution(
+    squares, held_out = _errors(rows, folded, folding, np.array([*fits, coef]), whole.shift[:-1])
+    found = PenaltyFit(alpha, l1_ratio, bool(penalty.standardize), gap, held_out, path)
+    return _solution(whole, folded, coef, squares, found)
+
+
+def fit_to_sums(
+    moments: Moments, origin: Origin, columns: Columns, penalty: ElasticNet
+) -> Solution:
+    """From an extended summary, at a given alpha."""
+    assert origin.scale is not None
+    assert penalty.alpha is not None
+    if np.abs(np.log(origin.scale)).max() > math.log(_MOST_SIZE):
+        raise LinealError(
+            "The values are too large or too small to be squared for a penalty. Rescale them."
+        )
+    unscaled = Origin(origin.shift, scale=np.ones(len(origin.scale)))
+    moments = rebased(moments, columns.groups, origin, unscaled)
+    whole = FromSummary(moments, unscaled, columns, penalty.standardize)
+    alpha, l1_ratio = float(penalty.alpha), float(penalty.l1_ratio)
+    coef, gap = solve_at(whole, alpha, l1_ratio)
+    mix = np.append(coef, -1.0)
+    mix[0] -= whole.shift[-1]
+    squares = _sum_of_squares(gram_matrix(moments, columns), mix)
+    found = PenaltyFit(alpha, l1_ratio, bool(penalty.standardize), gap, np.empty(0))
+    return _solution(whole, moments, coef, squares, found)
+
+
+def _sum_of_squares(gram: Double, mix: Floats) -> float:
+    """Of a mix of columns. A close fit cancels most digits, so it takes double-double."""
+    balance = power_of_two_above(np.sqrt(gram.high.diagonal().clip(0)))
+    pulls = row_products(gram.map(lambda part: part / balance), Double(mix[None] * balance))
+    return max(float(mix @ pulls.high[:, 0]), 0.0)
+
+
+def _solution(
+    whole: Quadratic, totals: Folded | Moments, coef: Floats, squares: float, penalty: PenaltyFit
+) -> Solution:
+    found = without_errors(
         coef,
-        shift,
-        level,
-        folded.rows,
-        whole.weight,
-        folded.log_weights,
-        math.sqrt(squares),
-        math.copysign(math.sqrt(abs(explained)), explained) if whole.variance else 0.0,
-        None,
-        np.full(len(coef), np.nan),
-        penalty=PenaltyFit(alpha, l1_ratio, bool(penalty.standardize), gap, held_out, path),
+        whole.shift[:-1],
+        whole.intercept,
+        rows=totals.rows,
+        weight=whole.weight,
+        log_weights=totals.log_weights,
+        variance=whole.variance,
+        squares=squares,
     )
+    return replace(found, penalty=penalty)
 
 
 def _errors(

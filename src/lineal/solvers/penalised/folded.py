@@ -5,19 +5,29 @@ import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from lineal.blocks import Rows
+from lineal.blocks import Block, Rows
 from lineal.errors import LinealError
 from lineal.moments.gram import by_term, gram_matrix
 from lineal.moments.origin import Origin, central_origin
 from lineal.moments.summary import Moments
 from lineal.numerics.arrays import Floats
 from lineal.solvers.folds import Folding, all_but_each, fold_moments, folds_of
-from lineal.solvers.penalised.quadratic import FromRows, FromSummary, Quadratic
+from lineal.solvers.penalised.from_rows import FromRows, WideRows
+from lineal.solvers.penalised.quadratic import FromSummary, Quadratic
+from lineal.solvers.solution import SETTLED_GAP
 
 _WIDE_FROM_COLUMNS = 1000
+
+
+class Trial(NamedTuple):
+    """The fits without one fold, along a path."""
+
+    errors: Floats  # the weighted sum of squares on that fold, for each alpha
+    coef: Callable[[int], Floats]  # at one of the alphas
 
 
 class Folded(ABC):
@@ -37,6 +47,10 @@ class Folded(ABC):
     def squared_errors(self, fold: int, coef: Floats) -> Floats:
         """The weighted sum on one fold, for each row of coefficients."""
 
+    def trial(self, fold: int, training: Quadratic, alphas: Floats, l1_ratio: float) -> Trial:
+        coef = training.coefficients(training.path(alphas, l1_ratio, SETTLED_GAP)[0])
+        return Trial(self.squared_errors(fold, coef), coef.__getitem__)
+
 
 def fold_rows(rows: Rows, folding: Folding, standardize: bool, most_terms: int) -> Folded:
     width = rows.first().numbers.shape[1]
@@ -52,8 +66,8 @@ def fold_rows(rows: Rows, folding: Folding, standardize: bool, most_terms: int) 
 
 def _checked_origin(rows: Rows) -> Origin:
     """A column whose squares underflow would pass for a constant one."""
-    first = rows.first().take(slice(1000)).densified()
-    origin = central_origin(rows.first(), rows.intercept)
+    first = rows.first()
+    origin, first = central_origin(first, rows.intercept), first.take(slice(1000))
     ends = [np.append(end(first.numbers, axis=0), end(first.target)) for end in (np.min, np.max)]
     reach = np.abs(ends - origin.shift).max(axis=0)
     if ((reach > 0) & (reach < 1e-140)).any():
@@ -83,7 +97,7 @@ class Summarised(Folded):
         self.weights = [float(part.dense.high[0, 0]) for part in self.moments.values()]
         self.rows, self.log_weights = self.total.rows, self.total.log_weights
 
-    def whole(self) -> Quadratic:
+    def whole(self) -> FromSummary:
         return FromSummary(self.total, self.origin, self.columns, self._standardize)
 
     def trainings(self) -> Iterator[Quadratic]:
@@ -99,26 +113,28 @@ class Summarised(Folded):
 
 class Wide(Folded):
     def __init__(self, rows: Rows, folding: Folding, standardize: bool) -> None:
-        self._standardize, self._intercept = standardize, rows.intercept
-        origin, blocks = _checked_origin(rows), list(rows.map(lambda b: b))
-        self._shift = by_term(columns := rows.columns(), origin.shift)
-        self._design = np.concatenate([columns.expanded(block) for block in blocks])
-        self._design -= self._shift[:-1]
-        self._target = np.concatenate([block.target for block in blocks]) - self._shift[-1]
-        if max(self._design.max(), -self._design.min(), np.abs(self._target).max()) > 1e150:
+        origin, blocks = _checked_origin(rows), list[Block](rows.map(lambda block: block))
+        shift = by_term(columns := rows.columns(), origin.shift)
+        target = np.concatenate([block.target for block in blocks]) - shift[-1]
+        design, done = np.empty((len(target), columns.size)), 0
+        for tile in (tile for block in blocks for tile in block.tiles(columns.size)):
+            np.subtract(
+                columns.expanded(tile), shift[:-1], out=design[done : (done := done + len(tile))]
+            )
+        if max(design.max(), -design.min(), np.abs(target).max()) > 1e150:
             raise LinealError("Values above 1e150 are too large to be squared. Rescale them.")
-        self._weights = np.concatenate(
+        weights = np.concatenate(
             [np.ones(len(b)) if b.weights is None else b.weights for b in blocks]
         )
+        self._rows = WideRows(design, target, weights, rows.intercept, shift)
+        self._standardize = standardize
         self._folds = np.concatenate([folds_of(block, folding) for block in blocks])
         self.folds = np.unique(self._folds).tolist()
-        self.weights = np.bincount(self._folds, self._weights)[self.folds].tolist()
-        self.rows, self.log_weights = len(self._target), float(np.log(self._weights).sum())
+        self.weights = np.bincount(self._folds, weights)[self.folds].tolist()
+        self.rows, self.log_weights = len(target), float(np.log(weights).sum())
 
     def _without(self, fold: int) -> Quadratic:
-        used = self._folds != fold
-        given = self._design[used], self._target[used], self._weights[used]
-        return FromRows(*given, self._intercept, self._shift, self._standardize)
+        return FromRows(self._rows, np.flatnonzero(self._folds != fold), self._standardize)
 
     def whole(self) -> Quadratic:
         return self._without(-1)
@@ -127,6 +143,16 @@ class Wide(Folded):
         return map(self._without, self.folds)
 
     def squared_errors(self, fold: int, coef: Floats) -> Floats:
-        held = self._folds == fold
-        errors = self._design[held] @ coef.T - (self._target[held] + self._shift[-1])[:, None]
-        return np.asarray(self._weights[held] @ errors**2, np.float64)
+        rows, held = self._rows, self._folds == fold
+        errors = rows.design[held] @ coef.T - (rows.target[held] + rows.shift[-1])[:, None]
+        return np.asarray(rows.weights[held] @ errors**2, np.float64)
+
+    def trial(self, fold: int, training: Quadratic, alphas: Floats, l1_ratio: float) -> Trial:
+        if l1_ratio:
+            return super().trial(fold, training, alphas, l1_ratio)
+        assert isinstance(training, FromRows)
+        misses, duals = training.ridge_misses(alphas, held := np.flatnonzero(self._folds == fold))
+        return Trial(
+            misses**2 @ self._rows.weights[held],
+            lambda step: training.coefficients(training.from_duals(duals[[step]]))[0],
+        )

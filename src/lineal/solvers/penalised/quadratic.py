@@ -9,15 +9,16 @@ from lineal.blocks import Columns
 from lineal.moments.gram import by_term, gram_matrix
 from lineal.moments.origin import Origin
 from lineal.moments.summary import Moments
-from lineal.numerics.arrays import EPSILON, Floats
+from lineal.numerics.arrays import EPSILON, Floats, invert_upper, row_squares
+from lineal.solvers.penalised.descent import coordinate_descent
 
-_SWEEPS = 40  # between attempts to solve for the active columns at once
-_MOST_ROUNDS = 300
-_NEW_COLUMNS = 100
+_MOST_INFLATION = 1e3  # of a variance, up to which a ridge solve needs no spectrum
 
 
 class Quadratic(ABC):
     """`mean` is of each term's column and then the target, taken about `shift`."""
+
+    cross: Floats  # the mean product of each scaled column with the target
 
     def __init__(
         self,
@@ -33,7 +34,6 @@ class Quadratic(ABC):
         varies = spread > 16 * EPSILON * mean**2 + (4 * EPSILON * shift) ** 2
         self.variance = float(spread[-1]) if varies[-1] else 0.0
         self.scale: Floats = varies[:-1] / np.sqrt(np.where(varies & standardize, spread, 1))[:-1]
-        self.cross: Floats = np.empty(0)  # the mean product of each scaled column with the target
 
     def coefficients(self, scaled: Floats) -> Floats:
         """A row for each row of `scaled`, in the data's units, with the level at `shift` first."""
@@ -59,6 +59,11 @@ class Quadratic(ABC):
             gap = self._improve(path[step], *strengths, positive, tolerance * self.variance)
             gaps[step] = gap / self.variance
         return path, gaps
+
+    @property
+    @abstractmethod
+    def eigenvalues(self) -> Floats:
+        """Of the scaled columns' covariance, without those that are only rounding."""
 
     @abstractmethod
     def _ridge(self, alphas: Floats) -> Floats: ...
@@ -99,7 +104,27 @@ class FromSummary(Quadratic):
         axes, roots, _ = np.linalg.svd(factor, full_matrices=False)
         return roots**2, axes[np.argsort(order)]
 
+    @property
+    def eigenvalues(self) -> Floats:
+        return self.spectrum[0]
+
+    def _direct_ridge(self, alpha: float) -> Floats | None:
+        """By Cholesky, unless columns nearly depend on others: rounding would then fill the
+        directions that the data does not span."""
+        matrix = self.gram + np.diag(np.where(self.scale > 0, alpha, 1.0))
+        try:
+            inverse = invert_upper(np.asarray(np.linalg.cholesky(matrix, upper=True), np.float64))
+        except np.linalg.LinAlgError:
+            return None
+        if not (row_squares(inverse) * matrix.diagonal()).max() <= _MOST_INFLATION:
+            return None
+        coef: Floats = inverse @ (self.cross @ inverse)
+        return coef
+
     def _ridge(self, alphas: Floats) -> Floats:
+        lone = len(alphas) == 1 and "spectrum" not in vars(self)
+        if lone and (coef := self._direct_ridge(alphas[0])) is not None:
+            return coef[None]
         values, vectors = self.spectrum
         path: Floats = (self.cross @ vectors / (values + alphas[:, None])) @ vectors.T
         return path
@@ -107,99 +132,6 @@ class FromSummary(Quadratic):
     def _improve(
         self, coef: Floats, l1: float, l2: float, positive: bool, tolerance: float
     ) -> float:
-        return _coordinate_descent(
+        return coordinate_descent(
             self.gram, self.cross, self.variance, coef, l1, l2, positive, tolerance
         )
-
-
-class FromRows(Quadratic):
-    """For far more columns than rows, where no matrix of terms by terms would fit."""
-
-    def __init__(
-        self,
-        design: Floats,
-        target: Floats,
-        weights: Floats,
-        intercept: bool,
-        shift: Floats,
-        standardize: bool,
-    ) -> None:
-        """`design` and `target` are taken about `shift`, and `design` is overwritten."""
-        share = weights / weights.sum()
-        mean = np.append(share @ design, share @ target) * intercept
-        design -= mean[:-1]
-        design *= np.sqrt(share)[:, None]
-        self.design, self.target = design, (target - mean[-1]) * np.sqrt(share)
-        spread = np.append(np.einsum("ij,ij->j", design, design), self.target @ self.target)
-        super().__init__(intercept, shift, float(weights.sum()), mean, spread, standardize)
-        design *= self.scale
-        self.cross = self.target @ design
-
-    @cached_property
-    def row_spectrum(self) -> tuple[Floats, Floats]:
-        """Eigenvalues and eigenvectors of the products between rows."""
-        values, vectors = np.linalg.eigh(self.design @ self.design.T)
-        real = values > 8 * EPSILON * values[-1]
-        return values[real], vectors[:, real]
-
-    def _ridge(self, alphas: Floats) -> Floats:
-        values, vectors = self.row_spectrum
-        path: Floats = (
-            (self.target @ vectors / (values + alphas[:, None])) @ vectors.T @ self.design
-        )
-        return path
-
-    def _improve(
-        self, coef: Floats, l1: float, l2: float, positive: bool, tolerance: float
-    ) -> float:
-        """Solves on the columns in use and those that pull hardest, until no other pulls."""
-        pull, gap = self.cross - (self.design[:, coef != 0] @ coef[coef != 0]) @ self.design, np.inf
-        for _ in range(_MOST_ROUNDS):
-            excess = np.where(coef == 0, (pull if positive else np.abs(pull)) - l1, 0)
-            added = np.argsort(-excess)[: max(_NEW_COLUMNS, np.count_nonzero(coef) // 2)]
-            used = np.union1d(np.flatnonzero(coef), added)
-            part, found = self.design[:, used], coef[used]
-            gap = _coordinate_descent(
-                part.T @ part, self.cross[used], self.variance, found, l1, l2, positive, tolerance
-            )
-            coef[used] = found
-            pull = (self.target - part @ found) @ self.design
-            if np.delete(pull if positive else np.abs(pull), used).max(initial=0) <= l1:
-                return gap
-        return np.inf
-
-
-def _coordinate_descent(
-    gram: Floats,
-    cross: Floats,
-    variance: float,
-    coef: Floats,
-    l1: float,
-    l2: float,
-    positive: bool,
-    tolerance: float,
-) -> float:
-    from lineal.solvers.penalised.kernels import descend
-
-    pull, gap = np.empty(len(coef)), np.inf
-    for _ in range(_MOST_ROUNDS):
-        gap = descend(gram, cross, variance, l1, l2, bool(positive), tolerance, _SWEEPS, coef, pull)
-        if gap <= tolerance:
-            break
-        _jump(gram, cross, coef, l1, l2)
-    return gap
-
-
-def _jump(gram: Floats, cross: Floats, coef: Floats, l1: float, l2: float) -> None:
-    """Correlated columns make single steps crawl. With the signs fixed, the least is one solve."""
-    for _ in range(20):
-        active = np.flatnonzero(coef)
-        held = coef[active]
-        matrix = gram[np.ix_(active, active)] + l2 * np.eye(len(active))
-        pull = cross[active] - l1 * np.sign(held) - matrix @ held
-        move = np.linalg.solve(matrix + 1e-13 * np.diag(matrix.diagonal()), pull)
-        crossing = np.divide(-held, move, out=np.full(len(held), np.inf), where=held * move < 0)
-        length = crossing.min(initial=1.0)
-        coef[active] = np.where(crossing <= length, 0.0, held + length * move)
-        if length == 1:
-            return

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from lineal.numerics.arrays import Floats
 from lineal.solvers.sgd.problem import Engine, Point, Problem
 from lineal.solvers.sgd.settings import SGD
 from lineal.solvers.sgd.valleys import Valleys, largest
-from lineal.solvers.solution import Solution, Training
+from lineal.solvers.solution import Solution, Training, without_errors
 
 _MOST_EPOCHS = 500
 SETTLED = 0.02  # of a standard error
@@ -111,23 +112,17 @@ class Run(ABC):
 
     def solution(self, point: Point, unsettled: Floats) -> Solution:
         problem, packer = self.problem, self.problem.packer
-        coef, shift = packer.coefficients(point.theta), packer.by_term(problem.centre)
-        level = float(point.theta[-1])
-        coef[0] -= shift @ coef
-        squares = 2 * point.loss * problem.weight
-        explained = float(problem.variance[-1]) * problem.weight - squares
+        found = without_errors(
+            packer.coefficients(point.theta),
+            packer.by_term(problem.centre),
+            problem.intercept,
+            rows=problem.rows,
+            weight=problem.weight,
+            log_weights=problem.log_weights,
+            variance=float(problem.variance[-1]),
+            squares=2 * point.loss * problem.weight,
+        )
         doubts = packer.by_term(unsettled)
         worst = np.argsort(-doubts, kind="stable")[: np.count_nonzero(doubts)]
-        return Solution(
-            coef,
-            shift,
-            level,
-            problem.rows,
-            problem.weight,
-            problem.log_weights,
-            math.sqrt(squares),
-            math.copysign(math.sqrt(abs(explained)), explained) if problem.variance[-1] else 0.0,
-            None,
-            np.full(len(coef), np.nan),
-            training=Training(tuple(self.history), self.batch, self.rate, tuple(worst.tolist())),
-        )
+        training = Training(tuple(self.history), self.batch, self.rate, tuple(worst.tolist()))
+        return replace(found, training=training)
