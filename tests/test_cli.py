@@ -1,19 +1,23 @@
 """The command line: in this process where that will do, since a new one is slow to start."""
 
 import csv
+import gzip
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import lineal
 from lineal.cli.commands import app
-from lineal.cli.output import showing_progress, write_csv
+from lineal.cli.output import showing_progress
+from lineal.cli.writing import write_table
 from lineal.execution import progress
 
 # By hand: y = 0.6 + 0.8 x, with R² 0.64.
@@ -101,6 +105,12 @@ def test_kept_text_drives_neither_spreadsheet_nor_terminal():
         (["fit", "d.csv", "y ~ x", "-o", "-"], "name of a file"),
         (["fit", "d.csv", "y ~ x", "-o", "~no-such-user/m.json"], "Cannot write"),
         (["show", "~no-such-user/m.json"], "Cannot read"),
+        (["fit", "d.csv", "y ~ x", "-o", "results.csv"], "End its name in .json"),
+        (["fit", "d.csv", "y ~ x", "--report", "r.pdf"], "End its name in .html"),
+        (["report", "m.json", "d.csv", "-o", "r.PNG"], "End its name in .html"),
+        (["predict", "m.json", "d.csv", "-o", "p.xlsx"], "End its name in .csv"),
+        (["check", "m.json", "d.csv", "-o", "d.csv"], "also an input"),
+        (["synth", "-o", "m.json"], "End its name in .csv"),
         (["show", "d.csv"], "not a lineal model"),
         (["show", "m.json", "--json", "--level", "95"], "between 0 and 1"),
     ],
@@ -121,7 +131,7 @@ def test_a_failure_midway_keeps_the_old_output():
 
     Path("o.csv").write_text("old")
     with pytest.raises(lineal.LinealError, match="a bad row"):
-        write_csv(tables(), "o.csv")
+        write_table(tables(), "o.csv")
     assert Path("o.csv").read_text() == "old"
     assert sorted(path.name for path in Path().iterdir()) == ["d.csv", "m.json", "o.csv"]
 
@@ -186,3 +196,82 @@ def test_closed_streams_are_no_error():
     script = '"$@" fit d.csv "y ~ x" -o new.json >&- 2>&-'
     subprocess.run(["sh", "-c", script, "sh", *COMMAND], check=True)
     assert lineal.load("new.json").coef == pytest.approx([0.6, 0.8])
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        *("--epochs=3", "--batch-size=2", "--learning-rate=1", "--engine=torch", "--seed=1"),
+        *("--no-standardize", "--alpha=0", "--l1-ratio=0", "--folds=3", "--groups=id"),
+    ],
+)
+def test_a_flag_that_would_do_nothing_is_named(flag):
+    with pytest.raises(lineal.LinealError, match=f"{flag.partition('=')[0]} works only with --"):
+        run("fit", "d.csv", "y ~ x", flag)
+
+
+def test_choices_take_any_letter_case():
+    assert "HC3 errors" in run("fit", "d.csv", "y ~ x", "--se", "HC3")
+
+
+def test_an_output_is_in_the_format_that_its_name_says():
+    predict = ("predict", "m.json", "d.csv", "--keep", "id")
+    run(*predict, "-o", "p.csv.gz")
+    run(*predict, "-o", "p.parquet")
+    assert gzip.decompress(Path("p.csv.gz").read_bytes()).decode() == run(*predict)
+    assert pl.read_parquet("p.parquet").write_csv() == run(*predict)
+    Path("e.csv").write_text("x\n")
+    run("predict", "m.json", "e.csv", "-o", "p.parquet")
+    assert pl.read_parquet("p.parquet").shape == (0, 6)
+
+
+def test_check_writes_each_rows_residual():
+    assert run("check", "m.json", "d.csv", "-o", "r.csv") == run("check", "m.json", "d.csv")
+    residuals = pl.read_csv("r.csv")["residual"].to_list()
+    assert residuals == pytest.approx([-0.4, 0.8, -1, 1.2, -0.6, None])
+    command = [*COMMAND, "check", "m.json", "-", "-o", "-"]
+    done = subprocess.run(command, input=TABLE, capture_output=True, text=True, check=True)
+    assert done.stdout == Path("r.csv").read_text()
+
+
+def test_help_has_groups():
+    text = run("fit", "--help")
+    marks = ["DATA ", "Options:", "--output", "Penalties:", "--alpha", "Reading the file:", "--na"]
+    assert sorted(marks, key=text.index) == marks
+
+
+def test_an_unquoted_formula_is_explained():
+    done = subprocess.run([*COMMAND, "fit", "d.csv", "y", "~", "x"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "Put quotes around a formula" in done.stderr
+
+
+@pytest.mark.parametrize(("arguments", "status"), [([], 2), (["-h"], 0)])
+def test_help_goes_to_standard_output(arguments, status):
+    done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (status, "")
+    assert done.stdout.startswith("Usage: lineal ")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_table_from_the_keyboard(interrupted):
+    keyboard, terminal = os.openpty()
+    with subprocess.Popen(
+        [*COMMAND, "fit", "-", "y ~ x"],
+        stdin=terminal,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        # A shell's background job inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            assert b"Ctrl-D" in process.stderr.readline()
+            if interrupted:
+                process.send_signal(signal.SIGINT)
+            else:
+                os.write(keyboard, TABLE.encode() + b"\x04")
+            assert process.wait(30) == (130 if interrupted else 0)
+        finally:
+            os.close(keyboard)
+            os.close(terminal)

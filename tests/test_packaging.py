@@ -2,6 +2,7 @@ import doctest
 import importlib
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 import tracemalloc
@@ -9,8 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import lineal
+from lineal.cli.commands import app
 
 ROOT = Path(__file__).parents[1]
 
@@ -27,6 +30,14 @@ def test_small_jobs_import_little():
     assert "numba" not in loaded_by(
         f"print(lineal.fit({str(ROOT / 'examples/houses.csv')!r}, 'price'))"
     )
+
+
+def test_a_command_imports_only_what_it_uses():
+    # Polars reads its allocator's settings as it loads, which must be after `main` sets them.
+    assert not {"numpy", "polars", "rich"} & loaded_by("import lineal.cli")
+    arguments = ["lineal", "fit", str(ROOT / "examples/houses.csv"), "price"]
+    unused = {"lineal.fitting.cross_validation", "rich.progress", "pydantic", "pyarrow", "numba"}
+    assert not unused & loaded_by(f"import lineal.cli; sys.argv = {arguments}; lineal.cli.main()")
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int8])
@@ -61,3 +72,15 @@ def test_pages_run_and_their_links_lead_somewhere(page, tmp_path, monkeypatch):
     runpy.run_path(str(script))
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/usage.md"])
+def test_the_commands_on_a_page_run(page, tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    commands = re.findall(r"^lineal (.*)", "".join(blocks), re.MULTILINE)
+    assert commands
+    for command in commands:
+        result = CliRunner().invoke(app, shlex.split(command, comments=True))
+        assert result.exit_code == 0, (command, result.exception)

@@ -1,130 +1,97 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
-import sys
-import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 import lineal
 from lineal.cli.fit_command import fit
-from lineal.cli.output import print_model, showing_progress, write_csv
-from lineal.cli.parameters import AllLevels, AsJson, Level, ModelPath, Scheduler, Weights
-from lineal.cli.reading import connected, input_paths, reads_data
-from lineal.errors import LinealError, LinealWarning, check_whole, counted, quoted, warn
+from lineal.cli.output import print_model, quietly, showing_progress
+from lineal.cli.parameters import ALL_LEVELS, AS_JSON, LEVEL, MODEL, SCHEDULER, Command, option
+from lineal.cli.reading import connected, reads_data, rereading
+from lineal.cli.writing import TABLE, check_name, write_table
+from lineal.errors import LinealError, check_whole, counted, quoted, warn
 from lineal.execution import progress
-from lineal.files import check_output
 from lineal.sources.options import File
 
 if TYPE_CHECKING:
     import polars as pl
 
-app = typer.Typer(
-    help="Linear regression that is exact, fast and never silently wrong.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+_OUTPUT = option("-o --output", "FILE", "A .csv, .csv.gz or .parquet; - prints.", default="-")
+_WEIGHTS = option("--weights", "COLUMN", "A weighted model's weights, if they have a new name.")
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"lineal {lineal.__version__}")
-        raise typer.Exit
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(lineal.__version__, message="lineal %(version)s")
+def app() -> None:
+    """Linear regression that is exact, fast and never silently wrong."""
 
 
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
-
-
-app.command()(fit)
+app.command_class = Command
+app.add_command(fit)
 
 
 @app.command()
+@MODEL
 @reads_data
-def predict(
-    model: ModelPath,
-    data: File,
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", help="Write here, not to standard output.")
-    ] = None,
-    level: Level = 0.95,
-    keep: Annotated[
-        list[str] | None, typer.Option(help="Copy this column to the output. Repeatable.")
-    ] = None,
-    scale: Annotated[
-        Literal["target", "formula"],
-        typer.Option(help="For log(price), give prices (target) or their logarithms (formula)."),
-    ] = "target",
-    weights: Weights = None,
-    scheduler: Scheduler = None,
-) -> None:
+@_OUTPUT
+@LEVEL
+@option("--keep", "COLUMN", "Copy this column to the output. Repeatable.", multiple=True)
+@option("--scale", ["target", "formula"], "For log(price), prices or their logs.", default="target")
+@_WEIGHTS
+@SCHEDULER
+def predict(model: str, data: File, output: str, scheduler: str | None, **options: Any) -> None:
     """Predict each row of a table, with intervals, as CSV.
 
     Example: lineal predict model.json new.csv --keep id -o prices.csv
 
-    lower and upper bound a new observation; mean_lower and mean_upper bound its expected value. A row that cannot be priced has empty cells, and a note that says why.
-    """  # noqa: E501
-    if output not in (None, "-"):
-        check_output(str(output), [model, *input_paths(data)])
+    lower and upper bound a new observation; mean_lower and mean_upper bound its expected value.
+    A row that cannot be priced has empty cells, and a note that says why.
+    """
+    check_name(output, TABLE, model, *data.paths)
     fitted, unpriced = lineal.load(model), 0
 
     def tables(client: Any) -> Iterator["pl.DataFrame"]:
         nonlocal unpriced
-        for table in fitted.stream_intervals(
-            data, level, scale, weights=weights, keep=keep or (), client=client
-        ):
+        for table in fitted.stream_intervals(data, client=client, **options):
             unpriced += int(table["prediction"].is_nan().sum())
             yield table
 
-    with (
-        showing_progress(output not in (None, "-") or not sys.stdout.isatty()),
-        connected(scheduler) as client,
-    ):
-        write_csv(tables(client), output)
+    with showing_progress(printing=output == "-"), connected(scheduler) as client:
+        write_table(tables(client), output)
     if unpriced:
         warn(f"{counted(unpriced, 'row')} could not be priced; the note column says why.")
 
 
 @app.command()
-def show(
-    model: ModelPath, level: Level = 0.95, all_levels: AllLevels = False, as_json: AsJson = False
-) -> None:
+@MODEL
+@LEVEL
+@ALL_LEVELS
+@AS_JSON
+def show(model: str, level: float, all_levels: bool, as_json: bool) -> None:
     """Print the summary of a saved model."""
-    from lineal.inference.gaussian import check_level
-
-    check_level(level)
-    print_model(lineal.load(model), as_json, level, all_levels)
+    print_model(lineal.load(model), level, all_levels, as_json, None)
 
 
 @app.command()
 @reads_data
 def inspect(data: File) -> None:
-    """Show how a table is read, and each column's type, gaps, values and hints."""
+    """Show how a table is read, and what each column holds."""
     with showing_progress():
         found = lineal.inspect(data)
     print(found)
 
 
 @app.command()
-def synth(
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", help="Write here, not to standard output.")
-    ] = None,
-    rows: Annotated[int, typer.Option(help="How many; they are streamed.")] = 1000,
-    coef: Annotated[str, typer.Option(help="The true coefficients, with commas.")] = "2,-3.4",
-    intercept: Annotated[float, typer.Option(help="The true intercept.")] = 4.2,
-    noise: Annotated[float, typer.Option(help="The noise's standard deviation.")] = 0.01,
-    seed: Annotated[int | None, typer.Option(help="Fixes the data.")] = None,
-) -> None:
-    """Write a CSV file with columns x1, x2, ... from N(0, 1), and y = Xw + b + noise."""
+@_OUTPUT
+@option("--rows", int, "How many; they are streamed.", default=1000)
+@option("--coef", "LIST", "The true coefficients, with commas.", default="2,-3.4")
+@option("--intercept", float, "The true intercept.", default=4.2)
+@option("--noise", float, "The noise's standard deviation.", default=0.01)
+@option("--seed", int, "Fixes the data.")
+def synth(output: str, rows: int, coef: str, intercept: float, noise: float, seed: Any) -> None:
+    """Write x1, x2, ... from N(0, 1), and y = Xw + b + noise, as CSV."""
     import polars as pl
 
     from lineal.synthetic import synthetic_blocks
@@ -134,6 +101,7 @@ def synth(
     except ValueError:
         raise LinealError(f"--coef is {quoted(coef)}; give numbers, as in 2,-3.4.") from None
     check_whole("--rows", rows, 1)
+    check_name(output, TABLE)
 
     def tables() -> Iterator[pl.DataFrame]:
         done = 0
@@ -141,42 +109,45 @@ def synth(
             progress.report("Writing", (done := done + len(y)) / rows)
             yield pl.DataFrame({f"x{j}": x for j, x in enumerate(X.T, 1)} | {"y": y})
 
-    with showing_progress(output not in (None, "-") or not sys.stdout.isatty()):
-        write_csv(tables(), output)
+    with showing_progress(printing=output == "-"):
+        write_table(tables(), output)
 
 
 @app.command()
+@MODEL
 @reads_data
-def check(model: ModelPath, data: File, weights: Weights = None) -> None:
-    """Test a model's assumptions on its training data, and say what to do about any that fail."""
-    with showing_progress(), warnings.catch_warnings(action="ignore", category=LinealWarning):
-        found = lineal.load(model).check(data, weights=weights)
-    print(found)
+@option("-o --output", "FILE", "Also write each row's residual, leverage and influence here.")
+@_WEIGHTS
+def check(model: str, data: File, output: str | None, weights: str | None) -> None:
+    """Test a model's assumptions on its training data, and advise."""
+    check_name(output, TABLE, model, *data.paths)
+    fitted = lineal.load(model)
+    with rereading(data, bool(output)) as read, showing_progress(printing=output == "-"), quietly():
+        found = fitted.check(read(), weights=weights)
+        if output:
+            write_table(iter([fitted.diagnostics(read(), weights=weights)]), output)
+    if output != "-":
+        print(found)
 
 
 @app.command()
+@MODEL
 @reads_data
-def report(
-    model: ModelPath,
-    data: File,
-    output: Annotated[str, typer.Option("--output", "-o", help="The HTML file to write.")],
-    weights: Weights = None,
-) -> None:
-    """Write findings, tables and plots on a model and its training data to one HTML file."""
-    check_output(output, [model, *input_paths(data)])
+@option("-o --output", "FILE", "The HTML file to write.", required=True)
+@_WEIGHTS
+def report(model: str, data: File, output: str, weights: str | None) -> None:
+    """Write an HTML report on a model and its training data."""
+    check_name(output, (".html",), model, *data.paths)
     with showing_progress():
         lineal.load(model).report(data, output, weights=weights)
 
 
 @app.command()
-def test(
-    model: ModelPath,
-    restrictions: Annotated[
-        str | None, typer.Argument(help="Such as 'area = 2 * age, district\\[North] = 0'.")
-    ] = None,
-    against: Annotated[str | None, typer.Option(help="A nested model to compare with.")] = None,
-) -> None:
-    """Test whether each whole term matters, or test restrictions, or compare nested models."""
+@MODEL
+@click.argument("restrictions", required=False, help="Such as 'area = 2 * age, town[Ely] = 0'.")
+@option("--against", "MODEL", "A nested model to compare with.")
+def test(model: str, restrictions: str | None, against: str | None) -> None:
+    """Test each whole term, or restrictions, or a nested model."""
     from lineal.model.summary import term_test_lines
 
     if restrictions is not None and against is not None:

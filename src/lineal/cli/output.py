@@ -1,19 +1,19 @@
-"""What the commands print: JSON, CSV that is safe to open, and progress."""
+"""What the commands print: a model, and progress."""
 
-import io
 import json
-import math
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, BinaryIO
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
 
+from lineal.errors import LinealWarning
 from lineal.execution import progress
-from lineal.files import replacing
 
 if TYPE_CHECKING:
-    import polars as pl
+    from rich.progress import Progress
 
     from lineal.fitting.cross_validation import CrossValidation
     from lineal.model.model import Model
@@ -23,94 +23,50 @@ _MEMBERS = (
     "loglik aic bic loss noise se_type alpha notes history"
 )
 _QUIET_SECONDS = 0.5
-_CONTROLS = [chr(c) for c in (*range(32), *range(127, 160)) if chr(c) not in "\t\n\r"]
-
-
-def _strict(value: Any) -> Any:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+# For work whose printed result holds the same notes.
+quietly = partial(warnings.catch_warnings, action="ignore", category=LinealWarning)
 
 
 def print_model(
-    model: "Model",
-    as_json: bool,
-    level: float,
-    all_levels: bool,
-    cv: "CrossValidation | None" = None,
+    model: "Model", level: float, all_levels: bool, as_json: bool, cv: "CrossValidation | None"
 ) -> None:
     if as_json:
         members = {name: getattr(model, name) for name in _MEMBERS.split()}
-        print(json.dumps(_strict(members | ({"cv": vars(cv)} if cv else {}))))
+        loose = json.dumps(members | ({"cv": vars(cv)} if cv else {}), default=lambda a: a.tolist())
+        print(json.dumps(json.loads(loose, parse_constant=lambda _: None)))  # NaN is not JSON
     else:
         print(model.summary(level, all_levels=all_levels), *([cv] if cv else []), sep="\n\n")
 
 
-def _inert(text: "pl.Expr") -> "pl.Expr":
-    """No formula for a spreadsheet, and no escape sequence for a terminal."""
-    import polars as pl
-
-    text = text.str.replace_many(_CONTROLS, [f"\\x{ord(c):02x}" for c in _CONTROLS])
-    formula = text.str.contains(r"^(?:\s*[-+=@]|[\t\r])")
-    number = text.str.contains(r"^\s*[-+][0-9.,]+(?:[eE][-+]?[0-9]+)?\s*$")
-    return pl.when(formula & ~number).then("'" + text).otherwise(text).name.keep()
-
-
-def write_csv(tables: Iterable["pl.DataFrame"], path: str | None) -> None:
-    """To a file, or to standard output. NaN becomes an empty cell."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    import polars as pl
-
-    with ExitStack() as stack:
-        stream: BinaryIO = sys.stdout.buffer
-        if path not in (None, "-"):
-            stream = stack.enter_context(replacing(str(path)))
-        # One table is written while the next is formatted.
-        writer = stack.enter_context(ThreadPoolExecutor(1))
-        writing = writer.submit(int)
-        for index, table in enumerate(tables):
-            if not index:
-                names = pl.DataFrame({"name": table.columns}).select(_inert(pl.col("name")))
-                stream.write(names.transpose().write_csv(include_header=False).encode())
-            table = table.with_columns(_inert(pl.col(pl.String)), pl.col(pl.Float64).fill_nan(None))
-            table.write_csv(text := io.BytesIO(), include_header=False)
-            writing.result()
-            writing = writer.submit(stream.write, text.getbuffer())
-        writing.result()
-
-
 @contextmanager
-def showing_progress(wanted: bool = True) -> Iterator[None]:
-    """A bar on standard error, if that is a terminal and the work turns out to be long."""
-    if not (wanted and sys.stderr.isatty()):
+def showing_progress(printing: bool = False) -> Iterator[None]:
+    """A bar on a terminal, if the work turns out to be long and is not `printing` rows there."""
+    if not sys.stderr.isatty() or (printing and sys.stdout.isatty()):
         yield
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
-    bar = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    )
-    task, start = bar.add_task("", total=1), time.monotonic()
+    start, bar = time.monotonic(), None
 
     def show(activity: str, fraction: float | None) -> None:
-        bar.update(task, description=activity, completed=fraction)
-        bar.tasks[0].total = None if fraction is None else 1
+        nonlocal bar
         if time.monotonic() - start > _QUIET_SECONDS:
+            bar = bar or _bar()
+            bar.update(bar.task_ids[0], description=activity, completed=fraction)
+            bar.tasks[0].total = None if fraction is None else 1
             bar.start()
 
     try:
         with progress.listening(show):
             yield
     finally:
-        if bar.live.is_started:
+        if bar:
             bar.stop()
+
+
+def _bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar.add_task("")
+    return bar

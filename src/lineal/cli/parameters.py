@@ -1,17 +1,64 @@
-"""Parameters that several commands share."""
+"""How commands declare their parameters, and those that several share."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Any
 
-import typer
+import click
 
-ModelPath = Annotated[str, typer.Argument(help="A file that `lineal fit -o` wrote.")]
-Level = Annotated[float, typer.Option(help="The confidence of the intervals.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
-AllLevels = Annotated[bool, typer.Option("--all-levels", help="Give every level its own line.")]
-Scheduler = Annotated[
-    str | None, typer.Option(help="The address of a Dask scheduler, whose workers read the files.")
-]
-Weights = Annotated[
-    str | None,
-    typer.Option(help="For a weighted model, the column of weights, if it has a new name."),
-]
+_GROUPS = ("Options", "The model", "Cross-validation", "Penalties", "SGD", "Reading the file")
+
+
+class _Option(click.Option):
+    def __init__(self, names: list[str], group: str = "Options", **settings: Any) -> None:
+        super().__init__(names, show_default=True, **settings)
+        self.group = group
+
+
+def option(names: str, kind: Any, text: str, **settings: Any) -> Callable[[Any], Any]:
+    """`kind` is a type, a list of choices, or the word that stands for a text value in the help."""
+    if kind is bool:
+        settings["is_flag"] = True
+    elif isinstance(kind, str):
+        settings["metavar"] = kind
+    else:
+        settings["type"] = click.Choice(kind, False) if isinstance(kind, list) else kind
+    return click.option(*names.split(), cls=_Option, help=text, **settings)
+
+
+class Command(click.Command):
+    """Lists its options in groups, and explains surplus arguments."""
+
+    allow_extra_args = True
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if surplus := super().parse_args(ctx, args):
+            ctx.fail(
+                f"Too many arguments: {' '.join(surplus)!r}. Put quotes around a formula or a "
+                'glob, as in "y ~ a + b" or "*.csv", and repeat an option for each of its values.'
+            )
+        return surplus
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {title: [] for title in _GROUPS}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+                groups[getattr(parameter, "group", "Options")].append(row)
+        for title in filter(groups.get, groups):
+            with formatter.section(title):
+                formatter.write_dl(groups[title])
+
+
+def _checked_level(context: click.Context, parameter: click.Parameter, level: float) -> float:
+    from lineal.inference.gaussian import check_level
+
+    check_level(level)
+    return level
+
+
+MODEL = click.argument("model", help="A file that `lineal fit -o` wrote.")
+LEVEL = option(
+    "--level", float, "The intervals' confidence.", default=0.95, callback=_checked_level
+)
+AS_JSON = option("--json as_json", bool, "Print one JSON object instead.")
+ALL_LEVELS = option("--all-levels", bool, "Give every level its own line.")
+SCHEDULER = option("--scheduler", "ADDRESS", "A Dask scheduler, whose workers read the files.")

@@ -1,67 +1,67 @@
-"""The flags for `lineal.File`, declared once for every command that reads data."""
+"""Where a command's data comes from: the flags for `lineal.File`, standard input and Dask."""
 
 import functools
-import inspect
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal
+from typing import Any
 
-import typer
+import click
 
-from lineal.errors import LinealError, import_extra, quoted
+from lineal.cli.parameters import option
+from lineal.errors import LinealError, import_extra, quoted, warn
 from lineal.sources.options import File
 
-Data = Annotated[
-    str,
-    typer.Argument(
-        help="A CSV, Parquet or Excel file, a quoted glob, or - for standard input.",
-        show_default=False,
-    ),
-]
-
 _FLAGS: dict[str, tuple[Any, str]] = {
-    "sheet": (str, "The worksheet, by name or by number from 1."),
-    "na": (list[str], "A cell value that means missing, in every column. Repeatable."),
-    "decimal": (Literal[".", ","], "The decimal mark, where 1,234 could be read two ways."),
-    "dates": (Literal["dmy", "mdy"], "The order in dates such as 01/02/2024."),
-    "case": (Literal["merge", "keep"], "What to do with labels that differ only in letter case."),
-    "separator": (str, r"The character between fields; \t for a tab."),
-    "encoding": (str, "The text encoding, if not UTF-8, UTF-16 or Windows-1252."),
+    "sheet": ("NAME", "The worksheet, by name or by number from 1."),
+    "na": ("TEXT", "A cell value that means missing, in every column. Repeatable."),
+    "decimal": ([".", ","], "The decimal mark, where 1,234 could be read two ways."),
+    "dates": (["dmy", "mdy"], "The order in dates such as 01/02/2024."),
+    "case": (["merge", "keep"], "What to do with labels that differ only in letter case."),
+    "separator": ("CHAR", r"The character between fields; \t for a tab."),
+    "encoding": ("NAME", "The text encoding, if not UTF-8, UTF-16 or Windows-1252."),
     "header": (int, "The line that holds the column names."),
     "footer": (int, "Rows at the end that are not data; 0 keeps one that looks like totals."),
 }
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the reading flags, and passes it `data` as a `File` that holds them."""
+    """Gives a command DATA and the reading flags, and passes it one `File` that holds them."""
 
     @functools.wraps(command)
     def run(data: str, **arguments: Any) -> None:
-        flags = {name: value for name in _FLAGS if (value := arguments.pop(name)) is not None}
-        if flags.get("separator") == r"\t":
+        flags = {name: arguments.pop(name) for name in _FLAGS}
+        if flags["separator"] == r"\t":
             flags["separator"] = "\t"
-        command(data=File(data, **flags), **arguments)
+        # Once Polars is loaded, Ctrl-C no longer ends a wait for the keyboard: so wait first.
+        if typed := data == "-" and sys.stdin is not None and sys.stdin.isatty():
+            warn("Reading the table from the keyboard. End it with Ctrl-D.")
+        with rereading(File(data, **flags), typed) as read:
+            command(data=read(), **arguments)
 
-    own = inspect.signature(command).parameters
-    parameters = [p.replace(annotation=Data) if p.name == "data" else p for p in own.values()]
-    for name, (kind, text) in _FLAGS.items():
-        option = typer.Option(help=text, rich_help_panel="Reading the file", show_default=False)
-        parameters.append(
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=None,
-                annotation=Annotated[kind | None, option],
-            )
-        )
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    for name, (kind, text) in reversed(_FLAGS.items()):
+        option(f"--{name}", kind, text, group="Reading the file", multiple=name == "na")(run)
+    about = "A CSV, Parquet or Excel file, a quoted glob, or - for standard input."
+    return click.argument("data", help=about)(run)
 
 
-def input_paths(data: File) -> list[str]:
-    """Standard input may be redirected from the very file that is about to be written."""
-    return ["/dev/stdin" if path == "-" else path for path in data.paths]
+@contextmanager
+def rereading(data: File, again: bool) -> Iterator[Callable[[], File]]:
+    """Gives the data for each reading. Standard input is kept in a file if it is needed `again`."""
+    if not again or "-" not in data.paths:
+        yield lambda: data
+        return
+    given: Any = sys.stdin
+    with tempfile.TemporaryFile("w+") as sys.stdin:
+        while chunk := given.buffer.read1(1 << 20):  # `read` would wait for a second Ctrl-D
+            sys.stdin.buffer.write(chunk)
+
+        def rewound() -> File:
+            sys.stdin.buffer.seek(0)
+            return data
+
+        yield rewound
 
 
 @contextmanager
@@ -70,11 +70,10 @@ def connected(address: str | None) -> Iterator[Any]:
     if address is None:
         yield None
         return
+    distributed = import_extra("distributed", "dask")
     try:
-        client = import_extra("distributed", "dask").Client(address, timeout=10)
-    except (OSError, ValueError) as error:
-        if isinstance(error, LinealError):
-            raise
+        client = distributed.Client(address, timeout=10)
+    except (OSError, ValueError):
         raise LinealError(
             f"There is no Dask scheduler at {quoted(address)}. Start one, and check the address."
         ) from None
