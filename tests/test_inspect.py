@@ -58,7 +58,7 @@ def test_hints():
     )
     assert {name: row[3] for name, row in columns(frame).items()} == {
         "id": "looks like an identifier: leave it out",
-        "name": "looks like an identifier: . leaves it out",
+        "name": "looks like an identifier: a formula's . leaves it out",
         "zipcode": "looks like a code: write factor(zipcode)",
         "price": None,
         "same": "is constant",
@@ -67,6 +67,14 @@ def test_hints():
         "tree": "has labels that differ only in letter case",
         "ratio": "has infinite values",
     }
+
+
+@pytest.mark.parametrize(
+    ("odd", "hinted"), [([0] * 50, True), ([9999] * 3, True), ([0], False), ([1890] * 50, False)]
+)
+def test_a_value_that_stands_for_none(odd, hinted):
+    hint = columns({"renovated": [*range(1950, 2000), *odd]})["renovated"][3]
+    assert (hint or "").startswith(f"{odd[0]} is frequent") == hinted
 
 
 def test_a_hint_can_be_pasted_into_a_formula():

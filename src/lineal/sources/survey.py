@@ -71,7 +71,7 @@ class _Column:
             yield "is constant" if distinct else "is empty"
         elif self.kind.kind == "label" and not self.problem:
             if unique:
-                yield "looks like an identifier: . leaves it out"
+                yield "looks like an identifier: a formula's . leaves it out"
             if len({label.casefold() for label in counts}) < distinct:
                 yield "has labels that differ only in letter case"
             if kept := [label for label in counts if label.lower() in spelling.MISSING]:
@@ -94,6 +94,17 @@ class _Column:
                 yield f"looks like a code: write factor({written})"
             elif 2 < distinct <= 6 and self.rows >= 10 * distinct:
                 yield f"has {distinct} values: if they are codes, write factor({written})"
+        if self.kind.kind == "number" and distinct >= 20 and (marker := self._marker()):
+            yield f"{marker} is frequent, and far from the rest: does it mean none or missing?"
+
+    def _marker(self) -> str | None:
+        """An end of the range that many rows share, such as -999, or 0 among years."""
+        values = sorted(map(float, self.counts))
+        for end, *rest in (values, values[::-1]):
+            far = abs(rest[0] - end) > 5 * abs(rest[-1] - rest[0])
+            if far and self.counts[number_label(end)] >= max(3, self.counts.total() / 100):
+                return number_label(end)
+        return None
 
 
 @dataclass(frozen=True, repr=False)
