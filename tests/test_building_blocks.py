@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
-from typer.testing import CliRunner
 
 import lineal
 from lineal import LinealError, synthetic

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
-from typer.testing import CliRunner
 
 import lineal
 from lineal import SGD, ElasticNet, Lasso, LinealError, LinealWarning, Ridge
@@ -106,7 +106,7 @@ def test_a_log_target_has_both_scales():
     found = assert_as_refitted(data, "log(y) ~ x")
     logs = refitted(data, "log(y) ~ x", folds, "formula")
     assert found.rmse == pytest.approx(scores(np.log(data["y"]), logs)[1])
-    assert "In its units" in str(found)
+    assert "Target's units" in str(found)
 
 
 @pytest.mark.parametrize("penalty", PENALTIES[:3])

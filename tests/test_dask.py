@@ -11,10 +11,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from distributed import Client, LocalCluster
 from exact import assert_digits, exact_fit, with_ones
 from numpy.testing import assert_allclose
-from typer.testing import CliRunner
 
 import lineal
 from lineal.cli.commands import app

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from statsmodels.stats.anova import anova_lm
-from typer.testing import CliRunner
 
 import lineal
 from lineal.cli.commands import app

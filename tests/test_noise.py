@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from click.testing import CliRunner
 from exact import with_ones
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
-from typer.testing import CliRunner
 
 import lineal
 from lineal.cli.commands import app

@@ -138,7 +138,7 @@ def test_a_prediction_that_overflows_is_noted():
     table = model.intervals(new)
     assert np.isnan(numbers(table)).all()
     assert "too large" in table["note"][0]
-    assert model.intervals(new, scale="formula")["note"][0] is None
+    assert model.intervals(new, scale="formula")["note"][0].startswith("far outside")
 
 
 @pytest.mark.parametrize("offset", [0, 1e6])

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 import scipy.sparse
 import statsmodels.api as sm
+from click.testing import CliRunner
 from exact import with_ones
 from numpy.testing import assert_allclose, assert_array_equal
-from typer.testing import CliRunner
 
 import lineal
 from lineal.cli.commands import app

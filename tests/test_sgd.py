@@ -10,9 +10,9 @@ import warnings
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from typer.testing import CliRunner
 
 import lineal
 from lineal import SGD, LinealError, LinealWarning

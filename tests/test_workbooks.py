@@ -8,8 +8,8 @@ import zipfile
 import numpy as np
 import pytest
 import xlsxwriter
+from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
-from typer.testing import CliRunner
 
 import lineal
 from lineal import File, LinealError

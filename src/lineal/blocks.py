@@ -156,6 +156,8 @@ class LinearMap:
 
     def __call__(self, block: Block) -> Floats:
         numbers = block.numbers
+        if self._shifts and is_sparse(numbers):  # which fills the matrix in
+            return self.in_tiles(block)
         if self._shifts:
             numbers = numbers - cast(Floats, self.shift)[self.columns.dense]
         # NumPy is slow along short rows, so a narrow result is laid out by column.

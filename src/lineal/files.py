@@ -14,6 +14,8 @@ AnyPath = str | os.PathLike[str]
 
 def expanded(path: AnyPath) -> Path:
     """As a shell does it: an unknown ~user stays, where Path.expanduser would raise."""
+    if not isinstance(path, str | os.PathLike):
+        raise LinealError(f"The path is a {type(path).__name__}. Give the name of the file.")
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 

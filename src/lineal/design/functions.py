@@ -30,6 +30,11 @@ _DOMAINS = {
     "sqrt": "a number that is not negative",
 }
 
+_FROM_PATSY = {
+    "Q": " Write such a name between backticks, as in `floor area`.",
+    "Treatment": ' Choose the baseline with C(x, ref = "North").',
+}
+
 Learned = Mapping[str, bases.State]
 
 
@@ -64,7 +69,7 @@ def reference_level(node: Node) -> str | None:
 
 def check_name(node: Node) -> None:
     if node.kind == "call" and node.value not in _FUNCTIONS:
-        hint = suggestion(node.value.rpartition(".")[2], _FUNCTIONS)
+        hint = _FROM_PATSY.get(node.value) or suggestion(node.value.rpartition(".")[2], _FUNCTIONS)
         raise FormulaError(
             f"There is no function {quoted(node.value)}.{hint} There are {', '.join(_FUNCTIONS)}. "
             "A column with parentheses in its name goes between backticks.",

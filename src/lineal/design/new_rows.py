@@ -10,7 +10,7 @@ import numpy as np
 from lineal.blocks import Block
 from lineal.design import functions
 from lineal.design.design import Design, title
-from lineal.design.levels import recode
+from lineal.design.levels import MISSING_LEVEL, recode
 from lineal.design.tally import weightless_rows
 from lineal.errors import quoted
 from lineal.numerics.arrays import Floats, Ints, Mask
@@ -106,7 +106,10 @@ class Encoder:
             if (unseen := numbers == _UNSEEN).any():
                 outcome = ": priced at the average of the levels" * averaging
                 texts = [
-                    f"unseen level {quoted(v)} of {title(factor)}{outcome}" for v in found.values
+                    f"missing value in {title(factor)}{outcome}"
+                    if v == MISSING_LEVEL
+                    else f"unseen level {quoted(v)} of {title(factor)}{outcome}"
+                    for v in found.values
                 ]
                 rows.notes.add_each(unseen, found.codes, texts)
                 if averaging:

@@ -125,6 +125,8 @@ class _Parser:
         hint = ""
         if token.value in ("`", '"', "'"):
             hint = " This quote is never closed."
+        elif token.kind in ("other", "symbol") and token.value in "<>!=" and self.depth:
+            hint = " A formula cannot compare values: add that as a column first."
         elif token.kind in ("name", "number", "other"):
             hint = " Put a name with spaces or symbols between backticks, as in `floor area`."
         raise FormulaError(f"The formula needs {expected} here, not {found}.{hint}", token.at)

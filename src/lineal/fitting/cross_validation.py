@@ -61,7 +61,7 @@ class CrossValidation:
         lines = [f"{self.method} on {counted(self.n, 'row')}"]
         scores = [("Held out", self.rmse, self.mae, self.r2)]
         if self.target_rmse != self.rmse:
-            scores.append(("In its units", self.target_rmse, self.target_mae, self.target_r2))
+            scores.append(("Target's units", self.target_rmse, self.target_mae, self.target_r2))
         for name, rmse, mae, r2 in scores:
             lines.append(
                 f"{name:<16}RMSE {number(rmse)}, mean absolute error {number(mae)}, R² {r2:.4f}"
@@ -92,10 +92,13 @@ def cross_validate(
     elif groups is not None:
         raise LinealError("To leave out each group in turn, give folds the number of groups.")
     check_whole("seed", seed, 0)
+    if isinstance(formula := getattr(target, "formula", None), str):
+        raise LinealError(f"cross_validate fits anew. Pass the formula, {quoted(formula)}.")
     known = list(inspect.signature(fit).parameters)
     for name in options:
         if name not in known:
-            hint = suggestion(name, [*known, "folds", "seed"]) or " It takes those of fit."
+            near = "folds" if name == "cv" else name
+            hint = suggestion(near, [*known, "folds", "seed"]) or " It takes those of fit."
             raise LinealError(f"cross_validate has no option {quoted(name)}.{hint}")
     job = Job(**options, groups=groups, held_out=True)
     if job.penalty and job.penalty.folds == folds == 2 and job.penalty.seed == seed:

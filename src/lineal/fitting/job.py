@@ -9,10 +9,8 @@ from typing import Any, Literal
 from lineal.blocks import Rows
 from lineal.design.design import Design
 from lineal.errors import LinealError, check_choice, quoted
-from lineal.solvers.folds import shuffled
 from lineal.solvers.least_squares import least_squares
 from lineal.solvers.noise import Noise
-from lineal.solvers.penalised.fit import penalised_fit
 from lineal.solvers.penalised.settings import ElasticNet
 from lineal.solvers.robust import robust_fit
 from lineal.solvers.sgd.settings import SGD
@@ -91,6 +89,9 @@ class Job:
 
             return descend(rows, self.solver, self.noise, self.penalty, device)
         if penalty := self.penalty:
+            from lineal.solvers.folds import shuffled
+            from lineal.solvers.penalised.fit import penalised_fit
+
             folding = shuffled(penalty.folds, penalty.seed)
             return penalised_fit(rows, penalty, folding, self.most_terms)
         return least_squares(rows) if self.noise == "gaussian" else robust_fit(rows, self.noise)

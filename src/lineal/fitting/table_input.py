@@ -9,6 +9,7 @@ import numpy as np
 from lineal.blocks import Block, Result
 from lineal.design import functions
 from lineal.design.binding import Formula, bind, rebind
+from lineal.design.design import Design
 from lineal.design.label_checks import label_notes
 from lineal.design.levels import LevelFinder
 from lineal.design.new_rows import Encoder
@@ -20,9 +21,9 @@ from lineal.numerics.arrays import Ints
 from lineal.sources import arrays
 from lineal.sources.batch import Batch, Labels, labels_of_numbers
 from lineal.sources.opening import open_table
+from lineal.sources.partitions import Partitions
 from lineal.sources.reader import StrayWord
-from lineal.sources.spelling import folded
-from lineal.sources.spread import Partitions
+from lineal.sources.spelling import folded, in_formula
 from lineal.sources.table import Table
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def with_table(
         )
     if is_dask(data):
         data, target, job = _with_dask_columns(data, target, job)
+    else:
+        target = _own_column(data, target)
     formula = Formula.of(target, job.intercept) if isinstance(target, str) else None
     with open_table(data, formula.columns if formula else (), job.client) as table:
         if formula is None:
@@ -49,9 +52,29 @@ def with_table(
                 return action(source)
             except StrayWord as stray:
                 # Codes under factor() may begin as numbers and go on with letters.
-                if (retyped := source.design.with_labels_in(stray.column)) is None:
-                    raise
-                source.design = retyped
+                if retyped := source.design.with_labels_in(stray.column):
+                    source.design = retyped
+                    continue
+                if stray.is_word:
+                    stray.args = (f"{stray} {_other_reading(stray.column, source.design)}".strip(),)
+                raise
+
+
+def _other_reading(column: str, design: Design) -> str:
+    if column in design.target.columns:
+        return "A target must be numbers: lineal does not classify."
+    if column not in design.inputs:
+        return ""
+    return f"If the column is a category, write factor({in_formula(column)})."
+
+
+def _own_column(data: Any, target: Any) -> Any:
+    """The name of `frame[name]` given as the target, which would otherwise explain itself."""
+    name = getattr(target, "name", None)
+    if not isinstance(name, str) or "~" in name or not hasattr(data, "to_dict"):
+        return target
+    same = list(getattr(data, "columns", ())).count(name) == 1 and type(data[name]) is type(target)
+    return name if same and data[name].equals(target) else target
 
 
 def _with_dask_columns(data: Any, target: Any, job: Job) -> tuple[Any, Any, Job]:

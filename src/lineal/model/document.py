@@ -46,6 +46,8 @@ def read_document(
         raise LinealError(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from None
     if large or sum(map(data.count, (b",", b"[", b"{"))) > _MOST_VALUES:
         raise LinealError(f"{name} is larger than a lineal {kind} file can be. Check the path.")
+    if b"{" not in data[:100] and b"," in data[:1000] and b"\0" not in data[:1000]:
+        raise LinealError(f"{name} is not a lineal {kind} file. Name the {kind} before the data.")
     try:
         content = json.loads(data)
         recognised = isinstance(content, dict) and content.pop("format", None) == f"lineal-{kind}"

@@ -68,6 +68,11 @@ def open_new_rows(
                 f"This model was fitted on an array, and {table.name} has no column 'x1'. Pass an "
                 "array, such as data.to_numpy(), or name the columns x1, x2 and so on."
             )
+        if len(absent := [name for name in design.inputs if not table.has(name)]) > 1:
+            raise LinealError(
+                f"{table.readers[0].store.subject} has no column {listed(map(quoted, absent))}, "
+                f"which the model needs. Its columns are {listed(map(quoted, table.header), 25)}."
+            )
         types = {name: design.types[name] for name in design.inputs}
         weights = _weight_column(design, table, request)
         if weights is not None:
@@ -129,7 +134,7 @@ def _target_columns(design: Design, table: "Table", y: Any) -> dict[str, str]:
         if absent := [name for name in names if not table.has(name)]:
             raise LinealError(
                 f"Residuals need the target, and {table.name} has no column {quoted(absent[0])}. "
-                "Use the data that the model was fitted on, or pass the values as y."
+                "Use the data that the model was fitted on, or in Python pass the values as y."
             )
         return {name: name for name in names}
     if len(names) > 1:

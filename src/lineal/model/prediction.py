@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from lineal.model.model import Model
 
 _HARMLESS_CANCELLATION = 1e3
+_FAR = 100  # times a typical training row's distance from the centre
 
 
 class Shortfall(NamedTuple):
@@ -149,6 +150,10 @@ class Predictor:
             mean, spread = multiplier * errors, errors / (model.sigma or 1.0)
             if covariance.blind.size:
                 rows.notes.add(np.isnan(mean), "no limits: it depends on a row of leverage 1")
+        # A leverage above 1 is beyond every training row, and this one far beyond a typical one.
+        edge = math.sqrt(max(model.n, _FAR**2 * model.rank) / self.solution.weight)
+        if (far := spread > edge).any():
+            rows.notes.add(far, "far outside the training rows: check its values and their units")
         if model.noise != "gaussian":
             rows.notes.add(
                 everyone, f"no limits for a new observation under {model.noise.title()} noise"

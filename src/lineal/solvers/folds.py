@@ -55,7 +55,7 @@ def grouped(count: int, seed: int, groups: Ints) -> Folding:
     _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
     if len(first) < count:
         raise LinealError(
-            f"{count} folds need that many groups, and there are {len(first)}. Use fewer."
+            f"{count} folds need that many groups, and there are {len(first)}. Use fewer folds."
         )
     by_group = (
         np.random.default_rng(seed).permutation(len(first))[first.argsort().argsort()] % count

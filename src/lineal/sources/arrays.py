@@ -75,6 +75,7 @@ def matrix(data: Any, read: Callable[[Any, str], Array] = real_array) -> Array:
     array = read(data, "X")
     if array.ndim != 2:
         hint = " Use x[:, None] for one column, or x[None] for one row." * (array.ndim == 1)
+        hint = " Use .to_frame() for one column." if hasattr(data, "to_frame") else hint
         raise LinealError(f"X has shape {tuple(array.shape)}, and must be (rows, columns).{hint}")
     return array
 

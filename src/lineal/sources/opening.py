@@ -95,6 +95,8 @@ def _readable(given: str, cleanup: ExitStack) -> tuple[Path, str]:
     except (OSError, ValueError) as error:
         missing = getattr(error, "errno", None) == errno.ENOENT and path.parent.is_dir()
         hint = suggestion(path.name, [p.name for p in path.parent.iterdir()]) if missing else ""
+        if "~" in given[1:] and not hint:
+            hint = " If that is the formula, put the data first."
         if isinstance(error, IsADirectoryError):
             hint = f" Name the files in it, as in '{name.rstrip('/')}/*.csv'."
         raise LinealError(

@@ -24,6 +24,7 @@ class StrayWord(LinealError):
     """A word in a column that began as numbers."""
 
     column = ""
+    is_word = False  # and not a number that is written another way
 
 
 class Reader:
@@ -57,8 +58,9 @@ class Reader:
                 f"{listed(str(i + 1) for i in found)}). Give them different names."
             )
         if not found:
+            hint = " A formula uses ~, as in y ~ x." if " = " in name else suggestion(name, header)
             raise LinealError(
-                f"{self.store.subject} has no column {quoted(name)}.{suggestion(name, header)} "
+                f"{self.store.subject} has no column {quoted(name)}.{hint} "
                 f"Its columns are {listed(map(quoted, header), 25)}."
             )
         return found[0]
@@ -181,6 +183,7 @@ class Reader:
 
     def _stray(self, place: str, name: str, cell: str, kind: ColumnType) -> LinealError:
         expected = {"date": "a date", "boolean": "true or false"}.get(kind.kind, "a number")
+        is_word = False
         if kind.kind == "number" and spelling.decimal_marks(cell):
             remedy = "Its decimal mark differs from the column's; write them all one way."
         elif spelling.is_total(cell) and not self.store.typed:
@@ -194,12 +197,10 @@ class Reader:
                 if self.store.cells_per_column
                 else (f"call it missing with {option('na', cell[:40])}")
             )
-            remedy = (
-                f"Correct it, delete the row if it holds units or a heading, or {marker}. "
-                f"If the column is a category, write factor({spelling.in_formula(name)})."
-            )
+            remedy = f"Correct it, delete the row if it holds units or a heading, or {marker}."
+            is_word = True
         error = StrayWord(
             f"{place}, column {quoted(name)}: {quoted(cell)} is not {expected}. {remedy}"
         )
-        error.column = name
+        error.column, error.is_word = name, is_word
         return error

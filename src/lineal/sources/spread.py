@@ -20,8 +20,6 @@ from lineal.sources.reader import Reader, Use
 from lineal.sources.table import Table, joined_order, mismatch
 from lineal.sources.totals import Totals
 
-__all__ = ["Partitions", "SpreadTable", "spread_collection", "spread_files"]
-
 SHARE_BYTES = 64 << 20
 
 

@@ -48,7 +48,7 @@ class SGD:
 def minibatches(
     *arrays: Any,
     batch_size: int,
-    seed: int | np.random.Generator | None = None,
+    seed: "int | np.random.Generator | None" = None,
     shuffle: bool = True,
 ) -> Iterator[tuple[Any, ...]]:
     """One epoch: the rows of arrays or tensors, shuffled alike and cut into batches.

@@ -1,0 +1,53 @@
+"""Slips that new users make, and the remedy that each one gets."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+import lineal
+
+RNG = np.random.default_rng(0)
+FRAME = pd.DataFrame({"x": RNG.normal(size=60), "z": RNG.normal(size=60), "g": list("abc") * 20})
+FRAME["y"] = FRAME["x"] + RNG.normal(size=60)
+MODEL = lineal.fit(FRAME, "y ~ x + z + g")
+SLIPS = {
+    "put the data first": lambda: lineal.fit("y ~ x", FRAME),
+    "A formula uses ~": lambda: lineal.fit(FRAME, "y = x"),
+    "A target must be numbers": lambda: lineal.fit(FRAME, "g"),
+    "Use .to_frame": lambda: lineal.fit(FRAME["x"], FRAME["y"]),
+    "cannot compare values": lambda: lineal.fit(FRAME, "y ~ I(x > 5)"),
+    "Write such a name between backticks": lambda: lineal.fit(FRAME, 'y ~ Q("x")'),
+    "baseline with C": lambda: lineal.fit(FRAME, 'y ~ C(g, Treatment("a"))'),
+    "Did you mean 'folds'": lambda: lineal.cross_validate(FRAME, "y", cv=5),
+    "Pass the formula, 'y ~ x": lambda: lineal.cross_validate(FRAME, MODEL),
+    "no column 'x' and 'z', which": lambda: MODEL.predict(FRAME[["g"]]),
+    "Name the model before the data": lambda: lineal.load("examples/houses.csv"),
+    "Give the name of the file": lambda: MODEL.save(io.BytesIO()),
+    "or set it to missing.$": lambda: MODEL.predict({"x": ["big"], "z": [1], "g": ["a"]}),
+}
+
+
+@pytest.mark.parametrize("remedy", SLIPS)
+def test_the_remedy(remedy):
+    with pytest.raises(lineal.LinealError, match=remedy):
+        SLIPS[remedy]()
+
+
+@pytest.mark.parametrize("frame", [FRAME, pl.from_pandas(FRAME)], ids=["pandas", "polars"])
+def test_a_frames_own_column_as_the_target_does_not_explain_itself(frame):
+    assert_array_equal(lineal.fit(frame, frame["y"]).coef, MODEL.coef)
+    assert "y" in lineal.fit(frame, frame["y"].shift(-1)).terms
+
+
+@pytest.mark.parametrize("options", [{}, {"se": "hc3"}, {"weights": np.full(60, 1e-6)}])
+def test_a_value_in_the_wrong_units_is_priced_with_a_note(options):
+    model = lineal.fit(FRAME, "y ~ x", **options)
+    weights = {"weights": [1e-6] * 2} if "weights" in options else {}
+    found = model.intervals({"x": [20, 2000]}, **weights)
+    assert found["note"][0] is None
+    assert found["note"][1].startswith("far outside the training rows")
+    assert found["prediction"].is_finite().all()
