@@ -13,7 +13,7 @@ from lineal.design.levels import MISSING_LEVEL, in_order
 from lineal.design.syntax import Node
 from lineal.design.terms import Term, baseline_dropped
 from lineal.errors import LinealError
-from lineal.numerics.arrays import EPSILON, Floats, Ints
+from lineal.numerics.arrays import EPSILON, Floats, Ints, as_matrix
 from lineal.sources.batch import Batch, ColumnType, Labels, labels_of_numbers
 
 _Product = tuple[tuple[Node, int], ...]  # number variables, each with one of its columns
@@ -251,6 +251,10 @@ def title(variable: Node) -> str:
 
 @np.errstate(all="ignore")  # an overflow shows in the sums
 def _stack(products: Sequence[_Product], values: Mapping[Node, Floats], rows: int) -> Floats:
+    if all(len(product) == 1 and values[product[0][0]].ndim == 1 for product in products):
+        view = as_matrix([values[variable] for ((variable, _),) in products])
+        if view is not None:
+            return view
     stacked = np.empty((len(products), rows))
     for out, product in zip(stacked, products, strict=True):
         first, *others = (values[v] if values[v].ndim == 1 else values[v][:, i] for v, i in product)

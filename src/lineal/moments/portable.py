@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,22 @@ TILE_ROWS = 4096  # float64 sums run over no more rows than this
 _TILE_CELLS = 1 << 17
 _BY_ROW_FROM_WIDTH = 40
 _MOST_PAIRWISE_WIDTH = 6  # BLAS takes longer to pack so few columns than to multiply them
+
+
+class _Scratch(threading.local):
+    """Dask's workers map fresh pages for each large array, which costs more than filling it."""
+
+    held = np.empty(0)
+
+    def take(self, cells: int) -> Floats:
+        if cells > 4 * _TILE_CELLS:
+            return np.empty(cells)
+        if len(self.held) < cells:
+            self.held = np.empty(cells)
+        return self.held[:cells]
+
+
+_SCRATCH = _Scratch()
 
 
 @np.errstate(all="ignore")  # the caller looks at the sums instead
@@ -65,7 +82,8 @@ def _shifted(block: Block, shift: Floats) -> Floats:
     dense = len(shift)
     # Transposing long rows would miss the cache, and NumPy is slow along short ones.
     by_row = dense > _BY_ROW_FROM_WIDTH and block.numbers.strides[0] > block.numbers.strides[1]
-    tile = np.empty((1 + dense + block.slopes.shape[1], len(block)), order="F" if by_row else "C")
+    shape = 1 + dense + block.slopes.shape[1], len(block)
+    tile = _SCRATCH.take(math.prod(shape)).reshape(shape, order="F" if by_row else "C")
     tile[0] = 1.0
     np.subtract(block.numbers.T, shift[:-1, None], out=tile[1:dense])
     np.subtract(block.target, shift[-1], out=tile[dense])

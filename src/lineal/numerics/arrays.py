@@ -1,5 +1,6 @@
 """Array types, and small operations on them that NumPy lacks."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,19 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 def is_sparse(matrix: Any) -> bool:
     return hasattr(matrix, "tocsr")
+
+
+def as_matrix(columns: Sequence[Floats]) -> Floats | None:
+    """Without a copy, if they are evenly spaced columns of one array, as a frame's often are."""
+    if len(columns) < 2 or (first := columns[0]).base is None:
+        return None
+    if any(each.base is not first.base or each.strides != first.strides for each in columns):
+        return None
+    gaps = set(np.diff([each.ctypes.data for each in columns]).tolist())
+    if len(gaps) > 1:
+        return None
+    shape, strides = (len(first), len(columns)), (*first.strides, gaps.pop())
+    return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
 
 
 def power_of_two_above(values: Floats) -> Floats:

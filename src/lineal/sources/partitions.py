@@ -1,7 +1,7 @@
 """A Dask frame or array as stores in memory, one for each partition, made on the workers."""
 
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,6 @@ from lineal.numerics.arrays import is_sparse
 from lineal.sources import arrays
 from lineal.sources.frames import Frame
 from lineal.sources.options import File
-from lineal.sources.store import Chunk, Part
 
 _HEAD_ROWS = 10_000
 _CACHED_CELLS = 1 << 18
@@ -107,15 +106,3 @@ class _ArrayBlock(Partition):
         """Short, so that the steps from rows to columns to sums all work in the cache."""
         count, step = self.cells_per_column, max(_LEAST_PART_ROWS, _CACHED_CELLS // (width + 1))
         return [slice(at, min(at + step, count)) for at in range(0, count or 1, step)]
-
-    def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
-        def adjacent(part: Part) -> Chunk:
-            """Column by column: a worker's allocator would map fresh pages for one large copy."""
-            chunk = part()
-            chunk.cells = {
-                column: np.ascontiguousarray(cells) if isinstance(cells, np.ndarray) else cells
-                for column, cells in chunk.cells.items()
-            }
-            return chunk
-
-        return (functools.partial(adjacent, part) for part in super().parts(columns, plain))
