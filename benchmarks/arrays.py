@@ -115,5 +115,7 @@ def precise_race(rows, width, gap):
 
 
 for rows, width in [(1000, 7), (20_000, 33), (3_000_000, 7), (300_000, 64), (30_000, 300)]:
-    case(f"precise {rows:,} x {width}, aliased")(functools.partial(precise_race, rows, width, 0))
-case("precise 400,000 x 33, nearly aliased")(functools.partial(precise_race, 400_000, 33, 1e-5))
+    for kind, gap in (("aliased", 0), ("ill-conditioned", 1e-5)):
+        case(f"precise {rows:,} x {width}, {kind}")(
+            functools.partial(precise_race, rows, width, gap)
+        )

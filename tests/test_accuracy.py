@@ -107,13 +107,14 @@ def test_many_levels_take_one_pass_and_keep_their_digits(monkeypatch):
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 5, 6, 7, 45, 47, 48, 70, 101, 170])
-def test_every_shape_of_panel(width):
+def test_every_shape_of_panel(width, monkeypatch):
     rng = np.random.default_rng(width)
     X = rng.normal(size=(1111, width))
     y = X.sum(axis=1) + rng.normal(size=len(X))
     expected = np.linalg.lstsq(with_ones(X), y)[0]
     np.testing.assert_allclose(lineal.fit(X, y).coef, expected, atol=1e-11)
-    copied = lineal.fit(np.column_stack([X, X[:, 0]]), y)  # takes the extended pass
+    monkeypatch.setattr(least_squares, "solve_plain", lambda *_: None)  # for the extended pass
+    copied = lineal.fit(np.column_stack([X, X[:, 0]]), y)
     np.testing.assert_allclose(copied.coef, [*expected, np.nan], atol=1e-11)
 
 
@@ -198,6 +199,36 @@ def test_a_sum_that_is_exact_only_to_rounding_is_aliased(dtype, unit):
     assert "x3 is a combination of x1 and x2" in model.notes[0]
     np.testing.assert_allclose(model.coef[:3], exact_fit(with_ones(X[:, :2]), y)[0], rtol=1e-10)
     assert np.isfinite(model.predict(X)).all()
+
+
+def dependent(kind, rng, rows):
+    x, z = (100 * rng.normal(size=(2, rows))).round(2)
+    last = {"sum": (x + z).round(2), "affine": 1.8 * x + 32, "constant": 0 * x + 1.1, "zero": 0 * x}
+    return np.column_stack([x, z, last[kind], rng.normal(size=rows)])
+
+
+@pytest.mark.parametrize("kind", ["sum", "affine", "constant", "zero"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_plain_alias_needs_no_extended_pass(kind, weighted, monkeypatch):
+    monkeypatch.delattr(least_squares, "solve_extended")
+    rng = np.random.default_rng(12)
+    X, weights = dependent(kind, rng, 200), rng.uniform(1, 9, 200) if weighted else None
+    y = X[:, 0] + 10 * rng.normal(size=200)
+    given = (None if v is None else v.repeat(300, axis=0) for v in (X, y, weights))
+    model = lineal.fit(next(given), next(given), weights=next(given))
+    coef, se = exact_fit(with_ones(X[:, [0, 1, 3]]), y, weights, repeats=300)
+    np.testing.assert_allclose(model.coef, np.insert(coef, 3, np.nan), rtol=1e-10)
+    np.testing.assert_allclose(model.se, np.insert(se, 3, np.nan), rtol=1e-10)
+    X[1, 2] += 0.01
+    assert np.flatnonzero(np.isnan(model.predict(X))).tolist() == [1]
+
+
+@pytest.mark.parametrize("kind", ["sum", "zero"])
+def test_one_late_row_that_breaks_a_relation_keeps_the_term(kind):
+    rng = np.random.default_rng(13)
+    X, y = dependent(kind, rng, 20_000), rng.normal(size=20_000)
+    X[-2, 2] += 1e-5 if kind == "sum" else 1e-100
+    assert_digits(lineal.fit(X, y), exact_fit(with_ones(X), y))
 
 
 def test_gaps_in_a_large_array_are_dropped_and_infinities_named():

@@ -4,7 +4,7 @@ import numpy as np
 
 from lineal.blocks import NO_TERM, ONES, Columns
 from lineal.moments.summary import Moments, pairings, widened
-from lineal.numerics.arrays import Floats, Ints
+from lineal.numerics.arrays import Floats, Ints, Mask
 from lineal.numerics.double import Double
 
 
@@ -42,6 +42,12 @@ def by_term(columns: Columns, dense: Floats | float, other: float = 0.0) -> Floa
     else:
         values[columns.dense], values[-1] = dense[:-1], dense[-1]
     return values
+
+
+def indicators(columns: Columns) -> Mask:
+    """For each term and the target, whether it is the intercept or holds only a level's ones."""
+    slopes = max((value + 1 for group in columns.groups for value in group.values), default=0)
+    return np.equal(slopes_by_term(columns, by_term(columns, 1.0), np.ones(slopes)), 0)
 
 
 def slopes_by_term(columns: Columns, values: Floats, slopes: Floats) -> Floats:

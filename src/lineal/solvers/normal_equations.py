@@ -12,11 +12,19 @@ from typing import Any
 import numpy as np
 
 from lineal.blocks import Columns
-from lineal.moments.gram import by_term, gram_matrix, slopes_by_term
+from lineal.moments.gram import by_term, gram_matrix, indicators, slopes_by_term
 from lineal.moments.origin import Origin
 from lineal.moments.summary import Moments
-from lineal.numerics.arrays import EPSILON, Floats, invert_upper, power_of_two_above, row_norms
+from lineal.numerics.arrays import (
+    EPSILON,
+    Floats,
+    Ints,
+    invert_upper,
+    power_of_two_above,
+    row_norms,
+)
 from lineal.numerics.double import Double, row_products
+from lineal.solvers.aliases import NEGLIGIBLE, ROUNDINGS, tolerances
 from lineal.solvers.elimination import Elimination
 from lineal.solvers.refinement import refined, with_exact_totals
 from lineal.solvers.solution import Alias, Solution
@@ -25,10 +33,6 @@ from lineal.solvers.solution import Alias, Solution
 _PLAIN_NOISE = 1.5e-15
 _EXTENDED_NOISE = 1e-30
 _GROUP_NOISE = 0.4  # sums by cell are rounded only once, so indicators count for less in d
-# A column this near to the span of others, relative to its spread, is in it: numbers saved with
-# 15 digits are that far off, and its coefficient would have no two digits right.
-_RESOLUTION = 1e-14
-_ROUNDINGS = 2.0  # epsilons of its inputs within which a column counts as dependent
 _SKETCHED_FROM_TERMS = 400
 _PROBES = 64
 _PROBE_MARGIN = 1.4  # about one estimate in 2,000 is still too low, and then only by a tenth
@@ -37,12 +41,6 @@ _PROBE_MARGIN = 1.4  # about one estimate in 2,000 is still too low, and then on
 def _largest(values: Floats) -> Any:
     """As `max`, NaN and all, at a third of the cost on a few values."""
     return values[values.argmax()]
-
-
-def _shares(columns: Columns, indicator: float) -> Floats:
-    """How much of each column's norm counts in d: all, unless it holds only zeros and ones."""
-    slopes = 1 + max(value for group in columns.groups for value in group.values)
-    return slopes_by_term(columns, by_term(columns, 1.0, indicator), np.ones(slopes))
 
 
 def _sensitivity(readers: Floats, whitener: Floats, norms: Floats) -> Floats:
@@ -55,27 +53,41 @@ def _sensitivity(readers: Floats, whitener: Floats, norms: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def solve_plain(
-    moments: Moments, origin: Origin, columns: Columns, rounding: Floats | float
+    moments: Moments,
+    origin: Origin,
+    columns: Columns,
+    rounding: Floats | float,
+    without: Ints | None = None,
 ) -> Solution | None:
-    """By Cholesky in float64. None where it takes more digits to tell rank or an exact fit."""
+    """By Cholesky in float64. None where it takes more digits to tell rank or an exact fit.
+
+    The terms that it goes `without` get NaN, and must have no part in the origin's guess.
+    """
     exact = with_exact_totals(moments, columns) if columns.groups else None
     gram = gram_matrix(exact or moments, columns)
     size, weight = columns.size, float(moments.dense.high[0, 0])
-    norms = np.sqrt(gram.high.diagonal())
+    products, rank = gram.high, size
+    if without is not None:  # unrelated columns stand in for them
+        products, rank = products.copy(), size - len(without)
+        products[without] = products[:, without] = 0.0
+        products[without, without] = 1.0
+    norms = np.sqrt(products.diagonal())
     if moments.rows <= size or not min(norms.tolist()) > 1e-120:
         return None
     try:
-        factor = np.asarray(np.linalg.cholesky(gram.high, upper=True), np.float64)
+        factor = np.asarray(np.linalg.cholesky(products, upper=True), np.float64)
     except np.linalg.LinAlgError:
         return None
     inverse = invert_upper(factor)
+    if without is not None:
+        inverse[without] = 0.0
     residual = float(factor[size, size])
     step, whitener = inverse[:size, size] * -residual, inverse[:size, :size].T
     if exact:
         step = refined(step, gram, norms, whitener)
     noisy = norms
     if columns.groups:
-        noisy = norms * _shares(columns, _GROUP_NOISE)
+        noisy = norms * np.where(indicators(columns), _GROUP_NOISE, 1.0)
         noisy[0] = norms[0]
     spread = math.hypot(*(inverse[:, size] * noisy).tolist()) * residual
     coef, effects, carried = step, factor[:size, size], 0.0
@@ -90,7 +102,7 @@ def solve_plain(
     fuzz = offsets * math.sqrt(weight) + norms
     fuzz *= rounding if isinstance(rounding, float) else by_term(columns, rounding)
     fuzz[size] += sizes.dot(fuzz[:size])
-    if not _largest(fuzz.dot(np.abs(inverse))) * _ROUNDINGS < 1:
+    if not _largest(fuzz.dot(np.abs(inverse))) * ROUNDINGS < 1:
         return None
 
     level = cancelled = 0.0
@@ -105,16 +117,21 @@ def solve_plain(
     sensitivity = _sensitivity(readers, whitener, noisy[:size])
     coef_error = sensitivity * (_PLAIN_NOISE * spread)
     if exact:
-        noisy = norms * _shares(columns, 0.0)
+        noisy = norms * ~indicators(columns)
         coef_error = _sensitivity(readers, whitener, noisy[:size]) * (_PLAIN_NOISE * spread)
         coef_error += unit_se * (EPSILON * spread)  # each value was rounded as it was shifted
     if carried:
         coef_error += unit_se * (EPSILON * carried)
     coef_error[0] += EPSILON * cancelled
-    sigma = residual / math.sqrt(moments.rows - size)
+    sigma = residual / math.sqrt(moments.rows - rank)
+    coef_error /= np.maximum(np.abs(coef), sigma * unit_se)
+    sensitivity /= unit_se
+    if without is not None:
+        coef_error[without] = sensitivity[without] = 0.0
+        coef[without] = unit_se[without] = np.nan
     error = max(
-        _largest(coef_error / np.maximum(np.abs(coef), sigma * unit_se)),
-        _PLAIN_NOISE / 2 * (_largest(sensitivity / unit_se) ** 2 + (spread / residual) ** 2)
+        _largest(coef_error),
+        _PLAIN_NOISE / 2 * (_largest(sensitivity) ** 2 + (spread / residual) ** 2)
         + EPSILON * carried / residual,
     )
     explained = math.hypot(*effects[int(columns.intercept) :].tolist())
@@ -149,9 +166,8 @@ def solve_extended(
     scale = by_term(columns, origin.scale[1 : len(origin.shift) + 1], 1.0)
     scale = slopes_by_term(columns, scale, slopes) * balance
     shift = by_term(columns, origin.shift)
-    rounded = slopes_by_term(columns, by_term(columns, rounding), np.full(len(slopes), EPSILON))
-    fuzz = (np.abs(shift) * scale * math.sqrt(weight) + norms) * rounded * _ROUNDINGS
-    done = Elimination(gram, fuzz + _RESOLUTION * norms, moments.rows)
+    fuzz = tolerances(columns, rounding, np.abs(shift) * scale * math.sqrt(weight), norms)
+    done = Elimination(gram, fuzz, moments.rows)
 
     fit = -done.relations.pop(size)[:size]
     spread = math.hypot(*(fit.high * norms[:size]).tolist(), norms[size])
@@ -184,7 +200,7 @@ def solve_extended(
     aliases = []
     for term, relation in done.relations.items():
         # Entries that only fit rounding noise would name innocent terms.
-        real = np.abs(relation.high * norms) > 1e3 * _RESOLUTION * norms[term]
+        real = np.abs(relation.high * norms) > NEGLIGIBLE * norms[term]
         real[term] = True
         entries = np.where(real, relation.high * scale / scale[term], 0.0)[:size]
         dropped = float(np.abs(relation.high * norms)[~real].sum())
