@@ -15,6 +15,7 @@ from lineal.numerics.simd import (
     lane_sum,
     load,
     prefetch,
+    prefetch_near,
     splat,
     store,
     two_sum,
@@ -62,9 +63,9 @@ def _plain_products(
     for i in range(0, width, 4):
         aa = ab = ac = ad = bb = bc = bd = cc = cd = dd = zero
         for r in range(0, rows, LANES):
-            prefetch(target_ahead + 8 * r)
+            prefetch_near(target_ahead + 8 * r)
             if ahead < stop:
-                prefetch(ahead)
+                prefetch_near(ahead)
                 ahead += 64
             a, b = load(tile, i, r), load(tile, i + 1, r)
             c, d = load(tile, i + 2, r), load(tile, i + 3, r)
