@@ -132,3 +132,4 @@ class Parquet(Stream):
         for arrays in self._batches(columns, done, self._end, step):
             yield list(map(self._typed, columns, arrays))
             progress.report(f"Reading {self.name}", (done := done + len(arrays[0])) / self._end)
+        pa.default_memory_pool().release_unused()  # no other allocator could use what it keeps
