@@ -1,5 +1,7 @@
 """A column keeps the unit in which it was first read: a currency, percentages or neither."""
 
+from pathlib import Path
+
 import pytest
 
 import lineal
@@ -70,3 +72,10 @@ def test_stored_numbers_after_percentages(save):
 def test_a_stored_fraction_may_lie_beyond_the_percentages(pattern, value, save):
     model = lineal.fit(save(spelled(pattern)), "y ~ x")
     assert model.predict({"x": [value]}) == model.predict({"x": [f"{100 * value:g}%"]})
+
+
+def test_a_saved_file_keeps_its_unit(save):
+    model = lineal.load(Path(__file__).with_name("saved") / "model-v1-with-unit.json")
+    assert model.predict(save(["10%"])) == pytest.approx([4.5])
+    with pytest.raises(lineal.LinealError, match="7% or 700%"):
+        model.predict(save(["7"]))

@@ -172,7 +172,8 @@ class _Run:
             if self.one_out and sum(map(len, left)) > _MOST_REFITS:
                 raise LinealError(
                     f"Leave-one-out would take more than {_MOST_REFITS:,} separate fits here. "
-                    "Use 10 folds instead."
+                    "It has a shortcut only for least squares and for ridge with a given alpha, "
+                    "where nothing else is learned from the rows. Use 10 folds instead."
                 )
             yield from sums
         refits = np.unique(np.concatenate(left)).tolist()

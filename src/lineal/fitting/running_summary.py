@@ -12,7 +12,7 @@ from lineal.design.design import Design, title
 from lineal.errors import LinealError, quoted
 from lineal.model import document
 from lineal.model.document import Document, from_base64, require, to_base64, typed
-from lineal.model.storage import design_fields, design_from
+from lineal.model.stored_design import design_fields, design_from
 from lineal.moments.merging import common_origin, rebased, renumbered
 from lineal.moments.origin import Origin
 from lineal.moments.summary import Moments, pairings

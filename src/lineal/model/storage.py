@@ -2,14 +2,10 @@
 
 import math
 from dataclasses import asdict
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from lineal.design import bases, functions
-from lineal.design.array_rows import ArrayDesign
-from lineal.design.design import Design
-from lineal.design.syntax import Node, parse_expression
 from lineal.files import AnyPath
 from lineal.inference.covariance import Covariance
 from lineal.model.document import (
@@ -26,8 +22,8 @@ from lineal.model.document import (
     write_document,
 )
 from lineal.model.model import Model
+from lineal.model.stored_design import design_fields, design_from
 from lineal.solvers.solution import Alias, NoiseFit, PenaltyFit, PenaltyPath, Solution, Training
-from lineal.sources.batch import ColumnType, Kind, Unit
 
 VERSION = 1
 
@@ -60,98 +56,6 @@ def read_model(path: AnyPath) -> Model:
         return Model(design, solution, rows_read, weighted, notes, errors)
 
     return read_document(path, "model", VERSION, build)
-
-
-def design_fields(design: Design | ArrayDesign) -> Document:
-    if isinstance(design, ArrayDesign):
-        return {"intercept": design.intercept, "width": design.width}
-    return {
-        "intercept": design.intercept,
-        "formula": design.formula,
-        "target": design.target.text,
-        "terms": [[variable.text for variable in term] for term in design.terms],
-        "columns": {
-            name: {"kind": kind.kind, "spelling": kind.spelling, "separator": kind.separator}
-            | ({"unit": kind.unit} if kind.unit else {})
-            for name, kind in design.types.items()
-        },
-        "weights": design.weights,
-        "learned": dict(design.learned),
-        "levels": design.levels,
-        "merge_case": design.merge_case,
-        "all_levels": design.all_levels,
-        "fills": design.fills,
-        "shares": design.shares,
-    }
-
-
-def _expression(text: Any, whole: bool = True) -> Node:
-    node = parse_expression(typed(text, str))
-    functions.check(node, whole)
-    return node
-
-
-def _column_type(fields: Any) -> ColumnType:
-    unit = None
-    if "unit" in fields:
-        sign, largest = typed(fields["unit"], list)
-        unit = Unit(typed(sign, str), typed(largest, float))
-    kind = ColumnType(fields["kind"], fields["spelling"], optional(fields["separator"], str), unit)
-    spellings = ("dmy", "mdy") if kind.kind == "date" else (".", ",")
-    require(
-        kind.kind in get_args(Kind) and kind.spelling in (None, *spellings), "a type is unknown"
-    )
-    return kind
-
-
-def design_from(fields: Document, most_terms: int) -> Design | ArrayDesign:
-    intercept = typed(fields["intercept"], bool)
-    if "width" in fields:
-        require(0 <= typed(fields["width"], int) <= most_terms, "its width is wrong")
-        return ArrayDesign(fields["width"], intercept)
-    design = Design(
-        typed(fields["formula"], str),
-        _expression(fields["target"], whole=False),
-        intercept,
-        [tuple(map(_expression, term)) for term in list_of(fields["terms"], list)],
-        {name: _column_type(kind) for name, kind in typed(fields["columns"], dict).items()},
-        optional(fields["weights"], str),
-        {
-            text: tuple(list_of(state, float))
-            for text, state in typed(fields["learned"], dict).items()
-        },
-        [list_of(levels, str) for levels in typed(fields["levels"], list)],
-        typed(fields["merge_case"], bool),
-        typed(fields["all_levels"], bool),
-        optional(fields["fills"], dict),
-        [list_of(shares, float) for shares in typed(fields["shares"], list)],
-    )
-    sizes = [len(levels) for levels in design.levels]
-    require(len(sizes) == len(design.factors) and all(sizes), "its levels do not match its formula")
-    distinct = [len(numbers) for numbers in design.level_numbers]
-    require(distinct == sizes and len(set(design.terms)) == len(design.terms), "it repeats itself")
-    require(all(0 < len(term) == len(set(term)) < 32 for term in design.terms), "a term is wrong")
-    numeric = {name for name in design.inputs if design.types[name].kind != "label"}
-    filled = {name for name, fill in (design.fills or {}).items() if typed(fill, float) == fill}
-    imputing = (sizes, numeric) if design.fills is not None else ([], set())
-    require(([*map(len, design.shares)], filled) == imputing, "its imputation is incomplete")
-    cells = sum(design.most_columns(term, sizes) for term in design.terms)
-    require(cells <= 1024 * most_terms, "its formula has too many terms")
-    for variable in (design.target, *design.variables):
-        labelled = any(design.types[name].kind == "label" for name in variable.columns)
-        bare = variable.parts[0] if functions.is_factor_call(variable) else variable
-        require(not labelled or bare.kind == "name", "it does arithmetic on labels")
-        for node in filter(functions.learns, variable.walk()):
-            state = design.learned[node.text]
-            ordered = node.value not in bases.SPLINES or (
-                sorted(state) == [*state] and state[0] < state[-1]
-            )
-            fits = len(state) == bases.state_size(node.value, functions.width(node))
-            require(fits and ordered, f"the state of {node.text} is wrong")
-    require(
-        not design.weights or design.types[design.weights].kind != "label", "weights are labels"
-    )
-    return design
 
 
 def _solution_fields(solution: Solution) -> Document:
