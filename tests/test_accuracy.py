@@ -231,6 +231,14 @@ def test_one_late_row_that_breaks_a_relation_keeps_the_term(kind):
     assert_digits(lineal.fit(X, y), exact_fit(with_ones(X), y))
 
 
+def test_extreme_units_decide_no_rank(tmp_path):
+    x, z, y = np.random.default_rng(14).normal(size=(3, 20_000))
+    assert lineal.fit(np.c_[x, z * 1e-303], y * 1e-10).rank == 3
+    lineal.fit(np.c_[x, np.full(len(x), 1e200)], y).save(tmp_path / "model.json")
+    found = lineal.load(tmp_path / "model.json").predict([[1, 1e200], [1, 2e200]])
+    assert np.isnan(found).tolist() == [False, True]
+
+
 def test_gaps_in_a_large_array_are_dropped_and_infinities_named():
     rng = np.random.default_rng(9)
     X, y = rng.normal(size=(400_000, 2)), rng.normal(size=400_000)

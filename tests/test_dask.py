@@ -361,3 +361,19 @@ def test_a_worker_killed_in_mid_fit(client, tmp_path):
     assert_same(found, lineal.fit(frame, "y ~ x + z"))
     client.wait_for_workers(2)
     assert (lineal.fit(data, "y ~ x + z", client=client).coef == found.coef).all()
+
+
+def test_an_alias_is_confirmed_on_the_workers(client, monkeypatch):
+    monkeypatch.setattr(spread, "SHARE_BYTES", 400_000)
+    monkeypatch.delattr("lineal.solvers.least_squares.solve_extended")
+    path = written(table(20_000).assign(twice=lambda frame: 2 * frame["x"]))
+    found = lineal.fit(path, "y ~ x + g + twice", client=client)
+    assert np.isnan(found.coef).tolist() == [False] * 5 + [True]
+    assert_same(found, lineal.fit(path, "y ~ x + g + twice"))
+
+
+@pytest.mark.parametrize("penalty", [None, lineal.Ridge(0.1)])
+def test_leaving_out_each_row(client, penalty):
+    path, options = written(table()), {"folds": "loo", "penalty": penalty}
+    found = lineal.cross_validate(path, FORMULA, client=client, **options)
+    assert found.rmse == pytest.approx(lineal.cross_validate(path, FORMULA, **options).rmse, 1e-10)

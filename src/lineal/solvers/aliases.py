@@ -55,18 +55,20 @@ def confirmed(
     relations = _relations(gram[:-1, :-1], solution, terms, columns.intercept)
     offsets = np.append(np.abs(solution.shift), 0.0) * math.sqrt(solution.weight)
     slack = row_norms(relations * tolerances(columns, rows.rounding, offsets, norms)[:-1])
+    if not np.isfinite(slack).all():
+        return ()
     tested = (norms[terms] > 0) | ~indicators(columns)[terms]  # an empty cell is known to be so
     gaps = LinearMap(columns, relations[tested].T, solution.shift)
-    allowed = np.maximum(_MARGIN * slack[tested], 1e-300)
+    allowed = np.maximum(_MARGIN * slack[tested], math.ulp(0.0))
 
-    @np.errstate(all="ignore")
     def squares(block: Block) -> Floats:
         if is_tensor(block.numbers):
             return np.full(len(allowed), np.inf)
         total = np.zeros(len(allowed))
         for tile in block.tiles(block.numbers.shape[1] + len(allowed)):
-            shares = gaps(tile) / allowed
-            total += row_squares(shares.T) if tile.weights is None else tile.weights @ shares**2
+            with np.errstate(all="ignore"):  # as a decorator, it could not be sent to a worker
+                shares = gaps(tile) / allowed
+                total += row_squares(shares.T) if tile.weights is None else tile.weights @ shares**2
         return total
 
     if len(allowed) and not (

@@ -3,6 +3,7 @@
 import numpy as np
 
 from lineal.blocks import Block, LinearMap, Rows
+from lineal.moments.lengths import whitened_lengths
 from lineal.numerics.arrays import Floats
 from lineal.solvers.folds import ONE_FOLD, require_folds
 from lineal.solvers.held_out import HeldOut, Predict, level_weights
@@ -25,19 +26,17 @@ def one_out_least_squares(rows: Rows) -> Predict:
     columns = rows.columns()
     fit, whiten = solution.fitted(columns), LinearMap(columns, solution.whitener.T, solution.shift)
 
-    @np.errstate(all="ignore")
     def predict(block: Block) -> HeldOut:
-        weights, residuals = _weights(block), block.target - fit.in_tiles(block)
-        leverage = weights * np.concatenate(
-            [np.vecdot(z := whiten(t), z) for t in block.tiles(columns.size)]
-        )
-        errors = np.where(leverage < _FULL_LEVERAGE, residuals / (1 - leverage), np.nan)
-        squares = solution.residual_norm**2 - weights * residuals * errors
-        return HeldOut(
-            np.zeros(len(block), np.intp),
-            block.target - errors,
-            squares / (2 * (solution.weight - weights)),
-        )
+        with np.errstate(all="ignore"):  # as a decorator, it could not be sent to a worker
+            weights, residuals = _weights(block), block.target - fit.in_tiles(block)
+            leverage = weights * whitened_lengths(whiten, block) ** 2
+            errors = np.where(leverage < _FULL_LEVERAGE, residuals / (1 - leverage), np.nan)
+            squares = solution.residual_norm**2 - weights * residuals * errors
+            return HeldOut(
+                np.zeros(len(block), np.intp),
+                block.target - errors,
+                squares / (2 * (solution.weight - weights)),
+            )
 
     return predict
 
