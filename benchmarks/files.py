@@ -39,6 +39,12 @@ new, mean = found.conf_int(obs=True).T, found.conf_int().T
 columns = found.predicted_mean, *new, *mean
 names = "prediction", "lower", "upper", "mean_lower", "mean_upper"
 pl.DataFrame(dict(zip(names, columns))).write_csv(sys.argv[2])"""
+COPYING = """import os, sys, numpy, polars as pl
+names = "prediction", "lower", "upper", "mean_lower", "mean_upper"
+table = pl.read_csv(sys.argv[1]).select((pl.col("y") / 7).alias(name) for name in names)
+with open(sys.argv[2], "wb") as file:
+    table.write_csv(file)
+    os.fsync(file.fileno())"""
 FIRST_FIT = """import numpy as np, {module}
 X = np.random.default_rng(0).standard_normal(({rows}, 7))
 y = X.sum(axis=1) + np.sin(np.arange(len(X)))
@@ -119,7 +125,12 @@ def prediction_race():
         return pl.scan_csv(out).head(100).collect()["upper"].to_numpy()
 
     peers = {"Polars, statsmodels": lambda: written(sys.executable, "-c", PREDICTING, data, out)}
-    return Race(lambda: written(COMMAND, "predict", model, data, "-o", out), peers, {"fastest": 2})
+    floor = (
+        "reading, and writing five columns to disk",
+        lambda: written(sys.executable, "-c", COPYING, data, out),
+    )
+    ours = functools.partial(written, COMMAND, "predict", model, data, "-o", out)
+    return Race(ours, peers, {"fastest": 2}, floor=floor)
 
 
 @case("start: import, process")
