@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import polars as pl
@@ -268,6 +269,7 @@ def test_a_table_from_the_keyboard(interrupted):
         try:
             assert b"Ctrl-D" in process.stderr.readline()
             if interrupted:
+                time.sleep(0.5)  # Python misses a signal that comes just as it starts to read
                 process.send_signal(signal.SIGINT)
             else:
                 os.write(keyboard, TABLE.encode() + b"\x04")
