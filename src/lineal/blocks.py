@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -133,8 +133,10 @@ class LinearMap:
         return np.ascontiguousarray(self.matrix[self.columns.dense])  # layout sways rounding
 
     @cached_property
-    def _shifts(self) -> bool:
-        return self.shift is not None and bool(self.shift.any())
+    def _dense_shift(self) -> Floats | None:
+        return (
+            self.shift[self.columns.dense] if self.shift is not None and self.shift.any() else None
+        )
 
     @cached_property
     def _tables(self) -> list[Floats]:
@@ -150,16 +152,16 @@ class LinearMap:
 
     def in_tiles(self, block: Block) -> Floats:
         """The same, where shifting or converting the whole block would overflow the cache."""
-        if is_sparse(block.numbers) and not self._shifts:
+        if is_sparse(block.numbers) and self._dense_shift is None:
             return self(block)
         return np.concatenate([self(tile) for tile in block.tiles(block.numbers.shape[1] + 1)])
 
     def __call__(self, block: Block) -> Floats:
         numbers = block.numbers
-        if self._shifts and is_sparse(numbers):  # which fills the matrix in
-            return self.in_tiles(block)
-        if self._shifts:
-            numbers = numbers - cast(Floats, self.shift)[self.columns.dense]
+        if self._dense_shift is not None:
+            if is_sparse(numbers):  # a shift fills the matrix in
+                return self.in_tiles(block)
+            numbers = numbers - self._dense_shift
         # NumPy is slow along short rows, so a narrow result is laid out by column.
         by_column = self.matrix.ndim == 2 and not self.columns.groups and not is_sparse(numbers)
         product = (self._dense.T @ numbers.T).T if by_column else numbers @ self._dense

@@ -14,7 +14,7 @@ from lineal.inference.gaussian import t_multiplier
 from lineal.model.relations import Relations
 from lineal.model.scales import half_variance, inverse_of
 from lineal.moments.lengths import whitened_lengths
-from lineal.numerics.arrays import Floats, is_sparse
+from lineal.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     import polars as pl
@@ -83,9 +83,7 @@ class Predictor:
     def fitted(self, rows: NewRows) -> Floats:
         """On the formula's scale; NaN, with a note in `rows`, where there is no answer."""
         block = rows.block
-        direct = self._fit.shift is None and (
-            block.numbers.dtype == np.float64 or is_sparse(block.numbers)
-        )
+        direct = self._fit.shift is None and block.numbers.dtype == np.float64
         fit = self._fit(block) if direct else self._fit.in_tiles(block)
         if not np.isfinite(fit.sum()):
             rows.refuse(~np.isfinite(fit), "missing, infinite or too large value")

@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +27,7 @@ class HeldRows:
             targets.append(block.target)
             weights.append(np.ones(len(block)) if block.weights is None else block.weights)
             size += 8 * (block.numbers.size + block.slopes.size + len(block.codes) * len(block))
-            load: Callable[[], Block] = partial(replace, replace(block, where=None))
+            load = _in_memory(block)
             if size > _MOST_HELD_BYTES and not rows.cells_in_memory:
                 folder = folder or cleanup.enter_context(
                     tempfile.TemporaryDirectory(prefix="lineal-")
@@ -54,6 +53,11 @@ class HeldRows:
         combine: Combine[Result] = None,
     ) -> Iterator[Result]:
         return ordered_map(lambda part: function(self._block(part)), self._parts)
+
+
+def _in_memory(block: Block) -> Callable[[], Block]:
+    held = replace(block, where=None)  # which would keep a file's text too
+    return lambda: held
 
 
 def _spooled(block: Block, path: Path) -> Callable[[], Block]:

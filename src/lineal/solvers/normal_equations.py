@@ -84,7 +84,7 @@ def solve_plain(
     residual = float(factor[size, size])
     step, whitener = inverse[:size, size] * -residual, inverse[:size, :size].T
     if exact:
-        step = refined(step, gram, np.sqrt(gram.high.diagonal()), whitener)
+        step = refined(step, gram, whitener)
     noisy = norms
     if columns.groups:
         noisy = norms * np.where(indicators(columns), _GROUP_NOISE, 1.0)

@@ -31,9 +31,10 @@ def with_exact_totals(moments: Moments, columns: Columns) -> Moments | None:
     return None
 
 
-def refined(coef: Floats, gram: Double, norms: Floats, whitener: Floats) -> Floats:
-    balance = power_of_two_above(norms)  # products are exact relative to a row's largest entry
+def refined(coef: Floats, gram: Double, whitener: Floats) -> Floats:
+    # Products are exact relative to a row's largest entry.
+    balance = power_of_two_above(np.sqrt(gram.high.diagonal()))
     mix = Double(np.append(coef, -1.0)[None] * balance)
-    strips = (gram[rows] for rows in pieces(len(coef), len(norms), _STRIP_CELLS))
+    strips = (gram[rows] for rows in pieces(len(coef), len(balance), _STRIP_CELLS))
     gaps = [row_products(strip.map(lambda part: part / balance), mix).high for strip in strips]
     return coef - (whitener @ np.concatenate(gaps)[:, 0]) @ whitener

@@ -14,6 +14,7 @@ from lineal.execution.threads import ordered_map
 from lineal.moments.gram import by_term
 from lineal.numerics.arrays import EPSILON, Floats, Ints
 from lineal.numerics.tensors import is_tensor, library, on_host
+from lineal.solvers.aliases import RESOLUTION, ROUNDINGS
 from lineal.solvers.sgd import kernels, tensor_sums
 from lineal.solvers.sgd.kernels import (
     CENTRE,
@@ -104,7 +105,7 @@ class Problem:
         # Columns that agree to this share of their spread are copies, as for the closed form.
         rounding = np.append(by_term(packer.columns, rows.rounding)[packer.terms].clip(EPSILON), 0)
         sizes = 1 + np.abs(self.mean) / np.sqrt(np.where(self.variance, self.variance, np.inf))
-        self.fuzz = 2 * rounding * sizes + 1e-14
+        self.fuzz = ROUNDINGS * rounding * sizes + RESOLUTION
         self.centre, self.gain = np.zeros(self.size), np.ones(self.size)
         if standardize:
             self.centre[: self.dense] = self.mean[: self.dense]

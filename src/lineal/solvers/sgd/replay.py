@@ -40,10 +40,12 @@ class _Recorder:
 _recorder = functools.cache(_Recorder)
 
 
-def repeat(step: Callable[[], None], count: int, device: Any) -> None:
-    """`step` must keep all that changes in tensors, and update them in place."""
-    if device.type == "cuda" and count >= _FEWEST_REPLAYS:
-        _recorder(device).repeat(step, count)
-    else:
-        for _ in range(count):
-            step()
+def replay(step: Callable[[], None], count: int, device: Any) -> int:
+    """Takes all the steps where recording repays, or else none. Returns how many it took.
+
+    `step` must keep all that changes in tensors, and update them in place.
+    """
+    if device.type != "cuda" or count < _FEWEST_REPLAYS:
+        return 0
+    _recorder(device).repeat(step, count)
+    return count

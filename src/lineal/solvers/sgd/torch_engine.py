@@ -11,7 +11,8 @@ from lineal.numerics.losses import squared_loss
 from lineal.numerics.tensors import is_tensor
 from lineal.solvers.sgd.kernels import CENTRE, DECAY, DRIFT, GAIN, SHRINK, THETA
 from lineal.solvers.sgd.packing import Packed
-from lineal.solvers.sgd.replay import repeat
+from lineal.solvers.sgd.replay import replay
+from lineal.solvers.sgd.settings import minibatches
 
 torch = import_extra("torch", "torch")
 
@@ -110,7 +111,7 @@ class TorchSteps:
                     layer.weight.copy_(size * layer.weight.sign() / (1 + rate * decay))
             done.add_(1)
 
-        repeat(lambda: step(batches[done][0]), whole, places.device)
-        if len(order) % batch:
-            step(places[whole * batch :])
+        taken = replay(lambda: step(batches[done][0]), whole, places.device)
+        for (chosen,) in minibatches(places[taken * batch :], batch_size=batch, shuffle=False):
+            step(chosen)
         state[THETA] = root * torch.cat([layer.weight[0], layer.bias]).detach().cpu().numpy()
