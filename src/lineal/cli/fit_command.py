@@ -34,6 +34,7 @@ _NOISES = ["gaussian", "huber", "laplace"]
 @SCHEDULER
 @_model("--weights", "COLUMN", "The column of precision weights.")
 @_model("--missing", ["drop", "impute", "error"], "For a row that misses a value.", default="drop")
+@_model("--as-is", bool, "Look for no totals, and no codes for missing values.")
 @_model("--se", _ERRORS, "Standard errors; hc3 allows uneven noise.", default="classical")
 @_model("--cluster", "COLUMN", "Allow correlation within this column's groups.")
 @_model("--noise", _NOISES, "Outliers pull huber and laplace fits less.", default="gaussian")
@@ -107,7 +108,7 @@ def _fit_options(flags: dict[str, Any]) -> dict[str, Any]:
         for name in idle or ():
             flag = name.replace("_", "-")
             raise LinealError(f"--{flag} works only with {needs}. Add that, or leave it out.")
-    options = given("weights", "missing", "se", "cluster", "noise")
+    options = given("weights", "missing", "se", "cluster", "noise", "as_is")
     if kind:
         maker = {"ridge": lineal.Ridge, "lasso": lineal.Lasso}.get(kind, lineal.ElasticNet)
         options["penalty"] = maker(**given("alpha", "l1_ratio", "folds", "standardize", "seed"))

@@ -58,7 +58,9 @@ class Accumulator:
         """Rows used so far."""
         return self._tally.used
 
-    def add(self, data: Any, y: Any = None, *, weights: Any = None) -> "Accumulator":
+    def add(
+        self, data: Any, y: Any = None, *, weights: Any = None, as_is: bool = False
+    ) -> "Accumulator":
         """A table or file for the formula or, without a formula, X and y."""
         if (y is None) == (self.formula is None):
             raise LinealError(
@@ -68,6 +70,7 @@ class Accumulator:
         job = Job(
             self.intercept,
             weights,
+            as_is=as_is,
             in_batches=True,
             like=known if isinstance(known, Design) else None,
         )

@@ -25,6 +25,7 @@ def fit(
     penalty: ElasticNet | None = None,
     solver: SGD | None = None,
     client: Any = None,
+    as_is: bool = False,
 ) -> Model:
     """Fit ŷ = Xw + b, by least squares unless told otherwise.
 
@@ -43,13 +44,14 @@ def fit(
     solver: None for the closed form, or `lineal.SGD()`, which builds no matrix of terms by terms.
     client: a `dask.distributed.Client`, whose workers then read the files. Dask arrays and frames
         need none.
+    as_is: take the table as it stands, without looking for totals or codes for missing values.
 
     Bad input raises `LinealError`. Dropped rows and aliased terms are warned of, and in `notes`.
 
     >>> fit([[1.0], [2.0], [3.0], [4.0]], [3.0, 5.0, 7.0, 9.0]).coef
     array([1., 2.])
     """
-    job = Job(intercept, weights, missing, se, cluster, noise, penalty, solver, client)
+    job = Job(intercept, weights, missing, se, cluster, noise, penalty, solver, client, as_is)
     return with_input(data, target, job, lambda source: fit_input(source, job))
 
 

@@ -35,6 +35,7 @@ class Job:
     penalty: ElasticNet | None = None
     solver: SGD | None = None
     client: Any = None
+    as_is: bool = False
     groups: Any = None  # these two are for cross-validation
     held_out: bool = False
     in_batches: bool = False  # these two are for an accumulator

@@ -44,6 +44,7 @@ def with_table(
         target = _own_column(data, target)
     formula = Formula.of(target, job.intercept) if isinstance(target, str) else None
     with open_table(data, formula.columns if formula else (), job.client) as table:
+        table.as_is = job.as_is
         if formula is None:
             formula = Formula.of(table.attach("y", arrays.vector(target, "y")), job.intercept)
         source = TableInput(table, formula, job)

@@ -29,6 +29,7 @@ _IDENTIFIER_ROWS = 500_000
 
 class Table:
     is_spread = False
+    as_is = False  # whether to look for no totals and no codes for missing values
 
     def __init__(
         self,
