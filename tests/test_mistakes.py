@@ -45,9 +45,11 @@ def test_a_frames_own_column_as_the_target_does_not_explain_itself(frame):
 
 @pytest.mark.parametrize("options", [{}, {"se": "hc3"}, {"weights": np.full(60, 1e-6)}])
 def test_a_value_in_the_wrong_units_is_priced_with_a_note(options):
-    model = lineal.fit(FRAME, "y ~ x", **options)
-    weights = {"weights": [1e-6] * 2} if "weights" in options else {}
-    found = model.intervals({"x": [20, 2000]}, **weights)
+    twin = FRAME["x"] + np.sin(np.arange(60)) / 1000
+    model = lineal.fit(FRAME.assign(twin=twin), "y ~ x + twin", **options)
+    weights = {"weights": [1e-6] * 3} if "weights" in options else {}
+    found = model.intervals({"x": [2, 1, 2000], "twin": [2, -1, 2000]}, **weights)
     assert found["note"][0] is None
     assert found["note"][1].startswith("far outside the training rows")
+    assert found["note"][2].startswith("'x' is far outside its training range")
     assert found["prediction"].is_finite().all()

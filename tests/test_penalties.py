@@ -120,8 +120,8 @@ def test_tiny_samples(ratio):
     for n in (2, 3):
         model = lineal.fit(X[:n], y[:n], penalty=ElasticNet(None, ratio))
         assert_optimal(model, X[:n], y[:n], ratio)
-        limits = model.intervals(X)
-        assert limits["lower"].is_nan().all() and "so few" in limits["note"][0]
+        with pytest.warns(LinealWarning, match="held-out errors are too few"):
+            assert model.intervals(X)["lower"].is_nan().all()
 
 
 @each_ratio
@@ -280,7 +280,8 @@ def test_a_log_target():
     data = table().with_columns(price=(pl.col("y") / 5).exp())
     model = lineal.fit(data, "log(price) ~ x + z", penalty=Lasso(0.01))
     own, logs = model.intervals(data), model.intervals(data, scale="formula")
-    assert_allclose(own["prediction"], np.exp(logs["prediction"] + model.loss))
+    medians = np.exp(logs["prediction"].to_numpy())
+    assert_allclose(own["prediction"], medians * data["price"].sum() / medians.sum())
     assert_allclose(own["lower"], np.exp(logs["lower"]))
 
 

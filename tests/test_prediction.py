@@ -13,7 +13,7 @@ rng = np.random.default_rng(2)
 x, w, g = rng.uniform(1, 5, 45), rng.uniform(0.5, 4, 45), np.array(["a", "b", "c"] * 15)
 y = 3 + 2 * x + (g == "b") + rng.normal(size=45)
 DATA = {"y": y, "x": x, "g": g, "w": w}
-NEW = {"g": np.array(["c", "a", "b"]), "w": np.array([2, 0.5, 1]), "x": np.array([0.5, 3, 9])}
+NEW = {"g": np.array(["c", "a", "b"]), "w": np.array([2, 0.5, 1]), "x": np.array([0.5, 3, 8])}
 LIMITS = ["prediction", "lower", "upper", "mean_lower", "mean_upper"]
 
 
@@ -67,15 +67,16 @@ def test_a_new_row_needs_its_weight(own):
     ("name", "base", "offset"),
     [("log", np.e, 0), ("log2", 2, 0), ("log10", 10, 0), ("log1p", np.e, 1)],
 )
-def test_every_logarithm_gives_the_lognormal_mean(name, base, offset):
+def test_every_logarithm_gives_the_training_total(name, base, offset):
     model = lineal.fit(DATA, f"{name}(y) ~ x * g")
-    logs, variance = expected(np.log(y + offset))
-    table, factor = model.intervals(NEW), np.exp(variance / 2)
+    logs, fitted = expected(np.log(y + offset))[0], WLS(np.log(y + offset), matrix(DATA)).fit()
+    table, factor = model.intervals(NEW), (y + offset).sum() / np.exp(fitted.fittedvalues).sum()
     assert_allclose(numbers(table), np.exp(logs) * [factor, 1, 1, factor, factor] - offset, 1e-11)
     assert_allclose(table["median"], np.exp(logs[:, 0]) - offset, rtol=1e-11)
     assert_array_equal(model.predict(NEW), table["prediction"])
     plain = model.intervals(NEW, scale="formula")
     assert "median" not in plain
+    assert_array_equal(model.predict(NEW, scale="formula"), plain["prediction"])
     assert_allclose(numbers(plain), logs / np.log(base), rtol=1e-11)
 
 
@@ -138,7 +139,7 @@ def test_a_prediction_that_overflows_is_noted():
     table = model.intervals(new)
     assert np.isnan(numbers(table)).all()
     assert "too large" in table["note"][0]
-    assert model.intervals(new, scale="formula")["note"][0].startswith("far outside")
+    assert model.intervals(new, scale="formula")["note"][0].startswith("'x' is far outside")
 
 
 @pytest.mark.parametrize("offset", [0, 1e6])
@@ -183,9 +184,9 @@ def test_the_mean_alone_prices_every_row(tmp_path):
 def test_limits_of_exact_and_saturated_fits():
     exact = lineal.fit([[0], [1], [2]], [1, 3, 5]).intervals([[4]])
     assert_allclose(numbers(exact), [[9] * 5], rtol=1e-14)
-    saturated = lineal.fit([[0], [1]], [1, 3]).intervals([[4]])
-    assert_allclose(numbers(saturated), [[9] + [np.nan] * 4], rtol=1e-14)
-    assert "no residual degrees of freedom" in saturated["note"][0]
+    saturated = lineal.fit([[0], [1]], [1, 3])
+    assert_allclose(numbers(table := saturated.intervals([[2]])), [[5] + [np.nan] * 4], rtol=1e-14)
+    assert table["note"][0] is None and "no residual degrees of freedom" in saturated.notes[0]
 
 
 def test_columns_are_read_with_the_saved_types(tmp_path):

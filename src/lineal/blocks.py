@@ -50,6 +50,7 @@ class Block:
     clusters: Ints | None = None
     index: Ints | None = None  # each row's number in the input, where folds need it
     where: Callable[[int], str] | None = None  # names a row for a message
+    ranges: Floats | None = None  # of the dense columns, if a kernel found them in passing
 
     def __len__(self) -> int:
         return self.numbers.shape[0]  # type: ignore[no-any-return]
@@ -65,6 +66,7 @@ class Block:
             clusters=None if self.clusters is None else self.clusters[rows],
             index=None if self.index is None else self.index[rows],
             where=None,
+            ranges=None,
         )
 
     def place(self, row: int) -> Callable[[], str]:

@@ -50,18 +50,21 @@ def predict(model: str, data: File, output: str, scheduler: str | None, **option
     A row that cannot be priced has empty cells, and a note that says why.
     """
     check_name(output, TABLE, model, *data.paths)
-    fitted, unpriced = lineal.load(model), 0
+    fitted, unpriced, doubtful = lineal.load(model), 0, 0
 
     def tables(client: Any) -> Iterator["pl.DataFrame"]:
-        nonlocal unpriced
+        nonlocal unpriced, doubtful
         for table in fitted.stream_intervals(data, client=client, **options):
             unpriced += int(table["prediction"].is_nan().sum())
+            doubtful += int((table["note"].is_not_null() & table["prediction"].is_not_nan()).sum())
             yield table
 
     with showing_progress(printing=output == "-"), connected(scheduler) as client:
         write_table(tables(client), output)
     if unpriced:
         warn(f"{counted(unpriced, 'row')} could not be priced; the note column says why.")
+    if doubtful:
+        warn(f"See the note column before you rely on {counted(doubtful, 'prediction')}.")
 
 
 @app.command()

@@ -12,6 +12,7 @@ from lineal.design.syntax import Node
 from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
 from lineal.errors import LinealError
 from lineal.execution.threads import ordered_map
+from lineal.moments.ranges import column_ranges, joined_ranges
 from lineal.numerics.arrays import Array, Floats, Ints, Mask, is_sparse
 from lineal.sources import arrays
 
@@ -36,6 +37,10 @@ class ArrayDesign:
     @cached_property
     def names(self) -> list[str]:
         return ["Intercept"] * self.intercept + [f"x{i}" for i in range(1, self.width + 1)]
+
+    @cached_property
+    def measured(self) -> list[str]:
+        return self.names[self.intercept :]
 
     @cached_property
     def columns(self) -> Columns:
@@ -69,6 +74,7 @@ class ArrayRows:
     """If `whole`, all the rows make one block. A sparse matrix stays sparse."""
 
     target = ArrayDesign.target
+    ranges: Floats | None = None  # of each column, once the rows have been read through
     _numbered = False
     _only: Callable[[Ints], Mask] | None = None
 
@@ -202,25 +208,29 @@ class ArrayRows:
         trust: bool = False,
         combine: Combine[Result] = None,
     ) -> Iterator[Result]:
-        def run(rows: slice) -> tuple[list[Result], Tally]:
+        def apply(block: Block) -> list[tuple[Result, Floats | None]]:
+            result = function(block)
+            if self.ranges is None and block.ranges is None:
+                block.ranges = column_ranges(block.numbers)
+            return [(result, block.ranges)]
+
+        def run(rows: slice) -> tuple[list[tuple[Result, Floats | None]], Tally]:
             block = self._view(rows)
             sound = len(block) and (block.weights is None or block.weights.min() > 0)
             if self._trusted and sound and (trust or rows.start in self._verified):
                 try:
-                    result = function(block)
+                    results = apply(block)
                     self._verified.add(rows.start)
-                    return [result], Tally(len(block), len(block))
+                    return results, Tally(len(block), len(block))
                 except NotFinite:
                     pass
             block, tally = self._checked(rows)
-            return [function(block)] if len(block) else [], tally
+            return apply(block) if len(block) else [], tally
 
-        if len(self._ranges) == 1:
-            results, self.tally = run(self._ranges[0])
-            yield from results
-            return
-        total = Tally()
-        for results, tally in self._each(run, self._ranges):
+        total, ranges = Tally(), self.ranges
+        for results, tally in (self._each if self._ranges[1:] else map)(run, self._ranges):
             total.add(tally)
-            yield from results
-        self.tally = total
+            for result, found in results:
+                ranges = joined_ranges(ranges, found)
+                yield result
+        self.tally, self.ranges = total, ranges

@@ -54,6 +54,12 @@ class Design:
         return list(dict.fromkeys(name for variable in self.variables for name in variable.columns))
 
     @cached_property
+    def measured(self) -> list[str]:
+        """The inputs that serve as numbers, and so have a range."""
+        numbers = (variable for variable in self.variables if not self.is_factor(variable))
+        return list(dict.fromkeys(name for variable in numbers for name in variable.columns))
+
+    @cached_property
     def level_numbers(self) -> list[dict[str, int]]:
         key = str.casefold if self.merge_case else str
         return [{key(level): i for i, level in enumerate(levels)} for levels in self.levels]

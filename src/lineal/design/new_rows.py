@@ -41,6 +41,12 @@ class RowNotes:
         self.codes[fresh] = which[fresh] + len(self.texts)
         self.texts += texts
 
+    def extend(self, rows: Mask, text: str) -> None:
+        """After whatever the rows' notes say already."""
+        earlier, which = np.unique(self.codes[rows], return_inverse=True)
+        self.codes[rows] = which + len(self.texts)
+        self.texts += ["; ".join(filter(None, [self.texts[code], text])) for code in earlier]
+
     def series(self) -> "pl.Series":
         import polars as pl
 
@@ -58,6 +64,11 @@ class NewRows:
     averaged: Mask | np.bool_ = np.False_  # priced although a level is unseen
     where: Callable[[int], str] = str  # names a row; slow, and only while the source is open
     batch: Batch | None = None  # a table's columns, as they were read
+    doubtful: Mask | None = None  # predicted, though far outside the training data
+
+    def doubt(self, rows: Mask, text: str) -> None:
+        self.notes.extend(rows, text)
+        self.doubtful = rows if self.doubtful is None else self.doubtful | rows
 
     def refuse(self, rows: Mask, text: str | None = None) -> None:
         if rows.any():

@@ -19,6 +19,7 @@ from lineal.design.levels import LevelFinder, label_counts
 from lineal.design.syntax import Node
 from lineal.design.tally import Tally, refuse_infinite, usable_rows, weightless_rows
 from lineal.errors import LinealError, quoted
+from lineal.moments.ranges import joined_ranges
 from lineal.numerics.arrays import Floats
 from lineal.sources.batch import Batch, Labels, labels_of_numbers
 from lineal.sources.reader import StrayWord
@@ -40,6 +41,7 @@ class TableRows:
         self.table, self.missing, self.most_terms = table, missing, most_terms
         self.intercept = design.intercept
         self.tally = Tally()
+        self.ranges: Floats | None = None  # of the measured inputs, once the rows have been read
         self._clusters, self.target = clusters, design.target
         self._averaging = averaging or missing == "impute"  # whether new levels will be priced
         self._cluster_finder = LevelFinder(f"The cluster column {clusters}", design.merge_case)
@@ -160,6 +162,9 @@ class TableRows:
             if not usable.rows:
                 return [], tally
             block = self._block(usable)
+            if self.ranges is None:
+                columns = (usable.numbers[name] for name in self._design.measured)
+                tally.ranges = np.array([(c.min(), c.max()) for c in columns]).reshape(-1, 2).T
             if self._clusters is not None and not trust:  # the sums that are trusted need none
                 block.clusters = self._cluster_finder.codes(
                     self._cluster_labels(usable, self._clusters)
@@ -179,7 +184,7 @@ class TableRows:
         for results, tally in self.table.map(self._design.types, run, fitting=True, combine=merge):
             total.add(tally)
             yield from results
-        self.tally = total
+        self.tally, self.ranges = total, joined_ranges(self.ranges, total.ranges)
 
     def design_as_found(self) -> Design:
         """With all that was learned, and the levels in the order of this object's codes."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import LinealError, counted, listed, quoted
+from lineal.moments.ranges import joined_ranges
 from lineal.numerics.arrays import Floats, Mask
 
 _IMPUTE = 'use missing="impute" (--missing impute)'
@@ -30,11 +31,13 @@ class Tally:
     level_weights: Counter[tuple[int, int]] = field(
         default_factory=_no_counts
     )  # by factor and code
+    ranges: Floats | None = None  # of the measured inputs, in the rows used
 
     def add(self, other: "Tally") -> None:
         self.read += other.read
         self.used += other.used
         self.weightless += other.weightless
+        self.ranges = joined_ranges(self.ranges, other.ranges)
         if other.missing or other.imputed or other.level_weights:
             self.missing.update(other.missing)
             self.imputed.update(other.imputed)

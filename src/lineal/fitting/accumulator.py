@@ -24,15 +24,17 @@ from lineal.fitting.running_summary import RunningSummary
 from lineal.model import notes
 from lineal.model.document import Document, optional, read_document, require, typed, write_document
 from lineal.model.model import Model
+from lineal.model.scales import inverse_of
 from lineal.moments.origin import central_origin, extended_origin
 from lineal.solvers.least_squares import total_moments
 from lineal.solvers.normal_equations import solve_extended
 from lineal.solvers.penalised.fit import fit_to_sums
 from lineal.solvers.penalised.settings import ElasticNet
+from lineal.solvers.retransformation import assumed_correction
 from lineal.sources.options import File
 from lineal.sources.table import Table
 
-VERSION = 1
+VERSION = 2
 
 
 class Accumulator:
@@ -124,7 +126,15 @@ class Accumulator:
         for note in urgent:
             warn(note)
         remarks = (*urgent, *notes.remarks_for(design, solution))
-        return Model(design, solution, self._tally.read, self._weighted, remarks)
+        if (inverse := inverse_of(design.target)) and inverse.is_logarithm:
+            remarks += (
+                "An accumulator keeps no rows, so predictions in the target's own units assume "
+                "Gaussian noise, and outliers can bias them. lineal.fit measures the factor.",
+            )
+        facts = self._tally.read, self._weighted, remarks, None
+        return Model(
+            design, solution, *facts, assumed_correction(solution, inverse), summary.ranges
+        )
 
     def save(self, path: AnyPath) -> None:
         """Write JSON that `Accumulator.load` reads back bit for bit."""
@@ -209,11 +219,11 @@ def _summarise(source: Input, job: Job) -> tuple[RunningSummary | None, Tally]:
         ) from None
     rounding = np.broadcast_to(rows.rounding, len(origin.shift)).copy()
     if isinstance(rows, ArrayRows):
-        return RunningSummary(rows.design, origin, moments, rounding), rows.tally
+        return RunningSummary(rows.design, origin, moments, rounding, rows.ranges), rows.tally
     design = rows.design_as_found()
     keep_case = rows.table.options.case == "keep" or any(
         k.order is not None for k in design.types.values()
     )
-    found = RunningSummary(design, origin, moments, rounding, keep_case)
+    found = RunningSummary(design, origin, moments, rounding, rows.ranges, keep_case)
     # Sorted, since threads find levels in any order.
     return found.with_levels(found.checked_levels()), rows.tally

@@ -19,6 +19,7 @@ from lineal.numerics.arrays import Floats, Ints, Mask
 from lineal.solvers import held_out, one_out
 from lineal.solvers.folds import ONE_FOLD, grouped, require_folds, shuffled
 from lineal.solvers.held_out import HeldOut
+from lineal.solvers.retransformation import measured_correction
 
 if TYPE_CHECKING:
     import polars as pl
@@ -197,14 +198,14 @@ class _Run:
             return None
         if not self.one_out:
             predict, self.unsettled = held_out.by_folds(
-                self.rows, self.folding, penalty, job.most_terms
+                self.rows, self.folding, penalty, job.most_terms, self.inverse
             )
             return predict
         if penalty is None:
-            return one_out.one_out_least_squares(self.rows)
+            return one_out.one_out_least_squares(self.rows, self.inverse)
         if penalty.l1_ratio or self.rows.first().numbers.shape[1] > _MOST_RIDGE_WIDTH:
             return None
-        return one_out.one_out_ridge(self.rows, penalty)
+        return one_out.one_out_ridge(self.rows, penalty, self.inverse)
 
     def _refit(self, which: int) -> Iterator[Floats]:
         def held(index: Ints) -> Mask:
@@ -213,12 +214,12 @@ class _Run:
         training, solution = solved(self.source, self.job, lambda index: ~held(index))
         self.unsettled += not solution.settled
         line = solution.fitted(training.design.columns)
-        loss = 0.0 if solution.noise else solution.residual_norm**2 / (2 * solution.weight)
+        correction = measured_correction(training, solution, self.inverse)[0]
 
         def run(block: Block) -> Floats:
             folds = np.full(len(block), 0 if self.one_out else which)
             return self._sums(
-                block, HeldOut(folds, line.in_tiles(block), np.full(len(block), loss))
+                block, HeldOut(folds, line.in_tiles(block), np.full(len(block), correction))
             )
 
         return self.source.held_out(training, held, run)
@@ -229,7 +230,7 @@ class _Run:
         weights = np.ones(len(block)) if block.weights is None else block.weights
         scales = [(block.target, found.fitted, self.anchor)]
         if inverse := self.inverse:
-            own = inverse.quantile(block.target), inverse.mean(found.fitted, found.loss)
+            own = inverse.quantile(block.target), inverse.mean(found.fitted, found.correction)
             scales.append((*own, inverse.quantile(np.float64(self.anchor))))
         sums = []
         for actual, predicted, anchor in scales:

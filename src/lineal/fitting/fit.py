@@ -7,8 +7,10 @@ from lineal.fitting.inputs import Input, solved, with_input
 from lineal.fitting.job import Errors, Job, Missing
 from lineal.model import notes, uncertainty_notes
 from lineal.model.model import Model
+from lineal.model.scales import inverse_of
 from lineal.solvers.noise import Noise
 from lineal.solvers.penalised.settings import ElasticNet
+from lineal.solvers.retransformation import measured_correction
 from lineal.solvers.sgd.settings import SGD
 
 
@@ -66,6 +68,8 @@ def fit_input(source: Input, job: Job) -> Model:
         else:
             sandwich, places, lone_rows = heteroskedastic(rows, solution, job.se)
     urgent = [*rows.tally.notes(), *source.notes(rows), *notes.warnings_for(design, solution)]
+    correction, sways = measured_correction(rows, solution, inverse_of(design.target))
+    urgent += notes.swaying_rows(sways)
     remarks = list(notes.remarks_for(design, solution))
     facts = design, solution, rows.tally.read, job.weights is not None
     if sandwich or solution.noise:
@@ -74,4 +78,4 @@ def fit_input(source: Input, job: Job) -> Model:
         remarks += uncertainty_notes.remarks_for(draft)
     for note in urgent:
         warn(note)
-    return Model(*facts, (*urgent, *remarks), sandwich)
+    return Model(*facts, (*urgent, *remarks), sandwich, correction, rows.ranges)

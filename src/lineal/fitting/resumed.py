@@ -27,4 +27,6 @@ def summary_behind(model: Model, rounding: float) -> RunningSummary:
     columns = Double((factor * scale).T)
     origin = Origin(np.append(solution.shift[first:], solution.level), scale=scale)
     moments = Moments(solution.rows, solution.log_weights, row_products(columns, columns))
-    return RunningSummary(model.design, origin, moments, np.full(len(slopes) + 1, rounding))
+    return RunningSummary(
+        model.design, origin, moments, np.full(len(slopes) + 1, rounding), model.ranges
+    )

@@ -15,6 +15,7 @@ from lineal.model.document import Document, from_base64, require, to_base64, typ
 from lineal.model.stored_design import design_fields, design_from
 from lineal.moments.merging import common_origin, rebased, renumbered
 from lineal.moments.origin import Origin
+from lineal.moments.ranges import joined_ranges
 from lineal.moments.summary import Moments, pairings
 from lineal.numerics.arrays import Floats
 from lineal.numerics.double import Double
@@ -28,6 +29,7 @@ class RunningSummary:
     origin: Origin
     moments: Moments
     rounding: Floats
+    ranges: Floats | None  # None if some rows came from a file of version 1
     keep_case: bool = False  # whether labels that differ only in letter case are meant to
 
     def with_levels(self, levels: Sequence[Sequence[str]]) -> "RunningSummary":
@@ -83,9 +85,10 @@ class RunningSummary:
             self._groups, (self.moments, self.origin), (other.moments, other.origin)
         )
         moments = ours.at(origin) + theirs.at(origin)
-        return RunningSummary(
-            ours.design, origin, moments, np.maximum(self.rounding, other.rounding), keep_case
-        )
+        known = self.ranges is not None and other.ranges is not None
+        ranges = joined_ranges(self.ranges, other.ranges) if known else None
+        rounding = np.maximum(self.rounding, other.rounding)
+        return RunningSummary(ours.design, origin, moments, rounding, ranges, keep_case)
 
     def fields(self) -> Document:
         assert self.origin.scale is not None
@@ -97,6 +100,7 @@ class RunningSummary:
             "rows": self.moments.rows,
             "log_weights": self.moments.log_weights,
             "rounding": to_base64(self.rounding),
+            "ranges": None if self.ranges is None else to_base64(self.ranges),
             "shift": to_base64(self.origin.shift),
             "scale": to_base64(self.origin.scale),
             "sums": [
@@ -136,11 +140,15 @@ class RunningSummary:
         possible = moments.rows > 0 and dense.high[0, 0] > 0 and (dense.high.diagonal() >= 0).all()
         require(possible and (scale > 0).all(), "its sums are impossible")
         origin = Origin(from_base64(fields["shift"], width - 1), scale=scale)
+        ranges = fields.get("ranges")
+        if ranges is not None:
+            ranges = from_base64(ranges, 2 * len(design.measured)).reshape(2, -1)
         return cls(
             design,
             origin,
             moments,
             from_base64(fields["rounding"], width - 1),
+            ranges,
             typed(fields["keep_case"], bool),
         )
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from lineal.design.new_rows import NewRows
-from lineal.errors import LinealError, check_choice
+from lineal.errors import LinealError, check_choice, warn
 from lineal.files import AnyPath
 from lineal.inference import gaussian
 from lineal.inference.wald import FTest
@@ -40,14 +40,15 @@ class Model(Statistics):
     def _predictor(self) -> Predictor:
         return Predictor(self)
 
-    def predict(self, data: Any, *, client: Any = None) -> Floats:
+    def predict(self, data: Any, *, scale: Scale = "target", client: Any = None) -> Floats:
         """A value for each row, in the target's own units. NaN where a row cannot be priced.
 
         `data` is whatever `fit` takes, or rows by name: a dict, a pandas Series, a list of dicts.
+        `scale="formula"` leaves a transformed target as the formula has it.
         """
-        found = list(
-            map_new_rows(self.design, data, self._predictor.predict, Request(client=client))
-        )
+        check_choice("scale", scale, ("target", "formula"))
+        run = partial(self._predictor.predict, own_units=scale == "target")
+        found = list(map_new_rows(self.design, data, run, Request(client=client)))
         warn_of([shortfall for _, shortfall in found])
         parts = [values for values, _ in found]
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
@@ -66,7 +67,7 @@ class Model(Statistics):
 
         `lower` and `upper` bound a new observation, `mean_lower` and `mean_upper` its expected
         value, and `note` says why a value is NaN. `scale="formula"` leaves a transformed target
-        as the formula has it. `keep` copies columns of `data`, as text.
+        as the formula has it. `keep` copies columns of `data`.
         """
         import polars as pl
 
@@ -87,6 +88,10 @@ class Model(Statistics):
         """`intervals` in consecutive pieces, for results that would not fit in memory."""
         gaussian.check_level(level)
         check_choice("scale", scale, ("target", "formula"))
+        if (penalty := self.solution.penalty) and 0 < (count := len(penalty.held_out)) < (
+            level / (1 - level) - 1e-9
+        ):
+            warn(f"{count:,} held-out errors are too few for limits at {level:g}. Lower the level.")
         kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
 
         def run(rows: NewRows) -> "pl.DataFrame":

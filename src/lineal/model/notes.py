@@ -10,6 +10,7 @@ from lineal.design.design import Design
 from lineal.errors import counted, listed
 from lineal.model.scales import inverse_of
 from lineal.solvers.least_squares import PROMISED_ERROR
+from lineal.solvers.retransformation import Sway
 from lineal.solvers.solution import Alias, Solution
 
 _MOST_EXPLAINED = 6
@@ -51,6 +52,17 @@ def warnings_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[s
         )
 
 
+def swaying_rows(sways: list[Sway]) -> Iterator[str]:
+    """Names the rows that alone move the factor from the median to the mean."""
+    if sways:
+        sways = sorted(sways, key=lambda sway: -abs(sway.ratio - 1))
+        changes = listed((f"{sway.ratio - 1:+.0%} without {sway.place}" for sway in sways), 3)
+        yield (
+            "Predictions are scaled to give the training rows their true total, and that factor "
+            f"would change by {changes}. Check for a wrong value there."
+        )
+
+
 def _why(alias: Alias, design: Design | ArrayDesign, solution: Solution) -> str:
     name = design.names[alias.term]
     others = [i for i in np.flatnonzero(alias.relation).tolist() if i != alias.term]
@@ -69,11 +81,10 @@ def _why(alias: Alias, design: Design | ArrayDesign, solution: Solution) -> str:
 def remarks_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[str]:
     rank = solution.rank
     if penalty := solution.penalty:
+        source = "come from held-out errors" if penalty.held_out.size else "are NaN too"
         yield (
-            "A penalty biases the coefficients on purpose, so standard errors, p-values, sigma and "
-            "the likelihood are NaN."
-            + " Prediction intervals come from held-out errors."
-            * (not solution.training)
+            "A penalty biases the coefficients on purpose, so standard errors, p-values, sigma, "
+            f"the likelihood and limits for the mean are NaN. Prediction intervals {source}."
         )
         if penalty.path and penalty.alpha == penalty.path.alphas[-1] and penalty.path.errors.any():
             wide = solution.rows <= rank
@@ -105,7 +116,8 @@ def _degenerate(solution: Solution) -> Iterator[str]:
     elif solution.rows == rank:
         yield (
             "There are no residual degrees of freedom: the fit passes through every row, so sigma, "
-            "standard errors, tests and the likelihood are undefined. Use more rows or fewer terms."
+            "standard errors, tests, limits and the likelihood are undefined. Use more rows or "
+            "fewer terms."
         )
     elif not solution.residual_norm and not solution.noise:
         flat = not solution.explained_norm

@@ -11,10 +11,11 @@ from lineal.blocks import Block, LinearMap
 from lineal.design.new_rows import NewRows
 from lineal.errors import counted, warn
 from lineal.inference.gaussian import t_multiplier
+from lineal.model.extrapolation import Extrapolation
 from lineal.model.relations import Relations
-from lineal.model.scales import half_variance, inverse_of
+from lineal.model.scales import inverse_of
 from lineal.moments.lengths import whitened_lengths
-from lineal.numerics.arrays import Floats
+from lineal.numerics.arrays import Floats, Mask
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,37 +27,45 @@ _FAR = 100  # times a typical training row's distance from the centre
 
 
 class Shortfall(NamedTuple):
-    """The rows that `predict` must warn of."""
+    """The rows that `predict` must warn of, each kind with the note of its first row."""
 
-    unpriced: int = 0
-    averaged: int = 0
-    reason: str | None = None  # of the first unpriced row
+    unpriced: tuple[int, str | None]
+    averaged: int
+    doubtful: tuple[int, str | None]
 
     @staticmethod
     def of(rows: NewRows) -> "Shortfall":
+        def counted_with_note(marked: Mask | None) -> tuple[int, str | None]:
+            if marked is None:
+                return 0, None
+            return int(marked.sum()), rows.notes.texts[rows.notes.codes[marked.argmax()]]
+
         averaged = int(np.count_nonzero(rows.averaged))
-        if rows.unpriced is None:
-            return Shortfall(0, averaged)
-        reason = rows.notes.texts[rows.notes.codes[rows.unpriced.argmax()]]
-        return Shortfall(int(rows.unpriced.sum()), averaged, reason)
+        return Shortfall(
+            counted_with_note(rows.unpriced), averaged, counted_with_note(rows.doubtful)
+        )
 
 
 def warn_of(shortfalls: Sequence[Shortfall]) -> None:
-    if unpriced := sum(each.unpriced for each in shortfalls):
-        reason = next(each.reason for each in shortfalls if each.unpriced)
+    if found := [each.unpriced for each in shortfalls if each.unpriced[0]]:
         warn(
-            f"{counted(unpriced, 'row')} could not be priced, and got NaN "
-            f"(the first: {reason}). intervals() gives the reason for each."
+            f"{counted(sum(count for count, _ in found), 'row')} could not be priced, and got NaN "
+            f"(the first: {found[0][1]}). intervals() gives the reason for each."
         )
     elif averaged := sum(each.averaged for each in shortfalls):
         warn(f"Priced {counted(averaged, 'row')} with an unseen level at the levels' average.")
+    if found := [each.doubtful for each in shortfalls if each.doubtful[0]]:
+        warn(
+            f"Check the values and units in {counted(sum(count for count, _ in found), 'row')} "
+            f"(the first: {found[0][1]}). intervals() gives a note for each."
+        )
 
 
 class Predictor:
     def __init__(self, model: "Model") -> None:
         self.model, self.solution, self.columns = model, model.solution, model.design.columns
         self.inverse = inverse_of(model.design.target)
-        self.half_variance = half_variance(model.noise, model.loss)
+        self._extrapolation = model.ranges is not None and Extrapolation(model.design, model.ranges)
         self._relations = Relations(model) if self.solution.aliases else None
 
     @cached_property
@@ -100,13 +109,17 @@ class Predictor:
         return fit
 
     @np.errstate(all="ignore")
-    def predict(self, rows: NewRows) -> tuple[Floats, Shortfall]:
-        return self._in_own_units(self.fitted(rows), rows), Shortfall.of(rows)
+    def predict(self, rows: NewRows, own_units: bool) -> tuple[Floats, Shortfall]:
+        fit = self.fitted(rows)
+        values = self._in_own_units(fit, rows) if own_units else fit
+        if self._extrapolation:
+            self._extrapolation.mark(rows)
+        return values, Shortfall.of(rows)
 
     def _in_own_units(self, fit: Floats, rows: NewRows) -> Floats:
         if not self.inverse:
             return fit
-        mean: Floats = self.inverse.mean(fit, self.half_variance)
+        mean: Floats = self.inverse.mean(fit, self.model.correction)
         if (huge := np.isinf(mean)).any():
             rows.refuse(huge, "too large for float64 in the target's own units")
             mean[huge] = np.nan
@@ -121,23 +134,12 @@ class Predictor:
     def _reach(self, rows: NewRows, level: float) -> tuple[Floats, Floats]:
         """How far the limits lie from each row's expected value, and from a new observation."""
         model, covariance, block = self.model, self.model.covariance, rows.block
-        everyone, unknown = (np.broadcast_to(value, len(block)) for value in (True, np.nan))
-        if self.solution.training:
-            rows.notes.add(everyone, "no limits: the model was fitted by SGD")
-            return unknown, unknown
-        if np.isnan(covariance.root).any():
-            rows.notes.add(
-                everyone,
-                "no limits: the fit has "
-                + (
-                    "no residual degrees of freedom" if not model.df_resid else "no standard errors"
-                ),
-            )
+        unknown = np.broadcast_to(np.nan, len(block))
+        if self.solution.training or np.isnan(covariance.root).any():
             return unknown, unknown
         multiplier = t_multiplier(level, covariance.df)
         # `spread` is the fit's standard error in units of sigma, which keeps its square in range.
         if covariance.withheld:
-            rows.notes.add(everyone, "no limits for the mean: a factor is nested in the clusters")
             mean, spread = unknown, self.unit_errors(block)
         elif isinstance(covariance.root, float):
             spread = self.unit_errors(block)
@@ -153,9 +155,6 @@ class Predictor:
         if (far := spread > edge).any():
             rows.notes.add(far, "far outside the training rows: check its values and their units")
         if model.noise != "gaussian":
-            rows.notes.add(
-                everyone, f"no limits for a new observation under {model.noise.title()} noise"
-            )
             return mean, unknown
         np.square(spread, out=spread)  # in place, since fresh memory costs more than these sums
         spread += self._noise(rows)
@@ -173,12 +172,8 @@ class Predictor:
     def _held_out_reach(self, rows: NewRows, errors: Floats, level: float) -> tuple[Floats, Floats]:
         """The error that this share of held-out rows stayed within, as in conformal limits."""
         rank, noise = math.ceil((len(errors) + 1) * level - 1e-9), self._noise(rows)
-        known, everyone = rank <= len(errors), np.ones(len(noise), bool)
-        note = "for the mean of a penalised fit" if known else "from so few held-out errors"
-        rows.notes.add(everyone, f"no limits {note}")
-        return np.full(len(noise), np.nan), np.sqrt(noise) * (
-            errors[max(rank, 1) - 1] if known else np.nan
-        )
+        reach = errors[max(rank, 1) - 1] if rank <= len(errors) else np.nan
+        return np.full(len(noise), np.nan), np.sqrt(noise) * reach
 
     @np.errstate(all="ignore")
     def intervals(self, rows: NewRows, level: float, own_units: bool) -> "pl.DataFrame":
@@ -187,6 +182,8 @@ class Predictor:
         fit = self.fitted(rows)
         if own_units and self.inverse:
             fit[np.isnan(self._in_own_units(fit, rows))] = np.nan
+        if self._extrapolation:
+            self._extrapolation.mark(rows)
         if self.solution.penalty and not self.solution.training:
             mean, single = self._held_out_reach(rows, self.solution.penalty.held_out, level)
         else:
@@ -202,7 +199,7 @@ class Predictor:
             table = {
                 name: inverse.quantile(v)
                 if name in ("lower", "upper")
-                else inverse.mean(v, self.half_variance)
+                else inverse.mean(v, self.model.correction)
                 for name, v in table.items()
             }
             table = {"prediction": table["prediction"], "median": inverse.quantile(fit)} | table

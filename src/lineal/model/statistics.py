@@ -37,6 +37,8 @@ class Statistics:
     weighted: bool
     remarks: tuple[str, ...]
     sandwich: Covariance | None = None
+    correction: float = 0.0  # takes a transformed target's median to its mean
+    ranges: Floats | None = None  # of the design's measured inputs
 
     @property
     def noise(self) -> str:

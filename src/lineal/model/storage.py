@@ -22,10 +22,12 @@ from lineal.model.document import (
     write_document,
 )
 from lineal.model.model import Model
+from lineal.model.scales import inverse_of
 from lineal.model.stored_design import design_fields, design_from
+from lineal.solvers.retransformation import assumed_correction
 from lineal.solvers.solution import Alias, NoiseFit, PenaltyFit, PenaltyPath, Solution, Training
 
-VERSION = 1
+VERSION = 2
 
 _SCALARS = ("level", "weight", "log_weights", "residual_norm", "explained_norm", "error")
 
@@ -39,6 +41,8 @@ def write_model(model: Model, path: AnyPath) -> None:
         "weighted": model.weighted,
         "design": design_fields(model.design),
         "solution": _solution_fields(model.solution),
+        "correction": model.correction,
+        "ranges": None if model.ranges is None else to_base64(model.ranges),
         "sandwich": model.sandwich and _sandwich_fields(model.sandwich),
     }
     write_document(path, "model", VERSION, content)
@@ -53,7 +57,14 @@ def read_model(path: AnyPath) -> Model:
         rows_read, weighted = typed(content["rows_read"], int), typed(content["weighted"], bool)
         notes, sandwich = tuple(list_of(content["notes"], str)), optional(content["sandwich"], dict)
         errors = None if sandwich is None else _sandwich(sandwich, solution)
-        return Model(design, solution, rows_read, weighted, notes, errors)
+        if "correction" not in content:  # version 1 took the noise to be Gaussian
+            correction = assumed_correction(solution, inverse_of(design.target))
+            content |= {"correction": correction, "ranges": None}
+        ranges = content["ranges"]
+        if ranges is not None:
+            ranges = from_base64(ranges, 2 * len(design.measured)).reshape(2, -1)
+        correction = typed(content["correction"], float)
+        return Model(design, solution, rows_read, weighted, notes, errors, correction, ranges)
 
     return read_document(path, "model", VERSION, build)
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from lineal.errors import import_extra
 from lineal.model.relations import Relations, all_kept
-from lineal.model.scales import Inverse, half_variance, inverse_of
+from lineal.model.scales import inverse_of
 from lineal.numerics.arrays import Floats
+from lineal.solvers.retransformation import Inverse
 
 if TYPE_CHECKING:
     from lineal.model.model import Model
@@ -43,7 +44,9 @@ class Identified(torch.nn.Module):  # type: ignore[misc,name-defined]
 class Regression(torch.nn.Module):  # type: ignore[misc,name-defined]
     """`linear` holds the coefficients in float64. Input of any dtype is converted to match."""
 
-    def __init__(self, weights: Floats, bias: float, inverse: Inverse | None, loss: float) -> None:
+    def __init__(
+        self, weights: Floats, bias: float, inverse: Inverse | None, correction: float
+    ) -> None:
         super().__init__()
         with warnings.catch_warnings(action="ignore"):  # of a layer with no inputs
             self.linear = torch.nn.utils.skip_init(
@@ -51,20 +54,19 @@ class Regression(torch.nn.Module):  # type: ignore[misc,name-defined]
             )
         with torch.no_grad():
             self.linear.weight[0], self.linear.bias[0] = torch.tensor(np.nan_to_num(weights)), bias
-        self.inverse, self.loss = inverse, loss
+        self.inverse, self.correction = inverse, correction
         self.identified: Identified | None = None
 
     def forward(self, features: Any) -> Any:
         fit = self.linear(features.to(self.linear.weight.dtype))
-        mean = self.inverse.mean(fit, self.loss, torch) if self.inverse else fit
+        mean = self.inverse.mean(fit, self.correction, torch) if self.inverse else fit
         return mean.where(self.identified(features), torch.nan) if self.identified else mean
 
 
 def as_module(model: "Model") -> Regression:
     intercept, inverse = model.design.intercept, inverse_of(model.design.target)
     bias = float(model.coef[0]) if intercept else 0.0
-    loss = half_variance(model.noise, model.loss)
-    module = Regression(model.coef[intercept:], bias, inverse, loss)
+    module = Regression(model.coef[intercept:], bias, inverse, model.correction)
     if model.solution.aliases and (relations := Relations(model)).binding:
         module.identified = Identified(relations, intercept)
     return module

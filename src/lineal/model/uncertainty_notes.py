@@ -56,13 +56,13 @@ def remarks_for(model: "Model") -> Iterator[str]:
         yield (
             f"{listed(nested)} {verb} nested in the clusters: each level has only one, so {their} "
             f"standard errors{', and the intercept’s,' * model.design.intercept} are far too "
-            "small. They get no p-values or limits."
+            "small. They get no p-values or limits, and nor does the mean of a prediction."
         )
     if (noise := model.solution.noise) and not model.solution.training:
         if noise.unit_error is None:
             yield (
-                f"Standard errors are withheld: a {noise.name.title()} fit needs more residuals "
-                "that are neither zero nor tied to estimate them."
+                f"Standard errors and limits are withheld: a {noise.name.title()} fit needs more "
+                "residuals that are neither zero nor tied to estimate them."
             )
         yield (
             f"Under {noise.name.title()} noise, predictions are of the centre of the noise and not "

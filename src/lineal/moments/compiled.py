@@ -15,6 +15,7 @@ from lineal.moments.kernels.tiles import PADDING
 from lineal.moments.origin import Origin
 from lineal.numerics.arrays import Array, Floats
 from lineal.numerics.double import Double, two_sum
+from lineal.numerics.simd import LANES
 
 if TYPE_CHECKING:
     from lineal.moments.summary import Pairing
@@ -51,8 +52,11 @@ def products(
     if origin.scale is None:
         guess = _NONE if origin.guess is None else origin.guess.copy()
         tile = _aligned_tile(height, 256 if width < 60 else 384)
-        data += (shift, guess, tile, high, low)
+        reach = np.tile(np.repeat([np.inf, -np.inf], LANES), (width - 2, 1))
+        data += (shift, guess, tile, high, low, reach)
         plain_pass(*data)
+        reached = reach[:, :LANES].min(axis=1), reach[:, LANES:].max(axis=1)
+        block.ranges = np.array(reached) + origin.shift[:-1]
     else:
         tiles = _aligned_tile(height, 256), _aligned_tile(height, 256)
         data += (shift, origin.scale.copy(), *tiles, np.zeros((2, height)), high, low)

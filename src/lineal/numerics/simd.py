@@ -167,6 +167,14 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 
 @_instruction
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return vector(vector, vector), emit
+
+
+@_instruction
 def lane_sum(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         total, half = args[0], LANES // 2

@@ -22,6 +22,7 @@ from lineal.solvers.penalised.choice import Choice
 from lineal.solvers.penalised.fit import solve_at
 from lineal.solvers.penalised.folded import Folded, Summarised, fold_rows
 from lineal.solvers.penalised.settings import ElasticNet
+from lineal.solvers.retransformation import Inverse
 from lineal.solvers.solution import SETTLED_GAP
 
 _ENOUGH = 1e-7  # estimated error of a fold's coefficients; a score needs no more
@@ -32,7 +33,7 @@ _MOST_NESTED_CELLS = 20_000_000
 class HeldOut(NamedTuple):
     folds: Ints
     fitted: Floats  # NaN where only a refit can tell
-    loss: Floats  # of the fit behind each prediction
+    correction: Floats  # of the fit behind each prediction, for a transformed target
 
 
 Predict = Callable[[Block], HeldOut]
@@ -107,7 +108,11 @@ def _penalised_fits(rows: Rows, folding: Folding, penalty: ElasticNet, most_term
 
 
 def by_folds(
-    rows: Rows, folding: Folding, penalty: ElasticNet | None, most_terms: int
+    rows: Rows,
+    folding: Folding,
+    penalty: ElasticNet | None,
+    most_terms: int,
+    inverse: Inverse | None,
 ) -> tuple[Predict, int]:
     """Also how many fits did not converge.
 
@@ -121,6 +126,11 @@ def by_folds(
     columns, place = rows.columns(), np.zeros(folding.count, np.intp)
     place[folds] = range(len(folds))
     every = LinearMap(columns, np.array(fits).T, shift)
+    corrections = np.zeros(len(folds))
+    if inverse and inverse.is_logarithm:
+        corrections = _measured_corrections(rows, folding, place, every, inverse)
+    elif inverse:
+        corrections = inverse.from_loss(np.array(losses))
     # For each factor, the weight that each fold's training rows give each level.
     seen = [(1 - np.eye(len(folds))) @ table[folds] for table in level_weights(rows, folding)]
     averaging = [
@@ -140,9 +150,27 @@ def by_folds(
                 for absent, table, codes in zip(lacking, seen, part.codes, strict=True)
             )
             fitted[chosen] = averaging[k](part)
-        return HeldOut(numbers, fitted, np.array(losses)[own])
+        return HeldOut(numbers, fitted, corrections[own])
 
     return predict, unsettled
+
+
+def _measured_corrections(
+    rows: Rows, folding: Folding, place: Ints, every: LinearMap, inverse: Inverse
+) -> Floats:
+    """For each fold's fit, from its own training rows."""
+    count = every.matrix.shape[1]
+
+    def run(block: Block) -> Floats:
+        totals = np.zeros((2, count))
+        for tile in block.tiles(block.numbers.shape[1] + count):
+            training = place[folds_of(tile, folding)][:, None] != np.arange(count)
+            totals[0] += inverse.amounts(tile.target, tile.weights) @ training
+            totals[1] += inverse.amounts(every(tile), tile.weights).sum(axis=0, where=training)
+        return totals
+
+    corrections: Floats = inverse.from_totals(*sum(rows.map(run), np.zeros((2, count))))
+    return corrections
 
 
 def level_weights(rows: Rows, folding: Folding) -> list[Floats]:

@@ -14,6 +14,8 @@ from lineal.numerics.simd import (
     kernel,
     lane_sum,
     load,
+    maximum,
+    minimum,
     prefetch,
     prefetch_near,
     splat,
@@ -38,6 +40,22 @@ def _subtract_guess(tile: Floats, rows: int, guess: Floats) -> None:
         store(tile, y, s, b)
         store(tile, y, t, c)
         store(tile, y, u, d)
+
+
+@inner
+def _widen(reach: Floats, tile: Floats, rows: int) -> None:
+    """reach[j] holds a vector of column j's least shifted values, then one of its greatest."""
+    whole = rows - rows % (2 * LANES)
+    for j in range(len(reach)):
+        a = b = load(reach, j, 0)
+        c = d = load(reach, j, LANES)
+        for r in range(0, whole, 2 * LANES):
+            x, y = load(tile, j + 1, r), load(tile, j + 1, r + LANES)
+            a, b, c, d = minimum(a, x), minimum(b, y), maximum(c, x), maximum(d, y)
+        for r in range(whole, rows):
+            a, c = minimum(a, splat(tile[j + 1, r])), maximum(c, splat(tile[j + 1, r]))
+        store(reach, j, 0, minimum(a, b))
+        store(reach, j, LANES, maximum(c, d))
 
 
 @inner
@@ -117,6 +135,7 @@ def plain_pass(
     tile: Floats,
     high: Floats,
     low: Floats,
+    reach: Floats,
 ) -> None:
     """float64 products within a tile, double-double sums across tiles and within cells."""
     count, dense = numbers_in.shape
@@ -129,6 +148,7 @@ def plain_pass(
         if rows < step:
             clear(tile, rows)
         fill(numbers_in, start, rows, shift, tile, 1)
+        _widen(reach, tile, rows)
         fill(target_in, start, rows, shift, tile, dense + 1)
         if slopes_in.shape[1]:
             fill(slopes_in, start, rows, shift, tile, dense + 2)
