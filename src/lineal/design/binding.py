@@ -1,11 +1,11 @@
 """Binds a formula to a table: expands the dot, checks the names, and types the columns."""
 
 import functools
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from lineal.design import functions
+from lineal.design import functions, row_names
+from lineal.design.code_columns import code_type, with_spellings
 from lineal.design.design import Design, title
 from lineal.design.syntax import FormulaError, Node, parse_formula, spelled
 from lineal.design.terms import MOST_TERMS, Expansion
@@ -63,11 +63,17 @@ def bind(
                 f"The . stands for more than {MOST_TERMS:,} columns. Name fewer, or pass an array."
             )
         found = []
+        _look_ahead(table, (i for i in range(len(table.header)) if i not in taken))
         for position, name in enumerate(table.header):
             if position in taken:
                 continue
-            if _is_unnamed(name):
+            if row_names.is_unnamed(name):
                 notes.append(f"Column {position + 1} has no name, so . leaves it out.")
+            elif position not in spellings and (reason := _names_rows(table, name)):
+                notes.append(
+                    f"{quoted(name)} {reason}, so . leaves it out. "
+                    "Name it in the formula to fit it."
+                )
             elif skip_identifiers and position not in spellings and table.is_identifier(name):
                 notes.append(
                     f"{quoted(name)} is text that is nearly unique for each row, so . leaves it "
@@ -82,7 +88,12 @@ def bind(
         for variable in expansion.variables:
             functions.check(variable)
         uses = _uses(formula.target, [v for term in expansion.terms for v in term], weights)
+        _look_ahead(table, map(table.position, uses))
         types = {name: table.column_type(name, use) for name, use in uses.items()}
+        for name in (name for name, use in uses.items() if use == "factor"):
+            types[name] = code_type(table, name, types[name])
+            if not skip_identifiers:  # the rows come in batches
+                types[name] = with_spellings(table, name, types[name])
         design = Design(
             formula.text,
             formula.target,
@@ -116,26 +127,37 @@ def rebind(design: Design, formula: Formula, table: Table, weights: str | None) 
         known = filter(table.has, filter(None, (*formula.columns, *design.types, weights)))
         taken = set(map(table.position, known))
         for position, name in enumerate(table.header):
-            if position not in taken and not _is_unnamed(name):
+            left_out = row_names.is_unnamed(name) or row_names.is_saved_index(table, name)
+            if position not in taken and not left_out and not row_names.has_id_name(name):
                 raise LinealError(
                     f"The . now stands for {quoted(name)} too, which the earlier rows lack. "
                     "Give every batch the same columns, or name the terms."
                 )
-    types = {}
+    types, uses = {}, _uses(design.target, design.variables, weights)
+    _look_ahead(table, map(table.position, uses))
     for name in (*design.target.columns, *design.inputs):
         kind = design.types[name]
         if kind.kind in ("label", "number"):
             stored = table.column_type(name, "any")
             kind = replace(kind, order=stored.order, rounding=stored.rounding)
-        types[name] = kind
+        types[name] = with_spellings(table, name, kind) if uses[name] == "factor" else kind
     if weights is not None:
         types[weights] = table.column_type(weights, "number")
     return replace(design, types=types, weights=weights, levels=())
 
 
-def _is_unnamed(name: str) -> bool:
-    """pandas makes up a name for the index that it writes to Parquet."""
-    return bool(re.fullmatch(r"\s*|__index_level_[0-9]+__", name))
+def _look_ahead(table: Table, positions: Iterable[int | None]) -> None:
+    """Typing looks at the first stored numbers, and a stream should give them in one read."""
+    store = table.readers[0].store
+    if store.typed and not store.cells_per_column:
+        kinds = {i: store.native_type(i) for i in positions if i is not None}
+        store.whole_numbers([i for i, kind in kinds.items() if kind and kind.kind == "number"])
+
+
+def _names_rows(table: Table, name: str) -> str | None:
+    if row_names.is_saved_index(table, name):
+        return "is a saved index"
+    return "only counts the rows" if row_names.counts_rows(table, name) else None
 
 
 def _unpadded(name: str, table: Table) -> str:

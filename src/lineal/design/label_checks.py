@@ -6,8 +6,9 @@ from lineal.design.design import Design, title
 from lineal.design.levels import MISSING_LEVEL
 from lineal.design.syntax import spelled
 from lineal.errors import LinealError, listed, quoted
-from lineal.sources import spelling
+from lineal.sources import codes, spelling
 from lineal.sources.batch import clean_label
+from lineal.sources.kinds import are_marked_numbers
 from lineal.sources.options import option
 from lineal.sources.table import Table
 
@@ -20,6 +21,12 @@ def label_notes(design: Design, table: Table) -> Iterator[str]:
         name = factor.columns[0]
         levels = [level for level in levels if level != MISSING_LEVEL]
         kind = design.types[name]
+        if kind.kind == "number" and (twins := codes.twins(kind.order or ())):
+            raise LinealError(
+                f"In {quoted(name)}, the codes {quoted(twins[0])} and {quoted(twins[1])} were "
+                "read as one number, since the first batch had no such pair. Make the column "
+                "categorical in every batch, or give all the files to lineal.fit."
+            )
         if kind.kind != "label" or kind.order is not None:
             continue
         _refuse_garbled_twins(name, levels, table)
@@ -68,6 +75,13 @@ def _refuse_case_twins(name: str, levels: Sequence[str], table: Table) -> None:
 def _number_notes(name: str, levels: Sequence[str], table: Table) -> Iterator[str]:
     given = spelling.filled(levels, frozenset())
     words = [level for level in given if not spelling.is_number(level)]
+    if are_marked_numbers(given):
+        marked = next(filter(spelling.has_unit, given))
+        raise LinealError(
+            f"{table.place_of_rarer(name, [marked])}, column {quoted(name)}: {quoted(marked)} is "
+            "not a number. Take the unit or flag out of the cells. If the column is a category, "
+            f"write factor({spelled(name)})."
+        )
     if 2 * len(words) > len(given) or len(given) < 2:
         return
     written = spelled(name)

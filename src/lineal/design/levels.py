@@ -7,6 +7,7 @@ import numpy as np
 
 from lineal.errors import LinealError, listed, quoted, suggestion
 from lineal.numerics.arrays import Ints
+from lineal.sources import codes as number_codes
 from lineal.sources.batch import ColumnType, Labels, clean_label
 from lineal.sources.locks import Lock
 
@@ -61,18 +62,32 @@ def label_counts(labels: Labels) -> Counter[str]:
     return found
 
 
+def by_number(levels: Sequence[str]) -> dict[float | str, list[str]]:
+    """The levels that each number may stand for."""
+    found: dict[float | str, list[str]] = {}
+    for level in filter(number_codes.is_code, levels):
+        found.setdefault(number_codes.number_of(level), []).append(level)
+    return found
+
+
 def in_order(
     name: str, found: Sequence[str], kind: ColumnType, reference: str | None, merge_case: bool
 ) -> list[str]:
     """Baseline first."""
     levels = sorted(set(found) - {MISSING_LEVEL}, key=float if kind.kind == "number" else None)
-    if kind.order:
+    if kind.kind == "label" and kind.order is None and all(map(number_codes.is_code, levels)):
+        levels.sort(key=float)
+    if kind.order and kind.kind == "label":
         rank = {clean_label(value): index for index, value in enumerate(kind.order)}
         levels.sort(key=lambda level: rank.get(level, len(rank)))
     levels += {MISSING_LEVEL} & set(found)
     if reference is not None:
         key = str.casefold if merge_case else str
-        if (wanted := key(clean_label(reference))) not in map(key, levels):
+        wanted = key(clean_label(reference))
+        if wanted not in map(key, levels) and number_codes.is_code(wanted):
+            same = by_number(levels).get(number_codes.number_of(wanted), [])
+            wanted = same[0] if len(same) == 1 else wanted
+        if wanted not in map(key, levels):
             raise LinealError(
                 f"{name} has no level {quoted(reference)} in the rows used."
                 f"{suggestion(reference, levels)} Its levels are {listed(map(quoted, levels))}."

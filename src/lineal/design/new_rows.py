@@ -11,6 +11,7 @@ from lineal.blocks import Block
 from lineal.design import functions
 from lineal.design.design import Design, title
 from lineal.design.levels import MISSING_LEVEL, recode
+from lineal.design.restoring import Restorer
 from lineal.design.tally import weightless_rows
 from lineal.errors import quoted
 from lineal.numerics.arrays import Floats, Ints, Mask
@@ -85,8 +86,10 @@ def known_weights(weights: Floats, name: str, where: Callable[[int], str]) -> Fl
 class Encoder:
     def __init__(self, design: Design, weights: str | None, target: dict[str, str]) -> None:
         self.design, self.weights, self.target = design, weights, target
+        self._restore = Restorer(design)
 
     def __call__(self, batch: Batch) -> NewRows:
+        batch, on_labels = self._restore(batch)
         design, imputing, given = self.design, self.design.fills is not None, batch
         batch = design.imputed(batch)
         values = design.values(batch)
@@ -129,6 +132,8 @@ class Encoder:
                     rows.refuse(unseen)
         for name in filter(given.gappy.__contains__, design.inputs if imputing else ()):
             rows.notes.add(given.missing(name), f"imputed a missing value in {quoted(name)}")
+        for marked, text, is_doubt in on_labels:
+            (rows.doubt if is_doubt and imputing else rows.notes.extend)(marked, text)
         return rows
 
     def _codes(self, labels: Labels, factor: int) -> Ints:

@@ -12,6 +12,7 @@ import numpy as np
 
 from lineal.blocks import Block, Columns, Combine, Result
 from lineal.design import functions
+from lineal.design.code_columns import code_type
 from lineal.design.design import Design, title
 from lineal.design.imputation import with_imputation
 from lineal.design.learning import added, with_learned
@@ -23,6 +24,7 @@ from lineal.moments.ranges import joined_ranges
 from lineal.numerics.arrays import Floats
 from lineal.sources.batch import Batch, Labels, labels_of_numbers
 from lineal.sources.reader import StrayWord
+from lineal.sources.spelling import LOST_BY_PANDAS
 from lineal.sources.table import Table
 
 _FIRST_ROWS = 8192
@@ -45,6 +47,13 @@ class TableRows:
         self._clusters, self.target = clusters, design.target
         self._averaging = averaging or missing == "impute"  # whether new levels will be priced
         self._cluster_finder = LevelFinder(f"The cluster column {clusters}", design.merge_case)
+        if (
+            clusters is not None
+            and clusters not in design.inputs
+            and design.with_labels_in(clusters)
+        ):
+            kind = code_type(table, clusters, design.types[clusters])
+            design = replace(design, types={**design.types, clusters: kind})
         self._design = design = with_imputation(design, table) if missing == "impute" else design
         design.check_size([1] * len(design.factors), most_terms)
         self.cells_in_memory = table.rows_in_memory * (
@@ -190,6 +199,13 @@ class TableRows:
         """With all that was learned, and the levels in the order of this object's codes."""
         design = self._design
         types = {name: self.table.as_learned(name, kind) for name, kind in design.types.items()}
+        types = {
+            n: k if k.code_width is None else replace(k, code_width=None) for n, k in types.items()
+        }
+        for factor, finder in zip(design.factors, self._finders, strict=True):
+            name = factor.columns[0]
+            if name in self.tally.missing and not LOST_BY_PANDAS.isdisjoint(finder.numbers):
+                types[name] = replace(types[name], had_gaps=True)
         weights = design.weights if design.weights and self.table.has(design.weights) else None
         return replace(
             design,

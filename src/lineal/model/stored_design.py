@@ -27,6 +27,7 @@ def design_fields(design: Design | ArrayDesign) -> Document:
         "columns": {
             name: {"kind": kind.kind, "spelling": kind.spelling, "separator": kind.separator}
             | ({"unit": kind.unit} if kind.unit else {})
+            | ({"had_gaps": True} if kind.had_gaps else {})
             for name, kind in design.types.items()
         },
         "weights": design.weights,
@@ -50,7 +51,8 @@ def _column_type(fields: Any) -> ColumnType:
     if "unit" in fields:
         sign, largest = typed(fields["unit"], list)
         unit = Unit(typed(sign, str), typed(largest, float))
-    kind = ColumnType(fields["kind"], fields["spelling"], optional(fields["separator"], str), unit)
+    separator, had_gaps = optional(fields["separator"], str), fields.get("had_gaps", False)
+    kind = ColumnType(fields["kind"], fields["spelling"], separator, unit, typed(had_gaps, bool))
     spellings = ("dmy", "mdy") if kind.kind == "date" else (".", ",")
     require(
         kind.kind in get_args(Kind) and kind.spelling in (None, *spellings), "a type is unknown"

@@ -33,9 +33,14 @@ class ColumnType:
     spelling: str | None = None  # a decimal mark, or "dmy" or "mdy"
     separator: str | None = None
     unit: Unit | None = field(default=None, compare=False)
-    # These two matter only while fitting.
-    order: tuple[str, ...] | None = field(default=None, compare=False)  # of a categorical dtype
+    # Whether training rows lacked a label, in a column that also has a level such as NA.
+    had_gaps: bool = field(default=False, compare=False)
+    # The rest matter only while fitting.
+    # A categorical dtype's categories, or how an accumulator's batches wrote numeric codes.
+    order: tuple[str, ...] | None = field(default=None, compare=False)
     rounding: float = field(default=EPSILON, compare=False)
+    # Codes are read as numbers while they keep to this many digits or, for 0, have no padding.
+    code_width: int | None = field(default=None, compare=False)
 
 
 class Labels(NamedTuple):
@@ -43,7 +48,15 @@ class Labels(NamedTuple):
     values: list[str]  # may repeat, and may hold some that no row has
 
     def take(self, rows: Any) -> "Labels":
-        return Labels(self.codes[rows], self.values)
+        return type(self)(self.codes[rows], self.values)
+
+
+class StoredLabels(Labels):
+    """Each that is missing was a null, and not an empty cell. It may once have been a word."""
+
+
+class StoredNumbers(StoredLabels):
+    """Labels that were stored as numbers, and so have lost their spelling."""
 
 
 @dataclass

@@ -7,7 +7,14 @@ import polars as pl
 
 from lineal.numerics.arrays import Floats, Mask
 from lineal.sources import spelling
-from lineal.sources.batch import Kind, Labels, clean_label, labels_of_numbers
+from lineal.sources.batch import (
+    Kind,
+    Labels,
+    StoredLabels,
+    StoredNumbers,
+    clean_label,
+    labels_of_numbers,
+)
 from lineal.sources.store import Cells, as_text
 
 _MICROSECONDS_A_DAY = 86_400_000_000
@@ -93,12 +100,25 @@ def read_booleans(cells: pl.Series) -> Floats:
 def read_dates(cells: pl.Series, order: str) -> Floats:
     """Days since 1970-01-01 (UTC, where a zone is given); NaN for a cell that is not a date."""
     days = np.full(len(cells), np.nan)
+    cells = cells.str.replace(r"^([0-9]{8})\.0$", "$1")  # as pandas writes whole numbers with gaps
     for pattern in spelling.date_patterns(order):
         left: Mask = np.isnan(days)
         if left.any():
             parts = cells.filter(left).str.extract_groups(pattern).struct.unnest()
             days[left] = _days(parts)
     return days
+
+
+def compact_days(numbers: Floats) -> Floats:
+    """Days since 1970-01-01 of numbers such as 20240131; NaN for one that is not a date."""
+    possible = (numbers >= 18000101) & (numbers <= 21991231) & (numbers == np.rint(numbers))
+    months, day = np.divmod(np.where(possible, numbers, 19700100).astype(np.int32), 100)
+    year, month = np.divmod(months, 100)
+    firsts = np.arange("1800-01", "2210-01", dtype="M8[M]").astype("M8[D]").astype(np.int64)
+    place = (year - 1800) * 12 + month - 1
+    days = firsts[place] + day - 1
+    valid = (month >= 1) & (month <= 12) & (day >= 1) & (days < firsts[place + 1])
+    return np.where(valid, days, np.nan)
 
 
 def _days(parts: pl.DataFrame) -> Floats:
@@ -127,10 +147,11 @@ def _days(parts: pl.DataFrame) -> Floats:
 
 def labels(cells: Cells, markers: frozenset[str]) -> Labels:
     """Without padding, in one Unicode form, and missing where empty."""
+    origin = Labels if "" in markers else StoredLabels
     if not is_text(cells):
         boolean = isinstance(cells, pl.Series) and cells.dtype == pl.Boolean
         kind: Kind = "date" if is_dates(cells) else "boolean" if boolean else "number"
-        numbers = stored_numbers(cells)
+        numbers, origin = stored_numbers(cells), StoredNumbers
         # Long identifiers would collide as float64.
         long = (np.abs(numbers) >= 2**53).any()
         cells = as_text(cells) if long else labels_of_numbers(numbers, kind)
@@ -147,7 +168,7 @@ def labels(cells: Cells, markers: frozenset[str]) -> Labels:
     values = [clean_label(value) for value in cells.values]
     gaps = [code for code, value in enumerate(values) if not value or value in markers]
     if not gaps:
-        return Labels(cells.codes, values)
+        return origin(cells.codes, values)
     recoded = np.append(np.arange(len(values), dtype=np.int32), np.int32(-1))
     recoded[gaps] = -1
-    return Labels(recoded[cells.codes], values)
+    return (origin if origin is StoredNumbers else Labels)(recoded[cells.codes], values)

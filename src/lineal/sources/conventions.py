@@ -25,7 +25,8 @@ class Conventions:
         if self._options.decimal:
             return self._options.decimal == "."
         marks = self._marks_in_sample(column) or self._marks_in_file
-        return marks == {"."} or (not marks and self._point_by_default and kind.spelling != ",")
+        by_default = self._store.points_by_default and kind.spelling != ","
+        return marks == {"."} or (not marks and by_default)
 
     def commas_are_decimal(self, column: int) -> bool:
         """Whether the option or the column's own first cells prove it."""
@@ -52,10 +53,6 @@ class Conventions:
     def _given(self, kind: ColumnType) -> str | None:
         return self._options.dates if kind.kind == "date" else self._options.decimal
 
-    @property
-    def _point_by_default(self) -> bool:
-        return self._store.separator in (",", None) or len(self._store.header) == 1
-
     def _marks_in_sample(self, column: int) -> set[str]:
         """The decimal mark of the first cell that can be read only one way."""
         if column not in self._sampled:
@@ -69,11 +66,17 @@ class Conventions:
     @functools.cached_property
     def _marks_in_file(self) -> set[str]:
         marks: set[str] = set()
-        for column in () if self._store.typed else range(len(self._store.header)):
+        for column in filter(self._is_text, range(len(self._store.header))):
             first = spelling.filled(self._store.sample(column)[:20], self._options.missing_markers)
             if 2 * sum(map(spelling.is_number, first)) >= len(first) > 0:
                 marks |= self._marks_in_sample(column)
         return marks
+
+    def _is_text(self, column: int) -> bool:
+        try:
+            return self._store.native_type(column) is None
+        except LinealError:  # a column that is not in use may hold anything
+            return False
 
     def _search(self, column: int, kind: ColumnType) -> str | None:
         dates = kind.kind == "date"
@@ -129,4 +132,4 @@ class Conventions:
         alike = kind.separator == self._store.separator or len(self._store.header) == 1
         if kind.spelling and alike:
             return kind.spelling
-        return "." if "." in cell and self._point_by_default else None
+        return "." if "." in cell and self._store.points_by_default else None

@@ -10,10 +10,19 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, printable, quoted
-from lineal.numerics.arrays import EPSILON
+from lineal.numerics.arrays import EPSILON, Floats
 from lineal.sources.arrays import rounding_of, row_ranges
 from lineal.sources.batch import ColumnType, Labels, number_label
-from lineal.sources.store import IN_MEMORY, SAMPLE_ROWS, Cells, Chunk, Part, Store, as_text
+from lineal.sources.store import (
+    IN_MEMORY,
+    SAMPLE_ROWS,
+    Cells,
+    Chunk,
+    Part,
+    Store,
+    as_text,
+    first_values,
+)
 
 _OBJECT_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -61,7 +70,14 @@ def _from_pandas(column: Any, name: str) -> Cells:
     content = pd.api.types.infer_dtype(column) if column.dtype == object else ""
     if column.dtype.kind in "iuf" or content in _OBJECT_NUMBERS:
         narrow = column.dtype.kind == "f" and getattr(column.dtype, "itemsize", 8) == 4
-        return np.asarray(column.to_numpy(np.float32 if narrow else np.float64, na_value=np.nan))
+        values = np.asarray(column.to_numpy(np.float32 if narrow else np.float64, na_value=np.nan))
+        if column.dtype.kind == "f" or not (abs(values) >= 2.0**53).any():
+            return values
+        if column.dtype == object:
+            return _from_numpy(column.to_numpy(object, na_value=None), name)
+        # float64 would merge long identifiers.
+        whole = pl.Series(column.to_numpy(f"{column.dtype.kind}8", na_value=0))
+        return whole.set(pl.Series(np.isnan(values)), None)
     if column.dtype.kind == "b":
         return pl.Series(column.to_numpy(np.float64, na_value=np.nan), nan_to_null=True) != 0
     if column.dtype.kind in "Mm":
@@ -92,7 +108,9 @@ def _from_numpy(values: Any, name: str) -> Cells:
     objects = values.tolist()
     classes = set(map(type, objects)) - {type(None)}
     if classes <= {int, float, np.float64}:
-        return pl.Series(objects, strict=False)
+        found = pl.Series(objects, strict=False)
+        if len(classes) == 1 or not classes or not (abs(found.to_numpy()) >= 2.0**53).any():
+            return found
     if len(classes) == 1 and classes <= {str, bool}:
         return pl.Series(objects)
     if any(issubclass(each, list | tuple | dict | set | np.ndarray) for each in classes):
@@ -100,7 +118,11 @@ def _from_numpy(values: Any, name: str) -> Cells:
     # Polars would turn what does not fit its guess into nulls; text keeps every cell.
     text = pl.Series(list(map(_label, objects)), dtype=pl.String).replace("", None)
     numbers = text.cast(pl.Float64, strict=False)
-    return text if str in classes or numbers.null_count() > text.null_count() else numbers
+    if str in classes or numbers.null_count() > text.null_count():
+        return text
+    whole = text.cast(pl.Int128, strict=False)  # which keeps long identifiers apart
+    long = (numbers.abs() >= 2.0**53).any() and whole.null_count() == text.null_count()
+    return whole if long else numbers
 
 
 def from_arrow(column: Any) -> pl.Series:
@@ -189,6 +211,17 @@ class Frame(Store):
         if isinstance(first, Labels):
             return [first.values[code] if code >= 0 else "" for code in first.codes.tolist()]
         return as_text(first).fill_null("").to_list()
+
+    def whole_numbers(self, columns: Sequence[int]) -> list[Floats | None]:
+        def first(cells: Cells) -> Floats | None:
+            # One cell rules out most columns, and a small fit would feel the rest.
+            top = cells[0] if self.cells_per_column else None
+            if isinstance(top, float) and math.isfinite(top) and not top.is_integer():
+                return None
+            values = first_values(cells)
+            return values if len(values) and (values == np.rint(values)).all() else None
+
+        return [first(self._cells(column)) for column in columns]
 
     def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
         whole = {column: self._cells(column) for column in columns}

@@ -1,7 +1,7 @@
 """One file or frame: which column a name means, what type it has, and its cells as numbers."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +9,10 @@ import polars as pl
 
 from lineal.errors import LinealError, listed, quoted, suggestion
 from lineal.numerics.arrays import Floats
-from lineal.sources import cells, spelling
-from lineal.sources.batch import ColumnType
+from lineal.sources import cells, codes, spelling
+from lineal.sources.batch import ColumnType, number_label
 from lineal.sources.conventions import Conventions
-from lineal.sources.kinds import Use, has_long_codes, kind_of_text
+from lineal.sources.kinds import Use, are_compact_dates, has_long_codes, kind_of_text
 from lineal.sources.options import File, option
 from lineal.sources.store import SAMPLE_ROWS, Chunk, Store, as_text
 from lineal.sources.units import Units, unit_of
@@ -30,7 +30,8 @@ class StrayWord(LinealError):
 class Reader:
     def __init__(self, store: Store, options: File) -> None:
         self.store, self.options = store, options
-        self.markers = options.missing_markers
+        # A text file has no nulls: what is missing in it was left empty.
+        self.markers = options.missing_markers | (frozenset() if store.typed else {""})
         self._numeric_markers = [float(m) for m in self.markers if spelling.is_plain_number(m)]
         self._exact: dict[str, list[int]] = {}
         for index, name in enumerate(store.header):
@@ -87,16 +88,35 @@ class Reader:
         if found is None:
             # Whole numbers that a frame holds as text, with no "?" to explain it, are codes.
             marks = (spelling.MISSING | self.markers) - {""}
-            codes = self.store.typed and marks.isdisjoint(
+            are_codes = self.store.typed and marks.isdisjoint(
                 cell.strip().lower() for cell in set(self.store.sample(column))
             )
-            found = ColumnType(kind_of_text(sample := self._sample(column), use, codes))
+            found = ColumnType(kind_of_text(sample := self._sample(column), use, are_codes))
             if found.kind == "number" and sample:
                 decimal = "," if self._conventions.commas_are_decimal(column) else "."
                 found = replace(found, unit=unit_of(sample, decimal))
+                if use == "factor" and codes.twins(self.as_codes(name, dict.fromkeys(sample))):
+                    return ColumnType("label")
+        elif found.kind == "number" and self._has_compact_dates(column):
+            return ColumnType("date")
         if use == "factor" and found.kind == "number" and has_long_codes(self.store.sample(column)):
             return ColumnType("label")
         return ColumnType("number") if use == "number" and found.kind == "label" else found
+
+    def _has_compact_dates(self, column: int) -> bool:
+        (values,) = self.store.whole_numbers([column])
+        if values is None or values.max() < 1e7:
+            return False
+        distinct = np.setdiff1d(values, self._numeric_markers).tolist()
+        return are_compact_dates(list(map(number_label, distinct)))
+
+    def as_codes(self, name: str, texts: Iterable[str] | None = None) -> list[str]:
+        """Cells of a text column, by default its first, with a point for its decimal mark."""
+        column = self.find(name)
+        texts = self._sample(column) if texts is None else texts
+        if self._conventions.commas_are_decimal(column):
+            return [cell.replace(".", "").replace(",", ".") for cell in texts]
+        return list(texts)
 
     def plain_columns(self, kinds: Mapping[int, ColumnType]) -> set[int]:
         """Those that a parser of 1234.5, or else one of 1234,5, is likely to read, and rightly."""
@@ -104,6 +124,7 @@ class Reader:
             column: self._tidy_mark(column)
             for column, kind in (() if self.store.typed else kinds.items())
             if kind.kind == "number" and not (kind.unit and kind.unit.sign == "%")
+            if kind.code_width is None
         }
         conventions = self._conventions
         commas = {
@@ -136,13 +157,16 @@ class Reader:
         stored = chunk.cells[column]
         if not cells.is_text(stored):
             values = cells.stored_numbers(stored)
-            if cells.is_dates(stored) != (kind.kind == "date") and not np.isnan(values).all():
-                wanted = "dates" if kind.kind == "date" else "numbers"
+            if kind.kind == "date" and not cells.is_dates(stored):
+                values = self._compact_days(chunk, name, values)
+            elif kind.kind != "date" and cells.is_dates(stored) and not np.isnan(values).all():
                 raise LinealError(
-                    f"Column {quoted(name)} of {self.store.name} must hold {wanted}, as it did "
+                    f"Column {quoted(name)} of {self.store.name} must hold numbers, as it did "
                     "when it was first read. Convert it."
                 )
         else:
+            if kind.code_width is not None:
+                self._check_codes(chunk, name, column, kind.code_width)
             try:
                 values = self._from_text(chunk, column, kind)
             except cells.Unreadable as found:
@@ -155,6 +179,36 @@ class Reader:
             row = int(other.argmax())
             raise self._stray(chunk.where(row), name, f"{values[row]:g}", kind)
         return values
+
+    def _compact_days(self, chunk: Chunk, name: str, values: Floats) -> Floats:
+        days = cells.compact_days(values)
+        if (wrong := np.isnan(days) & ~np.isnan(values)).any():
+            wrong &= ~np.isin(values, self._numeric_markers)
+        if wrong.any():
+            row = int(wrong.argmax())
+            error = StrayWord(
+                f"{chunk.where(row)}, column {quoted(name)}: {number_label(float(values[row]))} "
+                "is not a date such as 20240131, and the column must hold dates, as it did when "
+                "it was first read. Convert it, or set it to missing."
+            )
+            error.column = name
+            raise error
+        return days
+
+    def _check_codes(self, chunk: Chunk, name: str, column: int, width: int) -> None:
+        """As with a word, the fit starts again with the column as text."""
+        text = as_text(chunk.cells[column]).str.strip_chars()
+        if self._conventions.commas_are_decimal(column):
+            text = text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+        if self._numeric_markers:
+            text = text.replace(list(self.markers), None)
+        if (row := codes.first_misfit(text, width)) is not None:
+            error = StrayWord(
+                f"{chunk.where(row)}, column {quoted(name)}: the code {quoted(text[row])} is "
+                "written unlike those above it. Use the column only as a category."
+            )
+            error.column = name
+            raise error
 
     def _from_text(self, chunk: Chunk, column: int, kind: ColumnType) -> Floats:
         text, conventions = as_text(chunk.cells[column]), self._conventions
@@ -190,7 +244,7 @@ class Reader:
             footer = option("footer", (self.options.footer or 0) + 1)
             remedy = f"If this is a final row of totals, skip it with {footer}."
         elif spelling.has_unit(cell):
-            remedy = "Take the unit out of the cells."
+            remedy, is_word = "Take the unit or flag out of the cells.", True
         else:
             marker = (
                 "set it to missing"

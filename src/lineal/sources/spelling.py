@@ -22,6 +22,10 @@ _SHEET_ERRORS = (
 MISSING = frozenset(["", "na", "n/a", "nan", "-nan", "null", "?", "<na>", "nat"]) | {
     f"#{error}" for error in _SHEET_ERRORS
 }
+# What pandas reads as missing unless it is told not to, in a column of text too.
+LOST_BY_PANDAS = frozenset(
+    ["NA", "N/A", "n/a", "None", "NULL", "null", "NaN", "nan", "-NaN", "-nan", "<NA>"]
+) | {"#N/A", "#N/A N/A", "#NA", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
 BOOLEANS = {"true": 1.0, "false": 0.0}
 
 CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF|JPY"
@@ -47,7 +51,11 @@ def number_pattern(decimal: str) -> str:
 
 
 _NUMBERS = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
-_WITH_UNIT = re.compile(rf"{_SIGN}[0-9][0-9.,]*\s?([^\W\d_]|°)[^\d]{{0,8}}2?")
+_MARKED = re.compile(
+    r"((?:[<>]=?|[≤≥~≈*]|(?i:ca|approx)\.?|(?i:about))?)\s?"
+    rf"({_SIGN}(?:{CURRENCY})?\.?[0-9](?:[0-9.,]*[0-9])?)\s*"
+    r"((?:[^-–_:\d\s.,](?:[^\d]{0,15}(?:(?<=[^\W\d_])[23])?))?)"
+)
 _SUM = r"(?:(?:grand|sub)\W?)?(?:totals?|totale|totaal|sum|summe|gesamt\w*|average|mean)\b"
 _TOTAL = re.compile(rf"(?i)\W*{_SUM}.{{0,20}}")
 _SUBTOTAL = re.compile(
@@ -155,8 +163,16 @@ def mentions_total(cell: str) -> bool:
     return bool(_SUBTOTAL.search(cell))
 
 
+def number_and_mark(cell: str) -> tuple[str, str] | None:
+    """The parts of a number that has a unit or a flag: 120 sqft, 12*, <5, 7 (e)."""
+    found = _MARKED.fullmatch(cell)
+    if not found or not (mark := found[1] + found[3]) or is_number(cell):
+        return None
+    return found[2], mark
+
+
 def has_unit(cell: str) -> bool:
-    return bool(_WITH_UNIT.fullmatch(cell))
+    return number_and_mark(cell) is not None
 
 
 def filled(cells: Iterable[str], markers: frozenset[str]) -> list[str]:

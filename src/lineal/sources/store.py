@@ -1,13 +1,15 @@
 """What each kind of storage offers: its header, and its cells in chunks."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
 import polars as pl
 
-from lineal.numerics.arrays import Array
+from lineal.numerics.arrays import Array, Floats
 from lineal.sources.batch import ColumnType, Labels
 
 SAMPLE_ROWS = 1000
@@ -36,6 +38,7 @@ class Store(ABC):
     typed = True  # whether text that looks like a number was stored as text on purpose
     is_copy = False  # whether it is read from a temporary file
     notes: Sequence[str] = ()  # choices made in opening it
+    index_columns: Collection[str] = ()  # those that hold a data frame's saved index
 
     @property
     def subject(self) -> str:
@@ -45,6 +48,11 @@ class Store(ABC):
     @property
     def description(self) -> str:
         return "a table with stored types"
+
+    @property
+    def points_by_default(self) -> bool:
+        """Whether 1.234 is a fraction when no cell shows what it is."""
+        return self.separator in (",", None) or len(self.header) == 1
 
     def native_type(self, column: int) -> ColumnType | None:
         """None for text, whose meaning has to be worked out."""
@@ -57,6 +65,23 @@ class Store(ABC):
     @abstractmethod
     def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
         """`plain` columns are likely to hold tidy numbers, and may be parsed as such at once."""
+
+    def whole_numbers(self, columns: Sequence[int]) -> list[Floats | None]:
+        """The first values of stored number columns, where all are whole. One read serves all."""
+        known = self._whole_numbers
+        waiting = sorted(set(columns) - set(known))
+        for part in self.parts(waiting) if waiting else ():
+            chunk = part()
+            for column in waiting:
+                if len(values := first_values(chunk.cells[column])):
+                    known.setdefault(column, values if (values == np.rint(values)).all() else None)
+            if all(column in known for column in waiting):
+                break
+        return [known.setdefault(column, None) for column in columns]
+
+    @functools.cached_property
+    def _whole_numbers(self) -> dict[int, Floats | None]:
+        return {}
 
     def cut(self, size: int) -> list["Store"]:
         """Consecutive shares of about `size` bytes, which another process can read."""
@@ -71,6 +96,19 @@ class Store(ABC):
         for part in self.parts([column]):
             chunk = part()
             yield chunk, as_text(chunk.cells[column]).str.strip_chars()
+
+
+def first_values(cells: Cells) -> Floats:
+    """Of a stored number column: those among its first cells, or from further down if none is."""
+    assert not isinstance(cells, Labels)
+    if isinstance(cells, pl.Series) and not cells.dtype.is_numeric():
+        return np.empty(0)
+    for rows in (slice(SAMPLE_ROWS), slice(None)):
+        some = cells[rows]
+        values = np.asarray(some.cast(pl.Float64) if isinstance(some, pl.Series) else some, float)
+        if len(values := values[~np.isnan(values)]):
+            break
+    return values[:SAMPLE_ROWS].copy()
 
 
 def as_text(cells: Cells) -> pl.Series:

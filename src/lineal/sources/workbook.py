@@ -1,5 +1,6 @@
 """A worksheet, read as the CSV that it would be saved as, but with every digit of its numbers."""
 
+import functools
 import itertools
 import re
 import zipfile
@@ -28,10 +29,19 @@ _FAR_ROWS = re.compile(rb' r="[A-Z]+([0-9]{4,10})' + _FILLED)
 _POINTED = r"^(?P<whole>-?[0-9]+)\.(?P<fraction>[0-9]+)(?:e(?P<exponent>[-+]?[0-9]+))?$"
 _GROUPS_OR_COMMA = r",|\.[0-9]{3}\."
 _ANY_NUMBER = f"{number_pattern('.')}|{number_pattern(',')}"
+_POINT_OR_GROUP = r"^[^0-9]{0,4}[1-9][0-9]{0,2}\.[0-9]{3}[^0-9]{0,4}$"
+_EARLY_DATE = r"^(?:1899|19[0-2][0-9])-[0-9]{2}-[0-9]{2} "  # as which a duration is shown
+_MILLISECONDS_A_DAY = 86_400_000
 _MOST_HEADINGS = 3  # words above the numbers: a name, and titles
 
 
 class Sheet(Delimited):
+    has_doubtful_text = False  # such as 274.700, typed in a language that the sheet does not show
+
+    @property
+    def points_by_default(self) -> bool:
+        return not self.has_doubtful_text
+
     def _place(self, piece_number: int, line: int) -> str:
         """A row of the sheet takes several lines where a cell has line breaks."""
         with self.text.path.open("rb") as file:
@@ -60,9 +70,8 @@ def open_sheet(
             _check_size(path, name)
         book = fastexcel.read_excel(path.read_bytes())
         titles = list(_candidates(book, name, options.sheet, set(map(folded, wanted))))
-        _as_text(book, titles[0], options.decimal).write_csv(
-            folder / "sheet.csv", include_header=False
-        )
+        text, doubtful = _as_text(book, titles[0], options.decimal)
+        text.write_csv(folder / "sheet.csv", include_header=False)
     except (
         fastexcel.FastExcelError,
         zipfile.BadZipFile,
@@ -77,6 +86,7 @@ def open_sheet(
         ) from None
     as_csv = replace(options, separator=",", encoding="utf_8")
     sheet = Sheet(folder / "sheet.csv", f"{name}, sheet {quoted(titles[0])}", as_csv, wanted)
+    sheet.has_doubtful_text = doubtful
     if titles[1:]:
         sheet.notes = (
             f"Read sheet {quoted(titles[0])} of {name}, and not {listed(map(quoted, titles[1:]))}. "
@@ -135,19 +145,57 @@ def _candidates(book: Any, name: str, chosen: str | int | None, wanted: set[str]
     yield from fitting or used or titles
 
 
-def _as_text(book: Any, title: str, decimal: str | None) -> pl.DataFrame:
+def _as_text(book: Any, title: str, decimal: str | None) -> tuple[pl.DataFrame, bool]:
+    """The cells, and whether any was typed as text with a point that may mark thousands."""
+
+    @functools.cache
     def load(kind: str) -> list[pl.Series]:
         sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind)
         return list(sheet.to_polars().get_columns())
 
     columns = list(map(_with_every_digit, load("string"), load("float")))
-    commas = decimal == "," or any(map(_has_numbers_with_commas, columns))
-    doubtful = [i for i, column in enumerate(columns) if _may_be_misread(column, commas)]
-    # Only a stored number converts to a boolean, which tells it from text that looks the same.
-    stored = load("boolean") if doubtful else []
-    for i in doubtful:
-        columns[i] = _unmistakable(columns[i], stored[i].is_not_null(), commas)
-    return pl.DataFrame(columns)
+    durations = {}
+    for i, column in enumerate(columns):
+        if column.str.contains(_EARLY_DATE).any():
+            lengths = load("duration")[i].dt.total_milliseconds()
+            days = pl.Series(lengths.to_numpy() / _MILLISECONDS_A_DAY, nan_to_null=True)
+            if _are_durations(book, title, i, days):
+                durations[i] = days.is_not_null()
+                columns[i] = days.cast(pl.String).zip_with(durations[i], column).alias(column.name)
+
+    def stored(i: int) -> pl.Series:
+        """Only a stored number converts to a boolean, which tells it from text that looks alike."""
+        return load("boolean")[i].is_not_null() | durations.get(i, False)
+
+    doubtful = any(
+        _may_have_thousands(column) and (column.str.contains(_POINT_OR_GROUP) & ~stored(i)).any()
+        for i, column in enumerate(columns)
+    )
+    commas = doubtful or decimal == "," or any(map(_has_numbers_with_commas, columns))
+    for i, column in enumerate(columns):
+        if _may_be_misread(column, commas):
+            columns[i] = _unmistakable(column, stored(i), commas)
+    return pl.DataFrame(columns), doubtful
+
+
+def _are_durations(book: Any, title: str, column: int, days: pl.Series) -> bool:
+    """Whether cells are times without a date, or have a format for elapsed time such as [h]:mm."""
+    if (row := days.arg_max()) is None:
+        return False
+    if (days < 1).any() and (days < 366).all():
+        return True
+    longest = book.load_sheet(title, header_row=None, skip_rows=row, n_rows=1)
+    return bool(longest.selected_columns[column].dtype == "duration")
+
+
+def _may_have_thousands(column: pl.Series) -> bool:
+    """Rules out most columns of stored numbers, which differ in length and never end in 0."""
+    grouped = column.filter(column.str.contains(_POINT_OR_GROUP))
+    if grouped.is_empty():
+        return False
+    return grouped.str.contains("[^1-9]$").any() or (
+        column.filter(column.str.contains(_POINTED)).str.contains(_POINT_OR_GROUP).all()
+    )
 
 
 def _with_every_digit(shown: pl.Series, exact: pl.Series) -> pl.Series:

@@ -1,0 +1,45 @@
+"""Types a column of codes: as numbers, unless that would merge two of them."""
+
+from dataclasses import replace
+
+from lineal.sources import codes
+from lineal.sources.batch import ColumnType
+from lineal.sources.table import Table
+
+
+def code_type(table: Table, name: str, kind: ColumnType) -> ColumnType:
+    """Codes that are written one way are watched as they are read. Others take a pass."""
+    if kind.kind != "number" or not _is_text(table, name):
+        return kind
+    if (width := codes.common_width(_first_codes(table, name))) is not None:
+        return replace(kind, code_width=width)
+    return ColumnType("label") if codes.twins(_all_codes(table, name)) else kind
+
+
+def with_spellings(table: Table, name: str, kind: ColumnType) -> ColumnType:
+    """With how the codes were written, since an accumulator may meet twins in different batches."""
+    if kind.kind != "number" or not _is_text(table, name):
+        return kind
+    found = _first_codes(table, name)
+    if not all(map(str.isdigit, found)) or codes.common_width(found) != 0:
+        found = _all_codes(table, name)
+    written = sorted(filter(codes.is_code, set(found)), key=lambda code: (float(code), code))
+    return replace(kind, order=tuple(written))
+
+
+def _is_text(table: Table, name: str) -> bool:
+    return table.position(name) is not None and any(
+        reader.store.native_type(reader.find(name)) is None for reader in table.readers
+    )
+
+
+def _first_codes(table: Table, name: str) -> list[str]:
+    texts = (each for each in table.readers if each.store.native_type(each.find(name)) is None)
+    return [code for reader in texts for code in reader.as_codes(name)]
+
+
+def _all_codes(table: Table, name: str) -> list[str]:
+    found = set[str]()
+    for values in table.map({name: ColumnType("label")}, lambda batch: batch.labels[name].values):
+        found.update(values)
+    return table.readers[0].as_codes(name, found - table.options.missing_markers)
