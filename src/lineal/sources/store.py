@@ -102,7 +102,7 @@ def first_values(cells: Cells) -> Floats:
     """Of a stored number column: those among its first cells, or from further down if none is."""
     assert not isinstance(cells, Labels)
     if isinstance(cells, pl.Series) and not cells.dtype.is_numeric():
-        return np.empty(0)
+        return np.full(1, np.nan)  # durations, which are no whole numbers
     for rows in (slice(SAMPLE_ROWS), slice(None)):
         some = cells[rows]
         values = np.asarray(some.cast(pl.Float64) if isinstance(some, pl.Series) else some, float)
