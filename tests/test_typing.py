@@ -229,6 +229,19 @@ def test_eight_digit_dates(store, gap):
         model.predict({"day": [20230229]})
 
 
+def test_eight_digit_dates_as_levels(store):
+    model = lineal.fit(store({"day": COMPACT[:6].repeat(2), "y": noise(12)}), "y ~ factor(day)")
+    assert model.terms[1] == "factor(day)[2023-12-21]"
+
+
+def test_identifiers_that_begin_like_dates():
+    g = [20240101 + i % 9 for i in range(1200)] + [20240199] * 5
+    data = {"g": g, "x": np.sin(np.arange(1205)), "y": noise(1205)}
+    assert lineal.fit(data, "y ~ factor(g)").rank == 10
+    assert lineal.fit(data, "y ~ x", cluster="g").n == 1205
+    assert np.isfinite(lineal.cross_validate(data, "y ~ x", groups="g", folds=10).r2)
+
+
 def test_a_model_of_numbers_reads_no_dates():
     model = lineal.fit({"x": [1, 2, 4], "y": [1, 2, 4]}, "y ~ x")
     assert_allclose(model.predict({"x": COMPACT.to_numpy()}), COMPACT)

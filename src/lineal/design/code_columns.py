@@ -9,8 +9,10 @@ from lineal.sources.table import Table
 
 def code_type(table: Table, name: str, kind: ColumnType) -> ColumnType:
     """Codes that are written one way are watched as they are read. Others take a pass."""
-    if kind.kind != "number" or not _is_text(table, name):
+    if kind.kind != "number":
         return kind
+    if not _is_text(table, name):
+        return table.column_type(name, "any")  # numbers such as 20240131 name their levels as dates
     if (width := codes.common_width(_first_codes(table, name))) is not None:
         return replace(kind, code_width=width)
     return ColumnType("label") if codes.twins(_all_codes(table, name)) else kind

@@ -97,7 +97,7 @@ class Reader:
                 found = replace(found, unit=unit_of(sample, decimal))
                 if use == "factor" and codes.twins(self.as_codes(name, dict.fromkeys(sample))):
                     return ColumnType("label")
-        elif found.kind == "number" and self._has_compact_dates(column):
+        elif found.kind == "number" and use != "factor" and self._has_compact_dates(column):
             return ColumnType("date")
         if use == "factor" and found.kind == "number" and has_long_codes(self.store.sample(column)):
             return ColumnType("label")
