@@ -46,7 +46,7 @@ SOURCES = {
     "dict": lambda frame, _: frame.to_dict("list"),
     "csv": lambda frame, folder: csv(frame, folder / "d.csv"),
     "parquet": lambda frame, folder: parquet(frame, folder / "d.parquet"),
-    "workbook": lambda frame, folder: sheet(frame.fillna(""), folder / "d.xlsx"),
+    "workbook": lambda frame, folder: sheet(frame.astype(object).fillna(""), folder / "d.xlsx"),
 }
 
 
