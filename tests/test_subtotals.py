@@ -1,6 +1,7 @@
-"""Rows of subtotals are refused, and rows that only resemble them are not."""
+"""Rows of totals and subtotals are refused, and rows that only resemble them are not."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -103,3 +104,92 @@ def test_a_series_that_doubles():
     size = 2.0 ** np.arange(16)
     data = {"y": 19 * size, "x": size + size % 7, "note": ["a"] * 9 + [None] + ["b"] * 6}
     assert lineal.fit(data, FORMULA).n == len(size)
+
+
+def rows(count, centre=50):
+    rng = np.random.default_rng(count)
+    x, y = rng.normal(centre, 20, (2, count)).round(2)
+    return pd.DataFrame({"g": rng.choice(list("abc"), count), "x": x, "y": y})
+
+
+def summary_row(frame, label, statistic="sum"):
+    return pd.DataFrame([{"g": label, **frame[["x", "y"]].agg(statistic).round(2)}])
+
+
+def written(pieces, folder):
+    pd.concat(pieces).to_csv(folder / "data.csv", index=False)
+    return folder / "data.csv"
+
+
+@pytest.mark.parametrize("label", ["Total", None, "World"])
+@pytest.mark.parametrize(("count", "place"), [(30, 0), (30, 11), (5000, 0), (5000, 3333)])
+@pytest.mark.parametrize("piece", [text.PIECE_BYTES, 4000])
+def test_a_total_anywhere(label, count, place, piece, tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "PIECE_BYTES", piece)
+    d = rows(count)
+    path = written([d[:place], summary_row(d, label), d[place:]], tmp_path)
+    with pytest.raises(lineal.LinealError, match=rf"line {place + 2} is a row of totals.*as-is"):
+        lineal.fit(path, FORMULA)
+    assert lineal.fit(path, FORMULA, as_is=True).n == count + 1
+
+
+@pytest.mark.parametrize("label", ["Subtotal", None, "North"])
+@pytest.mark.parametrize("sizes", [(6, 4, 7), (900, 700, 800), (300,) * 100], ids=len)
+@pytest.mark.parametrize("grand", [None, "first", "last"])
+@pytest.mark.parametrize("above", [True, False])
+def test_subtotals_anywhere(label, sizes, grand, above):
+    d, pieces = rows(sum(sizes)), []
+    for stop, size in zip(np.cumsum(sizes), sizes, strict=True):
+        group = d[stop - size : stop]
+        pieces += [group, summary_row(group, label)][:: -1 if above else 1]
+    if grand:
+        pieces.insert(0 if grand == "first" else len(pieces), summary_row(d, label))
+    with pytest.raises(lineal.LinealError, match=r"is a row of (sub)?totals"):
+        lineal.fit(pd.concat(pieces), FORMULA)
+
+
+def test_subtotals_of_only_some_groups():
+    d = rows(3000)
+    pieces = [d[:2000], summary_row(d[1900:2000], "Subtotal"), d[2000:2100]]
+    pieces += [summary_row(d[2000:2100], "Subtotal"), d[2100:]]
+    with pytest.raises(lineal.LinealError, match=r"row 2101 .* subtotals"):
+        lineal.fit(pd.concat(pieces), FORMULA)
+
+
+@pytest.mark.parametrize(
+    "closing",
+    [
+        {"Mean": "mean"},
+        {"SD": "std"},
+        {"N": "count"},
+        {"Mean": "mean", "Std. Dev.": "std", "N": "count"},
+        {"Min": "min", "Max": "max", "Average": "mean"},
+        {"Total": "sum", "Median": "median", "n": "count"},
+    ],
+    ids=" ".join,
+)
+@pytest.mark.parametrize("count", [12, 700])
+def test_closing_statistics(closing, count, tmp_path):
+    d = rows(count)
+    path = written([d, *(summary_row(d, *each) for each in closing.items())], tmp_path)
+    with pytest.raises(lineal.LinealError, match=rf"totals.*--footer {len(closing)} "):
+        lineal.fit(path, FORMULA)
+    assert lineal.fit(lineal.File(path, footer=len(closing)), FORMULA).n == count
+    with pytest.raises(lineal.LinealError, match=r"totals.*Delete"):
+        lineal.fit(pd.read_csv(path), FORMULA)
+
+
+@pytest.mark.parametrize("label", ["SD", "N", "M", "Max"])
+def test_a_last_label_that_only_resembles_a_statistic(label, tmp_path):
+    assert lineal.fit(written([rows(20), rows(1).assign(g=label)], tmp_path), FORMULA).n == 21
+
+
+def test_every_entry_point_refuses_a_total_and_prediction_does_not():
+    d = pd.concat([summary_row(rows(30), "Total"), rows(30)], ignore_index=True)
+    with pytest.raises(lineal.LinealError, match="totals"):
+        lineal.cross_validate(d, FORMULA)
+    with pytest.raises(lineal.LinealError, match="totals"):
+        lineal.Accumulator(FORMULA).add(d)
+    assert lineal.cross_validate(d, FORMULA, as_is=True).rmse > 0
+    model = lineal.Accumulator(FORMULA).add(d, as_is=True).fit()
+    assert len(model.predict(d)) == lineal.fit(d[["x"]].to_numpy(), d.y.to_numpy()).n == 31

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from lineal.errors import LinealError
+from lineal.errors import LinealError, quoted
 from lineal.files import check_output, replacing
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def write_table(tables: Iterator["pl.DataFrame"], path: str) -> None:
     """In the format that the name says, or to standard output. NaN becomes an empty cell."""
     import polars as pl
 
-    tables = (table.with_columns(pl.col(pl.Float64).fill_nan(None)) for table in tables)
+    tables = (table.with_columns(pl.col(pl.Float32, pl.Float64).fill_nan(None)) for table in tables)
     suffix = Path(path).suffix.lower()
     with ExitStack() as stack:
         stream = sys.stdout.buffer if path == "-" else stack.enter_context(replacing(path))
@@ -61,13 +61,27 @@ def _write_csv(tables: Iterator["pl.DataFrame"], stream: BinaryIO) -> None:
         writing = writer.submit(int)
         for index, table in enumerate(tables):
             if not index:
+                _check_flat(table)
                 names = pl.DataFrame({"name": table.columns}).select(_inert(pl.col("name")))
                 stream.write(names.transpose().write_csv(include_header=False).encode())
-            table = table.with_columns(_inert(pl.col(pl.String)))
+            table = table.with_columns(
+                _inert(pl.col(pl.String)), pl.col(pl.Duration).dt.to_string("iso")
+            )
             table.write_csv(text := io.BytesIO(), include_header=False)
             writing.result()
             writing = writer.submit(stream.write, text.getbuffer())
         writing.result()
+
+
+def _check_flat(table: "pl.DataFrame") -> None:
+    import polars as pl
+
+    for name, dtype in table.schema.items():
+        if dtype.is_nested() or dtype == pl.Binary:
+            raise LinealError(
+                f"Column {quoted(name)} holds lists, records or bytes, which CSV cannot. Leave it "
+                "out, or write to a file whose name ends in .parquet."
+            )
 
 
 def _inert(text: "pl.Expr") -> "pl.Expr":

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import operator
-from collections import Counter
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -13,12 +12,14 @@ from lineal.errors import LinealError, counted
 from lineal.execution.cluster import Cluster, Item
 from lineal.numerics.arrays import Array, Ints, Mask
 from lineal.sources.batch import Batch, ColumnType
+from lineal.sources.checks.summary import Searched, Summary
+from lineal.sources.checks.totals import check_totals
 from lineal.sources.frames import Frame
 from lineal.sources.options import File
 from lineal.sources.partitions import Partition, Partitions
 from lineal.sources.reader import Reader, Use
-from lineal.sources.table import Table, joined_order, mismatch
-from lineal.sources.totals import Totals
+from lineal.sources.store import Chunk
+from lineal.sources.table import Table, joined_order, look, mismatch
 
 SHARE_BYTES = 64 << 20
 
@@ -26,13 +27,15 @@ SHARE_BYTES = 64 << 20
 class _Share(NamedTuple):
     start: int  # the number of its first row, where that is needed
     attached: Mapping[str, Array]
+    file: int | None  # its number, unless this is a partition
     reader: Reader
 
 
 @dataclass
 class _Outcome:
     results: list[Any]
-    totals: list[tuple[int, Counter[str]]]  # the rows and the sums of each share
+    rows: list[int]  # of each share
+    summaries: dict[int, Summary]  # by file
     blank_rows: int
 
 
@@ -79,14 +82,14 @@ class SpreadTable(Table):
         for name, values in attached.items():
             if len(values) != starts[-1]:
                 raise mismatch(name, values, counted(starts[-1], "row"))
-        return [
-            reader.then(
-                functools.partial(_Share, start, {n: v[start:stop] for n, v in attached.items()})
+        files = {share: number for number, file in enumerate(layout.files) for share in file}
+        shares = []
+        for i, (start, stop) in enumerate(itertools.pairwise(starts)):
+            own = {name: values[start:stop] for name, values in attached.items()}
+            shares.append(
+                layout.readers[i].then(functools.partial(_Share, start, own, files.get(i)))
             )
-            for reader, (start, stop) in zip(
-                layout.readers, itertools.pairwise(starts), strict=True
-            )
-        ]
+        return shares
 
     def map(
         self,
@@ -98,28 +101,44 @@ class SpreadTable(Table):
         combine: Combine[Result] = None,
         until: Callable[[Result], bool] | None = None,
     ) -> Generator[Result, None, None]:
+        kept = self._kept(keep)
         if not ahead and self._layout.files:  # the first rows of a file are at hand here
-            yield from self.read(types, function, keep)
+            yield from self.read(types, function, kept)
             return
         self._unchanged()
-        shares, totals, self.blank_rows = self._shares(types), [], 0
+        searched = self._unsearched(types if fitting else {})
         run = functools.partial(
-            _read_share, dict(types), function, keep, self._numbering, self._only, combine, until
+            _read_share, dict(types), function, kept, self._numbering, self._only, combine, until
         )
-        run = functools.partial(run, fitting=fitting and not self._totals_checked)
+        run = functools.partial(run, searched=searched)
         merge = functools.partial(_merged, combine) if combine else None
-        for outcome in self._cluster.map(run, shares, merge, ahead):
-            totals += outcome.totals
+        rows: list[int] = []
+        summaries: dict[int, Summary] = {}
+        self.blank_rows = 0
+        for outcome in self._cluster.map(run, self._shares(types), merge, ahead):
+            rows += outcome.rows
+            summaries = _joined(summaries, outcome.summaries)
             self.blank_rows += outcome.blank_rows
             yield from outcome.results
         self._unchanged()
-        if fitting and not self._totals_checked:
-            for file in self._layout.files or [range(len(shares))]:
-                last = max((i for i in file if totals[i][0]), default=file[-1])
-                above = [totals[i] for i in range(file.start, last)]
-                check = functools.partial(_check_totals, dict(types), above)
-                list(self._cluster.map(check, [shares[last]]))
-            self._totals_checked = True
+        for number, file in enumerate(self._layout.files or [range(len(rows))]):
+            again = functools.partial(self._look, {share: rows[share] for share in file})
+            check_totals(summaries[number], self.readers[number], again)
+        self._check_codes(types, [summary.ends for summary in summaries.values()])
+        self._searched.update(searched.columns)
+
+    def _look(
+        self, sizes: Mapping[int, int], rows: Sequence[int], ask: Callable[[Chunk, int], Any]
+    ) -> list[Any]:
+        """`look` for a file whose shares have these `sizes`. Only those with a row are read."""
+        start, items = 0, []
+        for share, size in sizes.items():
+            if own := [row - start for row in rows if start <= row < start + size]:
+                items.append(
+                    self._layout.readers[share].then(functools.partial(look, rows=own, ask=ask))
+                )
+            start += size
+        return [answer for answers in self._cluster.map(list, items) for answer in answers]
 
 
 def _type_shown(name: str, use: Use, reader: Reader) -> ColumnType | None:
@@ -139,41 +158,43 @@ def _count_rows(reader: Reader) -> int:
 def _read_share(
     types: Mapping[str, ColumnType],
     function: Callable[[Batch], Any],
-    keep: Sequence[str],
+    keep: Mapping[str, bool],
     numbering: bool,
     only: Callable[[Ints], Mask] | None,
     combine: Combine[Any],
     until: Callable[[Any], bool] | None,
     share: _Share,
-    fitting: bool,
+    searched: Searched,
 ) -> _Outcome:
     table = _local(share).numbering(only) if numbering else _local(share)
-    found = table.read(types, function, keep, check=Totals.check_subtotals if fitting else None)
+    summaries = [Summary()]
+
+    def finish(reader: Reader, summary: Summary) -> None:
+        if share.file is None:  # a partition is often a file of its own, with its own totals
+            check_totals(summary, reader, functools.partial(look, reader))
+        summaries.append(summary)
+
+    found = table.read(types, function, keep, searched=searched, finish=finish)
     results = []
     for result in [functools.reduce(combine, found)] if combine else found:
         results.append(result)
         if until and until(result):
             break
-    return _Outcome(results, [(table.totals.rows, table.totals.sums)], table.blank_rows)
+    summary = summaries[-1]
+    return _Outcome(results, [summary.rows], {share.file or 0: summary}, table.blank_rows)
+
+
+def _joined(a: dict[int, Summary], b: dict[int, Summary]) -> dict[int, Summary]:
+    return a | {file: a.get(file, Summary()) + summary for file, summary in b.items()}
 
 
 def _merged(combine: Callable[[Any, Any], Any], a: _Outcome, b: _Outcome) -> _Outcome:
     return _Outcome(
-        [combine(*a.results, *b.results)], a.totals + b.totals, a.blank_rows + b.blank_rows
+        [combine(*a.results, *b.results)],
+        a.rows + b.rows,
+        _joined(a.summaries, b.summaries),
+        a.blank_rows + b.blank_rows,
     )
-
-
-def _check_totals(
-    types: Mapping[str, ColumnType],
-    above: list[tuple[int, Counter[str]]],
-    share: _Share,
-) -> None:
-    def check(totals: Totals) -> None:
-        for rows, sums in above:
-            totals.add_above(rows, sums)
-        totals.check()
-
-    list(_local(share).read(types, id, check=check))
 
 
 def spread_files(local: Table, cluster: Cluster) -> SpreadTable:

@@ -13,6 +13,7 @@ import polars as pl
 from lineal.errors import LinealError, counted, listed, printable, quoted
 from lineal.sources import spelling
 from lineal.sources.batch import Batch, ColumnType, labels_of_numbers, number_label
+from lineal.sources.checks.codes import Ends
 from lineal.sources.kinds import nearly_unique
 from lineal.sources.opening import open_table
 from lineal.sources.reader import Reader
@@ -33,6 +34,7 @@ class _Column:
     low: float = math.inf
     high: float = -math.inf
     whole: bool = True
+    ends: Ends = field(default_factory=Ends)
     counts: Counter[str] = field(default_factory=Counter)  # stops growing at _MOST_COUNTED
 
     def add(self, batch: Batch) -> None:
@@ -41,6 +43,7 @@ class _Column:
         if self.name in batch.numbers:
             values = batch.numbers[self.name][~missing]
             self.low, self.high = values.min(initial=self.low), values.max(initial=self.high)
+            self.ends += Ends.of(values)
             self.whole = self.whole and bool((values == np.rint(values)).all())
         if len(self.counts) < _MOST_COUNTED:
             codes, labels = batch.labels.get(self.name) or labels_of_numbers(values, self.kind.kind)
@@ -94,17 +97,16 @@ class _Column:
                 yield f"looks like a code: write factor({written})"
             elif 2 < distinct <= 6 and self.rows >= 10 * distinct:
                 yield f"has {distinct} values: if they are codes, write factor({written})"
-        if self.kind.kind == "number" and distinct >= 20 and (marker := self._marker()):
-            yield f"{marker} is frequent, and far from the rest: does it mean none or missing?"
+        if self.kind.kind == "number" and (codes := self.ends.codes()):
+            yield f"{number_label(codes[0])} is frequent, and far from the rest: see --na"
+        elif self.kind.kind == "number" and distinct >= 20 and self._has_far_zeros():
+            yield "0 is frequent, and far from the rest: does it mean none or missing?"
 
-    def _marker(self) -> str | None:
-        """An end of the range that many rows share, such as -999, or 0 among years."""
-        values = sorted(map(float, self.counts))
-        for end, *rest in (values, values[::-1]):
-            far = abs(rest[0] - end) > 5 * abs(rest[-1] - rest[0])
-            if far and self.counts[number_label(end)] >= max(3, self.counts.total() / 100):
-                return number_label(end)
-        return None
+    def _has_far_zeros(self) -> bool:
+        """As among years. A fit takes them as data, since 0 is often meant."""
+        low, second, *_ = sorted(self.ends.counts)
+        far = low == 0 and second > 5 * (self.high - second)
+        return far and self.ends.counts[low] >= max(3, (self.rows - self.missing) / 100)
 
 
 @dataclass(frozen=True, repr=False)
@@ -159,8 +161,8 @@ def inspect(data: Any) -> Inspection:
         try:
             types = {c.name: c.kind for c in columns if c.kind.kind == "number"}
             list(table.map(types, lambda batch: None, fitting=True))
-        except LinealError as totals:
-            notes.append(str(totals))
+        except LinealError as refusal:
+            notes.append(str(refusal))
         rows = [
             (
                 column.name,

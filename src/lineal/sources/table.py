@@ -3,33 +3,41 @@
 import copy
 import functools
 import math
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from lineal.blocks import Combine, Result
 from lineal.errors import LinealError, counted
 from lineal.execution.threads import ordered_map
-from lineal.numerics.arrays import Array, Ints, Mask
+from lineal.numerics.arrays import Array, Floats, Ints, Mask
 from lineal.sources import cells
 from lineal.sources.arrays import rounding_of
 from lineal.sources.batch import Batch, ColumnType
+from lineal.sources.checks.codes import Ends
+from lineal.sources.checks.summary import Searched, Summary
+from lineal.sources.checks.totals import check_totals, texts_of
+from lineal.sources.kept import kept_cells, unlike, whole_column
 from lineal.sources.kinds import nearly_unique
 from lineal.sources.reader import Reader, Use
 from lineal.sources.spelling import folded, is_plain_number
 from lineal.sources.store import Chunk, Part, as_text
-from lineal.sources.totals import Step, Totals
 
 _Job = tuple[Part, Mapping[str, Array], int | None]
 
 _IDENTIFIER_ROWS = 500_000
+_NOTHING = Searched()
 
 
 class Table:
     is_spread = False
     as_is = False  # whether to look for no totals and no codes for missing values
+    weights: str | None = None  # a column; rows without weight may hold codes
+    levels: Collection[str] = ()  # columns whose numbers only name levels or clusters
 
     def __init__(
         self,
@@ -45,10 +53,9 @@ class Table:
         self.blank_rows = 0
         self._unchanged = unchanged
         self._first_row = first_row  # of a share, in the whole
-        self.totals = Totals(readers[0])  # of the file last read
         self._attached: dict[str, Array] = {}
         self._types: dict[tuple[str, Use], ColumnType] = {}
-        self._totals_checked = False
+        self._searched: set[str] = set()  # for totals and codes; views share it
         self._numbering = False
         self._only: Callable[[Ints], Mask] | None = None
 
@@ -116,10 +123,12 @@ class Table:
         types = {name: ColumnType("label")}
         counts = np.sum(list(self.map(types, lambda b: [len(rows_of(b, x)) for x in labels])), 0)
         rarest = labels[int(counts.argmin())]
+        return self._first_place(types, lambda batch: rows_of(batch, rarest))
 
+    def _first_place(self, types: Mapping[str, ColumnType], rows: Callable[[Batch], Ints]) -> str:
         def place(batch: Batch) -> str:
             """As text, since what can name any row holds them all, and a worker would send it."""
-            return "".join(map(batch.where, rows_of(batch, rarest)[:1].tolist()))
+            return "".join(map(batch.where, rows(batch)[:1].tolist()))
 
         with closing(self.map(types, place, ahead=self.is_spread, until=bool)) as places:
             return next(filter(None, places))
@@ -136,50 +145,119 @@ class Table:
     ) -> Generator[Result, None, None]:
         """Results for each batch, in order.
 
-        For `fitting`, rows of totals are refused. Threads work `ahead` unless told not to.
+        For `fitting`, totals and codes are refused. Threads work `ahead` unless told not to.
         A table that is spread over workers may `combine` neighbouring results there, and
         may read a share only `until` a result ends the caller's search.
         """
-        check = Totals.check if fitting and not self._totals_checked else None
-        yield from self.read(types, function, keep, ahead, check)
-        self._totals_checked |= fitting
+        searched, ends = self._unsearched(types if fitting else {}), []
+
+        def judge(reader: Reader, summary: Summary) -> None:
+            if searched.columns:
+                check_totals(summary, reader, functools.partial(look, reader))
+                ends.append(summary.ends)
+
+        kept = self._kept(keep)
+        yield from self.read(types, function, kept, ahead, searched, judge)
+        self._check_codes(types, ends)
+        self._searched.update(searched.columns)
+
+    def _kept(self, names: Sequence[str]) -> dict[str, bool]:
+        """For each column, whether it has to become text."""
+        mixed = unlike(self.readers, names)
+        return {name: name in mixed for name in names}
+
+    def _unsearched(self, types: Mapping[str, ColumnType]) -> Searched:
+        columns = tuple(
+            name
+            for name, kind in (() if self.as_is else types.items())
+            if kind.kind == "number"
+            and name not in self.levels
+            and name not in self._attached
+            and name not in self._searched
+        )
+        return Searched(columns, self.weights if self.weights in types else None)
+
+    def _check_codes(
+        self, types: Mapping[str, ColumnType], files: Sequence[Mapping[str, Ends]]
+    ) -> None:
+        whole = copy.copy(self)
+        whole._numbering, whole._only = False, None
+        weights = self.weights if self.weights in types else None
+        for name in dict.fromkeys(name for file in files for name in file):
+            column = {each: types[each] for each in (name, weights) if each}
+            ends = sum((file[name] for file in files if name in file), Ends())
+            if ends.is_doubtful:
+                exactly = functools.partial(_exact_ends, name, weights)
+                ends = sum(whole.map(column, exactly, combine=operator.add), Ends())
+            if codes := ends.codes():
+                place = whole._first_place(
+                    column, functools.partial(_rows_with, name, weights, codes[0])
+                )
+                raise ends.refusal(place, name, in_file=bool(self.options.path))
 
     def read(
         self,
         types: Mapping[str, ColumnType],
         function: Callable[[Batch], Result],
-        keep: Sequence[str] = (),
+        keep: Mapping[str, bool] | None = None,
         ahead: bool = False,
-        check: Callable[[Totals], None] | None = None,
+        searched: Searched = _NOTHING,
+        finish: Callable[[Reader, Summary], None] = lambda reader, summary: None,
     ) -> Generator[Result, None, None]:
-        """In this process. Totals are searched for only to `check` them, after each file."""
+        """In this process. `finish` gets each file, with a summary of its `searched` columns."""
         own = {name: kind for name, kind in types.items() if name not in self._attached}
         attached = {name: self._attached[name] for name in types if name not in own}
         offset, self.blank_rows = 0, 0
         self._unchanged()
         for reader in self.readers:
-            task = _Task(reader, own, keep, self._only)
+            task = _Task(reader, own, keep or {}, self._only, searched, self._first_row)
             parts = reader.store.parts(task.columns, task.plain)
             jobs: Iterator[_Job] = ((part, {}, None) for part in parts)
-            if attached or self._numbering:
+            if attached or self._numbering or task.whole:
                 jobs = _numbered(parts, offset, attached, self._first_row)
-            self.totals = totals = Totals(reader)
+            total, ending = Summary(), None
             try:
                 run = functools.partial(task.run, function)
-                for step, result in ordered_map(run, jobs) if ahead else map(run, jobs):
-                    totals.add(step, searching=check is not None)
-                    self.blank_rows += step.chunk.blank_rows
+                for chunk, summary, result in ordered_map(run, jobs) if ahead else map(run, jobs):
+                    total += summary
+                    if not reader.store.typed and summary.sums and len(at := summary.sums.ending()):
+                        ending = chunk, int(summary.sums.marks[at[-1]])
+                    self.blank_rows += chunk.blank_rows
                     yield result
             except LinealError:
                 self._unchanged()  # a file that is being written also looks malformed
                 raise
-            offset += totals.rows
-            if check:
-                check(totals)
+            offset += total.rows
+            finish(reader, replace(total, last_fields=texts_of(*ending)) if ending else total)
         self._unchanged()
         for name, values in attached.items():
             if len(values) != offset:
                 raise mismatch(name, values, counted(offset, "row"))
+
+
+def look(reader: Reader, rows: Sequence[int], ask: Callable[[Chunk, int], Any]) -> list[Any]:
+    """What `ask` says of some rows, which are in order. Reads no further than the last."""
+    found: list[Any] = []
+    start = 0
+    for part in reader.store.parts([]):
+        chunk = part()
+        found += [ask(chunk, row - start) for row in rows if start <= row < start + chunk.rows]
+        if (start := start + chunk.rows) > rows[-1]:
+            break
+    return found
+
+
+def _weighted(name: str, weights: str | None, batch: Batch) -> Floats:
+    values = batch.numbers[name]
+    return np.where(batch.numbers[weights] > 0, values, np.nan) if weights else values
+
+
+def _exact_ends(name: str, weights: str | None, batch: Batch) -> Ends:
+    return Ends.of(_weighted(name, weights, batch))
+
+
+def _rows_with(name: str, weights: str | None, value: float, batch: Batch) -> Ints:
+    return np.flatnonzero(_weighted(name, weights, batch) == value)
 
 
 def joined_order(a: tuple[str, ...] | None, b: tuple[str, ...] | None) -> tuple[str, ...] | None:
@@ -225,20 +303,28 @@ class _Task:
         self,
         reader: Reader,
         types: Mapping[str, ColumnType],
-        keep: Sequence[str],
+        keep: Mapping[str, bool],
         only: Callable[[Ints], Mask] | None,
+        searched: Searched,
+        first_row: int,
     ) -> None:
+        is_array = reader.options.footer == 0 and not reader.options.path
+        self.searched = _NOTHING if is_array else searched
         self.reader, self.types, self.only = reader, types, only
         self.found = {name: reader.find(name) for name in (*types, *keep)}
-        self.keep = keep
+        self.keep, self.first_row = keep, first_row
         for name in types:  # refuses lists and the like, which new rows may hold too
             reader.store.native_type(self.found[name])
-        self.columns = sorted(set(self.found.values()))
+        whole = {name: whole_column(reader.store, self.found[name]) for name in keep}
+        self.whole = {name: column for name, column in whole.items() if column is not None}
+        self.columns = sorted(
+            {i for n, i in self.found.items() if n in types or n not in self.whole}
+        )
         kept = {self.found[name] for name in keep}
         kinds = {self.found[name]: kind for name, kind in types.items()}
         self.plain = reader.plain_columns({i: kind for i, kind in kinds.items() if i not in kept})
 
-    def run(self, function: Callable[[Batch], Result], job: _Job) -> tuple[Step, Result]:
+    def run(self, function: Callable[[Batch], Result], job: _Job) -> tuple[Chunk, Summary, Result]:
         chunk = job[0]()
         batch = Batch(chunk.rows, {}, {}, set(), chunk.where)
         for name, kind in self.types.items():
@@ -250,18 +336,23 @@ class _Task:
             else:
                 batch.numbers[name] = self.reader.numbers(chunk, name, column, kind)
         batch.numbers |= {name: np.asarray(values, np.float64) for name, values in job[1].items()}
-        batch.kept = {name: as_text(chunk.cells[self.found[name]]) for name in self.keep}
-        sums = {}
+        for name, textual in self.keep.items():
+            if name in self.whole:
+                batch.kept[name] = self.whole[name].slice(
+                    (job[2] or 0) - self.first_row, chunk.rows
+                )
+            else:
+                stored = chunk.cells[self.found[name]]
+                batch.kept[name] = as_text(stored) if textual else kept_cells(stored)
+        searched = {name: batch.numbers[name] for name in self.searched.columns}
+        summary = Summary.of(chunk.rows, searched, batch.numbers.get(self.searched.weights or ""))
+        batch.gappy |= summary.gappy
         with np.errstate(all="ignore"):
             for name, values in batch.numbers.items():
-                total = float(values.sum())
-                if not math.isfinite(total):
+                if name not in searched and not math.isfinite(values.sum()):
                     batch.gappy.add(name)
-                    total = float(np.nansum(values))
-                if chunk.rows and name in self.types and self.types[name].kind == "number":
-                    sums[name] = total
-        step, chunk.cells = Step(chunk, dict(batch.numbers), sums), {}
+        chunk.cells = {}
         if job[2] is not None:
             batch.index = np.arange(job[2], job[2] + batch.rows)
             batch = batch.take(np.flatnonzero(self.only(batch.index))) if self.only else batch
-        return step, function(batch)
+        return chunk, summary, function(batch)
