@@ -6,15 +6,18 @@ Numba vectorises a sum only under `fastmath`, which would destroy the error-free
 
 import functools
 import operator
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding, ir
 from numba.core import cgutils, types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, models, overload, register_model
 
 from lineal.numerics import double
+from lineal.numerics.kernel_cache import cache_for, stamp_of
 
 LANES = 8 if binding.get_host_cpu_features().get("avx512f") else 4
 
@@ -24,6 +27,14 @@ _DOUBLE, _INT32 = ir.DoubleType(), ir.IntType(32)
 _VECTOR = ir.VectorType(_DOUBLE, LANES)
 # Kernels allocate nothing, so they can do without reference counts, whose updates are atomic.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+# A fork waits for another thread's compilation, or the child would wait for it for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def inner(function: Function, **options: bool) -> Function:
@@ -46,13 +57,15 @@ def kernel(function: Function) -> Function:
     compilation serves every way in which users hold their data.
     """
     names = function.__code__.co_varnames
+    stamp = stamp_of(function.__module__)  # now, since an upgrade may replace the files later
 
     @functools.cache
     def compiled(signature: tuple[Any, ...]) -> Any:
-        try:
-            return numba.njit(signature, cache=True, **_OPTIONS)(function)
-        except RuntimeError:  # no writable folder
-            return numba.njit(signature, **_OPTIONS)(function)
+        dispatcher = numba.njit(**_OPTIONS)(function)
+        dispatcher._cache = cache_for(function, stamp)
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return dispatcher
 
     by_kinds: dict[tuple[Any, ...], Any] = {}
 
