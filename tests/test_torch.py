@@ -113,3 +113,14 @@ def test_the_losses_keep_the_gradient():
     predicted = torch.tensor([[1.0], [5.0]], requires_grad=True)
     lineal.gaussian_nll(predicted, torch.tensor([2.0, 3.0]), sigma=2).sum().backward()
     assert_array_equal(predicted.grad, [[-0.25], [0.5]])
+
+
+def test_a_tensor_on_an_apple_gpu_is_fitted_on_the_host():
+    class OnApple(torch.Tensor):
+        """Says that it is on that device. PyTorch refuses to send anything there without one."""
+
+        device = torch.device("mps:0")
+
+    narrow, solver = torch.tensor(X, dtype=torch.float32), SGD(engine="torch", epochs=2)
+    model = lineal.fit(narrow.as_subclass(OnApple), Y, solver=solver)
+    assert_array_equal(model.coef, lineal.fit(narrow, Y, solver=solver).coef)

@@ -21,7 +21,8 @@ class TorchSteps:
     """The layer sees scaled columns, so that one learning rate serves every parameter."""
 
     def __init__(self, device: str | None) -> None:
-        self.device = device or "cpu"
+        # Apple's GPUs have no float64, so their tensors come here as arrays on the host.
+        self.device = device if device and torch.device(device).type != "mps" else "cpu"
         self._sources: list[Any] = [None] * len(Packed._fields)
         self._tensors: list[Any] = [None] * len(Packed._fields)
 
