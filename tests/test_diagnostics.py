@@ -213,6 +213,7 @@ def test_collinearity_is_found_unless_it_is_structure():
 @pytest.mark.parametrize("rows", [25, 100, 1000])
 def test_clean_data_rarely_has_a_finding(rows):
     tables = [table(rows, seed) for seed in range(50)]
+    tables = [t for t in tables if t.g.value_counts().min() > 1]  # or a row has leverage 1
     assert sum(bool(lineal.fit(t, "y ~ a + b + g").check(t).findings) for t in tables) <= 2
 
 

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, stdtr
 
 from lineal.design.design import Design
 from lineal.design.syntax import spelled
 from lineal.errors import listed, printable, quoted
 from lineal.model.diagnostics.collinearity import main_effect_inflation
+from lineal.model.diagnostics.leaks import exact_sum
 from lineal.model.diagnostics.patterns import Contrast, bend_along, spread_along
+from lineal.model.diagnostics.rows import expected_error
 from lineal.model.diagnostics.scan import Scan, as_labels, category_names
 from lineal.model.scales import inverse_of
 from lineal.sources.store import IN_MEMORY
@@ -25,6 +28,8 @@ _HEAVY_TAILS, _LIGHT_TAILS = 1.5, -1.0
 _CORRELATION = 0.2
 _INFLATED, _VERY_INFLATED, _PRECISE_T = 10, 100, 10
 _WORSE = 1.25
+_SHIFTED = 0.25  # of the typical error
+_ONLY_ROUNDING = 1 - 1e-7  # R²
 _PILED_SHARE, _PILED_ROWS, _PILED_RATIO = 0.02, 15, 5
 _MOST_CODES = 100
 
@@ -37,10 +42,13 @@ class Finding(NamedTuple):
 
 def findings(scan: Scan) -> list[Finding]:
     """Faults of the mean come first, since they can cause those of the noise."""
-    checks = [_new_rows, _capped, _curvature, _influence, _spread, _shape, _neighbours]
-    if not scan.model.solution.residual_norm:
-        checks = []
-    found = (finding for check in (*checks, _collinearity) for finding in check(scan))
+    leak, shift = list(_leak(scan)), list(_shift(scan))
+    checks = [_new_rows, _capped, _curvature, _influence, _pinned, _spread, _shape, _neighbours]
+    if not scan.model.solution.residual_norm or (leak and scan.model.r2 > _ONLY_ROUNDING):
+        checks = [_pinned]
+    if shift:
+        scan = _without_shift(scan)
+    found = [*leak, *shift, *(each for check in (*checks, _collinearity) for each in check(scan))]
     return [Finding(*map(printable, finding)) for finding in found]
 
 
@@ -60,6 +68,70 @@ def _robust_loss(scan: Scan) -> str | None:
     instead = " in place of the penalty" * bool(scan.model.solution.penalty)
     instead += " in place of the robust errors" * (scan.model.se_type != "classical")
     return f'noise="huber" (--noise huber){instead}' if scan.model.noise == "gaussian" else None
+
+
+def _leak(scan: Scan) -> Iterator[Finding]:
+    model, equation = scan.model, exact_sum(scan)
+    exact = not model.solution.residual_norm and model.solution.explained_norm
+    if equation or (exact and model.df_resid > 0 and not scan.mismatch):
+        of = f"predictors, to within rounding: {equation}" if equation else "terms"
+        yield Finding(
+            "A target that its predictors give away",
+            f"The target is an exact sum of its {of}. That is usually a leak: one column was "
+            "computed from the others, and the fit only finds that arithmetic again.",
+            "Leave out the columns that are parts of the target, or are not known before it is.",
+        )
+
+
+def _shift(scan: Scan) -> Iterator[Finding]:
+    if not scan.mismatch or scan.rows < 3:
+        return
+    model, shift, expected = scan.model, scan.shift, expected_error(scan.model)
+    if model.noise != "gaussian":  # such a fit does not aim at the mean
+        shift = float(np.median(scan.sample["residual"]))
+    # In typical errors, at the rows' mean weight.
+    size, mean = (
+        abs(v) * math.sqrt(scan.mean_weight) / (expected or 1.0) for v in (shift, scan.shift)
+    )
+    scatter = max(scan.error_ratio * scan.error_ratio - mean * mean, 0.0) / (scan.rows - 1)
+    chance = math.sqrt(scatter + (1 / model.n if expected else 0.0))  # the fit's level errs too
+    least = _SHIFTED if expected else 1e-5 * np.abs(scan.sample["fitted"]).mean()
+    if size > least and (not chance or 2 * stdtr(scan.rows - 1, -size / chance) < SIGNIFICANT):
+        side, other = ("low", "higher") if shift > 0 else ("high", "lower")
+        yield Finding(
+            f"Predictions that are too {side}",
+            f"The predictions are too {side} for these rows: the actual values are about "
+            f"{_amount(scan, shift)} {other}.",
+            "Check that the units are the same. If the level has moved, refit with rows like "
+            "these, or add a predictor that tells them apart, such as the date.",
+        )
+
+
+@np.errstate(all="ignore")
+def _amount(scan: Scan, shift: float) -> str:
+    """A shift on the formula's scale, in the target's own units or as a share of it."""
+    target, fitted = scan.model.design.target, scan.sample["fitted"]
+    if inverse := inverse_of(target):
+        before = inverse.quantile(fitted).mean()
+        change = abs(inverse.quantile(fitted + shift).mean() - before)
+    else:
+        before, change = fitted.mean(), abs(shift)
+    share = f"{float(f'{100 * change / before:.2g}'):,g}%"
+    if inverse and before > 0:
+        return share
+    amount = f"{float(f'{change:.3g}'):,.12g}"
+    has_share = target.kind == "name" and before > 0 and scan.sample["actual"].min() > 0
+    return f"{amount} ({share})" if has_share else amount
+
+
+def _without_shift(scan: Scan) -> Scan:
+    """The sample's residuals about a line in the prediction, so that a shift is named once."""
+    sample = scan.sample
+    root = sample["root_weight"]
+    fitted = (sample["fitted"] - sample["fitted"].mean()) / (np.ptp(sample["fitted"]) or 1.0)
+    line = np.column_stack([root, root * fitted])
+    rest = sample["scaled"] - line @ np.linalg.lstsq(line, sample["scaled"])[0]
+    return replace(scan, sample=sample | {"scaled": rest})
 
 
 def _new_rows(scan: Scan) -> Iterator[Finding]:
@@ -157,6 +229,19 @@ def _influence(scan: Scan) -> Iterator[Finding]:
         )
 
 
+def _pinned(scan: Scan) -> Iterator[Finding]:
+    if not scan.pinned_places or not scan.model.df_resid:
+        return
+    one, more = scan.pinned == 1, " and others" if scan.pinned > len(scan.pinned_places) else ""
+    yield Finding(
+        "A row that fits itself" if one else "Rows that fit themselves",
+        f"{'One row has' if one else f'{scan.pinned:,} rows have'} leverage 1: "
+        f"{_joined(scan.pinned_places)}{more}. The fit passes through such a row whatever its "
+        "target, so a coefficient rests on it alone, and a mistake in it cannot show.",
+        "Merge levels that have a single row, or drop the term that singles the row out.",
+    )
+
+
 def _joined(places: list[str]) -> str:
     """With their source, and how rows are counted, said once."""
     sources = {place.rpartition(", ")[0] for place in places}
@@ -250,8 +335,7 @@ def _shape(scan: Scan) -> Iterator[Finding]:
 
 
 def _neighbours(scan: Scan) -> Iterator[Finding]:
-    test = scan.tests[2]
-    correlation = 1 - test.statistic / 2
+    test, correlation = scan.tests[2], scan.correlation
     if test.p < SIGNIFICANT and abs(correlation) >= _CORRELATION:
         remedy = "If the rows are in order of time or place, add a trend or the previous value"
         if scan.model.se_type == "cluster":

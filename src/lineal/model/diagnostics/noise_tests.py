@@ -1,4 +1,4 @@
-"""Tests of constant variance, normality and independence, from sums that add over blocks."""
+"""Tests of constant variance and normality, from sums that add over blocks."""
 
 import functools
 import math
@@ -97,24 +97,21 @@ class Spread:
 
 
 class Shape:
-    """The residuals' first four moments, and the steps between neighbours."""
+    """The residuals' first four moments."""
 
     def __init__(self) -> None:
         self._powers = np.zeros(5)  # about the first block's mean, so that little cancels
-        self._centre = self._last = self._steps = self._squares = 0.0
+        self._centre = 0.0
 
     @np.errstate(all="ignore")
     def add(self, scaled: Floats) -> None:
         if not len(scaled):
             return
         if not self._powers[0]:
-            self._centre, self._last = float(scaled.mean()), float(scaled[0])
-        steps, off = np.diff(scaled, prepend=self._last), scaled - self._centre
+            self._centre = float(scaled.mean())
+        off = scaled - self._centre
         square = off * off
         self._powers += np.array([len(off), off.sum(), square.sum(), square @ off, square @ square])
-        self._steps += float(steps @ steps)
-        self._squares += float(scaled @ scaled)
-        self._last = float(scaled[-1])
 
     @np.errstate(all="ignore")
     def moments(self) -> tuple[float, float]:
@@ -130,9 +127,3 @@ class Shape:
         statistic = float(self._powers[0]) / 6 * (skew * skew + excess * excess / 4)
         note = f"skewness {skew:.2f}, excess kurtosis {excess:.2f}"
         return Test("Jarque-Bera", "normality", statistic, 2, float(chdtrc(2, statistic)), note)
-
-    def independence(self) -> Test:
-        statistic = self._steps / self._squares if self._squares else math.nan
-        p = math.erfc(abs(1 - statistic / 2) * math.sqrt(self._powers[0] / 2))
-        note = "in the order of the rows; p is approximate"
-        return Test("Durbin-Watson", "independence", statistic, None, p, note)

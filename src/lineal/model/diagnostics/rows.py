@@ -68,9 +68,10 @@ class Measurer:
         if len(used) < len(block):
             block, fitted, residual = block.take(used), fitted[used], residual[used]
             weights = weights[used]
-        factor = np.sqrt(weights) / self.unit
+        root = np.sqrt(weights)
+        factor = root / self.unit
         values = {"actual": block.target, "fitted": fitted, "residual": residual}
-        values |= {"scaled": residual * factor, "size": block.target * factor}
+        values |= {"scaled": residual * factor, "size": block.target * factor, "root_weight": root}
         return used, block, values | self._influence(values["scaled"], block, weights)
 
     def _influence(self, scaled: Floats, block: Block, weights: Floats) -> Values:

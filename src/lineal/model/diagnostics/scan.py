@@ -11,6 +11,7 @@ from lineal.blocks import Block
 from lineal.design.design import Design
 from lineal.design.new_rows import NewRows
 from lineal.errors import LinealError, warn
+from lineal.model.diagnostics.neighbours import Neighbours, Sums
 from lineal.model.diagnostics.noise_tests import Shape, Spread, Test
 from lineal.model.diagnostics.rows import Measurer, Totals, Values
 from lineal.model.mistakes import check_model
@@ -64,6 +65,9 @@ class Scan:
     error_ratio: float  # the root mean square residual, over the one expected
     tests: tuple[Test, Test, Test]  # of constant variance, normality and independence
     kurtosis: float  # in excess of the normal's
+    correlation: float  # of consecutive residuals
+    shift: float  # the weighted mean residual
+    mean_weight: float
     sample: Values
     inputs: Values  # of the sample: floats, or labels with "" for missing
     lowest: Values  # by scaled residual, most extreme first
@@ -71,6 +75,8 @@ class Scan:
     extremes: Values  # those two, the influential rows and the ends of the predictions
     influential: Values  # by Cook's distance where `has_influence`, or else by residual
     places: list[str]  # of the first few influential rows
+    pinned: int  # how many rows have leverage 1
+    pinned_places: list[str]  # of the first few
 
     @property
     def has_influence(self) -> bool:
@@ -96,6 +102,7 @@ class _Part:
     block: Block
     values: Values
     sums: Moments | None
+    steps: Sums | None
 
     def measures(self, chosen: Ints) -> Values:
         return {name: values[chosen] for name, values in self.values.items()}
@@ -142,6 +149,7 @@ def scan(model: "Model", data: Any, y: Any = None, weights: Any = None, named: i
     """In bounded memory. Finding a row's line is slow, so only `named` rows get their place."""
     check_model(model)
     measure, spread, shape, totals = Measurer(model), Spread(model), Shape(), Totals()
+    neighbours, pinned = Neighbours(model, measure.unit), 0
     names = input_names(model) if len(input_names(model)) <= MOST_INPUTS else []
     sample, lowest, highest = Highest(SAMPLE_ROWS), Highest(TAIL_ROWS), Highest(TAIL_ROWS)
     left, right, levered, by_cook, by_residual = (Highest(10) for _ in range(5))
@@ -149,7 +157,8 @@ def scan(model: "Model", data: Any, y: Any = None, weights: Any = None, named: i
 
     def run(rows: NewRows) -> _Part:
         used, block, values = measure(rows)
-        return _Part(rows, used, block, values, spread.sums(block, values["scaled"]))
+        sums = spread.sums(block, values["scaled"]), neighbours.sums(block, values)
+        return _Part(rows, used, block, values, *sums)
 
     request = Request(model.weighted, weights, observed=True, y=y)
     with open_new_rows(model.design, data, run, request) as parts:
@@ -159,12 +168,14 @@ def scan(model: "Model", data: Any, y: Any = None, weights: Any = None, named: i
             totals.add(values)
             spread.add(part.sums)
             shape.add(scaled)
+            neighbours.add(part.steps)
             sample.add(rng.random(len(scaled)), functools.partial(part.with_inputs, names))
             lowest.add(-scaled, part.measures)
             highest.add(scaled, part.measures)
             left.add(-values["fitted"], part.measures)
             right.add(values["fitted"], part.measures)
-            levered.add(values["leverage"], part.measures)
+            levered.add(values["leverage"], part.with_places)
+            pinned += int(np.count_nonzero(values["leverage"] == 1))
             by_cook.add(values["cooks_distance"], part.with_places)
             by_residual.add(np.abs(scaled), part.with_places)
         if not totals.rows:
@@ -177,10 +188,12 @@ def scan(model: "Model", data: Any, y: Any = None, weights: Any = None, named: i
             by_residual if mismatch or not len(by_cook.values["row"]) else by_cook
         ).values
         places = [where() for where in influential.pop("place")[:named]]
+        pinned = 0 if mismatch else pinned  # leverage is bounded only on the training rows
+        pinned_places = [where() for where in levered.values["place"][: min(named, pinned, 3)]]
     if mismatch:
         warn(mismatch)
 
-    tests = [spread.test(), shape.normality(), shape.independence()]
+    tests = [spread.test(), shape.normality(), neighbours.test(bool(mismatch))]
     if not model.solution.residual_norm and not mismatch:  # what is left is only rounding
         tests = [Test(test.test, test.of, note="the fit is exact") for test in tests]
     ends = [influential, *(each.values for each in (lowest, highest, left, right, levered))]
@@ -191,6 +204,8 @@ def scan(model: "Model", data: Any, y: Any = None, weights: Any = None, named: i
         (totals.residual / totals.rows) ** 0.5 * measure.unit / (measure.expected or 1.0),
         (tests[0], tests[1], tests[2]),
         shape.moments()[1],
+        neighbours.correlation(bool(mismatch)),
+        *neighbours.shift(),
         {name: sample.values[name] for name in influential},
         {name: sample.values[_INPUT + name] for name in names},
         lowest.values,
@@ -198,4 +213,6 @@ def scan(model: "Model", data: Any, y: Any = None, weights: Any = None, named: i
         {name: np.concatenate([each[name] for each in ends]) for name in influential},
         influential,
         places,
+        pinned,
+        pinned_places,
     )

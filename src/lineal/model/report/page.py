@@ -50,7 +50,8 @@ def write_report(
         )
     check_output(path, _paths(data))
     found = scan(model, data, y, weights, _ROWS_NAMED)
-    page = _render(replace(found, places=tables.without_folders(found.places)))
+    places, pinned = map(tables.without_folders, (found.places, found.pinned_places))
+    page = _render(replace(found, places=places, pinned_places=pinned))
     with replacing(path) as file:
         file.write(page.encode())
 
