@@ -32,8 +32,21 @@ class _SingleThreadedBlas:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._users = 0
+        self._users: set[object] = set()
         self._limit: Any = None
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(
+                before=self._lock.acquire,
+                after_in_parent=self._lock.release,
+                after_in_child=self._start_afresh,
+            )
+
+    def _start_afresh(self) -> None:
+        """The threads that would have lifted the limit are gone in a forked child."""
+        self._lock.release()
+        if self._users:
+            self._users.clear()
+            self._limit.restore_original_limits()
 
     @functools.cached_property
     def _controller(self) -> Any:
@@ -46,14 +59,14 @@ class _SingleThreadedBlas:
         with self._lock:
             if not self._users:
                 self._limit = self._controller.limit(limits=1, user_api="blas")
-            self._users += 1
+            self._users.add(user := object())
         try:
             yield
         finally:
             with self._lock:
-                self._users -= 1
-                if not self._users:
+                if self._users == {user}:
                     self._limit.restore_original_limits()
+                self._users.discard(user)
 
 
 single_threaded_blas = _SingleThreadedBlas()

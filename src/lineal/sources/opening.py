@@ -16,6 +16,7 @@ import polars as pl
 
 from lineal.errors import LinealError, printable, suggestion
 from lineal.execution.cluster import Cluster, is_dask
+from lineal.execution.forks import needs_polars, polars_is_lost
 from lineal.numerics.arrays import is_sparse
 from lineal.sources import arrays, workbook
 from lineal.sources.delimited import Delimited
@@ -32,6 +33,9 @@ from lineal.sources.table import Table
 @contextmanager
 def open_table(data: Any, wanted: Collection[str] = (), client: Any = None) -> Iterator[Table]:
     """`wanted` names help to find the header of a file."""
+    if polars_is_lost():
+        yield _after_a_fork(data, client)
+        return
     if is_dask(data) or isinstance(data, Partitions):
         yield spread_collection(data, Cluster(client))
         return
@@ -60,6 +64,20 @@ def open_table(data: Any, wanted: Collection[str] = (), client: Any = None) -> I
             store.is_copy = path != Path(given) or isinstance(store, workbook.Sheet)
         table = Table([Reader(store, options) for store in stores], unchanged)
         yield table if client is None else spread_files(table, Cluster(client))
+
+
+def _after_a_fork(data: Any, client: Any) -> Table:
+    from lineal.sources.plain_rows import PlainTable
+
+    # Making a store of any of these would already wait for the lost threads.
+    streamed = hasattr(data, "__arrow_c_stream__") and not hasattr(data, "shape")
+    deferred = streamed or is_dask(data) or isinstance(data, pl.LazyFrame | Partitions)
+    if deferred or client is not None or not isinstance(store := _in_memory(data), Frame):
+        raise needs_polars(
+            "Reading a file, a lazy frame or a Dask collection",
+            "To predict here, pass the rows as a dict or a pandas frame",
+        )
+    return PlainTable(store)
 
 
 def _in_memory(data: Any) -> Store | None:

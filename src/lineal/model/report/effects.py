@@ -75,7 +75,8 @@ def _typed(model: "Model", name: str, values: Array) -> Any:
 
 def _predict(model: "Model", columns: Values, level: float) -> Floats:
     table = model.intervals({k: _typed(model, k, v) for k, v in columns.items()}, level)
-    return table.select("prediction", "mean_lower", "mean_upper").to_numpy().T
+    # By column, since a forked process may lack the threads with which Polars selects.
+    return np.array([table[name].to_numpy() for name in ("prediction", "mean_lower", "mean_upper")])
 
 
 def effects(scan: Scan, level: float = 0.95) -> tuple[list[Effect], str]:

@@ -65,10 +65,11 @@ def baselines(model: "Model") -> str:
 def term_tests(model: "Model") -> list[tuple[str, ...]]:
     if model.solution.whitener is None:
         return []
-    tests = model.term_tests().select("term", "df", "f", "p", "note").head(MOST_ROWS)
+    table = model.term_tests()  # read by column, since a forked process may be unable to select
+    tests = [table[name].to_list()[:MOST_ROWS] for name in ("term", "df", "f", "p", "note")]
     return [
         (printable(term), f"{df:,.0f}", shown(f), shown_p(p), printable(note or ""))
-        for term, df, f, p, note in tests.iter_rows()
+        for term, df, f, p, note in zip(*tests, strict=True)
     ]
 
 
