@@ -44,7 +44,8 @@ def open_table(data: Any, wanted: Collection[str] = (), client: Any = None) -> I
             raise LinealError(
                 "client is for files and Dask collections. Leave it out for data in memory."
             )
-        yield Table([Reader(store, File(()))])
+        footer = 0 if arrays.is_array(data) else None  # an array is never searched for totals
+        yield Table([Reader(store, File((), footer=footer))])
         return
     options = data if isinstance(data, File) else File(data)
     with ExitStack() as cleanup:
