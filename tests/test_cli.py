@@ -277,3 +277,18 @@ def test_a_table_from_the_keyboard(interrupted):
         finally:
             os.close(keyboard)
             os.close(terminal)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["fit", "d.csv", "y ~ x", "--weights", "x", "--weights=id"],
+        ["fit", "d.csv", "y ~ x", "-o", "a.json", "--output", "b.json"],
+        ["fit", "d.csv", "y ~ x", "--solver", "sgd", "--standardize", "--no-standardize"],
+        ["predict", "m.json", "d.csv", "--level", "0.8", "--level", "0.9"],
+        ["inspect", "d.csv", "--footer", "1", "--footer", "2"],
+    ],
+)
+def test_a_repeated_option_is_refused(arguments):
+    result = CliRunner().invoke(app, arguments)
+    assert result.exit_code == 2 and "is given 2 times" in result.output

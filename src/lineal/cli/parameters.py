@@ -26,11 +26,16 @@ def option(names: str, kind: Any, text: str, **settings: Any) -> Callable[[Any],
 
 
 class Command(click.Command):
-    """Lists its options in groups, and explains surplus arguments."""
+    """Lists its options in groups, and refuses repeated options and surplus arguments."""
 
     allow_extra_args = True
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for each in given:
+            if isinstance(each, _Option) and not each.multiple and given.count(each) > 1:
+                names = " / ".join([*each.opts, *each.secondary_opts])
+                ctx.fail(f"Option {names} is given {given.count(each)} times. Give it once.")
         if surplus := super().parse_args(ctx, args):
             ctx.fail(
                 f"Too many arguments: {' '.join(surplus)!r}. Put quotes around a formula or a "

@@ -12,6 +12,7 @@ from lineal.design.tensor_rows import TensorRows
 from lineal.errors import LinealError
 from lineal.fitting.job import Job
 from lineal.numerics.arrays import Ints, Mask
+from lineal.numerics.pairing import check_pairing
 from lineal.numerics.tensors import is_tensor
 from lineal.solvers.solution import Solution
 from lineal.sources import arrays
@@ -26,6 +27,9 @@ Input: TypeAlias = "ArrayInput | TableInput"
 
 
 def with_input(data: Any, target: Any, job: Job, action: Callable[[Input], Result]) -> Result:
+    given = {"y": target, "weights": job.weights, "cluster": job.cluster, "groups": job.groups}
+    beside = {role: v for role, v in given.items() if v is not None and not isinstance(v, str)}
+    check_pairing({"the data": data, **beside}, job.client)
     if (
         not isinstance(target, str)
         and arrays.is_array(data)
@@ -35,7 +39,7 @@ def with_input(data: Any, target: Any, job: Job, action: Callable[[Input], Resul
         return action(ArrayInput(data, target, job))
     from lineal.fitting.table_input import with_table
 
-    return with_table(data, target, job, action)
+    return with_table(data, target, beside, job, action)
 
 
 def solved(source: Input, job: Job, only: Only = None) -> tuple[AnyRows, Solution]:

@@ -1,6 +1,6 @@
 """A table with a formula bound to it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from lineal.numerics.arrays import Ints
 from lineal.sources import arrays
 from lineal.sources.batch import Batch, Labels, labels_of_numbers
 from lineal.sources.opening import open_table
+from lineal.sources.order import hold_order
 from lineal.sources.partitions import Partitions
 from lineal.sources.reader import StrayWord
 from lineal.sources.spelling import folded, in_formula
@@ -31,15 +32,20 @@ if TYPE_CHECKING:
 
 
 def with_table(
-    data: Any, target: Any, job: Job, action: Callable[["TableInput"], Result]
+    data: Any,
+    target: Any,
+    beside: Mapping[str, Any],
+    job: Job,
+    action: Callable[["TableInput"], Result],
 ) -> Result:
+    """`beside` has, by role, the columns that were given as arrays."""
     if (job.client is not None or is_dask(data)) and (job.solver or job.noise != "gaussian"):
         raise LinealError(
             "SGD and the Huber and Laplace fits take their rows in one process, and do not run on "
             "Dask. Fit them from the files, without a client."
         )
     if is_dask(data):
-        data, target, job = _with_dask_columns(data, target, job)
+        data, target, job = _with_dask_columns(data, target, beside, job)
     else:
         target = _own_column(data, target)
     formula = Formula.of(target, job.intercept) if isinstance(target, str) else None
@@ -78,14 +84,16 @@ def _own_column(data: Any, target: Any) -> Any:
     return name if same and data[name].equals(target) else target
 
 
-def _with_dask_columns(data: Any, target: Any, job: Job) -> tuple[Any, Any, Job]:
+def _with_dask_columns(
+    data: Any, target: Any, beside: Mapping[str, Any], job: Job
+) -> tuple[Any, Any, Job]:
     """Dask arrays that go with the data become its columns, and so stay on the workers."""
-    given = {"y": target, "weights": job.weights, "cluster": job.cluster, "groups": job.groups}
     taken = {folded(str(name)) for name in getattr(data, "columns", ())}
     names = {
-        role: role + "_" * (role in taken) for role, column in given.items() if is_dask(column)
+        role: role + "_" * (role in taken) for role, column in beside.items() if is_dask(column)
     }
-    parts = Partitions.of(data, {name: given[role] for role, name in names.items()})
+    parts = Partitions.of(data, {name: beside[role] for role, name in names.items()}, job.client)
+    parts = parts.in_one_order(job.client, job.numbers_rows or len(names) < len(beside))
     target = names.pop("y", target)
     return parts, target, replace(job, **names)  # type: ignore[arg-type]
 
@@ -114,6 +122,11 @@ class TableInput:
         self._table = table
         steps = (step for v in (design.target, *design.variables) for step in v.walk())
         self.learns = job.missing == "impute" or any(map(functions.learns, steps))
+        # Plain least squares takes all that it reports from one pass, in any order.
+        passes = self.learns or job.numbers_rows or job.robust_errors or job.solver
+        names = [*types, *reserved]
+        if passes or job.noise != "gaussian" or None in map(table.position, names):
+            hold_order(table, names)
 
     def rows(self, job: Job, only: "Only" = None) -> TableRows:
         table = self._table.numbering(only) if job.numbers_rows else self._table

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from lineal.errors import LinealError, counted, listed, quoted, warn
 from lineal.execution.cluster import is_dask
 from lineal.execution.threads import ordered_map
 from lineal.model.records import as_columns
+from lineal.numerics.pairing import check_pairing
 from lineal.sources import arrays
 from lineal.sources.batch import ColumnType
 
@@ -53,15 +54,28 @@ def open_new_rows(
     design: Design | ArrayDesign, data: Any, function: Callable[[NewRows], Result], request: Request
 ) -> Iterator[Iterator[Result]]:
     """`map_new_rows`, with the source held open after the last result, to name rows."""
+    given = {"y": request.y, "weights": request.weights}
+    beside = {
+        role: column.compute(scheduler=request.client) if is_dask(column) else column
+        for role, column in given.items()
+        if column is not None and not isinstance(column, str)
+    }
+    request = replace(request, **beside) if beside else request
     if isinstance(design, ArrayDesign) and arrays.is_array(data):
+        check_pairing(beside)
         yield _map_array(design, data, function, request)
         return
     nameless = isinstance(design, ArrayDesign)
     design = _by_names(design) if isinstance(design, ArrayDesign) else design
     data = as_columns(data, design.inputs)
     _check_unnamed(design, data)
+    check_pairing({"the data": data, **beside}, request.client)
     from lineal.sources.opening import open_table
+    from lineal.sources.order import hold_order
+    from lineal.sources.partitions import Partitions
 
+    if beside and is_dask(data):
+        data = Partitions.of(data, {}).in_one_order(request.client, numbered=True)
     with open_table(data, design.inputs, request.client) as table:
         if nameless and design.inputs and not any(map(table.has, design.inputs)):
             raise LinealError(
@@ -82,6 +96,8 @@ def open_new_rows(
         target = _target_columns(design, table, request.y) if request.observed else {}
         for name in target.values():
             types.setdefault(name, design.types.get(name, ColumnType("number")))
+        if beside:
+            hold_order(table, [*types, *request.keep])
         encode = Encoder(design, weights, target)
         results = table.map(types, lambda batch: function(encode(batch)), request.keep)
         with closing(results):

@@ -6,12 +6,17 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import LinealError, printable
-from lineal.numerics.arrays import EPSILON, Array, Floats, is_sparse
+from lineal.execution.cluster import is_dask
+from lineal.numerics.arrays import EPSILON, Array, Floats, Ints, is_sparse
 from lineal.numerics.tensors import is_tensor
 from lineal.sources.batch import codes_of_numbers
 
 _BLOCK_CELLS = 1 << 22
 _MOST_BLOCK_ROWS = 1 << 20
+# Half of its epsilon: arithmetic in bfloat16 is done in float32, and rounds only the result.
+_BFLOAT16_ROUNDING = 2.0**-8
+# NumPy has no bfloat16. Views of the float32 that stands for it keep this mark.
+_FROM_BFLOAT16 = np.dtype(np.float32, metadata={"rounding": _BFLOAT16_ROUNDING})
 
 
 def is_array(data: Any) -> bool:
@@ -29,7 +34,8 @@ def real_array(data: Any, name: str) -> Array:
         return data
     if is_tensor(data):
         data = data.detach().cpu()
-        data = data.float() if str(data.dtype) == "torch.bfloat16" else data
+        if str(data.dtype) == "torch.bfloat16":
+            return real_array(data.float(), name).view(_FROM_BFLOAT16)
     try:
         if np.ma.isMaskedArray(data):
             data = np.ma.filled(
@@ -96,7 +102,33 @@ def vector(
 
 def group_numbers(data: Any, name: str, rows: int | None = None) -> Floats:
     """Labels of any type as whole numbers from 0, with NaN where one is missing."""
-    labels = np.asarray(data.detach().cpu() if is_tensor(data) else data)
+    labels = _labels(data, name)
+    present = ~np.ma.getmaskarray(data) if np.ma.isMaskedArray(data) else ...
+    numbers = np.full(labels.shape, np.nan)
+    codes = _codes(labels[present])
+    numbers[present] = np.where(codes < 0, np.nan, codes)
+    return vector(numbers, name, rows)
+
+
+def _labels(data: Any, name: str) -> Array:
+    data = data.compute() if is_dask(data) else data
+    labels = real_array(data, name) if is_tensor(data) else np.asarray(data)
+    if labels.dtype.kind != "f" or not (np.abs(labels, dtype=np.float64) >= 2**53).any():
+        return labels
+    # One missing value turns a column of integers into floats, in which long ones merge.
+    if hasattr(data, "columns") and data.shape[1] == 1:
+        data = data.iloc[:, 0] if hasattr(data, "iloc") else data.to_series()
+    if hasattr(data, "factorize"):
+        codes = data.factorize()[0]
+        return np.where(codes < 0, np.nan, codes)
+    for method in ("to_list", "to_pylist"):  # Polars and Arrow
+        if hasattr(data, method):
+            return np.array(getattr(data, method)(), object)
+    return np.array(data, object) if isinstance(data, list | tuple) else labels
+
+
+def _codes(labels: Array) -> Ints:
+    """-1 where a label is missing."""
     exact = labels.dtype.kind in "fb" or (
         labels.dtype.kind in "iu"
         and labels.max(initial=0) < 2**53
@@ -111,14 +143,19 @@ def group_numbers(data: Any, name: str, rows: int | None = None) -> Floats:
                 -1 if str(label) in ("nan", "<NA>", "NaT", "") or label is None else number
             )
         codes = np.fromiter(map(numbers.__getitem__, cells), np.intp, len(cells))
-    return vector(np.where(codes < 0, np.nan, codes).reshape(labels.shape), name, rows)
+    return codes.reshape(labels.shape)
 
 
 def rounding_of(array: Any) -> float:
+    """The relative precision of the values of an array, a tensor or a pandas column."""
     if is_tensor(array):
         array = real_array(array.new_empty(0), "X")
-    narrow = array.dtype.kind == "f" and array.dtype.itemsize < 8
-    return float(np.finfo(array.dtype).eps) if narrow else EPSILON
+    dtype = getattr(array, "dtype", np.dtype(np.float64))
+    if not isinstance(dtype, np.dtype):  # pandas' sparse, nullable and Arrow types wrap one
+        dtype = getattr(dtype, "subtype", getattr(dtype, "numpy_dtype", np.dtype(np.float64)))
+    if dtype.kind != "f" or dtype.itemsize >= 8:
+        return EPSILON
+    return float((dtype.metadata or {}).get("rounding", np.finfo(dtype).eps))
 
 
 def cells_in_a_row(array: Any) -> int:
