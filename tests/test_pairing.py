@@ -162,6 +162,13 @@ def test_folds_of_a_query_whose_order_changes(options, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_total_in_a_query_whose_order_changes():
+    table = D[:40].assign(y=D.y + 20, name=list("ab") * 20)
+    table.loc[40] = {**table[["x", "w", "g", "y"]].sum(), "name": "Total"}
+    with pytest.raises(LinealError, match="'Total'"):
+        lineal.fit(restless(table, []), "y ~ w")
+
+
 def test_arrays_beside_a_query():
     y, steady = D.y.to_numpy(), pl.DataFrame(D).lazy()
     assert_allclose(lineal.fit(steady.select("x"), y).coef, LINE)

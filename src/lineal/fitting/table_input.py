@@ -122,10 +122,10 @@ class TableInput:
         self._table = table
         steps = (step for v in (design.target, *design.variables) for step in v.walk())
         self.learns = job.missing == "impute" or any(map(functions.learns, steps))
-        # Plain least squares takes all that it reports from one pass, in any order.
+        # Only plain least squares, with no totals to go back to, is the same in any order.
         passes = self.learns or job.numbers_rows or job.robust_errors or job.solver
         names = [*types, *reserved]
-        if passes or job.noise != "gaussian" or None in map(table.position, names):
+        if passes or not job.as_is or job.noise != "gaussian" or None in map(table.position, names):
             hold_order(table, names)
 
     def rows(self, job: Job, only: "Only" = None) -> TableRows:

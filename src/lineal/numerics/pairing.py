@@ -14,7 +14,8 @@ def check_pairing(given: Mapping[str, Any], client: Any = None) -> None:
     """
     if (pandas := sys.modules.get("pandas")) is None:
         return
-    indexes, lazy = {}, {}
+    indexes: dict[str, Any] = {}
+    lazy = {}
     for name, value in given.items():
         if isinstance(value, Mapping):
             columns = ((k, c) for k, c in value.items() if isinstance(c, pandas.Series))

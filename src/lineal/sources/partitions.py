@@ -166,8 +166,10 @@ def _joined(pieces: list[tuple[str, slice]], frame: Any, *blocks: Any) -> "Parti
             column = pd.concat(each)
             paired, values = same_index(column.index, frame.index), column.array
         else:
-            masked = any(map(np.ma.isMaskedArray, each))
-            values = pd.array(np.ma.concatenate(each).tolist()) if masked else np.concatenate(each)
+            if any(map(np.ma.isMaskedArray, each)):
+                values = pd.array([cell for block in each for cell in block.tolist()])
+            else:
+                values = np.concatenate(each)
             paired = len(values) == len(frame)
         if len(frame) and not paired:
             raise LinealError(

@@ -115,6 +115,10 @@ class Query(Stream):
                     "the order with sort() or maintain_order=True."
                 )
 
+    def parts(self, columns: Sequence[int], plain: Collection[int] = ()) -> Iterator[Part]:
+        """Rows that are read for their places alone are the held ones too."""
+        return super().parts(columns or (self._held.columns if self._held else ()), plain)
+
     def _run(self, columns: Sequence[int]) -> Iterator[pl.DataFrame]:
         step = _part_rows(columns)
         yield from self._query.select(pl.nth(*columns)).collect_batches(chunk_size=step)
