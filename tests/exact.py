@@ -49,3 +49,34 @@ def assert_digits(model, exact, digits=10):
     coef, se = exact
     assert (np.abs(model.coef - coef) <= 10.0**-digits * np.maximum(np.abs(coef), se)).all()
     np.testing.assert_allclose(model.se, se, rtol=10.0**-digits)
+
+
+def exact_robust_errors(design, y, kind, weights=None, clusters=None):
+    """HC0 to HC3, or CR1. Each row's share is exact, and their squares are summed to 300 bits."""
+    count, size = design.shape
+    fractions = np.vectorize(lambda value: Fraction(float(value)), [object])
+    X, y = fractions(design), fractions(y)
+    weighted = X if weights is None else X * fractions(weights)[:, None]
+    work = np.hstack([weighted.T @ X, fractions(np.eye(size))])
+    for i in range(size):
+        work[i] /= work[i, i]
+        for k in set(range(size)) - {i}:
+            work[k] -= work[k, i] * work[i]
+    pulls = weighted @ work[:, size:]
+    scores = pulls * (y - X @ (y @ pulls))[:, None]
+    if kind == "cluster":
+        groups = np.unique(clusters)
+        squares = np.array([scores[clusters == g].sum(axis=0) for g in groups]) ** 2
+        squares *= Fraction(len(groups) * (count - 1), (len(groups) - 1) * (count - size))
+    else:
+        freedom = 1 - (pulls * X).sum(axis=1)
+        squares = scores**2 / freedom[:, None] ** {"hc2": 1, "hc3": 2}.get(kind, 0)
+        squares *= Fraction(count, count - size) if kind == "hc1" else 1
+    return np.array([_root(sum(map(_shortened, column))) for column in squares.T])
+
+
+def _shortened(fraction):
+    unit = Fraction(2) ** (
+        fraction.numerator.bit_length() - fraction.denominator.bit_length() - 300
+    )
+    return round(fraction / unit) * unit

@@ -1,6 +1,7 @@
 """The formula language, against R 4.2 and against designs built by hand."""
 
 import random
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,6 @@ R_TERMS = [
     ),
     ("0+x:a+b", "b[u] b[v] x:a[p] x:a[q] x:a[r]", 18.70259449006),
     ("x:z+x:z:b", "Intercept x:z x:z:b[v]", 6.900738697132),
-    ("x:z+x:b", "Intercept x:z x:b[v]", 6.820278596238),
     (
         "a:b+a:c",
         "Intercept a[p]:b[u] a[q]:b[u] a[r]:b[u] a[p]:b[v] a[q]:b[v] a[r]:b[v]! a[p]:c[n] "
@@ -88,7 +88,6 @@ R_TERMS = [
         "b[v]:x:z",
         55.36030053866,
     ),
-    ("0+a:x+a:b", "a[p]:x a[q]:x a[r]:x a[p]:b[v] a[q]:b[v] a[r]:b[v]", 31.21827433569),
     (
         "x:a:b+x:a",
         "Intercept x:a[p] x:a[q] x:a[r] x:a[p]:b[v] x:a[q]:b[v] x:a[r]:b[v]",
@@ -352,3 +351,44 @@ def test_any_formula_gives_a_sound_model_or_a_lineal_error(tmp_path):
         assert loaded.predict(data).tobytes() == predictions.tobytes(), formula
         assert loaded.summary() == model.summary(), formula
     assert fitted > 100
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "columns"),
+    [
+        ("x:z", "x:b", [x * z, x * (b == "u"), x * (b == "v")]),
+        ("a:x", "a:b", [v * (a == level) for level in "pqr" for v in (x, b == "u", b == "v")]),
+    ],
+)
+def test_the_order_of_terms_does_not_change_the_model(first, second, columns):
+    expected = np.column_stack([np.ones(60), *columns]) @ by_hand(*columns)
+    for right in (f"{first} + {second}", f"{second} + {first}"):
+        assert_allclose(lineal.fit(DATA, f"y ~ {right}").predict(DATA), expected, rtol=1e-10)
+
+
+def test_a_saved_model_keeps_the_baselines_that_it_was_fitted_with(tmp_path):
+    path = tmp_path / "m.json"
+    (model := lineal.fit(DATA, "y ~ x:z + x:b")).save(path)
+    assert lineal.load(path).terms == model.terms
+    # Written when R's rule held, which gives the baseline no slope here.
+    old = lineal.load(Path(__file__).parent / "saved" / "loose-baselines-v1.json")
+    old.save(path)
+    columns = x * z, x * (b == "v")
+    for each in (old, lineal.load(path)):
+        assert each.terms == ["Intercept", "x:z", "x:b[v]"]
+        assert_allclose(
+            each.predict(DATA), np.column_stack([i * 0 + 1, *columns]) @ by_hand(*columns)
+        )
+
+
+@pytest.mark.parametrize("right", ["x * x", "x:x", "x:z:x", "x * (z + x)", "log(x) * a * log(x)"])
+def test_a_number_crossed_with_itself_is_refused(right):
+    with pytest.raises(lineal.LinealError, match=r"I\((x|log\(x\))\^2\)"):
+        lineal.fit(DATA, f"y ~ {right}")
+
+
+def test_crossing_that_means_no_square_is_allowed():
+    numbers = {"y": y, "x": x, "z": z}
+    for right in ("x * .", "(x + z) * (x + z)", "x * (. - x)"):
+        assert lineal.fit(numbers, f"y ~ {right}").terms == ["Intercept", "x", "z", "x:z"]
+    assert lineal.fit(DATA, "y ~ b * b").terms == ["Intercept", "b[v]"]

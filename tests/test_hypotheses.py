@@ -41,8 +41,8 @@ def test_terms_use_robust_errors_and_ignore_baselines(d):
 
 def test_an_aliased_term_has_no_test(d):
     table = lineal.fit(d, "y ~ x + I(2 * x)").term_tests()
-    assert table["df"].to_list() == [1, 0]
-    assert table["note"][1] == "there is no coefficient to test"
+    assert table["df"].to_list() == [0, 0]
+    assert table["note"][1] == "it adds nothing to the other terms"
 
 
 @pytest.mark.parametrize("se", ["classical", "hc3"])
@@ -191,3 +191,23 @@ def test_the_covariance_matrix(d, se):
     assert np.isnan(found[3]).all() and np.isnan(found[:, 3]).all()
     with pytest.raises(lineal.LinealError, match="penalised"):
         lineal.fit(d, "y ~ x", penalty=lineal.Ridge(1)).vcov()
+
+
+@pytest.mark.parametrize("name", ["floor area", "a:b", "m, 2)["])
+@pytest.mark.parametrize("large", ["poly({}, 2)", "ns({}, 3)", "z * {}"])
+def test_compare_takes_any_name(d, name, large):
+    def compared(data, x):
+        return lineal.compare(*(lineal.fit(data, "y ~ " + t.format(x)) for t in ("{}", large)))
+
+    assert compared(d.rename(columns={"x": name}), f"`{name}`") == compared(d, "x")
+
+
+def test_robust_term_tests_condition_on_interactions_as_car_does(d):
+    fitted = smf.ols("y ~ g * x", d).fit(cov_type="HC3")
+
+    def wald(terms):
+        return fitted.wald_test(np.eye(6)[terms], use_f=False, scalar=True).statistic
+
+    expected = [(wald([1, 2, 4, 5]) - wald([4, 5])) / 2, wald([3, 4, 5]) - wald([4, 5])]
+    found = lineal.fit(d, "y ~ g * x", se="hc3").term_tests()["f"]
+    assert_allclose(found, [*expected, wald([4, 5]) / 2], rtol=1e-9)

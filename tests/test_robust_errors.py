@@ -237,3 +237,29 @@ def test_a_dummy_for_one_cluster_is_warned_of(inside, tmp_path, monkeypatch):
     model = lineal.fit(tmp_path / "d.csv", "y ~ a + treated", cluster="firm")
     assert "p-values of treated:" in model.notes[0]
     assert not lineal.fit(tmp_path / "d.csv", "y ~ a + two", cluster="firm").notes
+
+
+@pytest.mark.parametrize("doses", [(0, 1), (2.5, 4.0), (-1, 1), (1e9, 1e9 + 1)])
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_two_clusters_cannot_test_what_is_constant_in_each(doses, weights):
+    d = make().assign(firm=lambda d: d.firm % 2)
+    d["dose"] = np.array(doses)[d.firm]
+    model = lineal.fit(d, "y ~ dose + a", cluster="firm", weights=weights)
+    assert np.isnan(model.p_values).tolist() == [True, True, False]
+    assert any("dose is nested in the clusters" in note for note in model.notes)
+    assert np.isnan(lineal.fit(d, "y ~ dose * a", cluster="firm", weights=weights).p_values).all()
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ a + poly(firm, 3)", "y ~ a + g * h", "y ~ 0 + a + bs(firm) + I(0 * a + 2)"]
+)
+def test_any_columns_that_span_the_clusters_are_nested(formula):
+    d = make().assign(firm=lambda d: d.firm % 4)
+    d = d.assign(g=d.firm < 2, h=d.firm % 2 == 0)
+    model = lineal.fit(d, formula, cluster="firm")
+    assert np.array(model.terms)[~np.isnan(model.p_values)].tolist() == ["a"]
+
+
+def test_a_combination_that_singles_out_one_cluster_is_warned_of():
+    d = make().assign(c=lambda d: d.b + 2.5 * (d.firm == 3) + 7)
+    assert "p-values of b and c:" in lineal.fit(d, "y ~ a + b + c", cluster="firm").notes[0]

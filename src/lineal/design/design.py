@@ -34,6 +34,7 @@ class Design:
     # These two are set if missing values are imputed.
     fills: Mapping[str, float] | None = None  # for each column that is not labels
     shares: Sequence[Sequence[float]] = ()  # of the training weight, for each factor's levels
+    loose_baselines: bool = False  # dropped by R's rule, as older saved files have them
 
     def is_factor(self, variable: Node) -> bool:
         if variable.kind == "name":
@@ -185,6 +186,26 @@ class Design:
         return Block(numbers, np.zeros(rows), None, groups, tuple(codes), slopes=varying)
 
     @cached_property
+    def _dropped(self) -> list[set[Node]]:
+        if self.all_levels:
+            return [set() for _ in self.terms]
+        return baseline_dropped(self.terms, self.intercept, self.is_factor, self.loose_baselines)
+
+    def column_parts(self) -> list[tuple[tuple[Node, str | int], ...]]:
+        """For each column after the intercept: its variables, each with a level or a place."""
+
+        def choices(variable: Node) -> Sequence[str | int]:
+            if self.is_factor(variable):
+                return self.levels[self._factor_index[variable]]
+            return range(functions.width(variable))
+
+        columns: list[tuple[tuple[Node, str | int], ...]] = []
+        for term, dropped in zip(self.terms, self._dropped, strict=True):
+            parts = [[(v, which) for which in choices(v)[v in dropped :]] for v in reversed(term)]
+            columns += itertools.product(*parts)
+        return columns
+
+    @cached_property
     def _named_columns(self) -> tuple[list[str], Columns, list[range]]:
         groups = self._layout[2]
         positions = {
@@ -195,9 +216,7 @@ class Design:
         }
         filled = dict.fromkeys(positions, 0)
         names, dense, spans = ["Intercept"] if self.intercept else [], list[int](), []
-        dropped = baseline_dropped(self.terms, self.intercept, self.is_factor)
-        dropped = [set() for _ in dropped] if self.all_levels else dropped
-        for term, without_baseline in zip(self.terms, dropped, strict=True):
+        for term, without_baseline in zip(self.terms, self._dropped, strict=True):
             parts = [self._column_names(v)[v in without_baseline :] for v in term]
             start = len(names)
             names += [

@@ -1,6 +1,6 @@
 """R's algebra of terms: what + - : * ^ and . mean outside a function."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from lineal.design.syntax import FormulaError, Node
 
@@ -15,7 +15,7 @@ class Expansion:
 
     def __init__(self, right: Node, others: Callable[[], Sequence[str]]) -> None:
         self.intercept = True
-        self.powered: list[tuple[Node, Node]] = []  # each variable that a bare ^ leaves as it is
+        self.powered: list[tuple[Node, Node]] = []  # each variable crossed with itself, as a power
         self._others = others
         self._numbers: dict[Node, int] = {}
         self._work = 0
@@ -52,7 +52,8 @@ class Expansion:
 
     def _chain(self, node: Node, adding: bool) -> _Terms:
         terms = self._expand(node.parts[0], adding)
-        for operator, part in zip(node.labels[1:], node.parts[1:], strict=True):
+        for place in range(1, len(node.parts)):
+            operator, part = node.labels[place], node.parts[place]
             if operator == "^":
                 return self._power(terms, node)
             if operator == "/":
@@ -66,11 +67,21 @@ class Expansion:
             elif operator == "+":
                 terms |= other
             else:
+                if 1 in (len(terms), len(other)):
+                    self._note_squares(node.parts[:place], part)
                 crossed = self._cross(terms, other, part)
                 terms = crossed if operator == ":" else terms | other | crossed
             if len(terms) > MOST_TERMS:
                 raise _too_many(part)
         return terms
+
+    def _note_squares(self, left: Sequence[Node], right: Node) -> None:
+        """x * x and x:x are x in this algebra, where their writer means a square."""
+        earlier = {variable for part in left for variable in _written(part)}
+        self._spend(len(earlier), right)
+        for variable in filter(earlier.__contains__, _written(right)):
+            square = Node("chain", "", (variable, Node("number", "2")), ("", "^"), variable.at)
+            self.powered.append((variable, square))
 
     def _power(self, terms: _Terms, node: Node) -> _Terms:
         power = node.parts[1]
@@ -101,6 +112,16 @@ class Expansion:
             raise _too_many(node)
 
 
+def _written(node: Node) -> Iterator[Node]:
+    """The variables that are named, and not taken out."""
+    if node.kind in ("name", "call"):
+        yield node
+    elif node.kind in ("group", "chain"):
+        for operator, part in zip(node.labels or ("",), node.parts, strict=True):
+            if operator != "-":
+                yield from _written(part)
+
+
 def _too_many(node: Node) -> FormulaError:
     return FormulaError(
         f"The formula expands to too many terms (the limit is {MOST_TERMS:,}). "
@@ -110,24 +131,26 @@ def _too_many(node: Node) -> FormulaError:
 
 
 def baseline_dropped(
-    terms: Sequence[Term], intercept: bool, is_factor: Callable[[Node], bool]
+    terms: Sequence[Term], intercept: bool, is_factor: Callable[[Node], bool], loosely: bool = False
 ) -> list[set[Node]]:
     """For each term, the factors that lose their first level there.
 
-    As in R, one does when an earlier term holds the rest of the term, and the first factor of a
-    model without intercept keeps all its levels.
+    One does when an earlier term spans the rest of the term: it holds that, and no further number.
+    `loosely`, as in R, it need only hold it, so that the order of terms can change the model.
+    The first factor of a model without intercept keeps all its levels.
     """
     dropped = []
-    holders: dict[Node, set[int]] = {}
+    holders: dict[tuple[frozenset[Node], Node], set[int]] = {}
     stand_in = not intercept
     for index, term in enumerate(terms):
+        numbers = frozenset(() if loosely else (v for v in term if not is_factor(v)))
         found = set()
         for factor in filter(is_factor, term):
-            rest = [holders.get(other, set()) for other in term if other != factor]
+            rest = [holders.get((numbers, other), set()) for other in term if other != factor]
             if not stand_in and (not rest or set.intersection(*rest)):
                 found.add(factor)
             stand_in = False
         dropped.append(found)
         for variable in term:
-            holders.setdefault(variable, set()).add(index)
+            holders.setdefault((numbers, variable), set()).add(index)
     return dropped

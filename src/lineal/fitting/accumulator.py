@@ -22,6 +22,7 @@ from lineal.fitting.job import Job, check_penalty, most_terms
 from lineal.fitting.resumed import summary_behind
 from lineal.fitting.running_summary import RunningSummary
 from lineal.model import notes
+from lineal.model.absorption import with_absorbed_aliased
 from lineal.model.document import Document, optional, read_document, require, typed, write_document
 from lineal.model.model import Model
 from lineal.model.scales import inverse_of
@@ -122,6 +123,7 @@ class Accumulator:
             solution = solve_extended(
                 summary.moments, summary.origin, design.columns, summary.rounding
             )
+            solution = with_absorbed_aliased(design, solution)
         urgent = [*self._tally.notes(), *on_labels, *notes.warnings_for(design, solution)]
         for note in urgent:
             warn(note)

@@ -6,6 +6,7 @@ from lineal.errors import warn
 from lineal.fitting.inputs import Input, solved, with_input
 from lineal.fitting.job import Errors, Job, Missing
 from lineal.model import notes, uncertainty_notes
+from lineal.model.absorption import with_absorbed_aliased
 from lineal.model.model import Model
 from lineal.model.scales import inverse_of
 from lineal.solvers.noise import Noise
@@ -59,6 +60,7 @@ def fit(
 
 def fit_input(source: Input, job: Job) -> Model:
     rows, solution = solved(source, job)
+    solution = with_absorbed_aliased(rows.design, solution)
     design, sandwich, places, lone_rows = rows.design, None, list[str](), 0
     if job.robust_errors and solution.rows > solution.rank:
         from lineal.inference.sandwich import clustered, heteroskedastic

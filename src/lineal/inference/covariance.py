@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lineal.numerics.arrays import Floats, row_norms
+from lineal.numerics.double import Double
 from lineal.solvers.solution import Solution
 
 NEGLIGIBLE = 1e-7  # of a typical standard error: the root of the rounding in a variance
+_HARMLESS_CANCELLATION = 1e3
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Covariance:
     # Rows of leverage 1, whitened. Their noise is unknown, and so is any variance that needs it.
     blind: Floats = field(default_factory=lambda: np.empty((0, 0)))
     confined: tuple[int, ...] = ()  # terms that rest on a level within one cluster; not saved
+    error: float = 0.0  # estimated relative error of the worst standard error; not saved
 
     def errors(self, whitened: Floats) -> Floats:
         """The standard error of each row's combination."""
@@ -41,5 +44,10 @@ def whitened(solution: Solution, intercept: bool, combinations: Floats | None = 
     assert solution.whitener is not None
     readers = solution.whitener.T.copy()
     if intercept:
-        readers[0] -= solution.shift @ readers
+        reader = readers[0] - solution.shift @ readers
+        parts = np.abs(solution.shift) @ np.abs(readers)
+        if parts.max() > _HARMLESS_CANCELLATION * np.abs(reader).max():
+            at_zero = np.append(1.0, -solution.shift[1:])[:, None]
+            reader = (Double(at_zero) * Double(readers)).folded().high
+        readers[0] = reader
     return readers if combinations is None else combinations @ readers

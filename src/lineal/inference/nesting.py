@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from lineal.blocks import Block, Columns
-from lineal.numerics.arrays import Ints, Mask
+from lineal.blocks import ONES, Block, Columns
+from lineal.numerics.arrays import Floats, Mask, row_norms, row_squares
 
 _NO_CLUSTER = np.iinfo(np.intp).max
 _GLIMPSED_ROWS = 64
+_SPANNED = 1 - 1e-7  # R² of a cluster's indicator on the columns
+_NO_PART = 1e-6
 
 
 class Nesting:
@@ -54,7 +56,12 @@ class Nesting:
         self._high = list(map(np.maximum, self._high, other._high))
         self._rows += other._rows
 
-    def terms(self, columns: Columns, sizes: Ints) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    def has_nested_factor(self, columns: Columns) -> bool:
+        """Whether one factor's own levels single out every cluster."""
+        factors = (f for group in columns.groups if ONES in group.values for f in group.factors)
+        return any((self._low[factor] == self._high[factor]).all() for factor in factors)
+
+    def terms(self, columns: Columns, sizes: Floats) -> tuple[set[int], set[int]]:
         """Those of nested factors, and the others that rest on a level within one cluster.
 
         `sizes` counts the rows of each cluster.
@@ -69,8 +76,21 @@ class Nesting:
             nested |= dummies
         if nested and columns.intercept:  # the baseline level's own term
             nested.add(0)
-        confined = (_terms_resting_on(lone, columns) | dummies) - nested
-        return tuple(sorted(nested)), tuple(sorted(confined))
+        return nested, (_terms_resting_on(lone, columns) | dummies) - nested
+
+
+def resting_on_whole_clusters(
+    sums: Floats, weights: Floats, readers: Floats
+) -> tuple[bool, set[int]]:
+    """Whether the columns span every cluster's indicator, and the terms in those that they span.
+
+    `sums` holds each cluster's weighted sum of whitened rows. Unlike the search by levels, this
+    does not depend on how a predictor is coded.
+    """
+    indicators = sums[weights > 0] / np.sqrt(weights[weights > 0])[:, None]
+    spanned = row_squares(indicators) > _SPANNED
+    parts = row_norms(readers @ indicators[spanned].T)
+    return bool(spanned.all()), set(np.flatnonzero(parts > _NO_PART).tolist())
 
 
 def _terms_resting_on(levels: list[Mask], columns: Columns) -> set[int]:

@@ -1,45 +1,42 @@
-"""Heteroskedasticity-robust and clustered errors, from one more pass over the rows."""
+"""Heteroskedasticity-robust and clustered errors, from one more pass over the rows.
+
+Where float64 cannot keep the promised digits, two further passes work in double-double.
+"""
 
 import math
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
-from lineal.blocks import Block, Columns, LinearMap, Rows
+from lineal.blocks import Block, Rows
 from lineal.errors import LinealError
-from lineal.inference.covariance import Covariance
-from lineal.inference.nesting import Nesting
-from lineal.numerics.arrays import Floats, Ints, row_squares
+from lineal.inference.covariance import NEGLIGIBLE, Covariance
+from lineal.inference.nesting import Nesting, resting_on_whole_clusters
+from lineal.inference.rounding import Rounding
+from lineal.inference.scores import PreciseScores, Scores
+from lineal.numerics.arrays import EPSILON, Floats, Ints, row_norms
+from lineal.solvers.least_squares import PROMISED_ERROR
 from lineal.solvers.solution import Solution
 
-_FULL_LEVERAGE = 1 - 1e-9
+_NO_FREEDOM = 1e-9  # 1 − leverage, below which the fit passes through a row
+_FAR_ROW = 4.0  # standard deviations from the mean, in any one direction
 _MOST_NAMED = 5
 _SUMMED_CELLS = 1 << 19  # building a sparse matrix for fewer costs more than using it
 
 
-class _Scores:
-    """For each row of a tile: its whitened predictors and its residual, times √weight."""
-
-    def __init__(self, solution: Solution, columns: Columns) -> None:
-        assert solution.whitener is not None
-        self.size = columns.size
-        # The fit rides along as one more column, so that each tile is shifted once.
-        both = np.column_stack([solution.whitener.T, solution.fitted(columns).matrix])
-        self._map = LinearMap(columns, both, solution.shift)
-        self._exact = not solution.residual_norm
-
-    def __call__(self, tile: Block) -> tuple[Floats, Floats]:
-        mapped = self._map(tile)
-        mapped[:, -1] = 0.0 if self._exact else tile.target - mapped[:, -1]
-        if tile.weights is not None:
-            mapped *= np.sqrt(tile.weights)[:, None]
-        return mapped[:, :-1], mapped[:, -1]
+def _triangle(scores: Floats) -> Floats:
+    """A square R with RᵀR = scoresᵀ·scores, which keeps the digits that squaring would lose."""
+    upper = np.asarray(np.linalg.qr(scores, mode="r"))
+    return np.pad(upper, ((0, upper.shape[1] - len(upper)), (0, 0)))
 
 
-def _root(meat: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(meat)
+def _root(total: Floats, precise: bool) -> Floats:
+    """From the triangle of precise scores, or the products of plain ones."""
+    if precise:
+        return np.ascontiguousarray(total.T)
+    values, vectors = np.linalg.eigh(total)
     return np.ascontiguousarray(
         vectors * np.sqrt(np.where(values > 1e-14 * values[-1], values, 0.0))
     )
@@ -48,62 +45,114 @@ def _root(meat: Floats) -> Floats:
 @dataclass
 class _Meat:
     total: Floats
+    precise: bool
+    explained: Floats  # what the columns explain of the residuals: 0, but for rounding
+    freedom: float  # the least 1 − leverage, apart from rows of leverage 1
+    target: float  # the largest, times √weight
     lone: list[Floats] = field(default_factory=list)  # rows of leverage 1
     places: list[Callable[[], str]] = field(default_factory=list)
 
     def __add__(self, other: "_Meat") -> "_Meat":
-        places = (self.places + other.places)[:_MOST_NAMED]
-        return _Meat(self.total + other.total, self.lone + other.lone, places)
+        both = self.total, other.total
+        return _Meat(
+            _triangle(np.vstack(both)) if self.precise else np.add(*both),
+            self.precise,
+            self.explained + other.explained,
+            min(self.freedom, other.freedom),
+            max(self.target, other.target),
+            self.lone + other.lone,
+            (self.places + other.places)[:_MOST_NAMED],
+        )
+
+
+def _meat(rows: Rows, scores: Scores, power: float) -> _Meat:
+    def of_tile(tile: Block, block: Block, start: int) -> _Meat:
+        z, residuals, freedom = scores.with_freedom(tile)
+        explained, lone = residuals @ z, np.flatnonzero(freedom < _NO_FREEDOM)
+        freedom[lone], residuals[lone] = 1.0, 0.0
+        weighed = z * (residuals / freedom**power if power else residuals)[:, None]
+        target = tile.target if tile.weights is None else tile.target * np.sqrt(tile.weights)
+        return _Meat(
+            _triangle(weighed) if scores.precise else weighed.T @ weighed,
+            scores.precise,
+            explained,
+            float(freedom.min()),
+            float(max(target.max(), -target.min())),
+            list(z[lone]),
+            [block.place(start + row) for row in lone[:_MOST_NAMED].tolist()],
+        )
+
+    def run(block: Block) -> _Meat:
+        tiles = block.tiles(scores.size)
+        meat = of_tile(tile := next(tiles), block, 0)
+        start = len(tile)
+        for tile in tiles:
+            meat += of_tile(tile, block, start)
+            start += len(tile)
+        return meat
+
+    return reduce(_Meat.__add__, rows.map(run, combine=_Meat.__add__))
 
 
 def heteroskedastic(rows: Rows, solution: Solution, kind: str) -> tuple[Covariance, list[str], int]:
     """Also where the first rows of leverage 1 stand, and how many there are."""
-    scores, df = _Scores(solution, rows.columns()), solution.rows - solution.rank
+    columns, df = rows.columns(), solution.rows - solution.rank
+    scores, rounding = Scores(solution, columns), Rounding(solution, columns)
     power = {"hc2": 0.5, "hc3": 1.0}.get(kind, 0.0)
-    unit = solution.residual_norm or 1.0  # keeps the squares in range
 
-    def run(block: Block) -> _Meat:
-        meat, start = _Meat(np.zeros((scores.size, scores.size))), 0
-        for tile in block.tiles(scores.size):
-            z, residuals = scores(tile)
-            leverage = row_squares(z)
-            for row in np.flatnonzero(leverage > _FULL_LEVERAGE).tolist():
-                meat.lone.append(z[row].copy())
-                meat.places.append(block.place(start + row))
-                leverage[row] = residuals[row] = 0.0
-            z = z * (residuals / unit / (1 - leverage) ** power)[:, None]
-            meat.total += z.T @ z
-            start += len(tile)
-        return meat
+    def finished(meat: _Meat) -> tuple[Floats, Floats, list[int]]:
+        lone = np.array(meat.lone).reshape(-1, scores.size)
+        doubted = np.flatnonzero(row_norms(rounding.readers @ lone.T) > NEGLIGIBLE)
+        return _root(meat.total, meat.precise) * scores.unit, lone, doubted.tolist()
 
-    whole = sum(rows.map(run, combine=operator.add), _Meat(np.zeros((scores.size, scores.size))))
-    root = _root(whole.total) * unit * (math.sqrt(solution.rows / df) if kind == "hc1" else 1.0)
-    blind = np.array(whole.lone if power else []).reshape(-1, scores.size)
-    places = [place() for place in whole.places]
-    return Covariance(kind, root, df, blind=blind), places, len(whole.lone)
+    root, lone, doubted = finished(meat := _meat(rows, scores, power))
+    leverage, magnified = 1 - meat.freedom, meat.freedom**-power
+    misfit = meat.explained * (scores.unit * magnified)
+    noise = (rounding.of_a_residual + EPSILON * meat.target) * magnified
+    noise += math.hypot(*misfit.tolist()) * _FAR_ROW / math.sqrt(solution.rows)
+    misfit *= math.sqrt(max(leverage, 0.0))
+    error = rounding.of_plain(root, meat.total, noise, misfit, doubted)
+    error += power * rounding.of_the_whitener * leverage / meat.freedom
+    if not solution.residual_norm:
+        error = 0.0
+    elif not error <= PROMISED_ERROR:
+        meat = _meat(rows, PreciseScores(solution, rows, rounding.norms), power)
+        root, lone, doubted = finished(meat)
+        error = rounding.of_precise(root, doubted)
+    if kind == "hc1":
+        root *= math.sqrt(solution.rows / df)
+    covariance = Covariance(kind, root, df, blind=lone if power else lone[:0], error=error)
+    return covariance, [place() for place in meat.places], len(lone)
 
 
-def clustered(rows: Rows, solution: Solution) -> Covariance:
-    """CR1, as in Stata and R's sandwich package. Holds a row of sums for each cluster."""
+def _by_cluster(
+    rows: Rows, scores: Scores, of_ones: bool = False
+) -> tuple[Floats, Floats, Nesting]:
+    """Each cluster's sum of scores and its count of rows.
+
+    With `of_ones`, each residual is taken to be 1, and the count is of weight.
+    """
     from scipy.sparse import csc_array
 
     columns = rows.columns()
-    scores, unit = _Scores(solution, columns), solution.residual_norm or 1.0
 
-    def run(block: Block) -> tuple[Ints, Ints, Floats, Nesting]:
+    def run(block: Block) -> tuple[Ints, Floats, Floats, Nesting]:
         assert block.clusters is not None
-        sizes = np.bincount(block.clusters)
+        sizes = np.bincount(block.clusters, block.weights if of_ones else None)
         present = np.flatnonzero(sizes)
         local, count = ((sizes > 0).cumsum() - 1)[block.clusters], len(present)
         sums, start = np.zeros((count, scores.size)), 0
         for tile in block.tiles(scores.size, least=max(count, _SUMMED_CELLS // scores.size)):
             z, residuals = scores(tile)
+            if of_ones:
+                residuals = np.ones(len(tile)) if tile.weights is None else np.sqrt(tile.weights)
             owners = local[start : (start := start + len(tile))]
-            entries = residuals / unit, owners, np.arange(len(tile) + 1)
+            entries = residuals, owners, np.arange(len(tile) + 1)
             sums += np.asarray(csc_array(entries, (count, len(tile))) @ z)
-        return present, sizes[present], sums, Nesting(columns, block)
+        nesting = Nesting(columns, None if of_ones else block)
+        return present, sizes[present].astype(np.float64), sums, nesting
 
-    total, sizes, nesting = np.zeros((0, scores.size)), np.zeros(0, np.intp), Nesting(columns)
+    total, sizes, nesting = np.zeros((0, scores.size)), np.zeros(0), Nesting(columns)
     for clusters, counts, sums, found in rows.map(run):
         if (extra := clusters[-1] + 1 - len(total)) > 0:
             extra = max(extra, len(total) // 2)
@@ -111,15 +160,74 @@ def clustered(rows: Rows, solution: Solution) -> Covariance:
         total[clusters] += sums
         sizes[clusters] += counts
         nesting.add(found)
+    return total, sizes, nesting
+
+
+def _in_order(total: Floats) -> Floats:
+    """Clusters are numbered as threads meet them, which must not sway the rounding."""
+    return total[np.argsort(total.sum(axis=1))]
+
+
+def _cluster_root(total: Floats, scores: Scores, sigma: float) -> Floats:
+    root = _root(_triangle(total) if scores.precise else total.T @ total, scores.precise)
+    # Where each cluster has a fit of its own, the sums are nothing but rounding.
+    lost = np.abs(root).max() <= NEGLIGIBLE * sigma / scores.unit
+    return np.zeros_like(root) if lost else root * scores.unit
+
+
+def clustered(rows: Rows, solution: Solution) -> Covariance:
+    """CR1, as in Stata and R's sandwich package. Holds a row of sums for each cluster."""
+    columns = rows.columns()
+    scores, rounding = Scores(solution, columns), Rounding(solution, columns)
+    total, sizes, nesting = _by_cluster(rows, scores)
     if (count := int(np.count_nonzero(sizes))) < 2:
         raise LinealError(
             "All the rows used are in one cluster, and clustered errors compare clusters. "
             'Choose a column with many, or use se="hc3".'
         )
-    # Clusters are numbered as threads meet them, which must not sway the rounding.
-    total = total[sizes > 0]
-    total = total[np.argsort(total.sum(axis=1))]
-    adjustment = count / (count - 1) * (solution.rows - 1) / (solution.rows - solution.rank)
-    root = _root(total.T @ total) * unit * math.sqrt(adjustment)
     withheld, confined = nesting.terms(columns, sizes)
-    return Covariance("cluster", root, count - 1, count, withheld, confined=confined)
+    total, shares = _in_order(total[sizes > 0]), sizes[sizes > 0] / solution.rows
+    misfit = math.hypot(*total.sum(axis=0).tolist()) * scores.unit * math.sqrt(shares.max())
+    noise = 2 * rounding.of_a_residual + misfit
+
+    def precisely() -> tuple[Scores, Floats, Floats]:
+        precise = PreciseScores(solution, rows, rounding.norms)
+        sums, counts, _ = _by_cluster(rows, precise)
+        sums = _in_order(sums[counts > 0])
+        return precise, sums, _cluster_root(sums, precise, rounding.sigma)
+
+    if rounding.overall(noise) <= PROMISED_ERROR:
+        root = _cluster_root(total, scores, rounding.sigma)
+    else:
+        scores, total, root = precisely()
+    # A cluster that the columns single out leaves residuals that sum to 0, and a singular root.
+    if columns.intercept:
+        suspect = (
+            np.abs(total[:, 0]).min() <= NEGLIGIBLE * rounding.sigma / scores.unit * shares.max()
+        )
+    else:
+        suspect = scores.precise or np.count_nonzero(root.any(axis=0)) < solution.rank
+    if suspect and solution.residual_norm and not nesting.has_nested_factor(columns):
+        sums, weights, _ = _by_cluster(rows, scores, of_ones=True)
+        every, terms = resting_on_whole_clusters(sums, weights, rounding.readers)
+        if every:
+            withheld |= terms
+        confined |= terms - {0} if columns.intercept else terms
+    doubted = sorted(withheld | confined)
+    error = 0.0
+    if not scores.precise:
+        error = rounding.of_plain(root, total.T @ total, noise, np.zeros(scores.size), doubted)
+    if not error <= PROMISED_ERROR:
+        scores, _, root = precisely()
+    if scores.precise:
+        error = rounding.of_precise(root, doubted)
+    adjustment = count / (count - 1) * (solution.rows - 1) / (solution.rows - solution.rank)
+    return Covariance(
+        "cluster",
+        root * math.sqrt(adjustment),
+        count - 1,
+        count,
+        tuple(sorted(withheld)),
+        confined=tuple(sorted(confined - withheld)),
+        error=error,
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from lineal.inference.covariance import NEGLIGIBLE, Covariance, whitened
 from lineal.inference.gaussian import f_p_value
-from lineal.numerics.arrays import Floats, row_norms
+from lineal.numerics.arrays import Array, Floats
 from lineal.solvers.solution import Solution
 
 
@@ -44,7 +44,10 @@ def wald_test(
     values: Floats | float = 0.0,
     ignoring: int = 0,
 ) -> FTest:
-    """Tests combinations @ coef = values, in the model where the first `ignoring` already hold."""
+    """Tests combinations @ coef = values, given that the first `ignoring` hold.
+
+    The others are made uncorrelated with those, under the covariance that the test uses.
+    """
     df = len(combinations) - ignoring
 
     def undefined(note: str) -> FTest:
@@ -54,19 +57,23 @@ def wald_test(
         return undefined(why_untestable(solution))
     if not df:
         return undefined("there is no coefficient to test")
+    if combinations[:, covariance.withheld].any():
+        return undefined("it involves a factor that is nested in the clusters")
     if not np.abs(covariance.root).max() > 0:
         return undefined("the standard errors are 0 or undefined")
-    if combinations[ignoring:, covariance.withheld].any():
-        return undefined("it involves a factor that is nested in the clusters")
     basis, triangle = np.linalg.qr(whitened(solution, intercept, combinations).T)
     gaps = combinations @ np.nan_to_num(solution.coef) - values
-    gaps, basis = np.linalg.solve(triangle.T, gaps)[ignoring:], basis.T[ignoring:]
+    gaps = np.linalg.solve(triangle.T, gaps)
     if isinstance(covariance.root, float):
-        return FTest(float(row_norms(gaps[None] / covariance.root)[0] ** 2 / df), df, covariance.df)
-    if np.isnan(covariance.errors(np.asarray(basis, np.float64))).any():
+        return FTest(_mean_square(gaps[ignoring:] / covariance.root), df, covariance.df)
+    if np.isnan(covariance.errors(np.asarray(basis.T, np.float64))).any():
         return undefined("it depends on a row of leverage 1")
-    axes, sizes, _ = np.linalg.svd(basis @ covariance.root, full_matrices=False)
-    if sizes[-1] <= 10 * NEGLIGIBLE * np.abs(covariance.root).max():
-        few = covariance.clusters and df >= covariance.clusters
-        return undefined("the covariance is singular" + ", with so few clusters" * bool(few))
-    return FTest(float((((gaps @ axes) / sizes) ** 2).sum() / df), df, covariance.df)
+    spread = np.asarray(np.linalg.qr(covariance.root.T @ basis, mode="r"))
+    if np.linalg.svdvals(spread)[-1] <= 10 * NEGLIGIBLE * np.abs(covariance.root).max():
+        few = 0 < covariance.clusters <= len(combinations)
+        return undefined("the covariance is singular" + (", with so few clusters" if few else ""))
+    return FTest(_mean_square(np.linalg.solve(spread.T, gaps)[ignoring:]), df, covariance.df)
+
+
+def _mean_square(values: Array) -> float:
+    return float(values @ values) / len(values)

@@ -1,19 +1,21 @@
 """Tests of whole terms, of restrictions, and of one model against another."""
 
 import math
-import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lineal.design import functions
 from lineal.design.design import Design
+from lineal.design.syntax import Node
+from lineal.design.terms import Term
 from lineal.errors import LinealError, listed, quoted
 from lineal.inference.covariance import Covariance
+from lineal.inference.estimable import zero_hypothesis
 from lineal.inference.restrictions import parse_restrictions
 from lineal.inference.wald import FTest, wald_test, why_untestable
 from lineal.model.mistakes import check_model
-from lineal.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     import polars as pl
@@ -21,12 +23,7 @@ if TYPE_CHECKING:
     from lineal.model.statistics import Statistics
 
 
-def _picking(model: "Statistics", terms: Sequence[int]) -> Floats:
-    """The combinations that are those of `terms` which are not aliased."""
-    chosen = [term for term in terms if not math.isnan(model.coef[term])]
-    rows = np.zeros((len(chosen), len(model.coef)))
-    rows[range(len(chosen)), chosen] = 1.0
-    return rows
+_SPANNING = ("poly", "bs", "ns", "scale", "factor", "C")  # with an intercept, their argument
 
 
 def are_zero(
@@ -37,17 +34,24 @@ def are_zero(
 ) -> FTest:
     if model.solution.whitener is None:  # there may be far too many terms to lay out
         return FTest(math.nan, len(terms), model.df_resid, why_untestable(model.solution))
-    given = _picking(model, without)
-    combinations = np.vstack([given, _picking(model, terms)])
-    errors = covariance or model.covariance
-    return wald_test(model.solution, model.design.intercept, errors, combinations, 0.0, len(given))
+    solution, intercept = model.solution, model.design.intercept
+    combinations, given = zero_hypothesis(solution, intercept, terms, without)
+    if terms and len(combinations) == given:
+        return FTest(math.nan, 0, model.covariance.df, "it adds nothing to the other terms")
+    return wald_test(solution, intercept, covariance or model.covariance, combinations, 0.0, given)
+
+
+def _terms(model: "Statistics") -> Sequence[Term]:
+    design = model.design
+    return (
+        design.terms if isinstance(design, Design) else [(Node("name", n),) for n in design.spans]
+    )
 
 
 def term_tests(model: "Statistics") -> "pl.DataFrame":
     import polars as pl
 
-    spans, design = model.design.spans, model.design
-    terms = design.terms if isinstance(design, Design) else [(name,) for name in spans]
+    spans, terms = model.design.spans, _terms(model)
     interactions = [(set(t), span) for t, span in zip(terms, spans.values(), strict=True) if t[1:]]
     rows = []
     for term, (name, span) in zip(terms, spans.items(), strict=True):
@@ -67,9 +71,25 @@ def restriction_test(model: "Statistics", restrictions: str | Sequence[str]) -> 
     return wald_test(model.solution, model.design.intercept, model.covariance, combinations, values)
 
 
-def _key(term: str) -> frozenset[str]:
+def _variable_key(variable: Node) -> Hashable:
+    """Alike for factor(g) and C(g), whatever their baselines."""
+    return ("factor", variable.parts[0]) if functions.is_factor_call(variable) else variable
+
+
+def _column_keys(model: "Statistics") -> list[frozenset[Hashable]]:
     """Alike for a:b and b:a, and for the columns that poly(x, 2) and poly(x, 3) share."""
-    return frozenset(re.sub(r"(poly\(.*?), (?:degree = )?[0-9]+\)\[", r"\1)[", term).split(":"))
+
+    def key(variable: Node, which: str | int) -> Hashable:
+        if variable.kind == "call" and variable.value == "poly":
+            return "poly", variable.parts[0], which
+        return _variable_key(variable), which
+
+    if isinstance(model.design, Design):
+        columns = model.design.column_parts()
+    else:
+        columns = [((variable, 0),) for (variable,) in _terms(model)]
+    keys = [frozenset(key(*part) for part in column) for column in columns]
+    return [frozenset(), *keys] if model.design.intercept else keys
 
 
 def compare(first: "Statistics", second: "Statistics") -> FTest:
@@ -96,9 +116,9 @@ def compare(first: "Statistics", second: "Statistics") -> FTest:
     unit = math.hypot(small.solution.residual_norm, rounding) or 1.0
     before, after = ((m.solution.residual_norm / unit) ** 2 for m in (small, large))
     gain = before - after
-    df, keys = large.rank - small.rank, set(map(_key, small.terms))
-    if keys <= set(map(_key, large.terms)):
-        extra = [i for i, term in enumerate(large.terms) if _key(term) not in keys]
+    df, keys, offered = large.rank - small.rank, set(_column_keys(small)), _column_keys(large)
+    if keys <= set(offered):
+        extra = [i for i, key in enumerate(offered) if key not in keys]
         # Dropping those terms from the large model must give the small one's residuals.
         implied = are_zero(large, extra, covariance=Covariance("classical", unit, large.df_resid))
         if implied.df == df:
@@ -143,13 +163,15 @@ def _check_same_rows(small: "Statistics", large: "Statistics") -> None:
 
 def _check_spanned(small: "Statistics", large: "Statistics") -> None:
     """A plain x also lies within poly(x), bs(x), ns(x), scale(x) or factor(x) and an intercept."""
-    wrapped = (
-        re.fullmatch(r"(?:poly|bs|ns|scale|factor|C)\(([^,]*)(?:,[^:]*)?\)", n)
-        for n in large.design.spans
-        if large.design.intercept
-    )
-    offered = {*map(_key, large.design.spans), *(_key(found[1]) for found in wrapped if found)}
-    lacking = [name for name in small.design.spans if _key(name) not in offered]
+    offered = {frozenset(map(_variable_key, term)) for term in _terms(large)}
+    for variable, *others in _terms(large) if large.design.intercept else ():
+        if not others and variable.kind == "call" and variable.value in _SPANNING:
+            offered.add(frozenset(variable.parts[:1]))
+    lacking = [
+        name
+        for name, term in zip(small.design.spans, _terms(small), strict=True)
+        if frozenset(map(_variable_key, term)) not in offered
+    ]
     if small.design.intercept and not large.design.intercept:
         lacking.append("the intercept")
     if lacking or small.solution.residual_norm < large.solution.residual_norm * (1 - 1e-9):

@@ -8,6 +8,7 @@ import numpy as np
 from lineal.design.array_rows import ArrayDesign
 from lineal.design.design import Design
 from lineal.errors import counted, listed
+from lineal.model.absorption import Fineness
 from lineal.model.scales import inverse_of
 from lineal.solvers.least_squares import PROMISED_ERROR
 from lineal.solvers.retransformation import Sway
@@ -73,9 +74,25 @@ def _why(alias: Alias, design: Design | ArrayDesign, solution: Solution) -> str:
         if not others:
             return f"{name} is {'constant' if has_offset else '0 in every row'}"
         others = [0] * bool(has_offset) + others
+    if isinstance(design, Design) and (absorbed := _absorbed(alias.term, others, design)):
+        return f"{name} {absorbed}"
     if others:
         return f"{name} is a combination of {listed(design.names[i] for i in others)}"
     return f"{name} is 0 in every row"
+
+
+def _absorbed(column: int, others: list[int], design: Design) -> str | None:
+    """Names whole terms, where a finer category takes part in the relation."""
+    fineness, titles = Fineness(design), list(design.spans)
+    own, terms = fineness.owners[column], fineness.terms_of(np.array(others, np.intp))
+    if own in terms or all(fineness.cells[term] <= fineness.cells[own] for term in terms):
+        return None
+    if not all(fineness.categorical[term] for term in terms):
+        return f"is a combination of {listed(titles[term] for term in terms)}"
+    outer = [titles[t] for t in terms if not any(fineness.contains(other, t) for other in terms)]
+    if outer[1:]:
+        return f"is a sum of effects of {listed(outer)}, which absorb it"
+    return f"never varies within {outer[0]}, which absorbs it"
 
 
 def remarks_for(design: Design | ArrayDesign, solution: Solution) -> Iterator[str]:

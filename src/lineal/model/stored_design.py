@@ -1,11 +1,13 @@
 """A design as JSON, for model and accumulator files. What is read is checked."""
 
+from dataclasses import replace
 from typing import Any, get_args
 
 from lineal.design import bases, functions
 from lineal.design.array_rows import ArrayDesign
 from lineal.design.design import Design
 from lineal.design.syntax import Node, parse_expression
+from lineal.design.terms import baseline_dropped
 from lineal.model.document import (
     Document,
     list_of,
@@ -37,7 +39,14 @@ def design_fields(design: Design | ArrayDesign) -> Document:
         "all_levels": design.all_levels,
         "fills": design.fills,
         "shares": design.shares,
+        **({"loose_baselines": design.loose_baselines} if _rules_differ(design) else {}),
     }
+
+
+def _rules_differ(design: Design) -> bool:
+    """Whether R's rule for baselines, which a file follows by default, gives other terms."""
+    parts = design.terms, design.intercept, design.is_factor
+    return baseline_dropped(*parts) != baseline_dropped(*parts, loosely=True)
 
 
 def _expression(text: Any, whole: bool = True) -> Node:
@@ -107,4 +116,5 @@ def design_from(fields: Document, most_terms: int) -> Design | ArrayDesign:
     require(
         not design.weights or design.types[design.weights].kind != "label", "weights are labels"
     )
-    return design
+    loose = typed(fields.get("loose_baselines", True), bool) and _rules_differ(design)
+    return replace(design, loose_baselines=loose)

@@ -1,11 +1,13 @@
 """Sentences on the limits of robust errors and of other noise models."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lineal.errors import counted, listed
+from lineal.solvers.least_squares import PROMISED_ERROR
 
 if TYPE_CHECKING:
     from lineal.model.model import Model
@@ -28,6 +30,13 @@ def warnings_for(model: "Model", places: Sequence[str], lone_rows: int) -> Itera
         yield (
             f"The fit passes through {counted(lone_rows, 'row')} of leverage 1 ({where}), whose "
             f"noise cannot be measured: {outcome}. Group rare levels, or drop such rows."
+        )
+    if covariance.error > PROMISED_ERROR:
+        digits = max(0, math.floor(-math.log10(covariance.error)))
+        yield (
+            "The noise differs so much between rows that the smallest robust errors are near "
+            f"rounding: trust about {counted(digits, 'digit')} of them. Give weights, or fit the "
+            "quiet rows apart."
         )
     if 0 < covariance.clusters < _FEW_CLUSTERS:
         yield (

@@ -1,0 +1,81 @@
+"""What the data can tell where terms are aliased, whichever term of a relation is left out."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lineal.numerics.arrays import Floats, Mask
+from lineal.solvers.aliases import RESOLUTION
+from lineal.solvers.solution import Solution
+
+_MARGIN = 4.0  # times a relation's slack: a smaller part of it may only fit rounding noise
+
+
+class Tableau:
+    """A row for each relation. Row i has 1 at `left_out[i]`, where the others have 0."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.left_out = np.array([alias.term for alias in solution.aliases])
+        self.rows = np.array([alias.relation for alias in solution.aliases])
+        self.slack = np.array([alias.slack for alias in solution.aliases])
+        # What the other columns leave of each, in a typical row.
+        self._sizes = np.nan_to_num(1 / solution.unit_se) / math.sqrt(solution.weight)
+        self._sizes[self.left_out] = (np.abs(self.rows) * self._sizes).max(axis=1)
+
+    def parts(self, row: int) -> Floats:
+        """The size of each kept term's part in a relation; 0 where rounding could explain it."""
+        parts = np.abs(self.rows[row]) * self._sizes
+        parts[self.left_out[row]] = 0.0
+        return np.where(parts > _MARGIN * self.slack[row], parts, 0.0)
+
+    def leave_out(self, row: int, term: int) -> None:
+        """Leave out `term`, and take back the one that this relation left out."""
+        self.slack[row] /= abs(self.rows[row, term])
+        self.rows[row] /= self.rows[row, term]
+        self.left_out[row] = term
+        others = np.setdiff1d(np.flatnonzero(self.rows[:, term]), row)
+        multiples = self.rows[others, term]
+        taken = np.outer(multiples, self.rows[row])
+        rest = self.rows[others] - taken
+        self.rows[others] = np.where(np.abs(rest) > RESOLUTION * np.abs(taken), rest, 0.0)
+        self.slack[others] += np.abs(multiples) * self.slack[row]
+
+    def gather(self, into: Mask, settled: Mask) -> None:
+        """Leave out as many terms of `into` as can be, and still those of `settled`."""
+        for row in np.flatnonzero(~(into | settled)[self.left_out]).tolist():
+            if (parts := self.parts(row) * into).any():
+                self.leave_out(row, int(parts.argmax()))
+
+
+def zero_hypothesis(
+    solution: Solution, intercept: bool, terms: Sequence[int], without: Sequence[int]
+) -> tuple[Floats, int]:
+    """The combinations that are 0 if the model can do without both sets of terms.
+
+    Also how many of them, the first ones, stand for `without` alone. A term whose column the
+    remaining terms span takes nothing away, and so adds no combination.
+    """
+    size, chosen = len(solution.coef), np.array([*without, *terms], np.intp)
+    given, tested = np.zeros((2, size), bool)
+    given[list(without)] = tested[list(terms)] = True
+    if not solution.aliases:
+        return _picking(chosen.tolist(), size), len(without)
+    tableau = Tableau(solution)
+    if intercept:  # the hypothesis is about the columns as they were given
+        tableau.rows[:, 0] -= tableau.rows @ solution.shift
+    tableau.gather(given, given)
+    tableau.gather(tested, given)
+    kept = chosen[~np.isin(chosen, tableau.left_out)]
+    combinations = _picking(kept.tolist(), size)
+    for relation, term in zip(tableau.rows, tableau.left_out, strict=True):
+        if given[term] or tested[term]:
+            combinations[:, term] = -relation[kept] * (given[term] | tested[kept])
+    combinations[:, np.isnan(solution.coef)] = 0.0
+    return combinations, int(given[kept].sum())
+
+
+def _picking(terms: Sequence[int], size: int) -> Floats:
+    rows = np.zeros((len(terms), size))
+    rows[range(len(terms)), terms] = 1.0
+    return rows
