@@ -118,8 +118,6 @@ def test_rows_in_memory_are_predicted_as_in_the_parent(model, source):
 def test_intervals_are_those_of_the_parent(model, source):
     data = SOURCES[source]()
     ours = model.intervals(data).to_dict(as_series=False)
-    if not any(ours["note"]):
-        pytest.xfail("RowNotes.series needs Polars' threads for a column with no note")
     theirs = in_a_fork(lambda: model.intervals(data).to_dict(as_series=False))
     assert theirs.pop("note") == ours.pop("note")
     assert_allclose(list(theirs.values()), list(ours.values()), rtol=1e-13)
@@ -143,7 +141,6 @@ def test_arrays_weights_and_checks(model):
         assert in_a_fork(lambda ask=ask: ask().shape) == ask().shape
 
 
-@pytest.mark.xfail(run=False, reason="RowNotes.series needs Polars' threads")
 def test_a_report_is_that_of_the_parent(model, tmp_path):
     data = frame(200)
     model.report(data, tmp_path / "parent.html")

@@ -51,8 +51,8 @@ class RowNotes:
     def series(self) -> "pl.Series":
         import polars as pl
 
-        if len(self.texts) == 1:
-            return pl.Series("note", dtype=pl.String).clear(self.rows)
+        if len(self.texts) == 1:  # unlike `clear`, this needs no threads, which a fork loses
+            return pl.Series("note", [None], pl.String).new_from_index(0, self.rows)
         return pl.Series("note", self.texts, pl.String).gather(self.codes)
 
 
