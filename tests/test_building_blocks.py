@@ -101,7 +101,7 @@ def test_minibatches_refuse_bad_input_at_once():
         ([[1], [5]], [2, 3]),
         ([1, 5], [[2], [3]]),
         (np.uint8([1, 5]), np.uint8([2, 3])),
-        (pd.Series([1, 5]), pd.Series([2, 3], index=[1, 0])),
+        (pd.Series([1, 5]), pd.Series([2, 3], index=[1, 2])),
         ([[1], [5]], pd.Series([2, 3])),
     ],
 )

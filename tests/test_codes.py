@@ -120,3 +120,27 @@ def test_honest_columns(make):
     rng = np.random.default_rng(0)
     for n in (15, 40, 300, 5000) * 3:
         assert lineal.fit({"x": make(rng, n), "y": rng.normal(size=n)}, FORMULA).n == n
+
+
+def test_a_row_without_weight_may_hold_a_code():
+    d = coded(999, column="y")
+    d.loc[d.y == 999, "w"] = 0
+    for data, weights in ((d, "w"), (d, d.w.to_numpy()), (dd.from_pandas(d, npartitions=3), "w")):
+        assert lineal.fit(data, FORMULA, weights=weights).n == 396
+    d.loc[[107, 207], "w"] = 1
+    with pytest.raises(lineal.LinealError, match=r"row 107 .* 2 rows"):
+        lineal.fit(d, FORMULA, weights="w")
+
+
+def test_an_array_is_not_searched_when_it_is_imputed():
+    d = coded(-999)
+    assert lineal.fit(d[["x"]].to_numpy(), d.y.to_numpy(), missing="impute").n == 400
+
+
+def test_levels_and_clusters_are_not_searched():
+    d = coded().assign(g=np.tile([-999, *range(19)], 20))
+    assert lineal.fit(d, "y ~ factor(g)").rank == 20
+    assert lineal.fit(d, "y ~ x", cluster="g").n == 400
+    with pytest.raises(lineal.LinealError, match="-999"):
+        lineal.fit(d, "y ~ g", cluster="g")
+    assert lineal.Accumulator("y ~ factor(g)").add(d).add(d).n == 800

@@ -193,3 +193,19 @@ def test_bfloat16_aliases():
         assert_allclose(found.coef[:3], lineal.fit(X[:, :2].double(), y).coef)
     honest = torch.tensor(rng.normal(size=(N, 50))).bfloat16()
     assert_allclose(lineal.fit(honest, y).se, lineal.fit(honest.double(), y).se)
+
+
+@pytest.mark.parametrize("dtype", ["Sparse[float32]", "halffloat[pyarrow]", "bfloat16"])
+def test_aliases_among_narrow_columns(dtype):
+    import torch
+
+    total = (0.3 * D.x + 0.7 * D.w).astype("float32")
+    narrow = torch.tensor(total).bfloat16() if dtype == "bfloat16" else total.astype(dtype)
+    data, formula = {"x": D.x, "w": D.w, "total": narrow, "y": D.y}, "y ~ x + w + total"
+    for found in (lineal.fit(data, formula), lineal.Accumulator(formula).add(data).fit()):
+        assert np.isnan(found.coef).tolist() == [False, False, False, True]
+
+
+def test_losses_of_series_in_another_order():
+    with pytest.raises(LinealError, match="another order"):
+        lineal.squared_loss(MOVED.y, D.y)

@@ -299,3 +299,18 @@ def test_a_null_with_two_meanings_is_not_guessed(tmp_path, other):
     assert "keep_default_na" in found["note"][2]
     with pytest.warns(lineal.LinealWarning, match="keep_default_na"):
         lineal.fit(path, "y ~ g", missing="impute").predict(pd.read_csv(path))
+
+
+def test_the_dot_leaves_out_a_named_index_in_parquet(tmp_path):
+    d = pd.DataFrame({"key": [9, 4, 7, 1, 30], "x": [1.0, 2, 4, 8, 9], "y": [1.0, 3, 2, 5, 4]})
+    d.set_index("key").to_parquet(tmp_path / "d.parquet")
+    assert lineal.fit(tmp_path / "d.parquet", "y ~ .").terms == ["Intercept", "x"]
+
+
+def test_groups_may_begin_as_numbers_and_go_on_with_letters(tmp_path):
+    rng = np.random.default_rng(0)
+    groups = [str(i % 7) for i in range(1500)] + ["2b", "02"]
+    d = pd.DataFrame({"g": groups, "x": rng.normal(size=1502), "y": rng.normal(size=1502)})
+    d.to_csv(tmp_path / "d.csv", index=False)
+    found = lineal.cross_validate(tmp_path / "d.csv", "y ~ x", 9, groups="g")
+    assert sorted(found.table()["n"])[:3] == [1, 1, 214]

@@ -106,8 +106,8 @@ def bind(
         for variable, power in expansion.powered:
             if variable in design.variables and not design.is_factor(variable):
                 raise FormulaError(
-                    "A bare ^ crosses terms, and would leave this one as it is. For a power, "
-                    f"write I({variable.text}^{power.parts[1].text}).",
+                    "In a formula, ^, * and : cross terms, and would leave this one as it is. "
+                    f"For a power, write I({variable.text}^{power.parts[1].text}).",
                     power.at,
                 )
         _check_target(formula.target, design, table)

@@ -74,7 +74,11 @@ class RunningSummary:
             ours, theirs = self.with_levels(levels), other.with_levels(levels)
             others = {**self.design.types, **other.design.types}
             types = {
-                name: replace(kind, order=joined_order(kind.order, others[name].order))
+                name: replace(
+                    kind,
+                    order=joined_order(kind.order, others[name].order),
+                    had_gaps=kind.had_gaps or others[name].had_gaps,
+                )
                 for name, kind in self.design.types.items()
             }
             if weights := self.design.weights or other.design.weights:

@@ -9,6 +9,7 @@ import numpy as np
 from lineal.blocks import Block, Result
 from lineal.design import functions
 from lineal.design.binding import Formula, bind, rebind
+from lineal.design.code_columns import code_type
 from lineal.design.design import Design
 from lineal.design.label_checks import label_notes
 from lineal.design.levels import LevelFinder
@@ -19,7 +20,7 @@ from lineal.execution.cluster import is_dask
 from lineal.fitting.job import Job
 from lineal.numerics.arrays import Ints
 from lineal.sources import arrays
-from lineal.sources.batch import Batch, Labels, labels_of_numbers
+from lineal.sources.batch import Batch, ColumnType, Labels, labels_of_numbers
 from lineal.sources.opening import open_table
 from lineal.sources.order import hold_order
 from lineal.sources.partitions import Partitions
@@ -118,8 +119,12 @@ class TableInput:
         types = dict(design.types)
         if self._clusters is not None:
             types.setdefault(self._clusters, table.column_type(self._clusters, "factor"))
+        if (groups := self._groups) is not None:
+            self._group_type = code_type(table, groups, table.column_type(groups, "factor"))
         self.design = replace(design, types=types, all_levels=job.penalty is not None)
-        self._table = table
+        self._table, table.weights = table, weights
+        numbers = (design.target, *(v for v in design.variables if not design.is_factor(v)))
+        table.levels = types.keys() - {weights, *(name for v in numbers for name in v.columns)}
         steps = (step for v in (design.target, *design.variables) for step in v.walk())
         self.learns = job.missing == "impute" or any(map(functions.learns, steps))
         # Only plain least squares, with no totals to go back to, is the same in any order.
@@ -151,7 +156,10 @@ class TableInput:
                 )
             return batch.labels.get(name) or labels_of_numbers(batch.numbers[name])
 
-        found = self._table.map({name: self._table.column_type(name, "factor")}, labels)
+        try:
+            found = list(self._table.map({name: self._group_type}, labels))
+        except StrayWord:  # codes may begin as numbers and go on with letters
+            found = list(self._table.map({name: ColumnType("label")}, labels))
         return np.concatenate([finder.codes(each) for each in found])
 
     def held_out(

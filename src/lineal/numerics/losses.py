@@ -7,6 +7,7 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.numerics.arrays import Floats
+from lineal.numerics.pairing import check_pairing
 
 
 def squared_loss(predicted: Any, actual: Any) -> Any:
@@ -18,6 +19,7 @@ def squared_loss(predicted: Any, actual: Any) -> Any:
     >>> squared_loss(np.array([1.0, 5.0]), np.array([2.0, 3.0]))
     array([0.5, 2. ])
     """
+    check_pairing({"predicted": predicted, "actual": actual})
     # As arrays, since pandas would pair the rows by their labels.
     predicted, actual = (
         v if hasattr(v, "detach") or np.isscalar(v) else np.asarray(v) for v in (predicted, actual)

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-import polars as pl
+if TYPE_CHECKING:
+    import polars as pl
 
 _CODE = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 # With a zero that the number does not need. The 0 of 1.0 is how programs write a float.
@@ -37,7 +39,7 @@ def common_width(cells: Iterable[str]) -> int | None:
     return len(codes[0]) if all(c.isdigit() and len(c) == len(codes[0]) for c in codes) else None
 
 
-def first_misfit(text: pl.Series, width: int) -> int | None:
+def first_misfit(text: "pl.Series", width: int) -> int | None:
     """The first row whose code does not keep to a `common_width`."""
     if width:
         rows = text.str.contains(f"^{_CODE.pattern}$") & ~text.str.contains(f"^[0-9]{{{width}}}$")

@@ -11,7 +11,8 @@ import polars as pl
 
 from lineal.errors import LinealError, printable, quoted
 from lineal.numerics.arrays import EPSILON, Floats
-from lineal.sources.arrays import rounding_of, row_ranges
+from lineal.numerics.tensors import is_tensor
+from lineal.sources.arrays import rounding_of, row_ranges, vector
 from lineal.sources.batch import ColumnType, Labels, number_label
 from lineal.sources.store import (
     IN_MEMORY,
@@ -184,6 +185,8 @@ class Frame(Store):
                 column = _from_pandas(column, self.header[index])
             elif library == "pyarrow":
                 column = _from_arrow(column)
+            elif is_tensor(column):
+                column = vector(column, f"Column {quoted(self.header[index])}")
             elif library != "polars":
                 masked = np.ma.isMaskedArray(column)
                 column = column.tolist() if masked else column
@@ -197,7 +200,7 @@ class Frame(Store):
     def native_type(self, column: int) -> ColumnType | None:
         cells = self._cells(column)
         if isinstance(cells, np.ndarray):
-            return ColumnType("number", rounding=rounding_of(cells))
+            return ColumnType("number", rounding=rounding_of(self._column(column)))
         if isinstance(cells, pl.Series):
             return type_of(cells.dtype, self.header[column])
         given = self._column(column)

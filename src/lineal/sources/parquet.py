@@ -38,6 +38,8 @@ class Parquet(Stream):
             self._edges = [0, *itertools.accumulate(group.num_rows for group in groups)]
             self._end = self._edges[-1]  # of a share, in the whole
             self._orders = self._pandas_orders()
+            saved = (self._schema.pandas_metadata or {}).get("index_columns", ())
+            self.index_columns = [name for name in saved if isinstance(name, str)]
 
     def _opened(self) -> Any:
         return pq.ParquetFile(

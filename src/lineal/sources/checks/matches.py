@@ -168,4 +168,4 @@ def _half_unit(values: Floats) -> Floats:
     """Of the last decimal that each value shows."""
     scaled = values[..., None] * 10.0 ** np.arange(10)
     whole = abs(scaled - np.rint(scaled)) < _EXACT / 1000 * abs(scaled)
-    return np.asarray(0.5 * 10.0 ** -np.where(whole.any(axis=-1), whole.argmax(axis=-1), 12))
+    return np.where(whole.any(axis=-1), 0.5 * 10.0 ** -whole.argmax(axis=-1), 1e-13 * abs(values))
