@@ -36,7 +36,7 @@ def test_a_command_imports_only_what_it_uses():
     # Polars reads its allocator's settings as it loads, which must be after `main` sets them.
     assert not {"numpy", "polars", "rich"} & loaded_by("import lineal.cli")
     arguments = ["lineal", "fit", str(ROOT / "examples/houses.csv"), "price"]
-    unused = {"lineal.fitting.cross_validation", "rich.progress", "pydantic", "pyarrow", "numba"}
+    unused = {"lineal.api.cross_validation", "rich.progress", "pydantic", "pyarrow", "numba"}
     assert not unused & loaded_by(f"import lineal.cli; sys.argv = {arguments}; lineal.cli.main()")
 
 

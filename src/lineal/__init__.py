@@ -12,12 +12,18 @@ from typing import TYPE_CHECKING, Any
 from lineal.errors import LinealError, LinealWarning
 
 if TYPE_CHECKING:
-    from lineal.fitting.accumulator import Accumulator
-    from lineal.fitting.cross_validation import cross_validate
-    from lineal.fitting.fit import fit
-    from lineal.model.hypotheses import compare
-    from lineal.model.model import Model, load
-    from lineal.model.report.plots import (
+    from lineal.api.accumulator import Accumulator
+    from lineal.api.cross_validation import cross_validate
+    from lineal.api.fit import fit
+    from lineal.data.inspection import inspect
+    from lineal.data.options import File
+    from lineal.estimators.folds import fold_numbers
+    from lineal.estimators.penalised.settings import ElasticNet, Lasso, Ridge
+    from lineal.estimators.sgd.settings import SGD, minibatches
+    from lineal.fitted.hypotheses import compare
+    from lineal.losses import gaussian_nll, normal_density, squared_loss
+    from lineal.model import Model, load
+    from lineal.report.plots import (
         plot_coefficients,
         plot_cv_curve,
         plot_effects,
@@ -28,12 +34,6 @@ if TYPE_CHECKING:
         plot_qq,
         plot_residuals,
     )
-    from lineal.numerics.losses import gaussian_nll, normal_density, squared_loss
-    from lineal.solvers.folds import fold_numbers
-    from lineal.solvers.penalised.settings import ElasticNet, Lasso, Ridge
-    from lineal.solvers.sgd.settings import SGD, minibatches
-    from lineal.sources.options import File
-    from lineal.sources.survey import inspect
     from lineal.synthetic import synthetic_data
 
 __all__ = [
@@ -71,33 +71,33 @@ __version__ = "0.2.0"
 
 # Imported on first use, so that `import lineal` and `lineal --help` do not wait for NumPy.
 _HOMES = {
-    "Accumulator": "fitting.accumulator",
-    "fit": "fitting.fit",
-    "cross_validate": "fitting.cross_validation",
-    "fold_numbers": "solvers.folds",
-    "Ridge": "solvers.penalised.settings",
-    "Lasso": "solvers.penalised.settings",
-    "ElasticNet": "solvers.penalised.settings",
-    "Model": "model.model",
-    "compare": "model.hypotheses",
-    "load": "model.model",
-    "File": "sources.options",
-    "inspect": "sources.survey",
-    "SGD": "solvers.sgd.settings",
-    "minibatches": "solvers.sgd.settings",
-    "squared_loss": "numerics.losses",
-    "gaussian_nll": "numerics.losses",
-    "normal_density": "numerics.losses",
+    "Accumulator": "api.accumulator",
+    "fit": "api.fit",
+    "cross_validate": "api.cross_validation",
+    "fold_numbers": "estimators.folds",
+    "Ridge": "estimators.penalised.settings",
+    "Lasso": "estimators.penalised.settings",
+    "ElasticNet": "estimators.penalised.settings",
+    "Model": "model",
+    "compare": "fitted.hypotheses",
+    "load": "model",
+    "File": "data.options",
+    "inspect": "data.inspection",
+    "SGD": "estimators.sgd.settings",
+    "minibatches": "estimators.sgd.settings",
+    "squared_loss": "losses",
+    "gaussian_nll": "losses",
+    "normal_density": "losses",
     "synthetic_data": "synthetic",
-    "plot_coefficients": "model.report.plots",
-    "plot_cv_curve": "model.report.plots",
-    "plot_effects": "model.report.plots",
-    "plot_history": "model.report.plots",
-    "plot_influence": "model.report.plots",
-    "plot_path": "model.report.plots",
-    "plot_predictions": "model.report.plots",
-    "plot_qq": "model.report.plots",
-    "plot_residuals": "model.report.plots",
+    "plot_coefficients": "report.plots",
+    "plot_cv_curve": "report.plots",
+    "plot_effects": "report.plots",
+    "plot_history": "report.plots",
+    "plot_influence": "report.plots",
+    "plot_path": "report.plots",
+    "plot_predictions": "report.plots",
+    "plot_qq": "report.plots",
+    "plot_residuals": "report.plots",
 }
 
 if not TYPE_CHECKING:

@@ -48,6 +48,28 @@ def listed(items: Iterable[str], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def _flag(name: str, value: object) -> str:
+    flag = "--" + name.replace("_", "-")
+    if value is True:
+        return flag
+    return (
+        f"{flag} '{value}'" if isinstance(value, str) and not value.isalnum() else f"{flag} {value}"
+    )
+
+
+def option(name: str, value: object = None) -> str:
+    """Spells an option of `fit` for both Python and the command line."""
+    if value is None:
+        return f"{name}= ({_flag(name, True)})"
+    written = f'"{value}"' if isinstance(value, str) else value
+    return f"{name}={written} ({_flag(name, value)})"
+
+
+def file_option(name: str, value: object) -> str:
+    """Spells an option of `lineal.File` for both the command line and Python."""
+    return f"{_flag(name, value)} (in Python, lineal.File(path, {name}={value!r}))"
+
+
 def suggestion(name: str, known: Sequence[str]) -> str:
     """' Did you mean ...?' for the nearest known name, or nothing."""
     import difflib

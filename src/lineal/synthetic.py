@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from lineal.data.arrays import vector
 from lineal.errors import LinealError, check_whole, quoted
-from lineal.numerics.arrays import Floats
-from lineal.sources.arrays import vector
+from lineal.linalg.arrays import Floats
 
 _BLOCK_CELLS = 1 << 19
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import lineal
-from lineal.fitting import accumulator
-from lineal.model.storage import VERSION
+from lineal.api import accumulator
+from lineal.export.model_file import VERSION
 
 i = np.arange(60)
 x = i * 37 % 61 / 4 + 1

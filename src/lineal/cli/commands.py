@@ -11,9 +11,9 @@ from lineal.cli.output import print_model, quietly, showing_progress
 from lineal.cli.parameters import ALL_LEVELS, AS_JSON, LEVEL, MODEL, SCHEDULER, Command, option
 from lineal.cli.reading import connected, reads_data, rereading
 from lineal.cli.writing import TABLE, check_name, write_table
+from lineal.data.options import File
 from lineal.errors import LinealError, check_whole, counted, quoted, warn
 from lineal.execution import progress
-from lineal.sources.options import File
 
 if TYPE_CHECKING:
     import polars as pl
@@ -47,22 +47,22 @@ def predict(model: str, data: File, output: str, scheduler: str | None, **option
     Example: lineal predict model.json new.csv --keep id -o prices.csv
 
     lower and upper bound a new observation; mean_lower and mean_upper bound its expected value.
-    A row that cannot be priced has empty cells, and a note that says why.
+    A row that cannot be predicted has empty cells, and a note that says why.
     """
     check_name(output, TABLE, model, *data.paths)
-    fitted, unpriced, doubtful = lineal.load(model), 0, 0
+    fitted, refused, doubtful = lineal.load(model), 0, 0
 
     def tables(client: Any) -> Iterator["pl.DataFrame"]:
-        nonlocal unpriced, doubtful
+        nonlocal refused, doubtful
         for table in fitted.stream_intervals(data, client=client, **options):
-            unpriced += int(table["prediction"].is_nan().sum())
+            refused += int(table["prediction"].is_nan().sum())
             doubtful += int((table["note"].is_not_null() & table["prediction"].is_not_nan()).sum())
             yield table
 
     with showing_progress(printing=output == "-"), connected(scheduler) as client:
         write_table(tables(client), output)
-    if unpriced:
-        warn(f"{counted(unpriced, 'row')} could not be priced; the note column says why.")
+    if refused:
+        warn(f"{counted(refused, 'row')} could not be predicted; the note column says why.")
     if doubtful:
         warn(f"See the note column before you rely on {counted(doubtful, 'prediction')}.")
 
@@ -151,7 +151,7 @@ def report(model: str, data: File, output: str, weights: str | None) -> None:
 @option("--against", "MODEL", "A nested model to compare with.")
 def test(model: str, restrictions: str | None, against: str | None) -> None:
     """Test each whole term, or restrictions, or a nested model."""
-    from lineal.model.summary import term_test_lines
+    from lineal.report.summary import term_test_lines
 
     if restrictions is not None and against is not None:
         raise LinealError("Give restrictions or --against, and not both.")

@@ -11,8 +11,8 @@ from lineal.cli.output import print_model, quietly, showing_progress
 from lineal.cli.parameters import ALL_LEVELS, AS_JSON, LEVEL, SCHEDULER, Command, option
 from lineal.cli.reading import connected, reads_data, rereading
 from lineal.cli.writing import check_name
+from lineal.data.options import File
 from lineal.errors import LinealError, quoted, warn
-from lineal.sources.options import File
 
 _model = partial(option, group="The model")
 _scoring = partial(option, group="Cross-validation")
@@ -70,7 +70,7 @@ def fit(data: File, formula: str, output: str | None, report: str | None, **flag
     check_name(report, (".html",), *data.paths)
     fit_model: Any = lineal.fit
     if groups is not None:
-        from lineal.fitting.cross_validation import fit_beside_groups
+        from lineal.api.cross_validation import fit_beside_groups
 
         fit_model = partial(fit_beside_groups, groups=groups)
     with rereading(data, bool(report or cv)) as read, showing_progress():

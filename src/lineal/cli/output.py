@@ -15,8 +15,8 @@ from lineal.execution import progress
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from lineal.fitting.cross_validation import CrossValidation
-    from lineal.model.model import Model
+    from lineal.api.cross_validation import CrossValidation
+    from lineal.model import Model
 
 _MEMBERS = (
     "formula terms coef se t_values p_values n rank df_resid sigma r2 adj_r2 f_statistic f_p_value "

@@ -54,7 +54,7 @@ class Command(click.Command):
 
 
 def _checked_level(context: click.Context, parameter: click.Parameter, level: float) -> float:
-    from lineal.inference.gaussian import check_level
+    from lineal.inference.distributions import check_level
 
     check_level(level)
     return level

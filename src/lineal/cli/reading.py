@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from lineal.cli.parameters import option
+from lineal.data.options import File
 from lineal.errors import LinealError, import_extra, quoted, warn
-from lineal.sources.options import File
 
 _FLAGS: dict[str, tuple[Any, str]] = {
     "sheet": ("NAME", "The worksheet, by name or by number from 1."),

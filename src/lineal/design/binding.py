@@ -4,14 +4,15 @@ import functools
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from lineal.design import functions, row_names
+from lineal.data.reader import Use
+from lineal.data.table import Table
+from lineal.design import row_names
 from lineal.design.code_columns import code_type, with_spellings
 from lineal.design.design import Design, title
-from lineal.design.syntax import FormulaError, Node, parse_formula, spelled
-from lineal.design.terms import MOST_TERMS, Expansion
 from lineal.errors import LinealError, quoted
-from lineal.sources.reader import Use
-from lineal.sources.table import Table
+from lineal.formula import functions
+from lineal.formula.parser import FormulaError, Node, parse_formula, spelled
+from lineal.formula.terms import MOST_TERMS, Expansion
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from lineal.sources import codes
-from lineal.sources.batch import ColumnType
-from lineal.sources.table import Table
+from lineal.data import codes
+from lineal.data.batch import ColumnType
+from lineal.data.table import Table
 
 
 def code_type(table: Table, name: str, kind: ColumnType) -> ColumnType:

@@ -1,26 +1,38 @@
 """A formula bound to column types: which numbers a row becomes, and what each term is called."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from lineal.blocks import NO_TERM, ONES, Block, Columns, Group
-from lineal.design import functions
-from lineal.design.levels import MISSING_LEVEL, in_order
-from lineal.design.syntax import Node
-from lineal.design.terms import Term, baseline_dropped
-from lineal.errors import LinealError
-from lineal.numerics.arrays import EPSILON, Floats, Ints, as_matrix
-from lineal.sources.batch import Batch, ColumnType, Labels, labels_of_numbers
+from lineal.data.batch import Batch, ColumnType, Labels, labels_of_numbers
+from lineal.design.levels import MISSING_LEVEL, UNSEEN, find_level, in_order, recode
+from lineal.errors import LinealError, listed, quoted, suggestion
+from lineal.formula import functions
+from lineal.formula.parser import Node
+from lineal.formula.terms import Term, baseline_dropped
+from lineal.linalg.arrays import EPSILON, Floats, Ints, Mask, as_matrix
+from lineal.linalg.block import NO_TERM, ONES, Block, Columns, Group
 
+_NO_TARGET = np.empty(0)
 _Product = tuple[tuple[Node, int], ...]  # number variables, each with one of its columns
+
+
+class Encoded(NamedTuple):
+    block: Block  # without codes, which depend on the levels that are known
+    batch: Batch  # with any missing values imputed
+    labels: list[Labels]  # for each factor
+    undefined: list[tuple[Node, Mask]]  # the rows in which a computed variable is not finite
 
 
 @dataclass(frozen=True)
 class Design:
+    by_position: ClassVar[bool] = False  # whether its inputs are the columns of an array
+
     formula: str
     target: Node
     intercept: bool
@@ -35,6 +47,7 @@ class Design:
     fills: Mapping[str, float] | None = None  # for each column that is not labels
     shares: Sequence[Sequence[float]] = ()  # of the training weight, for each factor's levels
     loose_baselines: bool = False  # dropped by R's rule, as older saved files have them
+    keys: tuple[str, ...] = ()  # columns that group the rows, such as the clusters
 
     def is_factor(self, variable: Node) -> bool:
         if variable.kind == "name":
@@ -59,6 +72,22 @@ class Design:
         """The inputs that serve as numbers, and so have a range."""
         numbers = (variable for variable in self.variables if not self.is_factor(variable))
         return list(dict.fromkeys(name for variable in numbers for name in variable.columns))
+
+    @cached_property
+    def transforms(self) -> list[Node]:
+        """The calls that learn from the rows, such as ns(x), inner ones first."""
+        nodes = (node for variable in (self.target, *self.variables) for node in variable.walk())
+        return list(dict.fromkeys(filter(functions.learns, nodes)))
+
+    @cached_property
+    def coded(self) -> list[str]:
+        """The columns whose values, even if they are numbers, only name levels or groups."""
+        inside = (factor.parts[0] for factor in self.factors if factor.parts)
+        return [*(node.value for node in inside if node.kind == "name"), *self.keys]
+
+    def imputes(self, column: str) -> bool:
+        needed = (*self.target.columns, self.weights, *self.keys)
+        return self.fills is not None and column not in needed
 
     @cached_property
     def level_numbers(self) -> list[dict[str, int]]:
@@ -112,7 +141,7 @@ class Design:
         return len(self._layout[0])
 
     @property
-    def rounding(self) -> Floats:
+    def rounding(self) -> Floats | float:
         """Of each dense column and the target. What is computed is as good as float64."""
         products = [*self._layout[0], ((self.target, 0),)]
         plain = [
@@ -140,29 +169,69 @@ class Design:
                 f"{most_terms:,}. {remedy}. SGD allows far more terms than the closed form."
             )
 
-    def ordered_levels(self) -> list[list[str]]:
-        """Each factor's levels, baseline first."""
-        ordered = []
-        for factor, levels in zip(self.factors, self.levels, strict=True):
-            inside = factor.parts[0] if factor.parts else factor
-            kind = self.types[inside.value] if inside.kind == "name" else ColumnType("number")
-            reference = functions.reference_level(factor)
-            ordered.append(in_order(title(factor), levels, kind, reference, self.merge_case))
-        return ordered
+    def in_order(self, factor: int, levels: Sequence[str]) -> list[str]:
+        """Returns some levels of a factor, baseline first."""
+        variable = self.factors[factor]
+        inside = variable.parts[0] if variable.parts else variable
+        kind = self.types[inside.value] if inside.kind == "name" else ColumnType("number")
+        return in_order(levels, kind, functions.reference_level(variable), self.merge_case)
 
-    def imputed(self, batch: Batch) -> Batch:
+    def check_references(self) -> None:
+        """Raises if a ref= names none of its factor's levels."""
+        for factor, levels in zip(self.factors, self.levels, strict=True):
+            reference = functions.reference_level(factor)
+            if reference is not None and find_level(reference, levels, self.merge_case) is None:
+                raise LinealError(
+                    f"{title(factor)} has no level {quoted(reference)} in the rows used."
+                    f"{suggestion(reference, levels)} Its levels are {listed(map(quoted, levels))}."
+                )
+
+    def matchable(self, labels: Labels) -> Labels:
+        if not self.merge_case:
+            return labels
+        return Labels(labels.codes, [value.casefold() for value in labels.values])
+
+    def codes(self, labels: Labels, levels: Sequence[str]) -> Ints:
+        """Returns each row's place among some levels."""
+        key = str.casefold if self.merge_case else str
+        return recode(self.matchable(labels), {key(level): i for i, level in enumerate(levels)})
+
+    def known_codes(self, factor: int, labels: Labels) -> Ints:
+        """Returns each row's place among the design's own levels, or else `UNSEEN`."""
+        return recode(self.matchable(labels), self.level_numbers[factor], UNSEEN)
+
+    def encode(self, batch: Batch) -> Encoded:
+        """Turns a batch into numbers, with the target and the weights if it holds them."""
+        given, numbers = batch.numbers, batch.matrix
+        target = _NO_TARGET
+        if all(name in given for name in self.target.columns):
+            target = functions.evaluate(self.target, given, self.learned)
+        weights = given.get(self.weights) if self.weights else None
+        if numbers is not None:
+            block = Block(numbers, target, weights, index=batch.index, where=batch.where)
+            return Encoded(block, batch, [], [])
+        batch = self._imputed(batch)
+        inputs = (v for v in self.variables if v.columns[0] in batch.numbers)
+        values = {v: functions.evaluate(v, batch.numbers, self.learned) for v in inputs}
+        dense, slopes, groups = self._layout
+        block = Block(_stack(dense, values, batch.rows), target, weights, groups)
+        block.slopes = _stack(list(slopes), values, batch.rows)
+        block.index, block.where = batch.index, batch.where
+        computed = ((v, x) for v, x in (*values.items(), (self.target, target)) if v.kind != "name")
+        undefined = [(v, rows) for v, x in computed if (rows := _not_finite(x)) is not None]
+        labels = [self._labels(factor, batch, values) for factor in self.factors]
+        return Encoded(block, batch, labels, undefined)
+
+    def _imputed(self, batch: Batch) -> Batch:
+        if not self.fills or not batch.gappy:
+            return batch
         numbers = dict(batch.numbers)
         for name in batch.gappy.intersection(self.fills or ()):
             numbers[functions.gap_key(name)] = (gaps := np.isnan(numbers[name])).astype(np.float64)
             numbers[name] = np.where(gaps, (self.fills or {})[name], numbers[name])
         return replace(batch, numbers=numbers)
 
-    def values(self, batch: Batch) -> dict[Node, Floats]:
-        """Of each variable that is, or is made from, numbers."""
-        numeric = (v for v in self.variables if v.columns[0] in batch.numbers)
-        return {v: functions.evaluate(v, batch.numbers, self.learned) for v in numeric}
-
-    def labels(self, factor: Node, batch: Batch, values: Mapping[Node, Floats]) -> Labels:
+    def _labels(self, factor: Node, batch: Batch, values: Mapping[Node, Floats]) -> Labels:
         found = self._given_labels(factor, batch, values)
         if self.fills is None or batch.gappy.isdisjoint(factor.columns):
             return found
@@ -178,12 +247,6 @@ class Design:
         inside = factor.parts[0] if factor.parts else factor
         kind = self.types[inside.value].kind if inside.kind == "name" else "number"
         return labels_of_numbers(values[factor], kind)
-
-    def block(self, rows: int, values: Mapping[Node, Floats], codes: Sequence[Ints]) -> Block:
-        """Without target, weights and sizes."""
-        dense, slopes, groups = self._layout
-        numbers, varying = _stack(dense, values, rows), _stack(list(slopes), values, rows)
-        return Block(numbers, np.zeros(rows), None, groups, tuple(codes), slopes=varying)
 
     @cached_property
     def _dropped(self) -> list[set[Node]]:
@@ -287,3 +350,11 @@ def _stack(products: Sequence[_Product], values: Mapping[Node, Floats], rows: in
         for other in others:
             out *= other
     return stacked.T
+
+
+@np.errstate(all="ignore")
+def _not_finite(values: Floats) -> Mask | None:
+    if math.isfinite(values.sum()):
+        return None
+    rows = np.asarray(~np.isfinite(values).reshape(len(values), -1).all(axis=1))
+    return rows if rows.any() else None

@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from lineal.data.batch import Batch, BatchSource
 from lineal.design.design import Design
-from lineal.design.syntax import Node
-from lineal.numerics.arrays import Floats
-from lineal.sources.batch import Batch
-from lineal.sources.table import Table
+from lineal.formula.parser import Node
+from lineal.linalg.arrays import Floats
 
 
-def with_imputation(design: Design, table: Table) -> Design:
+def with_imputation(design: Design, source: BatchSource) -> Design:
     """Learns the means in one pass, and adds an indicator term for each number that has gaps."""
     names = [name for name in design.inputs if design.types[name].kind != "label"]
 
@@ -30,7 +29,7 @@ def with_imputation(design: Design, table: Table) -> Design:
 
     needed = {*names, *design.target.columns, design.weights}
     types = {name: kind for name, kind in design.types.items() if name in needed}
-    sums, counts, gaps = sum(table.map(types, survey), np.zeros((len(names), 3))).T
+    sums, counts, gaps = sum(source.map(types, survey), np.zeros((len(names), 3))).T
     # A column with no values at all is constant whatever fills it; 1 suits every function.
     means = np.divide(sums, counts, out=np.ones(len(names)), where=counts > 0)
     as_numbers = {n for v in design.variables if not design.is_factor(v) for n in v.columns}

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
+from lineal.data import codes, spelling
+from lineal.data.batch import clean_label
+from lineal.data.kinds import are_marked_numbers
+from lineal.data.table import Table
 from lineal.design.design import Design, title
 from lineal.design.levels import MISSING_LEVEL
-from lineal.design.syntax import spelled
-from lineal.errors import LinealError, listed, quoted
-from lineal.sources import codes, spelling
-from lineal.sources.batch import clean_label
-from lineal.sources.kinds import are_marked_numbers
-from lineal.sources.options import option
-from lineal.sources.table import Table
+from lineal.errors import LinealError, file_option, listed, quoted
+from lineal.formula.parser import spelled
 
 
 def label_notes(design: Design, table: Table) -> Iterator[str]:
     """Raises where the labels would make a wrong model."""
+    design.check_references()
     for factor, levels in zip(design.factors, design.levels, strict=True):
         if len(levels) == 1:
             yield f"{title(factor)} is {quoted(levels[0])} in every row, so it explains nothing."
@@ -36,7 +36,9 @@ def label_notes(design: Design, table: Table) -> Iterator[str]:
             yield from _number_notes(name, levels, table)
         if kept := [level for level in levels if level.lower() in spelling.MISSING]:
             remedy = (
-                "set it to missing" if table.rows_in_memory else f"pass {option('na', kept[0])}"
+                "set it to missing"
+                if table.rows_in_memory
+                else f"pass {file_option('na', kept[0])}"
             )
             yield (
                 f"In {quoted(name)}, {listed(map(quoted, kept))} is kept as a level. "
@@ -62,7 +64,7 @@ def _refuse_case_twins(name: str, levels: Sequence[str], table: Table) -> None:
     seen: dict[str, str] = {}
     for level in levels:
         if (twin := seen.setdefault(level.casefold(), level)) != level:
-            remedy = f"Say what they are with {option('case', 'merge')}, or keep."
+            remedy = f"Say what they are with {file_option('case', 'merge')}, or keep."
             if table.rows_in_memory:
                 remedy = "Spell them one way, or make the column categorical to keep both."
             place = table.place_of_rarer(name, (twin, level))

@@ -8,23 +8,19 @@ from typing import NoReturn
 
 import numpy as np
 
-from lineal.blocks import Result
-from lineal.design import bases, functions, ranks
+from lineal.data.batch import Batch, BatchSource, Result
 from lineal.design.design import Design
-from lineal.design.syntax import Node
-from lineal.numerics.arrays import Floats
-from lineal.sources.batch import Batch
-from lineal.sources.table import Table
+from lineal.design.selection import Missing, RowCounts, refuse_undefined, usable_rows
+from lineal.formula import bases, functions, quantiles
+from lineal.formula.parser import Node
+from lineal.linalg.arrays import Floats
 
 
-def with_learned(
-    design: Design, table: Table, refuse: Callable[[Node, functions.Learned], NoReturn]
-) -> Design:
-    """One pass for each depth of nesting. `refuse` says why an argument has no finite value."""
-    nodes = (node for variable in (design.target, *design.variables) for node in variable.walk())
-    waiting = list(dict.fromkeys(filter(functions.learns, nodes)))
+def with_learned(design: Design, source: BatchSource, missing: Missing) -> Design:
+    """Returns the design with what its transforms learn, in one pass for each depth of nesting."""
+    waiting = design.transforms
     # A frame's column may as well be held whole, which saves a pass.
-    capacity = max(ranks.CAPACITY, 0 if table.is_spread else table.rows_in_memory)
+    capacity = max(quantiles.CAPACITY, 0 if source.is_spread else source.rows_in_memory)
     while waiting:
         ready = [n for n in waiting if not any(inner in waiting for inner in n.parts[0].walk())]
         learned = dict(design.learned)
@@ -32,18 +28,32 @@ def with_learned(
             node: partial(bases.summarise, node.value, functions.width(node), capacity)
             for node in ready
         }
-        for node, seen in _survey(design, table, summaries).items():
+        for node, seen in _survey(design, source, summaries).items():
             if not seen.count:
-                refuse(node.parts[0], design.learned)
-            again, width = partial(_sift, design, table, node), functions.width(node)
+                _refuse_valueless(design, source, missing, node.parts[0])
+            again, width = partial(_sift, design, source, node), functions.width(node)
             learned[node.text] = bases.learn(node.value, width, seen, node.text, again)
         design = replace(design, learned=learned)
         waiting = [node for node in waiting if node not in ready]
     return design
 
 
+def _refuse_valueless(
+    design: Design, source: BatchSource, missing: Missing, argument: Node
+) -> NoReturn:
+    """Says why a transform found nothing to learn from."""
+
+    def check(batch: Batch) -> RowCounts:
+        usable, counts = usable_rows(batch, design, missing)
+        undefined = ~np.isfinite(functions.evaluate(argument, usable.numbers, design.learned))
+        refuse_undefined(design, usable, [(argument, undefined)] if undefined.any() else [])
+        return counts
+
+    raise sum(source.map(design.types, check), RowCounts()).nothing_usable(source.name)
+
+
 def _survey(
-    design: Design, table: Table, summaries: Mapping[Node, Callable[[Floats], Result]]
+    design: Design, source: BatchSource, summaries: Mapping[Node, Callable[[Floats], Result]]
 ) -> dict[Node, Result]:
     """One pass, which adds up a summary of the finite values of each transform's argument."""
 
@@ -57,12 +67,14 @@ def _survey(
 
     names = {name for node in summaries for name in node.columns} | {design.weights}
     types = {name: kind for name, kind in design.types.items() if name in names}
-    totals = reduce(added, table.map(types, survey, combine=added))
+    totals = reduce(added, source.map(types, survey, combine=added))
     return dict(zip(summaries, totals, strict=True))
 
 
-def _sift(design: Design, table: Table, node: Node, sieve: ranks.Sieve) -> ranks.Sifted:
-    return _survey(design, table, {node: sieve})[node]
+def _sift(
+    design: Design, source: BatchSource, node: Node, sieve: quantiles.Sieve
+) -> quantiles.Sifted:
+    return _survey(design, source, {node: sieve})[node]
 
 
 def added(a: list[Result], b: list[Result]) -> list[Result]:

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from lineal.sources.batch import Batch, ColumnType
-from lineal.sources.table import Table
+from lineal.data.batch import Batch, ColumnType
+from lineal.data.table import Table
 
 # The names that pandas and Dask make up for a column without one.
 _MADE_UP = re.compile(r"\s*|Unnamed: [0-9.]+|__index_level_[0-9]+__|__null_dask_index__")

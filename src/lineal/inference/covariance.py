@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lineal.numerics.arrays import Floats, row_norms
-from lineal.numerics.double import Double
-from lineal.solvers.solution import Solution
+from lineal.linalg.arrays import Floats, row_norms
+from lineal.linalg.double_double import Double
+from lineal.linalg.solution import Factorisation
 
 NEGLIGIBLE = 1e-7  # of a typical standard error: the root of the rounding in a variance
 _HARMLESS_CANCELLATION = 1e3
@@ -19,6 +19,7 @@ _HARMLESS_CANCELLATION = 1e3
 @dataclass(frozen=True)
 class Covariance:
     kind: str  # "classical", "hc0" to "hc3" or "cluster"
+    bread: Factorisation
     root: Floats | float
     df: int
     clusters: int = 0
@@ -27,6 +28,21 @@ class Covariance:
     blind: Floats = field(default_factory=lambda: np.empty((0, 0)))
     confined: tuple[int, ...] = ()  # terms that rest on a level within one cluster; not saved
     error: float = 0.0  # estimated relative error of the worst standard error; not saved
+
+    @property
+    def description(self) -> str:
+        if self.clusters:
+            return f"errors clustered in {self.clusters:,} groups"
+        return f"{self.kind.upper()} errors"
+
+    @np.errstate(all="ignore")
+    def standard_errors(self, intercept: bool) -> Floats:
+        """Returns the standard error of each coefficient."""
+        unit_se = self.bread.unit_se
+        if isinstance(self.root, float):
+            return self.root * unit_se
+        # Rows of unit length, since a column's units may be too extreme to square.
+        return self.errors(whitened(self.bread, intercept) / unit_se[:, None]) * unit_se
 
     def errors(self, whitened: Floats) -> Floats:
         """The standard error of each row's combination."""
@@ -39,9 +55,10 @@ class Covariance:
         return errors
 
 
-def whitened(solution: Solution, intercept: bool, combinations: Floats | None = None) -> Floats:
+def whitened(
+    solution: Factorisation, intercept: bool, combinations: Floats | None = None
+) -> Floats:
     """A row for each combination of the coefficients, or else for each coefficient."""
-    assert solution.whitener is not None
     readers = solution.whitener.T.copy()
     if intercept:
         reader = readers[0] - solution.shift @ readers

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lineal.numerics.arrays import Floats, Mask
-from lineal.solvers.aliases import RESOLUTION
-from lineal.solvers.solution import Solution
+from lineal.linalg.arrays import Floats, Mask
+from lineal.linalg.rank import RESOLUTION
+from lineal.linalg.solution import Factorisation
 
 _MARGIN = 4.0  # times a relation's slack: a smaller part of it may only fit rounding noise
 
@@ -15,7 +15,7 @@ _MARGIN = 4.0  # times a relation's slack: a smaller part of it may only fit rou
 class Tableau:
     """A row for each relation. Row i has 1 at `left_out[i]`, where the others have 0."""
 
-    def __init__(self, solution: Solution) -> None:
+    def __init__(self, solution: Factorisation) -> None:
         self.left_out = np.array([alias.term for alias in solution.aliases])
         self.rows = np.array([alias.relation for alias in solution.aliases])
         self.slack = np.array([alias.slack for alias in solution.aliases])
@@ -49,7 +49,7 @@ class Tableau:
 
 
 def zero_hypothesis(
-    solution: Solution, intercept: bool, terms: Sequence[int], without: Sequence[int]
+    solution: Factorisation, intercept: bool, terms: Sequence[int], without: Sequence[int]
 ) -> tuple[Floats, int]:
     """The combinations that are 0 if the model can do without both sets of terms.
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lineal.blocks import ONES, Block, Columns
-from lineal.numerics.arrays import Floats, Mask, row_norms, row_squares
+from lineal.linalg.arrays import Floats, Mask, row_norms, row_squares
+from lineal.linalg.block import ONES, Block, Columns
 
 _NO_CLUSTER = np.iinfo(np.intp).max
 _GLIMPSED_ROWS = 64
@@ -17,7 +17,8 @@ class Nesting:
     A number column may be a dummy, so it has two levels: where it is not 0, and where it is not 1.
     """
 
-    def __init__(self, columns: Columns, block: Block | None = None) -> None:
+    def __init__(self, columns: Columns, block: Block | None = None, key: str = "") -> None:
+        self._key = key
         sizes = [*columns.level_counts, len(columns.dense), len(columns.dense)]
         self._low = [np.full(size, _NO_CLUSTER) for size in sizes]
         self._high = [np.full(size, -1) for size in sizes]
@@ -25,9 +26,8 @@ class Nesting:
         self._rows = np.zeros((2, len(columns.dense)), np.intp)
         if block is None:
             return
-        assert block.clusters is not None
         for codes, low, high in zip(block.codes, self._low, self._high, strict=False):
-            np.minimum.at(low, codes, clusters := block.clusters.astype(np.intp))
+            np.minimum.at(low, codes, clusters := block.keys[key].astype(np.intp))
             np.maximum.at(high, codes, clusters)
         # A few rows rule out nearly every column, so that the rest are seldom looked at.
         self._add_numbers(block.take(slice(None, None, len(block) // _GLIMPSED_ROWS + 1)))
@@ -39,9 +39,10 @@ class Nesting:
             for tile in block.tiles(len(low) + 1):
                 if not len(open_ := np.flatnonzero(low >= high)):
                     break
-                assert tile.clusters is not None
                 numbers = tile.numbers[:, open_]
-                owners = np.broadcast_to(tile.clusters.astype(np.intp)[:, None], numbers.shape)
+                owners = np.broadcast_to(
+                    tile.keys[self._key].astype(np.intp)[:, None], numbers.shape
+                )
                 inside = numbers != value
                 first = owners.min(axis=0, where=inside, initial=_NO_CLUSTER)
                 last = owners.max(axis=0, where=inside, initial=-1)

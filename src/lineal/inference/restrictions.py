@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from lineal.errors import LinealError, quoted, suggestion
-from lineal.numerics.arrays import Floats
+from lineal.linalg.arrays import Floats
 
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _WORD = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|[^-+*/=,;])+")

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lineal.blocks import Columns
 from lineal.inference.covariance import NEGLIGIBLE, whitened
 from lineal.inference.scores import residual_unit
-from lineal.numerics.arrays import EPSILON, Floats, row_norms, row_squares
-from lineal.solvers.solution import Solution
+from lineal.linalg.arrays import EPSILON, Floats, row_norms, row_squares
+from lineal.linalg.block import Columns
+from lineal.linalg.solution import Factorisation
 
 _PLAIN_NOISE = 4e-16  # of a sum of products, as is typical; the solver's estimate allows for more
 
@@ -22,15 +22,14 @@ _PLAIN_NOISE = 4e-16  # of a sum of products, as is typical; the solver's estima
 class Rounding:
     """Sizes are in the target's own units."""
 
-    def __init__(self, solution: Solution, columns: Columns) -> None:
-        assert solution.whitener is not None
+    def __init__(self, solution: Factorisation, columns: Columns) -> None:
         norms = np.hypot.reduce(solution.factor(), axis=0, initial=0.0)
         parts = math.hypot(*(solution.fitted(columns).matrix * norms).tolist())
         self.norms = np.append(
             norms, math.hypot(parts, solution.residual_norm)
         )  # with the target's
         self.of_a_residual = EPSILON * self.norms[-1] / math.sqrt(solution.rows)
-        self.sigma = solution.residual_norm / math.sqrt(solution.rows - solution.rank)
+        self.sigma = solution.residual_norm / math.sqrt(solution.df_resid)
         condition = float(row_norms(solution.whitener * norms).max())
         summed = min(_PLAIN_NOISE * condition * condition, solution.error / 4)
         self.of_the_whitener = EPSILON * condition + summed

@@ -6,19 +6,19 @@ Where float64 cannot keep the promised digits, two further passes work in double
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 
-from lineal.blocks import Block, Rows
-from lineal.errors import LinealError
+from lineal.design.dataset import Dataset
+from lineal.errors import LinealError, option
 from lineal.inference.covariance import NEGLIGIBLE, Covariance
 from lineal.inference.nesting import Nesting, resting_on_whole_clusters
 from lineal.inference.rounding import Rounding
 from lineal.inference.scores import PreciseScores, Scores
-from lineal.numerics.arrays import EPSILON, Floats, Ints, row_norms
-from lineal.solvers.least_squares import PROMISED_ERROR
-from lineal.solvers.solution import Solution
+from lineal.linalg.arrays import EPSILON, Floats, Ints, row_norms
+from lineal.linalg.block import Block
+from lineal.linalg.solution import PROMISED_ERROR, Factorisation
+from lineal.place import Place
 
 _NO_FREEDOM = 1e-9  # 1 − leverage, below which the fit passes through a row
 _FAR_ROW = 4.0  # standard deviations from the mean, in any one direction
@@ -50,7 +50,7 @@ class _Meat:
     freedom: float  # the least 1 − leverage, apart from rows of leverage 1
     target: float  # the largest, times √weight
     lone: list[Floats] = field(default_factory=list)  # rows of leverage 1
-    places: list[Callable[[], str]] = field(default_factory=list)
+    places: list[Callable[[], Place]] = field(default_factory=list)
 
     def __add__(self, other: "_Meat") -> "_Meat":
         both = self.total, other.total
@@ -65,7 +65,7 @@ class _Meat:
         )
 
 
-def _meat(rows: Rows, scores: Scores, power: float) -> _Meat:
+def _meat(dataset: Dataset, scores: Scores, power: float) -> _Meat:
     def of_tile(tile: Block, block: Block, start: int) -> _Meat:
         z, residuals, freedom = scores.with_freedom(tile)
         explained, lone = residuals @ z, np.flatnonzero(freedom < _NO_FREEDOM)
@@ -91,12 +91,14 @@ def _meat(rows: Rows, scores: Scores, power: float) -> _Meat:
             start += len(tile)
         return meat
 
-    return reduce(_Meat.__add__, rows.map(run, combine=_Meat.__add__))
+    return dataset.reduce(run, _Meat.__add__).value
 
 
-def heteroskedastic(rows: Rows, solution: Solution, kind: str) -> tuple[Covariance, list[str], int]:
-    """Also where the first rows of leverage 1 stand, and how many there are."""
-    columns, df = rows.columns(), solution.rows - solution.rank
+def heteroskedastic(
+    dataset: Dataset, solution: Factorisation, kind: str
+) -> tuple[Covariance, list[Place], int]:
+    """Returns the HC0 to HC3 covariance, the first rows of leverage 1, and their number."""
+    columns, df = dataset.columns, solution.df_resid
     scores, rounding = Scores(solution, columns), Rounding(solution, columns)
     power = {"hc2": 0.5, "hc3": 1.0}.get(kind, 0.0)
 
@@ -105,7 +107,7 @@ def heteroskedastic(rows: Rows, solution: Solution, kind: str) -> tuple[Covarian
         doubted = np.flatnonzero(row_norms(rounding.readers @ lone.T) > NEGLIGIBLE)
         return _root(meat.total, meat.precise) * scores.unit, lone, doubted.tolist()
 
-    root, lone, doubted = finished(meat := _meat(rows, scores, power))
+    root, lone, doubted = finished(meat := _meat(dataset, scores, power))
     leverage, magnified = 1 - meat.freedom, meat.freedom**-power
     misfit = meat.explained * (scores.unit * magnified)
     noise = (rounding.of_a_residual + EPSILON * meat.target) * magnified
@@ -116,17 +118,19 @@ def heteroskedastic(rows: Rows, solution: Solution, kind: str) -> tuple[Covarian
     if not solution.residual_norm:
         error = 0.0
     elif not error <= PROMISED_ERROR:
-        meat = _meat(rows, PreciseScores(solution, rows, rounding.norms), power)
+        meat = _meat(dataset, PreciseScores(solution, dataset, rounding.norms), power)
         root, lone, doubted = finished(meat)
         error = rounding.of_precise(root, doubted)
     if kind == "hc1":
         root *= math.sqrt(solution.rows / df)
-    covariance = Covariance(kind, root, df, blind=lone if power else lone[:0], error=error)
+    covariance = Covariance(
+        kind, solution, root, df, blind=lone if power else lone[:0], error=error
+    )
     return covariance, [place() for place in meat.places], len(lone)
 
 
 def _by_cluster(
-    rows: Rows, scores: Scores, of_ones: bool = False
+    dataset: Dataset, key: str, scores: Scores, of_ones: bool = False
 ) -> tuple[Floats, Floats, Nesting]:
     """Each cluster's sum of scores and its count of rows.
 
@@ -134,13 +138,13 @@ def _by_cluster(
     """
     from scipy.sparse import csc_array
 
-    columns = rows.columns()
+    columns = dataset.columns
 
     def run(block: Block) -> tuple[Ints, Floats, Floats, Nesting]:
-        assert block.clusters is not None
-        sizes = np.bincount(block.clusters, block.weights if of_ones else None)
+        clusters = block.keys[key]
+        sizes = np.bincount(clusters, block.weights if of_ones else None)
         present = np.flatnonzero(sizes)
-        local, count = ((sizes > 0).cumsum() - 1)[block.clusters], len(present)
+        local, count = ((sizes > 0).cumsum() - 1)[clusters], len(present)
         sums, start = np.zeros((count, scores.size)), 0
         for tile in block.tiles(scores.size, least=max(count, _SUMMED_CELLS // scores.size)):
             z, residuals = scores(tile)
@@ -149,23 +153,16 @@ def _by_cluster(
             owners = local[start : (start := start + len(tile))]
             entries = residuals, owners, np.arange(len(tile) + 1)
             sums += np.asarray(csc_array(entries, (count, len(tile))) @ z)
-        nesting = Nesting(columns, None if of_ones else block)
+        nesting = Nesting(columns, None if of_ones else block, key)
         return present, sizes[present].astype(np.float64), sums, nesting
 
-    total, sizes, nesting = np.zeros((0, scores.size)), np.zeros(0), Nesting(columns)
-    for clusters, counts, sums, found in rows.map(run):
-        if (extra := clusters[-1] + 1 - len(total)) > 0:
-            extra = max(extra, len(total) // 2)
-            total, sizes = np.pad(total, ((0, extra), (0, 0))), np.pad(sizes, (0, extra))
+    count, nesting = len(dataset.layout.keys[key]), Nesting(columns)
+    total, sizes = np.zeros((count, scores.size)), np.zeros(count)
+    for clusters, counts, sums, found in dataset.scan(run, keys=True):
         total[clusters] += sums
         sizes[clusters] += counts
         nesting.add(found)
     return total, sizes, nesting
-
-
-def _in_order(total: Floats) -> Floats:
-    """Clusters are numbered as threads meet them, which must not sway the rounding."""
-    return total[np.argsort(total.sum(axis=1))]
 
 
 def _cluster_root(total: Floats, scores: Scores, sigma: float) -> Floats:
@@ -175,25 +172,25 @@ def _cluster_root(total: Floats, scores: Scores, sigma: float) -> Floats:
     return np.zeros_like(root) if lost else root * scores.unit
 
 
-def clustered(rows: Rows, solution: Solution) -> Covariance:
+def clustered(dataset: Dataset, solution: Factorisation, key: str) -> Covariance:
     """CR1, as in Stata and R's sandwich package. Holds a row of sums for each cluster."""
-    columns = rows.columns()
+    columns = dataset.columns
     scores, rounding = Scores(solution, columns), Rounding(solution, columns)
-    total, sizes, nesting = _by_cluster(rows, scores)
+    total, sizes, nesting = _by_cluster(dataset, key, scores)
     if (count := int(np.count_nonzero(sizes))) < 2:
         raise LinealError(
             "All the rows used are in one cluster, and clustered errors compare clusters. "
-            'Choose a column with many, or use se="hc3".'
+            f"Choose a column with many, or use {option('se', 'hc3')}."
         )
     withheld, confined = nesting.terms(columns, sizes)
-    total, shares = _in_order(total[sizes > 0]), sizes[sizes > 0] / solution.rows
+    total, shares = total[sizes > 0], sizes[sizes > 0] / solution.rows
     misfit = math.hypot(*total.sum(axis=0).tolist()) * scores.unit * math.sqrt(shares.max())
     noise = 2 * rounding.of_a_residual + misfit
 
     def precisely() -> tuple[Scores, Floats, Floats]:
-        precise = PreciseScores(solution, rows, rounding.norms)
-        sums, counts, _ = _by_cluster(rows, precise)
-        sums = _in_order(sums[counts > 0])
+        precise = PreciseScores(solution, dataset, rounding.norms)
+        sums, counts, _ = _by_cluster(dataset, key, precise)
+        sums = sums[counts > 0]
         return precise, sums, _cluster_root(sums, precise, rounding.sigma)
 
     if rounding.overall(noise) <= PROMISED_ERROR:
@@ -208,7 +205,7 @@ def clustered(rows: Rows, solution: Solution) -> Covariance:
     else:
         suspect = scores.precise or np.count_nonzero(root.any(axis=0)) < solution.rank
     if suspect and solution.residual_norm and not nesting.has_nested_factor(columns):
-        sums, weights, _ = _by_cluster(rows, scores, of_ones=True)
+        sums, weights, _ = _by_cluster(dataset, key, scores, of_ones=True)
         every, terms = resting_on_whole_clusters(sums, weights, rounding.readers)
         if every:
             withheld |= terms
@@ -221,9 +218,10 @@ def clustered(rows: Rows, solution: Solution) -> Covariance:
         scores, _, root = precisely()
     if scores.precise:
         error = rounding.of_precise(root, doubted)
-    adjustment = count / (count - 1) * (solution.rows - 1) / (solution.rows - solution.rank)
+    adjustment = count / (count - 1) * (solution.rows - 1) / solution.df_resid
     return Covariance(
         "cluster",
+        solution,
         root * math.sqrt(adjustment),
         count - 1,
         count,

@@ -6,15 +6,16 @@ from functools import reduce
 
 import numpy as np
 
-from lineal.blocks import Block, Columns, LinearMap, Rows
-from lineal.numerics.arrays import Floats, power_of_two_above, row_squares
-from lineal.numerics.double import Double, row_products, two_sum
-from lineal.solvers.solution import Solution
+from lineal.design.dataset import Dataset
+from lineal.linalg.arrays import Floats, power_of_two_above, row_squares
+from lineal.linalg.block import Block, Columns, LinearMap
+from lineal.linalg.double_double import Double, row_products, two_sum
+from lineal.linalg.solution import Factorisation
 
 _NEWTON_STEPS = 2
 
 
-def residual_unit(solution: Solution) -> float:
+def residual_unit(solution: Factorisation) -> float:
     """Residuals are counted in this power of two, which keeps their squares in range."""
     return math.ldexp(1.0, math.frexp(solution.residual_norm)[1] - 1)
 
@@ -24,8 +25,7 @@ class Scores:
 
     precise = False
 
-    def __init__(self, solution: Solution, columns: Columns) -> None:
-        assert solution.whitener is not None
+    def __init__(self, solution: Factorisation, columns: Columns) -> None:
         self.size, self.unit = columns.size, residual_unit(solution)
         # The fit rides along as one more column, so that each tile is shifted once.
         both = np.column_stack([solution.whitener.T, solution.fitted(columns).matrix])
@@ -54,9 +54,8 @@ class PreciseScores(Scores):
 
     precise = True
 
-    def __init__(self, solution: Solution, rows: Rows, norms: Floats) -> None:
-        assert solution.whitener is not None
-        self._columns, self._shift = rows.columns(), np.append(solution.shift, 0.0)
+    def __init__(self, solution: Factorisation, dataset: Dataset, norms: Floats) -> None:
+        self._columns, self._shift = dataset.columns, np.append(solution.shift, 0.0)
         self.size, self.unit = self._columns.size, residual_unit(solution)
         # Products are exact relative to a row's largest entry, so the columns are balanced.
         self._balance = power_of_two_above(norms)
@@ -65,7 +64,7 @@ class PreciseScores(Scores):
         fit = np.append(-solution.fitted(self._columns).matrix, 1.0)
         matrix[-1] = fit * self._balance / self.unit
         self._matrix = Double(matrix)
-        products = reduce(operator.add, rows.map(self._products, combine=operator.add))
+        products = dataset.reduce(self._products, operator.add).value
         gram, aliased = products[:-1, :-1], [alias.term for alias in solution.aliases]
         gram.high[aliased, aliased] = 1.0
         self._inverse, identity = Double(np.linalg.inv(gram.high)), Double(np.eye(self.size))

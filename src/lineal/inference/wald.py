@@ -1,14 +1,15 @@
 """F tests of linear hypotheses about the coefficients."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lineal.inference.covariance import NEGLIGIBLE, Covariance, whitened
-from lineal.inference.gaussian import f_p_value
-from lineal.numerics.arrays import Array, Floats
-from lineal.solvers.solution import Solution
+from lineal.inference.distributions import f_p_value
+from lineal.inference.estimable import zero_hypothesis
+from lineal.linalg.arrays import Array, Floats
 
 
 class FTest(NamedTuple):
@@ -31,15 +32,19 @@ class FTest(NamedTuple):
         return f"F = {self.f:.4g} on {df}, {p}"
 
 
-def why_untestable(solution: Solution) -> str:
-    """For a fit without a whitener."""
-    return f"{'a penalised fit' if solution.penalty else 'SGD'} gives no standard errors"
+def are_zero(
+    covariance: Covariance, intercept: bool, terms: Sequence[int], without: Sequence[int] = ()
+) -> FTest:
+    """Tests that some terms are 0, in the model that does without some others."""
+    combinations, given = zero_hypothesis(covariance.bread, intercept, terms, without)
+    if terms and len(combinations) == given:
+        return FTest(math.nan, 0, covariance.df, "it adds nothing to the other terms")
+    return wald_test(covariance, intercept, combinations, 0.0, given)
 
 
 def wald_test(
-    solution: Solution,
-    intercept: bool,
     covariance: Covariance,
+    intercept: bool,
     combinations: Floats,
     values: Floats | float = 0.0,
     ignoring: int = 0,
@@ -48,13 +53,11 @@ def wald_test(
 
     The others are made uncorrelated with those, under the covariance that the test uses.
     """
-    df = len(combinations) - ignoring
+    solution, df = covariance.bread, len(combinations) - ignoring
 
     def undefined(note: str) -> FTest:
         return FTest(math.nan, df, covariance.df, note)
 
-    if solution.whitener is None:
-        return undefined(why_untestable(solution))
     if not df:
         return undefined("there is no coefficient to test")
     if combinations[:, covariance.withheld].any():

@@ -10,14 +10,17 @@ import numpy as np
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import _check_sample_weight
 
-from lineal.design.array_rows import ArrayRows
+from lineal.api.fit import fit
+from lineal.api.inputs import array_input
+from lineal.api.job import Job
+from lineal.design.dataset import Dataset
+from lineal.design.source_dataset import SourceDataset
 from lineal.errors import LinealError, LinealWarning
-from lineal.fitting.fit import fit
-from lineal.model.model import Model
-from lineal.numerics.arrays import Floats, is_sparse
+from lineal.estimators.least_squares import blas_for
+from lineal.estimators.sgd.settings import SGD
+from lineal.linalg.arrays import Floats, is_sparse
+from lineal.model import Model
 from lineal.sklearn.checks import check_parameters, checked_data
-from lineal.solvers.least_squares import blas_for
-from lineal.solvers.sgd.settings import SGD
 
 _MOST_SPARSE_WIDTH = 2000
 _MOST_DENSIFIED_CELLS = 10_000_000
@@ -57,8 +60,13 @@ class Data:
         """Of the fitted attributes. The arithmetic is always float64."""
         return np.float32 if self.X.dtype == np.float32 else np.float64
 
-    def rows(self, target: Any) -> ArrayRows:
-        return ArrayRows(self.X, target, self.weights, self.intercept, "error")
+    def rows(self, target: Any, numbered: bool = False) -> Dataset:
+        job = Job(self.intercept, self.weights, "error", held_out=numbered)
+        given = array_input(self.X, target, job)
+        source = given.source(job.estimator)
+        return SourceDataset(
+            source.numbering(None) if numbered else source, given.design, "error", 0
+        )
 
     def require_finite(self, estimator: Any) -> None:
         assert_all_finite(self.X, input_name="X", estimator_name=type(estimator).__name__)

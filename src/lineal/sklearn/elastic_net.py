@@ -7,11 +7,11 @@ import numpy as np
 from sklearn import linear_model
 
 from lineal.errors import LinealError
-from lineal.numerics.arrays import Floats
+from lineal.estimators.penalised.quadratic import Quadratic
+from lineal.linalg.arrays import Floats
 from lineal.sklearn.data import fitting, suits_iteration
 from lineal.sklearn.minima import minimum, path, strengths
 from lineal.sklearn.splits import Splits, routed
-from lineal.solvers.penalised.quadratic import Quadratic
 
 _LEAST_ALPHA = float(np.finfo(np.float64).resolution)
 

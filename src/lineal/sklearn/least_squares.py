@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from lineal.model.model import Model
-from lineal.numerics.arrays import Floats
+from lineal.estimators.penalised.from_rows import FromRows
+from lineal.linalg.arrays import Floats
+from lineal.model import Model
 from lineal.sklearn.data import Data, Line
 from lineal.sklearn.losses import lines_of, whole_loss
-from lineal.solvers.penalised.from_rows import FromRows
 
 
 class Plain(NamedTuple):
@@ -56,7 +56,7 @@ def from_model(model: Model, positive: bool) -> Plain:
 def _constrained(model: Model, positive: bool) -> Line:
     """The best line with no negative slope or, of all the best lines, that of least norm."""
     solution, first = model.solution, int(model.design.intercept)
-    factor, coef = solution.factor(), np.nan_to_num(solution.coef)
+    factor, coef = _factor(model), np.nan_to_num(solution.coef)
     centred, slopes = factor[first:, first:], coef[first:]
     if positive:
         slopes = non_negative(centred, centred @ slopes)
@@ -71,9 +71,14 @@ def _constrained(model: Model, positive: bool) -> Line:
 
 def _singular_values(model: Model) -> Floats:
     first = int(model.design.intercept)
-    centred = model.solution.factor()[first:, first:]
+    centred = _factor(model)[first:, first:]
     return _padded(np.linalg.svdvals(centred), min(model.rows_read, centred.shape[1]))
 
 
 def _padded(values: Any, length: int) -> Floats:
     return np.concatenate([values, np.zeros(length)])[:length]
+
+
+def _factor(model: Model) -> Floats:
+    assert model.estimate.leverage
+    return model.estimate.leverage.factor()

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn import linear_model
 
+from lineal.api.accumulator import Accumulator, resumed
 from lineal.errors import LinealError, counted
-from lineal.fitting.accumulator import Accumulator, resumed
-from lineal.model.model import Model
+from lineal.model import Model
 from lineal.sklearn.data import Data, fitting, suits_iteration, usual_cases_unwarned
 from lineal.sklearn.least_squares import Plain, from_model, plain_fit
 

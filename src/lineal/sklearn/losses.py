@@ -3,15 +3,15 @@
 from contextlib import suppress
 from typing import Any
 
-from lineal.blocks import NotFinite
-from lineal.fitting.job import most_terms
-from lineal.moments.origin import central_origin
-from lineal.numerics.arrays import Floats
+from lineal.estimators.estimator import most_terms
+from lineal.estimators.folds import ONE_FOLD, Folding
+from lineal.estimators.least_squares import total_moments
+from lineal.estimators.penalised.folded import Folded, Wide, fold_rows
+from lineal.estimators.penalised.quadratic import FromSummary, Quadratic
+from lineal.linalg.arrays import Floats
+from lineal.linalg.block import NotFinite
+from lineal.linalg.origin import central_origin
 from lineal.sklearn.data import Data, Line
-from lineal.solvers.folds import ONE_FOLD, Folding
-from lineal.solvers.least_squares import total_moments
-from lineal.solvers.penalised.folded import Folded, Wide, fold_rows
-from lineal.solvers.penalised.quadratic import FromSummary, Quadratic
 
 
 def lines_of(loss: Quadratic, coef: Floats) -> list[Line]:
@@ -23,18 +23,17 @@ def lines_of(loss: Quadratic, coef: Floats) -> list[Line]:
 def whole_loss(data: Data, target: Any) -> Quadratic:
     if data.spare_rows > 0 and data.X.shape[1] <= most_terms():
         rows = data.rows(target)
-        origin = central_origin(rows.first(), data.intercept)
+        origin = central_origin(rows.sample(), data.intercept)
         # Squares that overflow or vanish are left to the folded pass, which says why.
         with suppress(NotFinite):
-            loss = FromSummary(total_moments(rows, origin), origin, rows.columns(), False)
+            loss = FromSummary(total_moments(rows, origin), origin, rows.columns, False)
             if loss.variance:
                 return loss
     return folded_loss(data, target, ONE_FOLD).whole()
 
 
 def folded_loss(data: Data, target: Any, folding: Folding) -> Folded:
-    rows = data.rows(target)
-    rows.number_rows(None)
+    rows = data.rows(target, numbered=True)
     if data.spare_rows <= 0 and data.X.shape[1] <= most_terms():
         return Wide(rows, folding, False)
     return fold_rows(rows, folding, False, most_terms())

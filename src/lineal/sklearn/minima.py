@@ -7,15 +7,14 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from lineal.errors import LinealError
-from lineal.fitting.job import most_terms
-from lineal.numerics.arrays import Floats
+from lineal.estimators.estimator import most_terms
+from lineal.estimators.penalised.fit import solve_at
+from lineal.estimators.penalised.from_rows import FromRows
+from lineal.estimators.penalised.quadratic import CONVERGED_GAP, FromSummary, Quadratic
+from lineal.linalg.arrays import Floats
 from lineal.sklearn.data import Data, Line
 from lineal.sklearn.least_squares import non_negative, plain_fit
 from lineal.sklearn.losses import lines_of, whole_loss
-from lineal.solvers.penalised.fit import solve_at
-from lineal.solvers.penalised.from_rows import FromRows
-from lineal.solvers.penalised.quadratic import FromSummary, Quadratic
-from lineal.solvers.solution import SETTLED_GAP
 
 
 def strengths(given: Any, name: str, allow_zero: bool = True) -> Floats:
@@ -31,7 +30,7 @@ def path(loss: Quadratic, alphas: Floats, l1_ratio: float = 0.0, positive: bool 
     """Coefficients about the loss's shift, for each alpha. With an L1 term, `alphas` descend."""
     scaled, sparse = np.zeros((len(alphas), len(loss.scale))), alphas * l1_ratio > 0
     if sparse.any():
-        scaled[sparse], gaps = loss.path(alphas[sparse], l1_ratio, SETTLED_GAP, positive)
+        scaled[sparse], gaps = loss.path(alphas[sparse], l1_ratio, CONVERGED_GAP, positive)
         _warn_if_unsettled(gaps.max())
     if not sparse.all():
         smooth = alphas[~sparse]
@@ -59,7 +58,7 @@ def minimum(
 
 
 def _warn_if_unsettled(gap: float) -> None:
-    if not gap <= SETTLED_GAP:
+    if not gap <= CONVERGED_GAP:
         warnings.warn(
             f"The fit did not converge: its duality gap is {gap:.1g} of the target's "
             "variance. Use a larger alpha, or drop columns that are nearly copies.",

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from lineal.blocks import Block, Result
-from lineal.numerics.arrays import Floats
+from lineal.data.batch import Result
+from lineal.estimators.penalised.from_rows import FromRows
+from lineal.estimators.penalised.quadratic import FromSummary, Quadratic
+from lineal.linalg.arrays import Floats
+from lineal.linalg.block import Block
 from lineal.sklearn.data import Data
-from lineal.solvers.penalised.from_rows import FromRows
-from lineal.solvers.penalised.quadratic import FromSummary, Quadratic
 
 _SPANNED = 1e-11  # a row with less than this outside the columns' span has only rounding there
 
@@ -52,7 +53,7 @@ def one_out(
         tiles = block.tiles(len(centre) + len(alphas), least=256)
         return [digest(errors(tile), tile.weights) for tile in tiles]
 
-    for results in data.rows(target).map(run, trust=True):  # the loss's own pass checked them
+    for results in data.rows(target).scan(run, unchecked=True):  # the loss's own pass checked them
         yield from results
 
 

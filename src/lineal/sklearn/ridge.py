@@ -8,13 +8,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 
 from lineal.errors import LinealError, counted
-from lineal.numerics.arrays import Floats, Ints
+from lineal.estimators.penalised.quadratic import Quadratic
+from lineal.linalg.arrays import Floats, Ints
 from lineal.sklearn.data import Data, fitting, suits_iteration
 from lineal.sklearn.losses import lines_of, whole_loss
 from lineal.sklearn.minima import minimum, path, strengths
 from lineal.sklearn.one_out import one_out
 from lineal.sklearn.splits import Split, Splits, routed
-from lineal.solvers.penalised.quadratic import Quadratic
 
 
 class Ridge(linear_model.Ridge):

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from lineal.estimators.sgd.settings import SGD
 from lineal.sklearn.data import Line, fitting
-from lineal.solvers.sgd.settings import SGD
 
 
 class MinibatchSGDRegressor(RegressorMixin, BaseEstimator):

@@ -11,11 +11,11 @@ from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.metadata_routing import process_routing
 
 from lineal.errors import LinealError, listed
-from lineal.numerics.arrays import Floats, Ints
+from lineal.estimators.folds import Folding
+from lineal.estimators.penalised.quadratic import Quadratic
+from lineal.linalg.arrays import Floats, Ints
 from lineal.sklearn.data import Data
 from lineal.sklearn.losses import folded_loss, lines_of, whole_loss
-from lineal.solvers.folds import Folding
-from lineal.solvers.penalised.quadratic import Quadratic
 
 
 class Split(NamedTuple):

@@ -1,0 +1,85 @@
+"""`lineal.fit`."""
+
+from dataclasses import replace
+from typing import Any
+
+from lineal.api.input import Input
+from lineal.api.inputs import with_input
+from lineal.api.job import Errors, Job
+from lineal.design.selection import Missing
+from lineal.estimators.penalised.settings import ElasticNet
+from lineal.estimators.retransformation import measured_correction
+from lineal.estimators.robust.noise import Noise
+from lineal.estimators.sgd.settings import SGD
+from lineal.fitted.notes import design_notes, sway_notes
+from lineal.fitted.scales import inverse_of
+from lineal.inference.robust_errors import Clustered, Heteroskedastic
+from lineal.model import Model
+from lineal.notes import by_severity, warn_of_notes
+
+
+def fit(
+    data: Any,
+    target: Any,
+    *,
+    intercept: bool = True,
+    weights: Any = None,
+    missing: Missing = "drop",
+    se: Errors = "classical",
+    cluster: Any = None,
+    noise: Noise = "gaussian",
+    penalty: ElasticNet | None = None,
+    solver: SGD | None = None,
+    client: Any = None,
+    as_is: bool = False,
+) -> Model:
+    """Fit ŷ = Xw + b, by least squares unless told otherwise.
+
+    data: a 2-D array, tensor or sparse matrix; a pandas, Polars or Arrow table; a dict of
+        columns; or the path, glob or list of paths of CSV or Parquet files, which are streamed.
+        `lineal.File` adds options.
+    target: a formula such as "log(price) ~ log(area) + district"; a column's name, to fit it
+        on all the others; or an array with a value for each row.
+    intercept: for arrays; a formula drops the intercept with "0 +".
+    weights: precision weights, as a column's name or an array. A row of weight 0 counts nowhere.
+    missing: "drop" the rows that miss a value, "impute" it, or raise an "error".
+    se: "classical", or "hc0" to "hc3" for errors that hold when the noise's variance varies.
+    cluster: a column's name or an array, for errors that allow correlation within its groups.
+    noise: "gaussian", or "huber" or "laplace" for fits that outliers pull less.
+    penalty: None, or `lineal.Ridge()`, `lineal.Lasso()` or `lineal.ElasticNet()`.
+    solver: None for the closed form, or `lineal.SGD()`, which builds no matrix of terms by terms.
+    client: a `dask.distributed.Client`, whose workers then read the files. Dask arrays and frames
+        need none.
+    as_is: take the table as it stands, without looking for totals or codes for missing values.
+
+    Bad input raises `LinealError`. Dropped rows and aliased terms are warned of, and in `notes`.
+
+    >>> fit([[1.0], [2.0], [3.0], [4.0]], [3.0, 5.0, 7.0, 9.0]).coef
+    array([1., 2.])
+    """
+    method: dict[str, Any] = {"se": se, "cluster": cluster, "noise": noise}
+    method |= {"penalty": penalty, "solver": solver, "client": client}
+    return with_input(data, target, Job(intercept, weights, missing, as_is, method), fit_input)
+
+
+def fit_input(given: Input) -> Model:
+    """Fits opened data, and warns of what a script must not miss."""
+    model = unwarned_fit(given)
+    warn_of_notes(model.coded_notes)
+    return model
+
+
+def unwarned_fit(given: Input) -> Model:
+    dataset, estimate = given.estimated()
+    layout, job = dataset.layout, given.job
+    design = layout.design
+    notes = [*layout.counts.notes(), *given.notes(design), *estimate.notes]
+    if job.robust_errors and estimate.covariance and estimate.solution.df_resid > 0:
+        errors = Clustered(given.cluster) if given.cluster else Heteroskedastic(job.se)
+        covariance, on_errors = errors(dataset, estimate.covariance.bread)
+        estimate = replace(estimate, covariance=covariance)
+        notes += on_errors
+    correction, sways = measured_correction(dataset, estimate, inverse_of(design.target))
+    notes += [*sway_notes(sways), *design_notes(design, estimate.solution)]
+    facts = layout.counts.read, job.weights is not None, by_severity(notes)
+    return Model(design, estimate, *facts, correction, layout.ranges)

@@ -1,0 +1,152 @@
+"""A table with a formula bound to it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lineal.api.input import Input
+from lineal.api.job import Job
+from lineal.data import arrays
+from lineal.data.batch import Batch, ColumnType, Labels, Result, StrayWord, labels_of_numbers
+from lineal.data.dask.partitions import Partitions
+from lineal.data.opening import open_table
+from lineal.data.order import hold_order
+from lineal.data.spelling import folded, in_formula
+from lineal.data.table import Table
+from lineal.design.binding import Formula, bind, rebind
+from lineal.design.code_columns import code_type
+from lineal.design.design import Design
+from lineal.design.label_checks import label_notes
+from lineal.design.levels import recode
+from lineal.errors import LinealError, quoted
+from lineal.estimators.choice import choose
+from lineal.execution.dask import is_dask
+from lineal.linalg.arrays import Ints
+from lineal.notes import Note
+
+
+def with_table(
+    data: Any,
+    target: Any,
+    beside: Mapping[str, Any],
+    job: Job,
+    action: Callable[[Input], Result],
+) -> Result:
+    """`beside` has, by role, the columns that were given as arrays."""
+    if is_dask(data):
+        choose({"client": True, **job.method})  # refuses what does not run on Dask
+        data, target, job = _with_dask_columns(data, target, beside, job)
+    else:
+        target = _own_column(data, target)
+    formula = Formula.of(target, job.intercept) if isinstance(target, str) else None
+    with open_table(data, formula.columns if formula else (), job.client) as table:
+        table.as_is = job.as_is
+        if formula is None:
+            formula = Formula.of(table.attach("y", arrays.vector(target, "y")), job.intercept)
+        source = _table_input(table, formula, job)
+        while True:
+            try:
+                return action(source)
+            except StrayWord as stray:
+                # Codes under factor() may begin as numbers and go on with letters.
+                if retyped := source.design.with_labels_in(stray.column):
+                    source.design = retyped
+                    continue
+                if stray.is_word:
+                    stray.args = (f"{stray} {_other_reading(stray.column, source.design)}".strip(),)
+                raise
+
+
+def _other_reading(column: str, design: Design) -> str:
+    if column in design.target.columns:
+        return "A target must be numbers: lineal does not classify."
+    if column not in design.inputs:
+        return ""
+    return f"If the column is a category, write factor({in_formula(column)})."
+
+
+def _own_column(data: Any, target: Any) -> Any:
+    """The name of `frame[name]` given as the target, which would otherwise explain itself."""
+    name = getattr(target, "name", None)
+    if not isinstance(name, str) or "~" in name or not hasattr(data, "to_dict"):
+        return target
+    same = list(getattr(data, "columns", ())).count(name) == 1 and type(data[name]) is type(target)
+    return name if same and data[name].equals(target) else target
+
+
+def _with_dask_columns(
+    data: Any, target: Any, beside: Mapping[str, Any], job: Job
+) -> tuple[Any, Any, Job]:
+    """Dask arrays that go with the data become its columns, and so stay on the workers."""
+    taken = {folded(str(name)) for name in getattr(data, "columns", ())}
+    names = {
+        role: role + "_" * (role in taken) for role, column in beside.items() if is_dask(column)
+    }
+    parts = Partitions.of(data, {name: beside[role] for role, name in names.items()}, job.client)
+    parts = parts.in_one_order(job.client, job.numbers_rows or len(names) < len(beside))
+    target = names.pop("y", target)
+    method = job.method | ({"cluster": names.pop("cluster")} if "cluster" in names else {})
+    return parts, target, replace(job, method=method, **names)  # type: ignore[arg-type]
+
+
+def _table_input(table: Table, formula: Formula, job: Job) -> Input:
+    def named(name: str, given: Any, convert: Callable[[Any, str], Any]) -> str | None:
+        plain = given is None or isinstance(given, str)
+        return given if plain else table.attach(name, convert(given, name))
+
+    weights = named("weights", job.weights, arrays.vector)
+    cluster = named("cluster", job.cluster, arrays.group_numbers)
+    groups = named("groups", job.groups, arrays.group_numbers)
+    reserved = [*filter(None, (cluster, groups))]
+    if job.like is None:
+        # A batch is too few rows to tell an identifier from a category.
+        design, on_columns = bind(formula, table, weights, reserved, not job.in_batches)
+    else:
+        design, on_columns = rebind(job.like, formula, table, weights), []
+    codes = {
+        name: code_type(table, name, table.column_type(name, "factor"))
+        for name in reserved
+        if name == groups or name not in design.types
+    }
+    if cluster is not None:
+        types = {**design.types, cluster: design.types.get(cluster) or codes[cluster]}
+        design = replace(design, types=types, keys=(cluster,))
+    table.weights = weights
+    table.levels = design.types.keys() - {weights, *design.target.columns, *design.measured}
+    # Only plain least squares, with no totals to go back to, is the same in any order.
+    plain = job.as_is and not (job.method or job.held_out or job.missing == "impute")
+    names = [*design.types, *reserved]
+    if not plain or design.transforms or None in map(table.position, names):
+        hold_order(table, names)
+
+    def notes(found: Design) -> list[Note]:
+        return [Note.warning("columns", text) for text in (*on_columns, *label_notes(found, table))]
+
+    def read_groups() -> Ints:
+        assert groups is not None
+        try:
+            return _group_numbers(table, groups, codes[groups], design)
+        except StrayWord:  # codes may begin as numbers and go on with letters
+            return _group_numbers(table, groups, ColumnType("label"), design)
+
+    return Input(job, lambda _: table, design, read_groups, notes, cluster)
+
+
+def _group_numbers(table: Table, name: str, kind: ColumnType, design: Design) -> Ints:
+    def labels(batch: Batch) -> Labels:
+        if (gaps := batch.missing(name)).any():
+            raise LinealError(
+                f"{batch.where(int(gaps.argmax()))}, column {quoted(name)}: the group is "
+                "missing. Give every row one."
+            )
+        return design.matchable(batch.labels.get(name) or labels_of_numbers(batch.numbers[name]))
+
+    numbers: dict[str, int] = {}
+    parts = []
+    for found in table.map({name: kind}, labels):
+        for label in found.values:
+            numbers.setdefault(label, len(numbers))
+        parts.append(recode(found, numbers))
+    return np.concatenate(parts)

@@ -1,0 +1,171 @@
+"""Users' arrays, as NumPy sees them, without a copy wherever there is a way."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lineal.data.batch import codes_of_numbers
+from lineal.errors import LinealError, printable
+from lineal.execution.dask import is_dask
+from lineal.linalg.arrays import EPSILON, Array, Floats, Ints, is_sparse
+from lineal.linalg.tensors import is_tensor
+
+_BLOCK_CELLS = 1 << 22
+_MOST_BLOCK_ROWS = 1 << 20
+# Half of its epsilon: arithmetic in bfloat16 is done in float32, and rounds only the result.
+_BFLOAT16_ROUNDING = 2.0**-8
+# NumPy has no bfloat16. Views of the float32 that stands for it keep this mark.
+_FROM_BFLOAT16 = np.dtype(np.float32, metadata={"rounding": _BFLOAT16_ROUNDING})
+
+
+def is_array(data: Any) -> bool:
+    """As opposed to a table with named columns, a Dask collection, or a path."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is None
+    if isinstance(data, list | tuple):
+        return not data or not (isinstance(data[0], str) or hasattr(data[0], "__fspath__"))
+    named = any(hasattr(type(data), name) for name in ("columns", "column_names", "__dask_graph__"))
+    return not named and (hasattr(data, "__array__") or is_sparse(data))
+
+
+def real_array(data: Any, name: str) -> Array:
+    if type(data) is np.ndarray and data.dtype.kind in "fiub":
+        return data
+    if is_tensor(data):
+        data = data.detach().cpu()
+        if str(data.dtype) == "torch.bfloat16":
+            return real_array(data.float(), name).view(_FROM_BFLOAT16)
+    try:
+        if np.ma.isMaskedArray(data):
+            data = np.ma.filled(
+                data.astype(data.dtype if data.dtype.kind == "f" else float), np.nan
+            )
+        array = np.asarray(data)
+        if array.dtype.kind == "O":
+            nullable = hasattr(data, "isna")  # pandas' NA is no float
+            array = data.to_numpy(np.float64, na_value=np.nan) if nullable else array.astype(float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise LinealError(
+            f"{name} must be a rectangular array of numbers ({printable(str(error)[:120])})."
+        ) from None
+    if array.dtype.kind not in "fiub":
+        raise LinealError(
+            f"{name} holds {array.dtype.name} values, and must hold real numbers. "
+            "For text or dates, pass a table and a formula."
+        )
+    return array
+
+
+def stays_on_device(data: Any) -> bool:
+    """NumPy reads a CPU tensor in place, and Apple's GPUs have no float64."""
+    return is_tensor(data) and data.device.type not in ("cpu", "mps")
+
+
+def real_tensor(data: Any, name: str) -> Any:
+    """As `real_array`, but a dense tensor stays where it is."""
+    if not is_tensor(data) or str(data.layout) != "torch.strided":
+        return real_array(data, name)
+    real_array(data.new_empty(0), name)  # refuses the same types
+    return data.detach()
+
+
+def matrix(data: Any, read: Callable[[Any, str], Array] = real_array) -> Array:
+    """2-D. A sparse matrix stays sparse, as CSR."""
+    if is_sparse(data) and data.ndim == 2 and data.dtype.kind in "fiub":
+        data = data.tocsr()
+        if not data.has_canonical_format:
+            data = data.copy()
+            data.sum_duplicates()
+        return data  # type: ignore[no-any-return]
+    array = read(data, "X")
+    if array.ndim != 2:
+        hint = " Use x[:, None] for one column, or x[None] for one row." * (array.ndim == 1)
+        hint = " Use .to_frame() for one column." if hasattr(data, "to_frame") else hint
+        raise LinealError(f"X has shape {tuple(array.shape)}, and must be (rows, columns).{hint}")
+    return array
+
+
+def vector(
+    data: Any, name: str, rows: int | None = None, read: Callable[[Any, str], Array] = real_array
+) -> Array:
+    array = read(data, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1 or rows not in (None, len(array)):
+        raise LinealError(
+            f"{name} has shape {tuple(array.shape)}, and needs one value for each "
+            + ("row." if rows is None else f"of the {rows:,} rows.")
+        )
+    return array
+
+
+def group_numbers(data: Any, name: str, rows: int | None = None) -> Floats:
+    """Labels of any type as whole numbers from 0, with NaN where one is missing."""
+    labels = _labels(data, name)
+    present = ~np.ma.getmaskarray(data) if np.ma.isMaskedArray(data) else ...
+    numbers = np.full(labels.shape, np.nan)
+    codes = _codes(labels[present])
+    numbers[present] = np.where(codes < 0, np.nan, codes)
+    return vector(numbers, name, rows)
+
+
+def _labels(data: Any, name: str) -> Array:
+    data = data.compute() if is_dask(data) else data
+    labels = real_array(data, name) if is_tensor(data) else np.asarray(data)
+    if labels.dtype.kind != "f" or not (np.abs(labels, dtype=np.float64) >= 2**53).any():
+        return labels
+    # One missing value turns a column of integers into floats, in which long ones merge.
+    if hasattr(data, "columns") and data.shape[1] == 1:
+        data = data.iloc[:, 0] if hasattr(data, "iloc") else data.to_series()
+    if hasattr(data, "factorize"):
+        codes = data.factorize()[0]
+        return np.where(codes < 0, np.nan, codes)
+    for method in ("to_list", "to_pylist"):  # Polars and Arrow
+        if hasattr(data, method):
+            return np.array(getattr(data, method)(), object)
+    return np.array(data, object) if isinstance(data, list | tuple) else labels
+
+
+def _codes(labels: Array) -> Ints:
+    """-1 where a label is missing."""
+    exact = labels.dtype.kind in "fb" or (
+        labels.dtype.kind in "iu"
+        and labels.max(initial=0) < 2**53
+        and labels.min(initial=0) > -(2**53)
+    )
+    if exact:
+        codes = codes_of_numbers(np.asarray(labels, np.float64).ravel())[0]
+    else:
+        numbers = dict.fromkeys(cells := labels.ravel().tolist(), 0)
+        for number, label in enumerate(numbers):
+            numbers[label] = (
+                -1 if str(label) in ("nan", "<NA>", "NaT", "") or label is None else number
+            )
+        codes = np.fromiter(map(numbers.__getitem__, cells), np.intp, len(cells))
+    return codes.reshape(labels.shape)
+
+
+def rounding_of(array: Any) -> float:
+    """The relative precision of the values of an array, a tensor or a pandas column."""
+    if is_tensor(array):
+        array = real_array(array.new_empty(0), "X")
+    dtype = getattr(array, "dtype", np.dtype(np.float64))
+    if not isinstance(dtype, np.dtype):  # pandas' sparse, nullable and Arrow types wrap one
+        dtype = getattr(dtype, "subtype", getattr(dtype, "numpy_dtype", np.dtype(np.float64)))
+    if dtype.kind != "f" or dtype.itemsize >= 8:
+        return EPSILON
+    return float((dtype.metadata or {}).get("rounding", np.finfo(dtype).eps))
+
+
+def cells_in_a_row(array: Any) -> int:
+    return int(array.nnz // max(array.shape[0], 1) if is_sparse(array) else array.shape[1])
+
+
+def row_ranges(rows: int, width: int) -> list[slice]:
+    """Equal blocks, by shape alone, so that the number of threads changes no result."""
+    most = max(min(_BLOCK_CELLS // (width + 1), _MOST_BLOCK_ROWS), min(16 * width, 1 << 15))
+    if rows * (width + 1) <= _BLOCK_CELLS // 8:
+        return [slice(0, rows)]
+    count = min(rows, -(-rows // (2 * most)) * 2)
+    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]

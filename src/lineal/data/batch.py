@@ -1,0 +1,210 @@
+"""A run of rows as named columns, and the types by which they are read."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from lineal.errors import LinealError
+from lineal.linalg.arrays import EPSILON, Floats, Ints, Mask
+from lineal.place import Place
+
+Result = TypeVar("Result")
+Combine: TypeAlias = Callable[[Result, Result], Result] | None
+Only: TypeAlias = Callable[[Ints], Mask] | None  # picks input rows by their numbers
+Kind = Literal["number", "date", "boolean", "label"]
+
+# Full-width ASCII, other spaces and a stray BOM. NFKC would also merge m² with m2.
+_LOOKALIKES = {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)} | {
+    0xA0: " ",
+    0x3000: " ",
+    0xFEFF: "",
+}
+
+
+_SAMPLE_ROWS = 8192
+
+
+class StrayWord(LinealError):
+    """A word in a column that began as numbers."""
+
+    column = ""
+    is_word = False  # and not a number that is written another way
+
+
+class Unit(NamedTuple):
+    """What a text column's numbers were written in."""
+
+    sign: str  # "%", a currency or ""
+    largest: float  # of the sizes seen, to tell 0.07 from 7
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    kind: Kind
+    # How the training file spelled it, to settle what a short file leaves open.
+    spelling: str | None = None  # a decimal mark, or "dmy" or "mdy"
+    separator: str | None = None
+    unit: Unit | None = field(default=None, compare=False)
+    # Whether training rows lacked a label, in a column that also has a level such as NA.
+    had_gaps: bool = field(default=False, compare=False)
+    # The rest matter only while fitting.
+    # A categorical dtype's categories, or how an accumulator's batches wrote numeric codes.
+    order: tuple[str, ...] | None = field(default=None, compare=False)
+    rounding: float = field(default=EPSILON, compare=False)
+    # Codes are read as numbers while they keep to this many digits or, for 0, have no padding.
+    code_width: int | None = field(default=None, compare=False)
+
+    def without_watch(self) -> "ColumnType":
+        return self if self.code_width is None else replace(self, code_width=None)
+
+
+class Labels(NamedTuple):
+    codes: Ints  # into `values`; -1 is missing
+    values: list[str]  # may repeat, and may hold some that no row has
+
+    def take(self, rows: Any) -> "Labels":
+        return type(self)(self.codes[rows], self.values)
+
+
+class StoredLabels(Labels):
+    """Each that is missing was a null, and not an empty cell. It may once have been a word."""
+
+
+class StoredNumbers(StoredLabels):
+    """Labels that were stored as numbers, and so have lost their spelling."""
+
+
+@dataclass
+class Batch:
+    """Labels, and float64 for all else: days since 1970, 0 and 1, NaN where missing."""
+
+    rows: int
+    numbers: dict[str, Floats]
+    labels: dict[str, Labels]
+    gappy: set[str]  # the columns that may hold a missing or infinite value
+    where: Callable[[int], Place]  # names a row for a message
+    kept: dict[str, Any] = field(default_factory=dict)  # Polars columns, as they were given
+    index: Ints | None = None  # each row's number in the input, if the table numbers them
+    matrix: Any = None  # the predictors of an array, which have no entries in `numbers`
+
+    def missing(self, name: str) -> Mask:
+        return self.labels[name].codes < 0 if name in self.labels else np.isnan(self.numbers[name])
+
+    def take(self, rows: Ints) -> Self:
+        where = self.where
+        return type(self)(
+            len(rows),
+            {name: values[rows] for name, values in self.numbers.items()},
+            {name: labels.take(rows) for name, labels in self.labels.items()},
+            set(self.gappy),
+            lambda row: where(int(rows[row])),
+            index=None if self.index is None else self.index[rows],
+            matrix=None if self.matrix is None else self.matrix[rows],
+        )
+
+    def suspects(self, weights: str | None) -> "Batch | None":
+        """Returns rows that include all with a gap or without weight, if there may be any."""
+        weighty = weights not in self.numbers or self.numbers[weights].min(initial=1) > 0
+        return None if weighty and not self.gappy else self
+
+    def without(self, suspects: "Batch", usable: Mask) -> "Batch":
+        """Returns all the rows but those of the `suspects` that are not `usable`."""
+        return self if usable.all() else self.take(np.flatnonzero(usable))
+
+    def thinned(self) -> "Batch":
+        """Returns a copy of a few thousand rows from all over."""
+        return self.take(np.arange(0, self.rows, self.rows // _SAMPLE_ROWS or 1))
+
+
+class Pass(Generic[Result]):
+    """The results of reading a source once. When they have run out, it tells what it learned."""
+
+    def __init__(
+        self, results: Iterable[Result], learned: Callable[[], Mapping[str, ColumnType]] = dict
+    ) -> None:
+        self._results, self._learned = iter(results), learned
+
+    def __iter__(self) -> Iterator[Result]:
+        return self._results
+
+    def __next__(self) -> Result:
+        return next(self._results)
+
+    def close(self) -> None:
+        getattr(self._results, "close", int)()
+
+    @property
+    def types(self) -> Mapping[str, ColumnType]:
+        """The columns' types, with the spellings and units that reading has shown."""
+        return self._learned()
+
+
+class BatchSource(Protocol):
+    """All that a dataset asks of an array or a table."""
+
+    name: str
+    rows_in_memory: int  # 0 for a file
+    is_spread: bool  # over Dask's workers
+
+    def has(self, name: str) -> bool:
+        """Whether the data itself has this column, which was not given beside it."""
+
+    def numbering(self, only: Only) -> "BatchSource":
+        """Returns a view whose batches know their rows' numbers, and hold `only` some of them."""
+
+    def map(
+        self,
+        types: Mapping[str, ColumnType],
+        function: Callable[[Batch], Result],
+        *,
+        fitting: bool = False,
+        combine: Combine[Result] = None,
+    ) -> Pass[Result]:
+        """Gives the function's result for each batch, in order.
+
+        For `fitting`, totals and codes are refused. Workers may `combine` neighbouring results.
+        """
+
+    def first(
+        self, types: Mapping[str, ColumnType], function: Callable[[Batch], Result | None]
+    ) -> Result | None:
+        """Returns the first result that is not None, and reads no more than that takes."""
+
+
+def clean_label(label: str) -> str:
+    if not label.isascii():
+        label = unicodedata.normalize("NFC", label.translate(_LOOKALIKES))
+    return label.strip().replace("\r\n", "\n")
+
+
+def number_label(value: float, kind: Kind = "number") -> str:
+    if kind == "boolean":
+        return str(bool(value))
+    if kind == "date":
+        return str(np.datetime64(round(value * 86400), "s")).removesuffix("T00:00:00")
+    return repr(value + 0.0).removesuffix(".0")
+
+
+def labels_of_numbers(values: Floats, kind: Kind = "number") -> Labels:
+    codes, distinct = codes_of_numbers(values)
+    return Labels(codes, [number_label(value, kind) for value in distinct.tolist()])
+
+
+def codes_of_numbers(values: Floats) -> tuple[Ints, Floats]:
+    """Each value's place among the distinct ones, or -1 where it is missing."""
+    low, high = (values.min(), values.max()) if len(values) else (np.nan, np.nan)
+    whole = (values - low).astype(np.intp) if low + len(values) > high else None
+    if whole is not None and (whole + low == values).all():
+        # Small whole numbers are their own codes, which saves a sort.
+        present = np.bincount(whole) > 0
+        codes, distinct = (np.cumsum(present) - 1)[whole], np.flatnonzero(present) + low
+    else:
+        distinct, codes = np.unique(
+            np.where(np.isfinite(values), values, np.nan), return_inverse=True
+        )
+        distinct = distinct[~np.isnan(distinct)]
+        codes[codes == len(distinct)] = -1
+    return codes, distinct

@@ -1,0 +1,135 @@
+"""Recognises codes for missing values, such as -999, at the ends of a column's range."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lineal.data.batch import number_label
+from lineal.errors import LinealError, counted, listed, quoted
+from lineal.linalg.arrays import Floats
+from lineal.place import Place
+
+MANY = 10  # distinct other values
+
+_MOST_CODES = 4  # at each end
+_KEPT = MANY + _MOST_CODES
+_SAMPLE = 32
+_NINES = re.compile(r"-?9+(\.9+)?")
+_NEARLY_NINES = re.compile(r"9+(\.9+|[0-9])?")  # surveys put 997 and 998 beside 999
+
+
+def _written(value: float) -> str:
+    """Without the digits that float32 adds to -9.99."""
+    return f"{value:.0f}" if value.is_integer() else f"{value:.7g}"
+
+
+def _is_nines(value: float) -> bool:
+    return bool(_NINES.fullmatch(_written(value)))
+
+
+def _is_far_below(code: float, low: float, high: float) -> bool:
+    if low - code > (high - low) * (1 if low >= 0 else 3):
+        return True
+    plain = low - code > high - low or (code <= -99 and low >= 0)
+    return plain and _is_nines(code)
+
+
+def _apart(values: Sequence[float], others: int = MANY) -> list[float]:
+    """Those of some sorted, distinct values that could be codes, and are far from the rest."""
+    count, below, above = len(values), 0, 0
+    while below < min(_MOST_CODES, count) and values[below] < 0:
+        below += 1
+    while above < min(_MOST_CODES, count) and _NEARLY_NINES.fullmatch(_written(values[~above])):
+        above += 1
+    for last in range(above, -1, -1):
+        for first in range(min(below, count - last - others), -1, -1):
+            low, high = values[first], values[~last]
+            if (not first or _is_far_below(values[first - 1], low, high)) and (
+                not last or values[-last] - high > high - low
+            ):
+                if first or last:
+                    return [*values[:first], *values[count - last :]]
+                return []
+    return []
+
+
+def _may_have_codes(values: Sequence[float]) -> bool:
+    """From some of a column's values, which include its lowest and its highest."""
+    return len(values) <= 2 * _MOST_CODES or bool(_apart(values, others=1))
+
+
+@dataclass(frozen=True)
+class Ends:
+    """The lowest and the highest values of a column, with the rows that were seen to have each.
+
+    Unless it is `exact`, some values are left out, though never a code. That can only make
+    the others look fewer and closer together, so it proves a column honest but not the reverse.
+    """
+
+    counts: dict[float, int] = field(default_factory=dict)
+    exact: bool = True
+
+    @classmethod
+    def of(cls, values: Floats) -> "Ends":
+        distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+        ends = np.r_[:_KEPT, -_KEPT:0] if len(distinct) > 2 * _KEPT else slice(None)
+        return cls(dict(zip(distinct[ends].tolist(), counts[ends].tolist(), strict=True)))
+
+    @classmethod
+    def sampled(cls, values: Floats, low: float, high: float) -> "Ends":
+        """From finite values and their range. All are counted only if a code may be among them."""
+        seen = sorted({low, high, *values[:: len(values) // _SAMPLE + 1].tolist()})
+        if (low < 0 or _NEARLY_NINES.fullmatch(_written(high))) and _may_have_codes(seen):
+            if len(seen) <= 3:  # such as -1, 0 and 1, which need no sorting
+                counts = {value: int(np.count_nonzero(values == value)) for value in seen}
+                if sum(counts.values()) == len(values):
+                    return cls(counts)
+            return cls.of(values)
+        return cls(dict.fromkeys(seen, 0), exact=False)
+
+    def __add__(self, other: "Ends") -> "Ends":
+        counts = self.counts | other.counts
+        for value in self.counts.keys() & other.counts.keys():
+            counts[value] += self.counts[value]
+        values = sorted(counts)
+        ends = {value: counts[value] for value in values[:_KEPT] + values[-_KEPT:]}
+        return Ends(ends, self.exact and other.exact)
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether it takes exact ends to tell if there is a code."""
+        if self.exact or not any(map(self._could_be_code, self.counts)):
+            return False
+        return _may_have_codes(sorted(self.counts))
+
+    def _could_be_code(self, value: float) -> bool:
+        return self.counts[value] > 1 and (value < 0 or _is_nines(value))
+
+    def codes(self) -> list[float]:
+        """The commonest first."""
+        apart = _apart(sorted(self.counts))
+        if not any(map(self._could_be_code, apart)):
+            return []
+        return sorted(apart, key=lambda value: -self.counts[value])
+
+    def refusal(self, place: Place, name: str, in_file: bool) -> LinealError:
+        codes = self.codes()
+        others, labels = self.counts.keys() - codes, list(map(number_label, codes))
+        if in_file:
+            flags = " ".join(f"--na={label}" for label in labels)
+            remedy = f"with {flags} (in Python, lineal.File(path, na={labels}))"
+        else:
+            remedy = (
+                f"with data.replace([{', '.join(labels)}], float('nan')) in pandas or Dask, "
+                f"pl.col({quoted(name)}).replace([{', '.join(labels)}], None) in Polars, or --na "
+                "for a file"
+            )
+        beside = f" So does {listed(map(_written, codes[1:]))}." if codes[1:] else ""
+        return LinealError(
+            f"{place}, column {quoted(name)}: {_written(codes[0])} looks like a code for a missing "
+            f"value. It is in {counted(self.counts[codes[0]], 'row')}, and lies far from the other "
+            f"values ({min(others):.6g} to {max(others):.6g}).{beside} Call such cells missing "
+            f"{remedy}. If they are data, give --as-is (in Python, as_is=True)."
+        )

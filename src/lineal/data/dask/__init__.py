@@ -1,0 +1,1 @@
+"""Files and collections that Dask workers read."""

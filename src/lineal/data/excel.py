@@ -1,0 +1,228 @@
+"""A worksheet, read as the CSV that it would be saved as, but with every digit of its numbers."""
+
+import functools
+import itertools
+import re
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from lineal.data.csv.delimited import Delimited
+from lineal.data.csv.header import records
+from lineal.data.options import File
+from lineal.data.spelling import filled, folded, number_pattern
+from lineal.errors import LinealError, file_option, listed, printable, quoted, suggestion
+from lineal.place import Place
+
+MOST_UNPACKED_BYTES = 1 << 30
+MOST_CELLS = 20_000_000
+SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+_FILLED = rb'"[^>]*(?<!/)>'  # a cell that is only formatted closes itself
+_FAR_COLUMNS = re.compile(rb' r="([T-Z]|[A-Z]{2,3})[0-9]+' + _FILLED)
+_FAR_ROWS = re.compile(rb' r="[A-Z]+([0-9]{4,10})' + _FILLED)
+
+_POINTED = r"^(?P<whole>-?[0-9]+)\.(?P<fraction>[0-9]+)(?:e(?P<exponent>[-+]?[0-9]+))?$"
+_GROUPS_OR_COMMA = r",|\.[0-9]{3}\."
+_ANY_NUMBER = f"{number_pattern('.')}|{number_pattern(',')}"
+_POINT_OR_GROUP = r"^[^0-9]{0,4}[1-9][0-9]{0,2}\.[0-9]{3}[^0-9]{0,4}$"
+_EARLY_DATE = r"^(?:1899|19[0-2][0-9])-[0-9]{2}-[0-9]{2} "  # as which a duration is shown
+_MILLISECONDS_A_DAY = 86_400_000
+_MOST_HEADINGS = 3  # words above the numbers: a name, and titles
+
+
+class Sheet(Delimited):
+    has_doubtful_text = False  # such as 274.700, typed in a language that the sheet does not show
+
+    @property
+    def points_by_default(self) -> bool:
+        return not self.has_doubtful_text
+
+    def _place(self, piece_number: int, line: int) -> Place:
+        """A row of the sheet takes several lines where a cell has line breaks."""
+        with self.text.path.open("rb") as file:
+            above = b"".join(itertools.islice(file, self._line_number(piece_number, line) - 1))
+        return Place(self.name, "row", sum(1 for _ in records(above, ",")) + 1)
+
+    def _ragged(self, place: Place, fields: int) -> LinealError:
+        return LinealError(
+            f"{place} has a value to the right of the names in row {self.header_line}. "
+            "Clear it, or give its column a name."
+        )
+
+    @property
+    def description(self) -> str:
+        return f"Excel workbook; names in row {self.header_line}"
+
+
+def open_sheet(
+    path: Path, name: str, options: File, wanted: Collection[str], folder: Path
+) -> Sheet:
+    """The chosen sheet, or else the first that has the wanted columns."""
+    import fastexcel
+
+    try:
+        if zipfile.is_zipfile(path):
+            _check_size(path, name)
+        book = fastexcel.read_excel(path.read_bytes())
+        titles = list(_candidates(book, name, options.sheet, set(map(folded, wanted))))
+        text, doubtful = _as_text(book, titles[0], options.decimal)
+        text.write_csv(folder / "sheet.csv", include_header=False)
+    except (
+        fastexcel.FastExcelError,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        RuntimeError,
+    ) as error:
+        cause = printable(str(error).partition("\n")[0][:120])
+        raise LinealError(
+            f"{name} cannot be read as a workbook; it may be truncated, damaged, locked or another "
+            f"kind of archive ({cause}). Save it as .xlsx or CSV."
+        ) from None
+    as_csv = replace(options, separator=",", encoding="utf_8")
+    sheet = Sheet(folder / "sheet.csv", f"{name}, sheet {quoted(titles[0])}", as_csv, wanted)
+    sheet.has_doubtful_text = doubtful
+    if titles[1:]:
+        sheet.notes = (
+            f"Read sheet {quoted(titles[0])} of {name}, and not {listed(map(quoted, titles[1:]))}. "
+            f"Choose with {file_option('sheet', titles[1])}.",
+        )
+    return sheet
+
+
+def _check_size(path: Path, name: str) -> None:
+    """The reader holds the whole rectangle in memory, up to the farthest cell."""
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
+            raise LinealError(
+                f"{name} unpacks to more than {MOST_UNPACKED_BYTES >> 20:,} MB. Save it as CSV, "
+                "which is streamed."
+            )
+        for member in archive.infolist():
+            rows, columns, tail = 999, 19, b""  # either is too few to pass the limit alone
+            with archive.open(member) as file:
+                while more := file.read(1 << 22):
+                    text, tail = tail + more, more[-200:]
+                    rows = max([rows, *map(int, set(_FAR_ROWS.findall(text)))])
+                    columns = max([columns, *map(_column_number, set(_FAR_COLUMNS.findall(text)))])
+                    if rows * columns > MOST_CELLS:
+                        raise LinealError(
+                            f"{name} has a sheet that spans more than {MOST_CELLS:,} cells. Clear "
+                            "any stray cell far from the table, or save it as CSV."
+                        )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("@")) * 26**place for place, letter in enumerate(letters[::-1]))
+
+
+def _candidates(book: Any, name: str, chosen: str | int | None, wanted: set[str]) -> Iterator[str]:
+    titles: list[str] = book.sheet_names
+    if chosen is not None:
+        by_number = {str(number): title for number, title in enumerate(titles, 1)}
+        by_name = {folded(title): title for title in titles} if isinstance(chosen, str) else {}
+        if not (found := (by_number | by_name).get(folded(str(chosen)))):
+            raise LinealError(
+                f"{name} has no sheet {quoted(chosen)}.{suggestion(str(chosen), titles)} "
+                f"Its sheets are {listed(map(quoted, titles), 25)}."
+            )
+        yield found
+        return
+    used, fitting = [], []
+    for title in titles if titles[1:] else ():
+        head = book.load_sheet(title, header_row=None, n_rows=120, dtypes="string")
+        if head.visible == "visible" and head.height:
+            used.append(title)
+            if wanted <= {folded(cell) for row in head.to_polars().rows() for cell in row if cell}:
+                fitting.append(title)
+    if not titles:
+        raise LinealError(f"{name} has no sheets. Check that the export finished.")
+    yield from fitting or used or titles
+
+
+def _as_text(book: Any, title: str, decimal: str | None) -> tuple[pl.DataFrame, bool]:
+    """The cells, and whether any was typed as text with a point that may mark thousands."""
+
+    @functools.cache
+    def load(kind: str) -> list[pl.Series]:
+        sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind)
+        return list(sheet.to_polars().get_columns())
+
+    columns = list(map(_with_every_digit, load("string"), load("float")))
+    durations = {}
+    for i, column in enumerate(columns):
+        if column.str.contains(_EARLY_DATE).any():
+            lengths = load("duration")[i].dt.total_milliseconds()
+            days = pl.Series(lengths.to_numpy() / _MILLISECONDS_A_DAY, nan_to_null=True)
+            if _are_durations(book, title, i, days):
+                durations[i] = days.is_not_null()
+                columns[i] = days.cast(pl.String).zip_with(durations[i], column).alias(column.name)
+
+    def stored(i: int) -> pl.Series:
+        """Only a stored number converts to a boolean, which tells it from text that looks alike."""
+        return load("boolean")[i].is_not_null() | durations.get(i, False)
+
+    doubtful = any(
+        _may_have_thousands(column) and (column.str.contains(_POINT_OR_GROUP) & ~stored(i)).any()
+        for i, column in enumerate(columns)
+    )
+    commas = doubtful or decimal == "," or any(map(_has_numbers_with_commas, columns))
+    for i, column in enumerate(columns):
+        if _may_be_misread(column, commas):
+            columns[i] = _unmistakable(column, stored(i), commas)
+    return pl.DataFrame(columns), doubtful
+
+
+def _are_durations(book: Any, title: str, column: int, days: pl.Series) -> bool:
+    """Whether cells are times without a date, or have a format for elapsed time such as [h]:mm."""
+    if (row := days.arg_max()) is None:
+        return False
+    if (days < 1).any() and (days < 366).all():
+        return True
+    longest = book.load_sheet(title, header_row=None, skip_rows=row, n_rows=1)
+    return bool(longest.selected_columns[column].dtype == "duration")
+
+
+def _may_have_thousands(column: pl.Series) -> bool:
+    """Rules out most columns of stored numbers, which differ in length and never end in 0."""
+    grouped = column.filter(column.str.contains(_POINT_OR_GROUP))
+    if grouped.is_empty():
+        return False
+    return grouped.str.contains("[^1-9]$").any() or (
+        column.filter(column.str.contains(_POINTED)).str.contains(_POINT_OR_GROUP).all()
+    )
+
+
+def _with_every_digit(shown: pl.Series, exact: pl.Series) -> pl.Series:
+    """As text, a number comes rounded to nine decimals."""
+    rounded = (shown.cast(pl.Float64, strict=False) != exact).fill_null(False)
+    return exact.cast(pl.String).zip_with(rounded, shown) if rounded.any() else shown
+
+
+def _has_numbers_with_commas(column: pl.Series) -> bool:
+    return column.filter(column.str.contains(_GROUPS_OR_COMMA)).str.contains(_ANY_NUMBER).any()
+
+
+def _may_be_misread(column: pl.Series, commas: bool) -> bool:
+    """Whether a stored number's point could pass for thousands, or sway how text is read."""
+    pointed = column.filter(column.str.contains(_POINTED))
+    if pointed.is_empty() or not (commas or pointed.str.contains(number_pattern(",")).all()):
+        return False
+    # Labels, such as 1.5 among A and B, keep their spelling.
+    cells = pl.Series(filled(column.drop_nulls().unique(), frozenset()))
+    return 2 * cells.str.contains(_ANY_NUMBER).sum() >= len(cells) - _MOST_HEADINGS
+
+
+def _unmistakable(column: pl.Series, stored: pl.Series, commas: bool) -> pl.Series:
+    """1.125 becomes 1.1250 or, where text may have decimal commas, 1125e-3."""
+    parts = column.str.extract_groups(_POINTED).struct.unnest()
+    whole, fraction, exponent = (parts[name] for name in ("whole", "fraction", "exponent"))
+    shift = exponent.cast(pl.Int64).fill_null(0) - fraction.str.len_bytes().cast(pl.Int64)
+    spelled = whole + fraction + "e" + shift.cast(pl.String) if commas else column + "0"
+    return spelled.zip_with(stored & whole.is_not_null(), column).alias(column.name)

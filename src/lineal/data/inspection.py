@@ -1,0 +1,215 @@
+"""`lineal.inspect`: how a table is read, and what is in each column."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lineal.data import spelling
+from lineal.data.batch import Batch, ColumnType, labels_of_numbers, number_label
+from lineal.data.checks.codes import Ends
+from lineal.data.kinds import nearly_unique
+from lineal.data.opening import open_table
+from lineal.data.reader import Reader
+from lineal.data.table import Table
+from lineal.errors import LinealError, counted, listed, printable, quoted
+
+_MOST_COUNTED = 20_000
+_ID_NAME = re.compile(r"(?i)(?:^|[\W_])(?:id|key|uuid|index|no|nr)$|(?-i:[a-z]I[dD]$)")
+_CODE_NAME = re.compile(r"(?i)zip|postal|postcode|code|type|class|category|origin|region|group")
+
+
+@dataclass
+class _Column:
+    name: str
+    kind: ColumnType
+    problem: str | None = None
+    rows: int = 0
+    missing: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+    whole: bool = True
+    ends: Ends = field(default_factory=Ends)
+    counts: Counter[str] = field(default_factory=Counter)  # stops growing at _MOST_COUNTED
+
+    def add(self, batch: Batch) -> None:
+        self.rows += batch.rows
+        self.missing += int((missing := batch.missing(self.name)).sum())
+        if self.name in batch.numbers:
+            values = batch.numbers[self.name][~missing]
+            self.low, self.high = values.min(initial=self.low), values.max(initial=self.high)
+            self.ends += Ends.of(values)
+            self.whole = self.whole and bool((values == np.rint(values)).all())
+        if len(self.counts) < _MOST_COUNTED:
+            codes, labels = batch.labels.get(self.name) or labels_of_numbers(values, self.kind.kind)
+            for label, count in zip(labels, np.bincount(codes[codes >= 0]).tolist(), strict=False):
+                if count:
+                    self.counts[label] += count
+
+    def values(self) -> str:
+        if not self.counts:
+            return ""
+        if self.kind.kind in ("label", "boolean"):
+            commonest = (quoted(label[:24]) for label, _ in self.counts.most_common(3))
+            size = "over " * (len(self.counts) >= _MOST_COUNTED) + counted(
+                len(self.counts), "level"
+            )
+            return f"{size}: {', '.join(commonest)}{', ...' * (len(self.counts) > 3)}"
+        ends = (float(self.low), float(self.high))
+        if self.kind.kind == "date":
+            return " to ".join(number_label(end, "date") for end in ends)
+        return " to ".join(f"{end:.{15 if self.whole else 6}g}" for end in ends)
+
+    def hints(self) -> Iterator[str]:
+        distinct, counts = len(self.counts), self.counts
+        unique = nearly_unique(distinct, counts.total())
+        if math.inf in (self.high, -self.low):
+            yield "has infinite values"
+        if distinct < 2:
+            yield "is constant" if distinct else "is empty"
+        elif self.kind.kind == "label" and not self.problem:
+            if unique:
+                yield "looks like an identifier: a formula's . leaves it out"
+            if len({label.casefold() for label in counts}) < distinct:
+                yield "has labels that differ only in letter case"
+            if kept := [label for label in counts if label.lower() in spelling.MISSING]:
+                yield f"keeps {listed(map(quoted, kept))} as a level: see --na"
+        elif self.kind.kind == "number" and self.whole:
+            numbered = distinct >= 20 and self.high - self.low + 1 == self.rows - self.missing
+            written = spelling.in_formula(self.name)
+            digits = {len(label) for label in counts}
+            if unique and (numbered or _ID_NAME.search(self.name)):
+                yield "looks like an identifier: leave it out"
+            elif (
+                not unique
+                and distinct > 2
+                and (
+                    _CODE_NAME.search(self.name)
+                    or _ID_NAME.search(self.name)
+                    or (digits == {5} and self.high - self.low < 0.05 * self.low)
+                )
+            ):
+                yield f"looks like a code: write factor({written})"
+            elif 2 < distinct <= 6 and self.rows >= 10 * distinct:
+                yield f"has {distinct} values: if they are codes, write factor({written})"
+        if self.kind.kind == "number" and (codes := self.ends.codes()):
+            yield f"{number_label(codes[0])} is frequent, and far from the rest: see --na"
+        elif self.kind.kind == "number" and distinct >= 20 and self._has_far_zeros():
+            yield "0 is frequent, and far from the rest: does it mean none or missing?"
+
+    def _has_far_zeros(self) -> bool:
+        """As among years. A fit takes them as data, since 0 is often meant."""
+        low, second, *_ = sorted(self.ends.counts)
+        far = low == 0 and second > 5 * (self.high - second)
+        return far and self.ends.counts[low] >= max(3, (self.rows - self.missing) / 100)
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """Print it, or use `table`: a row for each column, with its type, gaps, values and hints."""
+
+    reading: list[str]  # a line for each file
+    rows: int
+    table: pl.DataFrame
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        from rich.cells import cell_len
+
+        cells = [("Column", "Type", "Missing", "Values", "Hint")]
+        cells += [
+            (printable(n), t, f"{m:,}", v, printable(h or ""))
+            for n, t, m, v, h in self.table.rows()
+        ]
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        lines = [
+            *self.reading,
+            f"{counted(self.rows, 'row')}, {counted(self.table.height, 'column')}",
+            "",
+        ]
+        for row in cells:
+            gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+            padded = [
+                g + c if i == 2 else c + g for i, (c, g) in enumerate(zip(row, gaps, strict=True))
+            ]
+            lines.append("  ".join(padded).rstrip())
+        return "\n".join(
+            [*lines, *(["", "Notes"] if self.notes else []), *(f"- {n}" for n in self.notes)]
+        )
+
+
+def inspect(data: Any) -> Inspection:
+    """Read a table as `fit` would, and describe it. A column that `fit` refuses gets a note."""
+    with open_table(data) as opened:
+        table, notes = _with_distinct_names(opened)
+        columns = []
+        for name in table.header:
+            try:
+                columns.append(_Column(name, table.column_type(name, "any")))
+            except LinealError as unusable:
+                notes.append(str(unusable))
+        try:
+            _fill(table, columns)
+        except LinealError:
+            columns = [_alone(table, column) for column in columns]
+        notes += [*table.notes, *(column.problem for column in columns if column.problem)]
+        try:
+            types = {c.name: c.kind for c in columns if c.kind.kind == "number"}
+            list(table.map(types, lambda batch: None, fitting=True))
+        except LinealError as refusal:
+            notes.append(str(refusal))
+        rows = [
+            (
+                column.name,
+                _type_name(table.as_learned(column.name, column.kind)),
+                column.missing,
+                column.values(),
+                "; ".join([*["see the notes"] * bool(column.problem), *column.hints()]) or None,
+            )
+            for column in columns
+        ]
+        reading = [f"{r.store.subject}: {r.store.description}" for r in table.readers]
+    schema = {"column": str, "type": str, "missing": int, "values": str, "hint": str}
+    frame = pl.DataFrame(rows, schema, orient="row")
+    return Inspection(reading, columns[0].rows if columns else 0, frame, notes)
+
+
+def _with_distinct_names(table: Table) -> tuple[Table, list[str]]:
+    notes = []
+    for store in (reader.store for reader in table.readers):
+        seen = Counter(store.header)
+        notes += [
+            f"{count} columns are named {quoted(n)}."
+            for n, count in seen.items()
+            if n and count > 1
+        ]
+        store.header = [
+            name if name and seen[name] == 1 else f"{name} (column {number})".strip()
+            for number, name in enumerate(store.header, 1)
+        ]
+    return Table([Reader(reader.store, table.options) for reader in table.readers]), notes
+
+
+def _fill(table: Table, columns: list[_Column]) -> None:
+    for batch in table.map({column.name: column.kind for column in columns}, lambda batch: batch):
+        for column in columns:
+            column.add(batch)
+
+
+def _alone(table: Table, column: _Column) -> _Column:
+    """A column that cannot be read as its type is shown as text, beside the reason."""
+    try:
+        _fill(table, [column := _Column(column.name, column.kind)])
+    except LinealError as error:
+        _fill(table, [column := _Column(column.name, ColumnType("label"), str(error))])
+    return column
+
+
+def _type_name(kind: ColumnType) -> str:
+    detail = {",": " (decimal comma)", "dmy": " (day first)", "mdy": " (month first)"}
+    return kind.kind.replace("label", "text") + detail.get(kind.spelling or "", "")

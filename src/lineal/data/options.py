@@ -1,0 +1,75 @@
+"""How to read a file, where the file itself leaves it open."""
+
+import glob
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+from lineal.errors import LinealError, check_choice, check_whole, quoted
+
+Path = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class File:
+    """A path, a glob or a list of paths, with the options for reading it.
+
+    Every option is worked out from the file where it can be. One that is needed is named in the
+    error that asks for it.
+
+    sheet: the worksheet of an Excel workbook, by name or by number from 1.
+    na: more cell values that mean "missing", in every column.
+    decimal: the decimal mark, "." or ",".
+    dates: the order in dates such as 01/02/2024, "dmy" or "mdy".
+    case: "merge" or "keep" labels that differ only in letter case.
+    separator: the character between fields.
+    encoding: any that Python knows.
+    header: the line that holds the column names, from 1.
+    footer: how many rows at the end are not data; 0 says that a row like a total is data.
+    """
+
+    path: Path | Sequence[Path]
+    _: KW_ONLY
+    sheet: str | int | None = None
+    na: str | Sequence[str] = ()
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["dmy", "mdy"] | None = None
+    case: Literal["merge", "keep"] | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    header: int | None = None
+    footer: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("decimal", self.decimal, (None, ".", ","))
+        check_choice("dates", self.dates, (None, "dmy", "mdy"))
+        check_choice("case", self.case, (None, "merge", "keep"))
+        for name, least in (("header", 1), ("footer", 0)):
+            if getattr(self, name) is not None:
+                check_whole(name, getattr(self, name), least)
+        separator = self.separator
+        single = isinstance(separator, str) and len(separator) == 1 and separator.isascii()
+        if separator is not None and (not single or separator in '"\r\n'):
+            raise LinealError(f"separator is {quoted(separator)}; give one ASCII character.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, TypeError, ValueError):
+            raise LinealError(f"There is no encoding {quoted(self.encoding)}.") from None
+
+    @property
+    def paths(self) -> list[str]:
+        """With globs expanded, in sorted order. A file that exists is never taken for a glob."""
+        given: Sequence[Any] = self.path if isinstance(self.path, list | tuple) else [self.path]
+        if not given or not all(isinstance(entry, str | os.PathLike) for entry in given):
+            raise LinealError("lineal.File needs a path, a glob or a list of paths.")
+        found = []
+        for path in map(os.path.expanduser, given):
+            matches = [] if os.path.lexists(path) else glob.glob(path, recursive=True)  # noqa: PTH207
+            found += sorted(matches) or [path]
+        return found
+
+    @property
+    def missing_markers(self) -> frozenset[str]:
+        given = [self.na] if isinstance(self.na, str | int | float) else self.na or ()
+        return frozenset(str(marker).strip() for marker in given)

@@ -1,0 +1,191 @@
+"""How people write numbers, dates and gaps. The patterns suit both Python and Polars."""
+
+import functools
+import re
+from collections.abc import Collection, Iterable
+
+from lineal.data.batch import clean_label
+from lineal.errors import printable
+
+_SHEET_ERRORS = (
+    "n/a",
+    "na",
+    "div/0!",
+    "value!",
+    "ref!",
+    "name?",
+    "num!",
+    "null!",
+    "spill!",
+    "calc!",
+)
+MISSING = frozenset(["", "na", "n/a", "nan", "-nan", "null", "?", "<na>", "nat"]) | {
+    f"#{error}" for error in _SHEET_ERRORS
+}
+# What pandas reads as missing unless it is told not to, in a column of text too.
+LOST_BY_PANDAS = frozenset(
+    ["NA", "N/A", "n/a", "None", "NULL", "null", "NaN", "nan", "-NaN", "-nan", "<NA>"]
+) | {"#N/A", "#N/A N/A", "#NA", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+BOOLEANS = {"true": 1.0, "false": 0.0}
+
+CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF|JPY"
+GAPS = "[ \u00a0\u202f\u2009'’]"  # thousands separators that are never decimal marks
+_SIGN = "[-+−]?"
+
+
+def digits(decimal: str) -> str:
+    """An unsigned number with this decimal mark, and maybe thousands in threes, or lakhs."""
+    mark, group = (r"\.", ",") if decimal == "." else (",", r"\.")
+    grouped = "|".join(rf"[1-9][0-9]{{0,2}}(?:{by}[0-9]{{3}})+" for by in (group, GAPS)) + (
+        r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""
+    )
+    return rf"(?:(?:{grouped}|[0-9]+)(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?"
+
+
+def number_pattern(decimal: str) -> str:
+    """With a sign, a currency, a percent sign or an accountant's parentheses."""
+    money, body = rf"(?:(?:{CURRENCY})\s?)?", digits(decimal)
+    unit = rf"(?:\s?(?:{CURRENCY}|%))?"
+    signed = rf"{_SIGN}\s?{money}{body}{unit}|(?:{CURRENCY})\s*{_SIGN}{body}"
+    return rf"^(?:{signed}|{money}\({money}{body}{unit}\){unit}|{_SIGN}(?i:inf|infinity))$"
+
+
+_NUMBERS = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
+_MARKED = re.compile(
+    r"((?:[<>]=?|[≤≥~≈*]|(?i:ca|approx)\.?|(?i:about))?)\s?"
+    rf"({_SIGN}(?:{CURRENCY})?\.?[0-9](?:[0-9.,]*[0-9])?)\s*"
+    r"((?:[^-–_:\d\s.,](?:[^\d]{0,15}(?:(?<=[^\W\d_])[23])?))?)"
+)
+_SUM = r"(?:(?:grand|sub)\W?)?(?:totals?|totale|totaal|sum|summe|gesamt\w*|average|mean)\b"
+_TOTAL = re.compile(rf"(?i)\W*{_SUM}.{{0,20}}")
+_SUBTOTAL = re.compile(
+    rf"(?i)\b{_SUM}|\b(?:zwischensumme|\w*ergebnis|somme|suma|summa|итог\w*)\b|[小合集総总][計计]|汇总"
+)
+
+_TIME = (
+    r"(?:(?:T|,? +)(?P<hour>[0-9]{1,2}):?(?P<minute>[0-9]{2})"
+    r"(?::?(?P<second>[0-9]{2}(?:\.[0-9]+)?))?"
+    r" ?(?P<half>[AaPp][Mm])? ?(?P<zone>Z|UTC|GMT|[-+][0-9]{2}(?::?[0-9]{2})?)?)?$"
+)
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = (
+    r"(?P<month>(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?))\.?"
+)
+_WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY, _YEAR = r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?", r"(?P<year>[0-9]{4}|[0-9]{2})"
+_ORDERED = {
+    "dmy": rf"^(?P<day>[0-9]{{1,2}})[-/.](?P<month>[0-9]{{1,2}})[-/.]{_YEAR}{_TIME}",
+    "mdy": rf"^(?P<month>[0-9]{{1,2}})[-/.](?P<day>[0-9]{{1,2}})[-/.]{_YEAR}{_TIME}",
+}
+_UNMISTAKABLE = [
+    rf"^(?P<year>[0-9]{{4}})[-/.](?P<month>[0-9]{{1,2}})[-/.]{_DAY}{_TIME}",
+    rf"^(?P<year>(?:1[89]|2[01])[0-9]{{2}})(?P<month>0[1-9]|1[0-2])(?P<day>0[1-9]|[12][0-9]|3[01]){_TIME}",
+    rf"^{_WEEKDAY}{_DAY}\.?[- /]?{_MONTH},?[- /]?{_YEAR}{_TIME}",
+    rf"^{_WEEKDAY}{_MONTH}[- /]{_DAY},?[- /]{_YEAR}{_TIME}",
+]
+
+
+def date_patterns(order: str) -> list[str]:
+    return [*_UNMISTAKABLE, _ORDERED[order]]
+
+
+def is_date(cell: str) -> bool:
+    return bool(_any_date().match(cell))
+
+
+@functools.cache
+def _any_date() -> re.Pattern[str]:
+    return re.compile(re.sub(r"\?P<\w+>", "?:", "|".join(date_patterns("dmy"))))
+
+
+def may_be_year_first(cell: str) -> bool:
+    """24-01-15 may be an ISO date cut short, so its 24 is no proof of a day."""
+    return bool(re.match(r"[0-9]{2}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])\b", cell))
+
+
+def date_orders(cell: str) -> set[str]:
+    """The orders in which a cell such as 01/02/2024 is a date; none if it needs no order."""
+    found = re.match(_ORDERED["dmy"], cell)
+    if may_be_year_first(cell):
+        return {"dmy", "mdy"}
+    if not found or int(found["day"]) == int(found["month"]):
+        return set()
+    return {order for order, part in (("dmy", "month"), ("mdy", "day")) if int(found[part]) <= 12}
+
+
+def is_plain_number(cell: str) -> bool:
+    try:
+        float(cell)
+    except ValueError:
+        return False
+    return "_" not in cell
+
+
+def bare_numbers(cells: Collection[str]) -> tuple[str, list[float]] | None:
+    """If all are like 1.5, all like 1,5 or all whole: that mark or "", and their values.
+
+    Most columns are, and this is several times faster than asking cell by cell.
+    """
+    joined = "".join(cells)
+    mark = "," if "," in joined else "." if "." in joined or re.search("[^-+0-9]", joined) else ""
+    if "_" in joined or (mark == "," and "." in joined):
+        return None
+    try:
+        return mark, list(
+            map(float, (c.replace(",", ".") for c in cells) if mark == "," else cells)
+        )
+    except ValueError:
+        return None
+
+
+def is_number(cell: str) -> bool:
+    return is_plain_number(cell) or any(pattern.match(cell) for pattern in _NUMBERS.values())
+
+
+def decimal_marks(cell: str) -> set[str]:
+    """The marks with which a cell is a number; none if it needs no mark."""
+    if "." not in cell and "," not in cell:
+        return set()
+    marks = {mark for mark, pattern in _NUMBERS.items() if pattern.match(cell)}
+    # No one writes dollars or pounds with three decimals after a comma.
+    return (
+        {"."} if marks and "," in cell and cell.lstrip("-(")[0] in "$£" and "." in marks else marks
+    )
+
+
+def is_total(cell: str) -> bool:
+    return bool(_TOTAL.fullmatch(cell))
+
+
+def mentions_total(cell: str) -> bool:
+    """As in "North Total". This alone is no sign of a total, since a name may do so too."""
+    return bool(_SUBTOTAL.search(cell))
+
+
+def number_and_mark(cell: str) -> tuple[str, str] | None:
+    """The parts of a number that has a unit or a flag: 120 sqft, 12*, <5, 7 (e)."""
+    found = _MARKED.fullmatch(cell)
+    if not found or not (mark := found[1] + found[3]) or is_number(cell):
+        return None
+    return found[2], mark
+
+
+def has_unit(cell: str) -> bool:
+    return number_and_mark(cell) is not None
+
+
+def filled(cells: Iterable[str], markers: frozenset[str]) -> list[str]:
+    """Without the cells that would be missing in a number column."""
+    stripped = map(str.strip, cells)
+    return [cell for cell in stripped if cell.lower() not in MISSING and cell not in markers]
+
+
+def in_formula(name: str) -> str:
+    """A column's name for a hint that is to be pasted into a formula."""
+    return name if name.replace(".", "_").isidentifier() else f"`{printable(name)}`"
+
+
+def folded(name: str) -> str:
+    """A column name without what an export may have changed."""
+    return " ".join(clean_label(name).casefold().split())

@@ -1,0 +1,241 @@
+"""The dataset that a design makes of a source: an array, a tensor, a frame or files."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Generic, NamedTuple
+
+import numpy as np
+
+from lineal.data.batch import Batch, BatchSource, Labels, Pass, Result
+from lineal.design.dataset import Dataset, Reduced, Renumber
+from lineal.design.design import Design
+from lineal.design.imputation import with_imputation
+from lineal.design.layout import Key, Layout, Levels, Survey
+from lineal.design.learning import with_learned
+from lineal.design.selection import Missing, RowCounts, refuse_undefined, usable_rows
+from lineal.errors import LinealError
+from lineal.linalg.block import Block, Columns, NotFinite
+from lineal.linalg.ranges import column_ranges
+from lineal.place import Place
+
+
+class _Part(NamedTuple, Generic[Result]):
+    """What a pass has of some neighbouring batches."""
+
+    results: list[Result]  # one, unless no row was usable
+    survey: Survey
+
+
+@dataclass(frozen=True, slots=True)
+class _Reading:
+    """Turns batches into blocks. Threads share it and workers copy it, so it never changes."""
+
+    design: Design
+    missing: Missing
+    most_terms: int
+    weighing: bool  # whether to sum the weight of each level
+    layout: Layout | None = None  # after the first pass
+
+    def block(self, batch: Batch, keys: bool = False) -> tuple[Block, Batch, list[Levels]]:
+        """Of usable rows: their block, their batch as imputed, and in a first pass their levels."""
+        design, layout = self.design, self.layout
+        block, filled, labels, undefined = design.encode(batch)
+        refuse_undefined(design, filled, undefined)
+        levels = []
+        if labels and layout:
+            block.codes = tuple(map(layout.design.known_codes, range(len(labels)), labels))
+            block.sizes = tuple(map(len, layout.design.levels))
+            if min(codes.min() for codes in block.codes) < 0:
+                raise LinealError("The data gave other rows when it was read again. Save it first.")
+        elif labels:
+            levels = [
+                Levels.found(design, factor, each, block.weights, self.weighing)
+                for factor, each in enumerate(labels)
+            ]
+            block.codes = tuple(map(design.codes, labels, (each.names for each in levels)))
+            block.sizes = tuple(len(each.names) for each in levels)
+            design.check_size(block.sizes, self.most_terms)
+        if keys and layout:
+            block.keys = {name: key.codes(batch, name, design) for name, key in layout.keys.items()}
+        return block, filled, levels
+
+    def _part(
+        self, function: Callable[[Block], Result], batch: Batch, counts: RowCounts, keys: bool
+    ) -> _Part[Result]:
+        if not batch.rows:
+            return _Part([], Survey(counts))
+        block, filled, levels = self.block(batch, keys)
+        result, design = function(block), self.design
+        if self.layout:
+            return _Part([result], Survey(counts))
+        if batch.matrix is None:
+            columns = (filled.numbers[name] for name in design.measured)
+            ranges = np.array([(each.min(), each.max()) for each in columns]).reshape(-1, 2).T
+        else:
+            ranges = column_ranges(batch.matrix) if block.ranges is None else block.ranges
+        found = [Key.found(batch, name, design) for name in design.keys]
+        return _Part([result], Survey(counts, ranges, levels, found))
+
+    def run(
+        self, function: Callable[[Block], Result], unchecked: bool, keys: bool, batch: Batch
+    ) -> _Part[Result]:
+        # Looking for gaps in a matrix takes as long as summing it, and the sums show them too.
+        clean = self.layout and self.layout.counts.used == self.layout.counts.read
+        if clean or (unchecked and batch.rows and self._hides_no_fault(batch)):
+            try:
+                return self._part(function, batch, RowCounts(batch.rows, batch.rows), keys)
+            except NotFinite:
+                pass
+        return self._part(function, *usable_rows(batch, self.design, self.missing), keys)
+
+    def _hides_no_fault(self, batch: Batch) -> bool:
+        """Whether each fault that it may have would make a sum infinite or NaN."""
+        weights, numbers = self.design.weights, batch.numbers
+        if batch.matrix is None or (weights and not numbers[weights].min() > 0):
+            return False
+        return all(math.isfinite(numbers[name].sum()) for name in self.design.keys)
+
+    def merged(
+        self,
+        merge: Callable[[Result, Result], Result],
+        renumber: Renumber[Result] | None,
+        first: _Part[Result],
+        second: _Part[Result],
+    ) -> _Part[Result]:
+        survey = first.survey.joined(second.survey, self.design)
+        sizes = [len(levels.names) for levels in survey.levels]
+        if sizes:
+            self.design.check_size(sizes, self.most_terms)
+        results = []
+        for part in (first, second):
+            pairs = list(zip(part.survey.levels, survey.levels, strict=False))
+            if renumber and any(own.names != both.names for own, both in pairs):
+                places = [
+                    self.design.codes(Labels(np.arange(len(own.names)), own.names), both.names)
+                    for own, both in pairs
+                ]
+                results.append(renumber(part.results[0], places, sizes))
+            else:
+                results += part.results
+        return _Part([merge(*results)] if results[1:] else results, survey)
+
+
+class SourceDataset(Dataset):
+    """Making it takes the passes in which imputation and transforms learn, if there are any.
+
+    With `averaging`, the design learns what it needs to give a new level the levels' average.
+    """
+
+    def __init__(
+        self,
+        source: BatchSource,
+        design: Design,
+        missing: Missing,
+        most_terms: int,
+        averaging: bool = False,
+    ) -> None:
+        if missing == "impute":
+            design = with_imputation(design, source)
+        design.check_size([1] * len(design.factors), most_terms)
+        design = with_learned(design, source, missing)
+        self.source, self.intercept, self.rounding = source, design.intercept, design.rounding
+        self.cells_in_memory = source.rows_in_memory * (
+            design.dense_width + 2 + 4 * len(design.factors)
+        )
+        self._reading = _Reading(design, missing, most_terms, averaging or missing == "impute")
+        self._sample: tuple[Batch, Block] | None = None
+
+    @property
+    def layout(self) -> Layout:
+        return self._reading.layout or self._reduce(len, max, None, False, False).layout
+
+    @property
+    def columns(self) -> Columns:
+        design = self._reading.design
+        columns = super().columns if design.factors else design.columns
+        if not columns.size:
+            raise LinealError("The formula leaves no terms. Keep the intercept, or add a column.")
+        return columns
+
+    def sample(self) -> Block:
+        reading = self._reading
+
+        def start(batch: Batch) -> tuple[Batch, Block] | None:
+            batch = usable_rows(batch, reading.design, reading.missing)[0]
+            if not batch.rows:
+                return None
+            block = reading.block(batch := batch.thinned())[0]
+            # What names the rows holds all of them, and a worker would send that back.
+            batch.where, block.where = functools.partial(Place, None, "row"), None
+            return batch, block
+
+        self._sample = self._sample or self.source.first(reading.design.types, start)
+        if self._sample is None:  # and then the pass raises first, with the counts
+            raise self.layout.counts.nothing_usable(self.source.name)
+        batch, block = self._sample
+        return reading.block(batch)[0] if block.codes and reading.layout else block
+
+    def _needs_layout(self, keys: bool, renumbers: bool) -> bool:
+        return keys or bool(self._reading.design.factors and not renumbers)
+
+    def scan(
+        self, function: Callable[[Block], Result], *, unchecked: bool = False, keys: bool = False
+    ) -> Iterator[Result]:
+        if self._needs_layout(keys, False):
+            _ = self.layout
+        reading, survey = self._reading, Survey(RowCounts())
+        run = functools.partial(reading.run, function, unchecked, keys)
+        parts = self.source.map(reading.design.types, run, fitting=not reading.layout)
+        with closing(parts):
+            for part in parts:
+                survey = survey.joined(part.survey, reading.design)
+                yield from part.results
+        self._finish(survey, parts)
+
+    def reduce(
+        self,
+        function: Callable[[Block], Result],
+        merge: Callable[[Result, Result], Result],
+        *,
+        renumber: Renumber[Result] | None = None,
+        unchecked: bool = False,
+        keys: bool = False,
+    ) -> Reduced[Result]:
+        if self._needs_layout(keys, renumber is not None):
+            _ = self.layout
+        return self._reduce(function, merge, renumber, unchecked, keys)
+
+    def _reduce(
+        self,
+        function: Callable[[Block], Result],
+        merge: Callable[[Result, Result], Result],
+        renumber: Renumber[Result] | None,
+        unchecked: bool,
+        keys: bool,
+    ) -> Reduced[Result]:
+        reading = self._reading
+        run = functools.partial(reading.run, function, unchecked, keys)
+        both = functools.partial(reading.merged, merge, renumber)
+        parts = self.source.map(reading.design.types, run, fitting=not reading.layout, combine=both)
+        with closing(parts):
+            whole = functools.reduce(both, parts)
+        layout = self._finish(whole.survey, parts)
+        return Reduced(whole.results[0], layout)
+
+    def _finish(self, survey: Survey, ended: Pass[_Part[Result]]) -> Layout:
+        reading = self._reading
+        if not survey.counts.used:
+            raise survey.counts.nothing_usable(self.source.name)
+        if reading.layout:
+            return reading.layout
+        design = reading.design
+        if design.weights and not self.source.has(design.weights):  # they came as an array
+            design = replace(design, weights=None)
+        layout = survey.layout(design, ended.types, reading.weighing)
+        self._reading = _Reading(
+            reading.design, reading.missing, reading.most_terms, reading.weighing, layout
+        )
+        return layout

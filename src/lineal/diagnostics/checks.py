@@ -1,0 +1,71 @@
+"""What `Model.check` returns."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from lineal.diagnostics.findings import findings
+from lineal.diagnostics.scan import Scan, scan
+from lineal.errors import counted
+from lineal.fitted.statistics import Fitted
+from lineal.formatting import bullets, number, p_value
+from lineal.notes import Unavailable
+
+_SCHEMA = {
+    "test": pl.String,
+    "of": pl.String,
+    "statistic": pl.Float64,
+    "df": pl.Int64,
+    "p": pl.Float64,
+    "note": pl.String,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Checks:
+    """Whether a model's assumptions hold on some data. Print it for a summary.
+
+    tests: a row for each test: test, of, statistic, df, p, note.
+    findings: the faults that are significant and large enough to matter, each with its remedy.
+    notes: what limits these checks.
+    rows: how many were usable.
+    """
+
+    tests: pl.DataFrame
+    findings: list[str]
+    notes: list[str]
+    rows: int
+
+    def __repr__(self) -> str:
+        count = counted(len(self.findings), "finding") if self.findings else "no findings"
+        lines = [f"Checked {counted(self.rows, 'row')}: {count}.", *bullets(self.findings)]
+        lines += ["", f"{'Test':<15}{'Of':<19}{'Statistic':>12}{'p':>9}"]
+        for test, of, statistic, _, p, note in self.tests.iter_rows():
+            line = f"{test:<15}{of:<19}{number(statistic):>12}{p_value(p):>9}  {note or ''}"
+            lines.append(line.rstrip())
+        if self.notes:
+            lines += ["", "Notes", *bullets(self.notes)]
+        return "\n".join(lines)
+
+
+def caveats(found: Scan) -> list[str]:
+    notes = [found.mismatch] if found.mismatch else []
+    estimate = found.model.estimate
+    if isinstance(lacking := estimate.leverage, Unavailable):
+        notes.append(f"Influence and collinearity went unchecked: {lacking.reason}.")
+    elif not (why := estimate.projection):
+        notes.append(f"Influence went unchecked, as Cook's distance fails: {why.reason}.")
+    if math.isnan((test := found.tests[0]).p):
+        notes.append(f"The spread went unchecked: {test.note}.")
+    if found.rows < 30:
+        notes.append("With so few rows, only a gross fault would show.")
+    return notes
+
+
+def check(model: Fitted, data: Any, y: Any = None, weights: Any = None) -> Checks:
+    found = scan(model, data, y, weights, named=3)
+    sentences = [f"{finding.problem} {finding.remedy}" for finding in findings(found)]
+    tests = pl.DataFrame([tuple(test) for test in found.tests], _SCHEMA, orient="row")
+    return Checks(tests, sentences, caveats(found), found.rows)

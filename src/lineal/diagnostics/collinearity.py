@@ -1,0 +1,80 @@
+"""How nearly the terms repeat one another, from the fit's own factor and no pass over the data."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lineal.errors import warn
+from lineal.fitted.statistics import Fitted
+from lineal.linalg.arrays import Floats, Ints, invert_upper, row_norms
+from lineal.notes import Unavailable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def _unit_rows(matrix: Floats) -> Floats:
+    unit: Floats = matrix / np.abs(matrix).max(axis=1, keepdims=True, initial=0)  # safe to square
+    return unit / row_norms(unit)[:, None]
+
+
+def _directions(model: Fitted, centred: bool) -> tuple[Ints, Floats]:
+    """The estimated terms, and for each a unit vector; their products are the columns' cosines."""
+    solution = model.estimate.leverage
+    assert solution
+    kept = np.flatnonzero(~np.isnan(solution.coef))
+    factor = invert_upper(solution.whitener[np.ix_(kept, kept)].T).T
+    if model.design.intercept and centred:
+        kept, factor = kept[1:], factor[1:, 1:]
+    elif model.design.intercept:
+        factor[:, 0] += solution.shift[kept] * factor[0, 0]
+    return kept, _unit_rows(factor)
+
+
+def _inflation(directions: Floats) -> Floats:
+    if not len(directions):
+        return np.empty(0)
+    return row_norms(invert_upper(np.asarray(np.linalg.qr(directions.T, mode="r")))) ** 2
+
+
+def variance_inflation(model: Fitted) -> "pl.DataFrame":
+    """1 / (1 − R²) of each term on the others: term, vif. NaN if aliased, penalised or by SGD."""
+    import polars as pl
+
+    factors, start = np.full(len(model.coef), np.nan), int(model.design.intercept)
+    if model.estimate.leverage:
+        kept, directions = _directions(model, centred=True)
+        factors[kept] = _inflation(directions)
+    elif isinstance(covariance := model.estimate.covariance, Unavailable):
+        warn(f"There are no variances to inflate: {covariance.reason}. Fit by least squares.")
+    columns = {"term": model.terms[start:], "vif": factors[start:]}
+    return pl.DataFrame(columns, {"term": pl.String, "vif": pl.Float64})
+
+
+def condition_number(model: Fitted) -> float:
+    """Of the weighted columns that were estimated, each scaled to unit length."""
+    if not model.estimate.leverage or not model.rank:
+        return math.nan
+    return float(np.linalg.cond(_directions(model, centred=False)[1]))
+
+
+def _main_effects(model: Fitted) -> Iterator[tuple[range, bool]]:
+    """The first term that uses each column, and whether it is a number."""
+    design, seen = model.design, set[str]()
+    for (variable, *others), span in zip(design.terms, design.spans.values(), strict=True):
+        if not others and seen.isdisjoint(variable.columns):
+            seen.update(variable.columns)
+            yield (span, False) if design.is_factor(variable) else (span[:1], True)
+
+
+def main_effect_inflation(model: Fitted) -> dict[int, float]:
+    """For number terms, without the powers and interactions that overlap with them by design."""
+    if not model.estimate.leverage:
+        return {}
+    effects = list(_main_effects(model))
+    kept, directions = _directions(model, centred=True)
+    chosen = np.isin(kept, [term for span, _ in effects for term in span])
+    factors = dict(zip(kept[chosen].tolist(), _inflation(directions[chosen]).tolist(), strict=True))
+    return {t: factors[t] for span, numeric in effects for t in span if numeric and t in factors}

@@ -1,0 +1,365 @@
+"""Faults that are both significant and large enough to matter, each with its remedy."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, stdtr
+
+from lineal.design.design import Design
+from lineal.diagnostics.collinearity import main_effect_inflation
+from lineal.diagnostics.leaks import exact_sum
+from lineal.diagnostics.patterns import Contrast, bend_along, spread_along
+from lineal.diagnostics.scan import Scan, as_labels, category_names
+from lineal.errors import listed, option, printable, quoted
+from lineal.estimators.choice import conflicts
+from lineal.fitted.scales import inverse_of
+from lineal.formula.parser import spelled
+from lineal.inference.intervals import NormalNoise
+from lineal.place import describe_places
+
+SIGNIFICANT = 0.005  # strict, since several checks each get a chance at a false alarm
+_SPREAD_RATIO = 1.5
+_BEST_OF_MANY = 4  # standard errors that a contrast picked from many needs
+_BENT_SHARE = 0.02
+_LOPSIDED = 0.15  # the longer 5% tail is 1.35 times the shorter
+_HEAVY_TAILS, _LIGHT_TAILS = 1.5, -1.0
+_CORRELATION = 0.2
+_INFLATED, _VERY_INFLATED, _PRECISE_T = 10, 100, 10
+_WORSE = 1.25
+_SHIFTED = 0.25  # of the typical error
+_ONLY_ROUNDING = 1 - 1e-7  # R²
+_PILED_SHARE, _PILED_ROWS, _PILED_RATIO = 0.02, 15, 5
+_MOST_CODES = 100
+
+
+class Finding(NamedTuple):
+    title: str
+    problem: str
+    remedy: str
+
+
+def findings(scan: Scan) -> list[Finding]:
+    """Faults of the mean come first, since they can cause those of the noise."""
+    leak, shift = list(_leak(scan)), list(_shift(scan))
+    checks = [_new_rows, _capped, _curvature, _influence, _pinned, _spread, _shape, _neighbours]
+    if not scan.model.solution.residual_norm or (leak and scan.model.r2 > _ONLY_ROUNDING):
+        checks = [_pinned]
+    if shift:
+        scan = _without_shift(scan)
+    found = [*leak, *shift, *(each for check in (*checks, _collinearity) for each in check(scan))]
+    return [Finding(*map(printable, finding)) for finding in found]
+
+
+def _either(options: list[str | None]) -> str:
+    *first, last = filter(None, options)
+    return f"{', '.join(first)}, or {last}" if first else last
+
+
+def _logarithm(scan: Scan) -> str | None:
+    """The target's logarithm, where it is not transformed yet and can be."""
+    target = scan.model.design.target
+    usable = target.kind == "name" and scan.shown["actual"].min() > 0
+    return f"log({target.text}) as the target" if usable else None
+
+
+def _clashing(scan: Scan, wanted: str) -> list[str]:
+    """The options of this fit that do not go with the wanted one."""
+    errors = {"classical": [], "cluster": ["cluster"]}.get(scan.model.se_type, ["se"])
+    return conflicts(wanted, [*scan.model.estimate.settings, *errors])
+
+
+def _robust_loss(scan: Scan) -> str | None:
+    if "noise" in scan.model.estimate.settings:
+        return None
+    clashing = listed(map(option, _clashing(scan, "noise")))
+    return option("noise", "huber") + (f" in place of {clashing}" if clashing else "")
+
+
+def _leak(scan: Scan) -> Iterator[Finding]:
+    model, equation = scan.model, exact_sum(scan)
+    exact = not model.solution.residual_norm and model.solution.explained_norm
+    if equation or (exact and model.df_resid > 0 and not scan.mismatch):
+        of = f"predictors, to within rounding: {equation}" if equation else "terms"
+        yield Finding(
+            "A target that its predictors give away",
+            f"The target is an exact sum of its {of}. That is usually a leak: one column was "
+            "computed from the others, and the fit only finds that arithmetic again.",
+            "Leave out the columns that are parts of the target, or are not known before it is.",
+        )
+
+
+def _shift(scan: Scan) -> Iterator[Finding]:
+    if not scan.mismatch or scan.rows < 3:
+        return
+    model, shift, expected = scan.model, scan.shift, scan.model.estimate.typical_error.size
+    if not model.estimate.predicts_mean:
+        shift = float(np.median(scan.sample["residual"]))
+    # In typical errors, at the rows' mean weight.
+    size, mean = (
+        abs(v) * math.sqrt(scan.mean_weight) / (expected or 1.0) for v in (shift, scan.shift)
+    )
+    scatter = max(scan.error_ratio * scan.error_ratio - mean * mean, 0.0) / (scan.rows - 1)
+    chance = math.sqrt(scatter + (1 / model.n if expected else 0.0))  # the fit's level errs too
+    least = _SHIFTED if expected else 1e-5 * np.abs(scan.sample["fitted"]).mean()
+    if size > least and (not chance or 2 * stdtr(scan.rows - 1, -size / chance) < SIGNIFICANT):
+        side, other = ("low", "higher") if shift > 0 else ("high", "lower")
+        yield Finding(
+            f"Predictions that are too {side}",
+            f"The predictions are too {side} for these rows: the actual values are about "
+            f"{_amount(scan, shift)} {other}.",
+            "Check that the units are the same. If the level has moved, refit with rows like "
+            "these, or add a predictor that tells them apart, such as the date.",
+        )
+
+
+@np.errstate(all="ignore")
+def _amount(scan: Scan, shift: float) -> str:
+    """A shift on the formula's scale, in the target's own units or as a share of it."""
+    target, fitted = scan.model.design.target, scan.sample["fitted"]
+    if inverse := inverse_of(target):
+        before = inverse.quantile(fitted).mean()
+        change = abs(inverse.quantile(fitted + shift).mean() - before)
+    else:
+        before, change = fitted.mean(), abs(shift)
+    share = f"{float(f'{100 * change / before:.2g}'):,g}%"
+    if inverse and before > 0:
+        return share
+    amount = f"{float(f'{change:.3g}'):,.12g}"
+    has_share = target.kind == "name" and before > 0 and scan.sample["actual"].min() > 0
+    return f"{amount} ({share})" if has_share else amount
+
+
+def _without_shift(scan: Scan) -> Scan:
+    """The sample's residuals about a line in the prediction, so that a shift is named once."""
+    sample = scan.sample
+    root = sample["root_weight"]
+    fitted = (sample["fitted"] - sample["fitted"].mean()) / (np.ptp(sample["fitted"]) or 1.0)
+    line = np.column_stack([root, root * fitted])
+    rest = sample["scaled"] - line @ np.linalg.lstsq(line, sample["scaled"])[0]
+    return replace(scan, sample=sample | {"scaled": rest})
+
+
+def _new_rows(scan: Scan) -> Iterator[Finding]:
+    ratio = scan.error_ratio
+    if scan.mismatch and ratio > _WORSE and chdtrc(scan.rows, scan.rows * ratio**2) < SIGNIFICANT:
+        held_out = scan.model.estimate.typical_error.held_out
+        rows = "held-out rows" if held_out else "the rows that the model was fitted on"
+        yield Finding(
+            "Worse on these rows",
+            f"The errors here are {ratio:,.1f} times those on {rows}, "
+            "so its intervals are too narrow for this data.",
+            "Refit with rows like these, or with fewer terms.",
+        )
+
+
+def _capped(scan: Scan) -> Iterator[Finding]:
+    values, counts = np.unique(scan.sample["actual"], return_counts=True)
+    if len(values) < 50:  # a rating or a small count piles up by nature
+        return
+    inverse, rows = inverse_of(scan.model.design.target), counts.sum()
+    for end, inner, word in ((-1, counts[-11:-1], "highest"), (0, counts[1:11], "lowest")):
+        if counts[end] >= max(_PILED_SHARE * rows, _PILED_ROWS, _PILED_RATIO * inner.max()):
+            limit = inverse.quantile(values[end]) if inverse else values[end]
+            yield Finding(
+                "A target that stops at a limit",
+                f"About {counts[end] / rows:.0%} of the rows have the target's {word} value, "
+                f"{round(limit, 10):,.10g}. If that is a limit, the slopes are too flat, and "
+                "predictions can pass it.",
+                "Find the true values if they were cut off, or use a model for censored data. "
+                "Dropping those rows does not help.",
+            )
+
+
+def _may_be_codes(design: Design, name: str, values: np.ndarray) -> bool:
+    distinct = np.unique(values[np.isfinite(values)])
+    few = len(distinct) <= min(_MOST_CODES, len(values) // 10)
+    return few and design.types[name].kind == "number" and not (distinct % 1).any()
+
+
+def _curve_remedy(scan: Scan, column: str) -> str:
+    design, name = scan.model.design, spelled(column)
+    if design.by_position:
+        return f"Add a column for the square of {name}, or use a formula with ns({name}, 4)."
+    users = [variable for variable in design.variables if column in variable.columns]
+    if any(variable.value in ("ns", "bs", "poly") for variable in users):
+        return f"Give the curve in {name} more degrees of freedom."
+    # Beside the plain column, a curve would be aliased.
+    own = next((variable.text for variable in users if len(variable.columns) == 1), None)
+    instead = f" in place of {own}" if own else ""
+    remedy = f"Try a curve{instead}, such as ns({name}, df=4) or poly({name}, 2)"
+    if _may_be_codes(design, column, scan.inputs[column]):
+        remedy += f"; if its values are codes, use factor({name})"
+    return remedy + "."
+
+
+def _curvature(scan: Scan) -> Iterator[Finding]:
+    residuals = scan.sample["scaled"]
+    level = SIGNIFICANT / (len(scan.inputs) + 1)
+
+    def share(x: np.ndarray) -> float:
+        found, p = bend_along(x, residuals)
+        return found if found >= _BENT_SHARE and p < level else 0.0
+
+    shares = {name: share(x) for name, x in scan.inputs.items()}
+    overall = share(scan.sample["fitted"])
+    bent = sorted(filter(shares.__getitem__, shares), key=shares.__getitem__, reverse=True)
+    harm = "so predictions are too high in some ranges and too low in others"
+    shrunk = " A strong penalty also flattens curves." if scan.model.estimate.shrunk else ""
+    if bent and shares[bent[0]] >= 0.8 * overall:
+        along, remedy = listed(map(quoted, bent), 4), _curve_remedy(scan, bent[0]) + shrunk
+        yield Finding("A missed curve", f"The residuals curve along {along}, {harm}.", remedy)
+    elif overall:
+        remedy = _either([_logarithm(scan), "interactions (a*b)", "curves in the main predictors"])
+        problem = f"The residuals curve along the prediction, {harm}."
+        yield Finding("A missed curve", problem, f"Try {remedy}.{shrunk}")
+
+
+def _influence(scan: Scan) -> Iterator[Finding]:
+    if not scan.has_influence or scan.model.df_resid < 10:
+        return
+    cooks, outlying = scan.influential["cooks_distance"], abs(scan.influential["studentized"]) > 3
+    strong = np.flatnonzero((cooks > 2) | ((cooks > 0.5) & outlying)).tolist()
+    if places := [scan.places[row] for row in strong if row < len(scan.places)]:
+        one = len(strong) == 1
+        more = " and others" * (len(strong) > len(places[:3]))
+        loss = _robust_loss(scan) if scan.influential["leverage"][strong[0]] < 0.2 else None
+        yield Finding(
+            "An influential row" if one else "Influential rows",
+            f"{'One row moves' if one else 'A few rows each move'} the coefficients by more than "
+            f"their standard errors (Cook's distance {'' if one else 'up to '}"
+            f"{cooks[strong[0]]:,.1f}): {describe_places(places[:3])}{more}.",
+            f"Check {'it' if one else 'them'} for mistakes, and compare with "
+            + _either([f"a fit without {'it' if one else 'them'}", loss and f"one with {loss}"])
+            + ".",
+        )
+
+
+def _pinned(scan: Scan) -> Iterator[Finding]:
+    if not scan.pinned_places or not scan.model.df_resid:
+        return
+    one, more = scan.pinned == 1, " and others" if scan.pinned > len(scan.pinned_places) else ""
+    yield Finding(
+        "A row that fits itself" if one else "Rows that fit themselves",
+        f"{'One row has' if one else f'{scan.pinned:,} rows have'} leverage 1: "
+        f"{describe_places(scan.pinned_places)}{more}. The fit passes through such a row "
+        "whatever its target, so a coefficient rests on it alone, and a mistake in it cannot show.",
+        "Merge levels that have a single row, or drop the term that singles the row out.",
+    )
+
+
+def _times(contrast: Contrast) -> str:
+    return f"{contrast.ratio:.1f} times" if contrast.ratio < 100 else "over 100 times"
+
+
+def _widest(scan: Scan) -> tuple[str | None, Contrast]:
+    """Along the prediction (None), unless a column tells the spread much better."""
+    residuals, categories = scan.sample["scaled"], category_names(scan.model)
+    best: tuple[str | None, Contrast] = None, spread_along(scan.sample["fitted"], residuals)
+    bar = max(_BEST_OF_MANY, 1.5 * best[1].evidence * (best[1].ratio >= _SPREAD_RATIO))
+    for name, x in scan.inputs.items():
+        found = spread_along(as_labels(scan.model, name, x) if name in categories else x, residuals)
+        if found.ratio >= _SPREAD_RATIO and found.evidence > bar:
+            best, bar = (name, found), found.evidence
+    return best
+
+
+def _spread(scan: Scan) -> Iterator[Finding]:
+    if not scan.tests[0].p < SIGNIFICANT:
+        return
+    model = scan.model
+    name, contrast = _widest(scan)
+    if contrast.ratio < _SPREAD_RATIO:
+        return
+    subject = "the prediction" if name is None else quoted(name)
+    logarithm = _logarithm(scan) if name is None and contrast.wide == "high" else None
+    if name in category_names(model):
+        problem = (
+            f"The spread differs with {subject}: errors are {_times(contrast)} as large in "
+            f"{quoted(contrast.wide)} as in {quoted(contrast.narrow)}, so intervals for "
+            f"{quoted(contrast.wide)} are too narrow."
+        )
+    else:
+        problem = (
+            f"The spread {'grows' if contrast.wide == 'high' else 'shrinks'} with {subject}: "
+            f"errors are {_times(contrast)} as large at its {contrast.wide} end as at its "
+            f"{contrast.narrow} end, so intervals for {contrast.wide} values are too narrow."
+        )
+    weights = "other weights" if model.weighted else "weights that are lower where it is wider"
+    remedy = f"Try {_either([logarithm, weights])}"
+    if model.se_type != "classical":
+        remedy += "; the coefficients' errors already allow for it"
+    elif not _clashing(scan, "se"):
+        remedy += f"; {option('se', 'hc3')} corrects only the coefficients' errors"
+    yield Finding("Uneven spread", problem, remedy + ".")
+
+
+def _shape(scan: Scan) -> Iterator[Finding]:
+    if not scan.tests[1].p < SIGNIFICANT:
+        return
+    residuals = scan.sample["scaled"]
+    low, middle, high = np.quantile(residuals, [0.05, 0.5, 0.95])
+    lean = (high + low - 2 * middle) / (high - low) if high > low else 0.0
+    by_chance = 2 / math.sqrt(len(residuals))  # about twice the lean's standard error
+    normal = isinstance(scan.model.estimate.intervals, NormalNoise)
+    if scan.kurtosis < _LIGHT_TAILS:
+        yield Finding(
+            "Errors that are not bell-shaped",
+            "The errors are bounded or fall in two groups"
+            + (", so intervals for a new observation have the wrong width." if normal else "."),
+            "Look for a category that the model lacks, or a target that takes only a few values.",
+        )
+    elif abs(lean) > max(_LOPSIDED, by_chance):
+        side = "above" if lean > 0 else "below"
+        options = [_logarithm(scan) if lean > 0 else None, "a predictor that explains those rows"]
+        yield Finding(
+            "Skewed errors",
+            f"The errors are skewed: large ones lie mostly {side} the prediction, so intervals "
+            "for a new observation miss mostly on that side.",
+            f"Try {_either(options)}.",
+        )
+    elif scan.kurtosis > _HEAVY_TAILS and (loss := _robust_loss(scan)):
+        worst = max(-scan.lowest["scaled"][0], scan.highest["scaled"][0]) / scan.error_ratio
+        yield Finding(
+            "Heavy tails",
+            f"Large errors are more common than normal noise allows (the largest is {worst:,.1f} "
+            "standard deviations), so they sway the fit"
+            + (", and intervals understate the worst cases." if normal else "."),
+            f"Check the largest residuals for mistakes, or try {loss}.",
+        )
+
+
+def _neighbours(scan: Scan) -> Iterator[Finding]:
+    test, correlation = scan.tests[2], scan.correlation
+    if test.p < SIGNIFICANT and abs(correlation) >= _CORRELATION:
+        remedy = "If the rows are in order of time or place, add a trend or the previous value"
+        if scan.model.se_type == "cluster":
+            harm = "which the clustered errors allow for only within a cluster"
+        elif scan.model.estimate.shrunk:
+            harm = "so shuffled folds may misjudge the error on new rows"
+        else:
+            harm = f"so the standard errors may be too {'small' if correlation > 0 else 'large'}"
+            if not _clashing(scan, "cluster"):
+                remedy += f"; if they come in groups, name those with {option('cluster')}"
+        yield Finding(
+            "Related neighbours",
+            f"The errors of neighbouring rows are correlated ({correlation:.2f}), {harm}.",
+            f"{remedy}. Rows that are merely sorted by the target show this too, and harmlessly.",
+        )
+
+
+def _collinearity(scan: Scan) -> Iterator[Finding]:
+    factors, t, names = main_effect_inflation(scan.model), scan.model.t_values, scan.model.terms
+    inflated = sorted((i for i in factors if factors[i] >= _INFLATED), key=lambda i: -factors[i])
+    # With enough rows, a coefficient is precise in spite of its inflation.
+    if any(factors[i] >= _VERY_INFLATED or abs(t[i]) < _PRECISE_T for i in inflated):
+        one = len(inflated) == 1
+        yield Finding(
+            "Overlapping predictors",
+            f"Other terms nearly repeat {listed((names[i] for i in inflated), 5)}, which makes "
+            f"{'its standard error' if one else 'their standard errors up to'} "
+            f"{math.sqrt(factors[inflated[0]]):,.0f} times as large. Predictions are not harmed.",
+            "To read the effects separately, drop or combine the terms that overlap.",
+        )

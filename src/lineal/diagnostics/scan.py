@@ -1,0 +1,211 @@
+"""The one pass over the data that feeds the checks, the plots and the report."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lineal.data.batch import labels_of_numbers
+from lineal.diagnostics.neighbours import Neighbours, Sums
+from lineal.diagnostics.noise_tests import Shape, Spread, Test
+from lineal.diagnostics.rows import Measurer, Totals, Values
+from lineal.errors import LinealError, warn
+from lineal.fitted.hints import check_model
+from lineal.fitted.statistics import Fitted
+from lineal.linalg.arrays import Array, Floats, Ints
+from lineal.linalg.block import Block
+from lineal.linalg.moments import Moments
+from lineal.notes import Unavailable
+from lineal.place import Place
+from lineal.prediction.new_data import Request, open_new_rows
+from lineal.prediction.new_rows import NewRows
+
+SAMPLE_ROWS = 5000
+TAIL_ROWS = 200
+MOST_INPUTS = 300  # beyond this the sample holds no predictors
+
+_INPUT = "input "  # sets a user's columns apart from the measures
+
+
+class Highest:
+    """The rows of highest score so far, highest first. Ties go to the earlier row."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._scores = size, np.empty(0)
+        self.values: Values = {}
+
+    def add(self, scores: Floats, pick: Callable[[Ints], Values]) -> None:
+        full = len(self._scores) == self._size
+        rows = np.flatnonzero(scores > (self._scores[-1] if full else -np.inf))
+        if len(rows) > self._size:
+            least = np.partition(scores[rows], -self._size)[-self._size]
+            rows = rows[scores[rows] >= least]
+            rows = rows[np.argsort(-scores[rows], kind="stable")[: self._size]]
+        if self.values and not len(rows):
+            return
+        merged = np.concatenate([self._scores, scores[rows]])
+        best = np.argsort(-merged, kind="stable")[: self._size]
+        self._scores = merged[best]
+        self.values = {
+            name: np.concatenate([self.values.get(name, new[:0]), new])[best]
+            for name, new in pick(rows).items()
+        }
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Each of the `Values` has `Measurer`'s columns, and `row`, which counts the usable rows."""
+
+    model: Fitted
+    rows: int
+    mismatch: str | None  # why this is not the training data
+    error_ratio: float  # the root mean square residual, over the one expected
+    tests: tuple[Test, Test, Test]  # of constant variance, normality and independence
+    kurtosis: float  # in excess of the normal's
+    correlation: float  # of consecutive residuals
+    shift: float  # the weighted mean residual
+    mean_weight: float
+    sample: Values
+    inputs: Values  # of the sample: floats, or labels with "" for missing
+    lowest: Values  # by scaled residual, most extreme first
+    highest: Values
+    extremes: Values  # those two, the influential rows and the ends of the predictions
+    influential: Values  # by Cook's distance where `has_influence`, or else by residual
+    places: list[Place]  # of the first few influential rows
+    pinned: int  # how many rows have leverage 1
+    pinned_places: list[Place]  # of the first few
+
+    @property
+    def has_influence(self) -> bool:
+        return not self.mismatch and bool(np.isfinite(self.influential["cooks_distance"]).any())
+
+    @property
+    def unit(self) -> str:
+        """What the scaled residuals are counted in."""
+        return "RMSEs" if isinstance(self.model.estimate.sigma, Unavailable) else "sigmas"
+
+    @property
+    def shown(self) -> Values:
+        """The sample and the extreme rows, each once."""
+        both = {k: np.concatenate([v, self.extremes[k]]) for k, v in self.sample.items()}
+        _, first = np.unique(both["row"], return_index=True)
+        return {name: values[first] for name, values in both.items()}
+
+
+@dataclass
+class _Part:
+    rows: NewRows
+    used: Ints
+    block: Block
+    values: Values
+    sums: Moments | None
+    steps: Sums | None
+
+    def measures(self, chosen: Ints) -> Values:
+        return {name: values[chosen] for name, values in self.values.items()}
+
+    def with_places(self, chosen: Ints) -> Values:
+        places = [functools.partial(self.rows.where, row) for row in self.used[chosen].tolist()]
+        return self.measures(chosen) | {"place": np.array(places, object)}
+
+    def with_inputs(self, names: list[str], chosen: Ints) -> Values:
+        found, batch = self.measures(chosen), self.rows.batch
+        if batch.matrix is not None and names:
+            numbers = np.asarray(self.block.take(chosen).densified().numbers, np.float64)
+            found |= {_INPUT + name: x for name, x in zip(names, numbers.T, strict=True)}
+        elif names:
+            batch = batch.take(self.used[chosen])
+            for name in names:
+                if name in batch.labels:
+                    codes, labels = batch.labels[name]
+                    found[_INPUT + name] = np.array([*labels, ""], object)[codes]
+                else:
+                    found[_INPUT + name] = batch.numbers[name]
+        return found
+
+
+def category_names(model: Fitted) -> set[str]:
+    """The columns that serve as categories, whether they hold labels or numbers."""
+    return {name for factor in model.design.factors for name in factor.columns}
+
+
+def as_labels(model: Fitted, name: str, values: Array) -> Array:
+    if values.dtype == object:
+        return values
+    codes, labels = labels_of_numbers(values, model.design.types[name].kind)
+    return np.array([*labels, ""], object)[codes]
+
+
+def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: int = 0) -> Scan:
+    """In bounded memory. Finding a row's line is slow, so only `named` rows get their place."""
+    check_model(model)
+    measure, spread, shape, totals = Measurer(model), Spread(model), Shape(), Totals()
+    neighbours, pinned = Neighbours(model, measure.unit), 0
+    names = model.design.inputs if len(model.design.inputs) <= MOST_INPUTS else []
+    sample, lowest, highest = Highest(SAMPLE_ROWS), Highest(TAIL_ROWS), Highest(TAIL_ROWS)
+    left, right, levered, by_cook, by_residual = (Highest(10) for _ in range(5))
+    rng = np.random.default_rng(0)  # drawn from in the order of the rows, whatever the threads
+
+    def run(rows: NewRows) -> _Part:
+        used, block, values = measure(rows)
+        sums = spread.sums(block, values["scaled"]), neighbours.sums(block, values)
+        return _Part(rows, used, block, values, *sums)
+
+    request = Request(model.weighted, weights, observed=True, y=y)
+    with open_new_rows(model.design, data, run, request) as parts:
+        for part in parts:
+            values, scaled = part.values, part.values["scaled"]
+            values["row"] = totals.rows + np.arange(len(scaled))
+            totals.add(values)
+            spread.add(part.sums)
+            shape.add(scaled)
+            neighbours.add(part.steps)
+            sample.add(rng.random(len(scaled)), functools.partial(part.with_inputs, names))
+            lowest.add(-scaled, part.measures)
+            highest.add(scaled, part.measures)
+            left.add(-values["fitted"], part.measures)
+            right.add(values["fitted"], part.measures)
+            levered.add(values["leverage"], part.with_places)
+            pinned += int(np.count_nonzero(values["leverage"] == 1))
+            by_cook.add(values["cooks_distance"], part.with_places)
+            by_residual.add(np.abs(scaled), part.with_places)
+        if not totals.rows:
+            raise LinealError(
+                "No row has both a target and a prediction, so there is nothing to check. "
+                "intervals() gives the reason for each row that cannot be predicted."
+            )
+        mismatch = measure.mismatch(totals)
+        influential = (
+            by_residual if mismatch or not len(by_cook.values["row"]) else by_cook
+        ).values
+        places = [where() for where in influential.pop("place")[:named]]
+        pinned = 0 if mismatch else pinned  # leverage is bounded only on the training rows
+        pinned_places = [where() for where in levered.values["place"][: min(named, pinned, 3)]]
+    if mismatch:
+        warn(mismatch)
+
+    tests = [spread.test(), shape.normality(), neighbours.test(bool(mismatch))]
+    if not model.solution.residual_norm and not mismatch:  # what is left is only rounding
+        tests = [Test(test.test, test.of, note="the fit is exact") for test in tests]
+    ends = [influential, *(each.values for each in (lowest, highest, left, right, levered))]
+    return Scan(
+        model,
+        totals.rows,
+        mismatch,
+        (totals.residual / totals.rows) ** 0.5 * measure.unit / (measure.expected or 1.0),
+        (tests[0], tests[1], tests[2]),
+        shape.moments()[1],
+        neighbours.correlation(bool(mismatch)),
+        *neighbours.shift(),
+        {name: sample.values[name] for name in influential},
+        {name: sample.values[_INPUT + name] for name in names},
+        lowest.values,
+        highest.values,
+        {name: np.concatenate([each[name] for each in ends]) for name in influential},
+        influential,
+        places,
+        pinned,
+        pinned_places,
+    )

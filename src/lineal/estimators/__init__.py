@@ -1,0 +1,1 @@
+"""The ways from a dataset to an estimate. `choice` lists them."""

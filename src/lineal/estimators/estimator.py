@@ -1,0 +1,90 @@
+"""What an estimator must do, and what it may declare."""
+
+import functools
+import math
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+
+from lineal.design.dataset import Dataset
+from lineal.estimators.estimate import Estimate
+from lineal.estimators.folds import Folding
+from lineal.estimators.retransformation import Inverse
+from lineal.linalg.arrays import Floats, Ints
+from lineal.linalg.block import Block
+
+MOST_TERMS_WITHOUT_MATRIX = 1_500_000
+_BYTES_PER_PRODUCT = 320  # for each pair of terms: the precise solver's peak, with room to spare
+_MOST_TERMS_SAVED = 12_000  # beyond this the model's file would pass its size limit
+
+
+@functools.cache
+def most_terms() -> int:
+    """Returns how many terms fit in memory as a matrix of terms by terms."""
+    try:
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError):  # Windows
+        memory = 16 << 30
+    return min(math.isqrt(memory // _BYTES_PER_PRODUCT), _MOST_TERMS_SAVED)
+
+
+class HeldOut(NamedTuple):
+    """Each row's prediction by a fit that has not seen it."""
+
+    folds: Ints
+    fitted: Floats  # NaN where only a refit can tell
+    correction: Floats  # of the fit behind each prediction, for a transformed target
+
+
+class Shortcut(NamedTuple):
+    predict: Callable[[Block], HeldOut]
+    unconverged: int = 0  # of its fits
+
+
+Options: TypeAlias = Mapping[str, Any]  # those of `fit` that are not at their defaults
+
+
+class Estimator(ABC):
+    """A way from a dataset to an estimate. Only `option`, `from_options` and `fit` are needed."""
+
+    option: ClassVar[str]  # the option of `fit` that chooses it
+    # The other options that it goes with, of those that `choice.RESTRICTED` lists.
+    supports: ClassVar[frozenset[str]] = frozenset()
+    refusal: ClassVar[str] = ""  # why it goes with no more, as a clause
+
+    # How it wants its rows.
+    all_levels = False  # with a column for every level, and no baselines
+    numbered = False  # each with its number in the input, for folds
+    whole = False  # an array as a single block
+    on_device = False  # a tensor as blocks on its own device
+
+    @classmethod
+    @abstractmethod
+    def from_options(cls, options: Options) -> Self:
+        """Returns the estimator that the options ask for, or raises at a bad value."""
+
+    @abstractmethod
+    def fit(self, dataset: Dataset) -> Estimate: ...
+
+    @property
+    def most_terms(self) -> int:
+        return most_terms()
+
+    @property
+    def most_columns(self) -> int:
+        """Of plain numbers, which may be more than `most_terms` if there are few rows."""
+        return self.most_terms
+
+    def prepared(self, fit: Callable[["Estimator"], Estimate]) -> "Estimator":
+        """Returns itself with any setting filled in that it takes from another's `fit`."""
+        return self
+
+    def shortcut(
+        self, dataset: Dataset, folding: Folding | None, inverse: Inverse | None
+    ) -> Shortcut | None:
+        """Returns held-out predictions that need no refits, if it has a way to them.
+
+        A `folding` of None leaves out each row in turn.
+        """
+        return None

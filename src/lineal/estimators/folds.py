@@ -1,0 +1,126 @@
+"""Which fold a row is in, and a summary of each fold from one pass."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.design.dataset import Dataset
+from lineal.errors import LinealError, check_whole
+from lineal.linalg.arrays import Ints
+from lineal.linalg.block import Block, NotFinite
+from lineal.linalg.merging import renumbered
+from lineal.linalg.moments import Moments, summarise
+from lineal.linalg.origin import Origin
+
+_PATTERN_CELLS = 1 << 12
+_MOST_FOLDS = 10_000  # each has a summary and a fit of its own
+
+
+class Folding(NamedTuple):
+    count: int  # type: ignore[assignment]
+    of: Callable[[Ints], Ints]  # from the numbers of input rows to their folds
+
+
+ONE_FOLD = Folding(1, np.zeros_like)
+
+
+def _check_count(count: int) -> None:
+    if count > _MOST_FOLDS:
+        raise LinealError(f"{count:,} folds are too many. Use at most {_MOST_FOLDS:,}.")
+
+
+def shuffled(count: int, seed: int) -> Folding:
+    """Each run of `count` rows is dealt out in a random order, which needs no total of rows."""
+    _check_count(count)
+    rng = np.random.default_rng(seed)
+    deals = rng.random((_PATTERN_CELLS // count + 1, count)).argsort(axis=1)
+    salt = rng.integers(0, 2**63, dtype=np.uint64)
+
+    def of(index: Ints) -> Ints:
+        run, place = np.divmod(index, count)
+        mixed = (run.astype(np.uint64) + salt) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+        chance = (mixed >> np.uint64(33)).astype(np.intp)
+        folds: Ints = deals[chance % len(deals), (place + chance // len(deals)) % count]
+        return folds
+
+    return Folding(count, of)
+
+
+def grouped(count: int, seed: int, groups: Ints) -> Folding:
+    """Whole groups are dealt out. Groups are numbered in the order in which they appear."""
+    _check_count(count)
+    _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
+    if len(first) < count:
+        raise LinealError(
+            f"{count} folds need that many groups, and there are {len(first)}. Use fewer folds."
+        )
+    by_group = (
+        np.random.default_rng(seed).permutation(len(first))[first.argsort().argsort()] % count
+    )
+    return Folding(count, by_group.astype(np.min_scalar_type(count))[codes].take)
+
+
+def fold_numbers(rows: int, folds: int = 10, seed: int = 0) -> Ints:
+    """The fold, from 0, that `cross_validate` and the penalties give each of so many input rows.
+
+    >>> np.bincount(fold_numbers(25, folds=5)).tolist()
+    [5, 5, 5, 5, 5]
+    """
+    for name, value, least in (("rows", rows, 0), ("folds", folds, 2), ("seed", seed, 0)):
+        check_whole(name, value, least)
+    return shuffled(folds, seed).of(np.arange(rows))
+
+
+def folds_of(block: Block, folding: Folding) -> Ints:
+    assert block.index is not None
+    return folding.of(block.index)
+
+
+def _split(block: Block, folding: Folding) -> Iterator[tuple[int, Block]]:
+    folds = folds_of(block, folding)
+    for fold in np.flatnonzero(np.bincount(folds)).tolist():
+        yield fold, block.take(np.flatnonzero(folds == fold))
+
+
+@np.errstate(all="ignore")
+def fold_moments(dataset: Dataset, folding: Folding, origin: Origin) -> dict[int, Moments]:
+    """For each fold that has rows, in order."""
+    cells = dataset.cells_in_memory
+
+    def run(block: Block) -> dict[int, Moments]:
+        return {fold: summarise(part, origin, cells) for fold, part in _split(block, folding)}
+
+    def both(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Moments]:
+        return a | b | {fold: a[fold] + b[fold] for fold in a.keys() & b.keys()}
+
+    def each_renumbered(
+        parts: dict[int, Moments], places: Sequence[Ints], sizes: Sequence[int]
+    ) -> dict[int, Moments]:
+        return {fold: renumbered(part, places, sizes) for fold, part in parts.items()}
+
+    try:
+        found = dataset.reduce(run, both, renumber=each_renumbered, unchecked=True).value
+    except NotFinite:
+        raise LinealError("Values above 1e150 are too large to be squared. Rescale them.") from None
+    return dict(sorted(found.items()))
+
+
+def all_but_each(parts: Sequence[Moments]) -> Iterator[Moments]:
+    """By adding the others: subtracting one from the total would cancel digits."""
+    after = list(itertools.accumulate(parts[:0:-1]))
+    before: list[Moments] = []
+    for part in parts:
+        yield functools.reduce(operator.add, [*before, *after[-1:]])
+        before, after = [before[0] + part if before else part], after[:-1]
+
+
+def require_folds(count: int) -> None:
+    if count < 2:
+        raise LinealError(
+            "Cross-validation needs usable rows in at least two folds. Add more rows."
+        )

@@ -1,0 +1,127 @@
+"""Each row's prediction by the fit without its fold, from the folds' summaries."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.design.dataset import Dataset
+from lineal.estimators.estimator import HeldOut, Shortcut
+from lineal.estimators.folds import (
+    Folding,
+    all_but_each,
+    fold_moments,
+    folds_of,
+    require_folds,
+)
+from lineal.estimators.retransformation import Inverse
+from lineal.linalg.arrays import Floats, Ints
+from lineal.linalg.block import Block, LinearMap
+from lineal.linalg.normal_equations import solve_extended, solve_plain
+from lineal.linalg.origin import central_origin, extended_origin
+
+_ENOUGH = 1e-7  # estimated error of a fold's coefficients; a score needs no more
+
+
+class FoldFits(NamedTuple):
+    folds: list[int]
+    coef: list[Floats]  # without each of them, about `shift`
+    losses: list[float]
+    shift: Floats
+    unconverged: int = 0
+
+
+def least_squares_fits(dataset: Dataset, folding: Folding) -> FoldFits:
+    first = dataset.sample()
+    origin = central_origin(first, dataset.intercept)
+    parts = fold_moments(dataset, folding, origin)
+    require_folds(len(parts))
+    columns = dataset.columns
+    found = [
+        solve_plain(m, origin, columns, dataset.rounding) for m in all_but_each([*parts.values()])
+    ]
+    solutions = [each for each in found if each and each.error < _ENOUGH]
+    if len(solutions) < len(found):
+        origin = extended_origin(first, origin.shift)
+        trainings = all_but_each([*fold_moments(dataset, folding, origin).values()])
+        solutions = [solve_extended(m, origin, columns, dataset.rounding) for m in trainings]
+    losses = [s.residual_norm**2 / (2 * s.weight) for s in solutions]
+    coef = [s.fitted(columns).matrix for s in solutions]
+    return FoldFits(list(parts), coef, losses, solutions[0].shift)
+
+
+def predictions(
+    dataset: Dataset, folding: Folding, found: FoldFits, inverse: Inverse | None
+) -> Shortcut:
+    """Returns each row's prediction by the fit without its fold.
+
+    A level that the other folds lack takes the average of those that they have.
+    """
+    folds, fits, losses, shift, unconverged = found
+    columns, place = dataset.columns, np.zeros(folding.count, np.intp)
+    place[folds] = range(len(folds))
+    every = LinearMap(columns, np.array(fits).T, shift)
+    corrections = np.zeros(len(folds))
+    if inverse and inverse.is_logarithm:
+        corrections = _measured_corrections(dataset, folding, place, every, inverse)
+    elif inverse:
+        corrections = inverse.from_loss(np.array(losses))
+    # For each factor, the weight that each fold's training rows give each level.
+    seen = [(1 - np.eye(len(folds))) @ table[folds] for table in level_weights(dataset, folding)]
+    averaging = [
+        LinearMap(replace(columns, shares=tuple(s[k] / s[k].sum() for s in seen)), fits[k], shift)
+        for k in range(len(folds))
+    ]
+
+    def predict(block: Block) -> HeldOut:
+        own = place[numbers := folds_of(block, folding)]
+        fitted = every.in_tiles(block)[np.arange(len(block)), own]
+        lacking = [table[own, codes] == 0 for table, codes in zip(seen, block.codes, strict=True)]
+        unseen = np.any(lacking, axis=0) if lacking else np.zeros(len(block), bool)
+        for k in np.unique(own[unseen]).tolist():
+            part = block.take(chosen := np.flatnonzero(unseen & (own == k)))
+            part.codes = tuple(
+                np.where(absent[chosen], table.shape[1], codes)
+                for absent, table, codes in zip(lacking, seen, part.codes, strict=True)
+            )
+            fitted[chosen] = averaging[k](part)
+        return HeldOut(numbers, fitted, corrections[own])
+
+    return Shortcut(predict, unconverged)
+
+
+def _measured_corrections(
+    dataset: Dataset, folding: Folding, place: Ints, every: LinearMap, inverse: Inverse
+) -> Floats:
+    """For each fold's fit, from its own training rows."""
+    count = every.matrix.shape[1]
+
+    def run(block: Block) -> Floats:
+        totals = np.zeros((2, count))
+        for tile in block.tiles(block.numbers.shape[1] + count):
+            training = place[folds_of(tile, folding)][:, None] != np.arange(count)
+            totals[0] += inverse.amounts(tile.target, tile.weights) @ training
+            totals[1] += inverse.amounts(every(tile), tile.weights).sum(axis=0, where=training)
+        return totals
+
+    corrections: Floats = inverse.from_totals(*sum(dataset.scan(run), np.zeros((2, count))))
+    return corrections
+
+
+def level_weights(dataset: Dataset, folding: Folding) -> list[Floats]:
+    """For each factor, a table of folds by levels."""
+    sizes = dataset.columns.level_counts
+
+    def run(block: Block) -> list[Floats]:
+        folds = folds_of(block, folding).astype(np.intp)
+        return [
+            np.bincount(folds * size + codes, block.weights, folding.count * size)
+            .reshape(-1, size)
+            .astype(np.float64)
+            for size, codes in zip(sizes, block.codes, strict=True)
+        ]
+
+    totals = [np.zeros((folding.count, size)) for size in sizes]
+    for tables in dataset.scan(run) if sizes else ():
+        totals = [a + b for a, b in zip(totals, tables, strict=True)]
+    return totals

@@ -1,0 +1,140 @@
+"""Least squares by the cheapest pass over the rows that keeps the promised digits."""
+
+import functools
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from lineal.design.dataset import Dataset
+from lineal.errors import LinealError
+from lineal.estimators import aliases
+from lineal.execution.threads import single_threaded_blas
+from lineal.linalg import rank
+from lineal.linalg.arrays import Floats
+from lineal.linalg.block import Block, NotFinite
+from lineal.linalg.gram import gram_matrix
+from lineal.linalg.merging import renumbered
+from lineal.linalg.moments import Moments, summarise
+from lineal.linalg.normal_equations import solve_extended, solve_plain
+from lineal.linalg.origin import Origin, central_origin, extended_origin
+from lineal.linalg.solution import PROMISED_ERROR, Factorisation
+
+_LARGE_CELLS = 500_000
+_PILOT_FROM_FILE_CELLS = 8192
+_PILOT_FROM_CELLS = 200_000
+_MOST_PILOT_WIDTH = 400
+_ROUGH = 1e-3  # an error past which a solution is no guide
+_AS_IT_IS = nullcontext()
+
+
+def least_squares(dataset: Dataset) -> Factorisation:
+    first = dataset.sample()
+    with blas_for(dataset.cells_in_memory, first.numbers.shape[1]):
+        return _solve(dataset, first)
+
+
+def blas_for(cells: int, width: int) -> AbstractContextManager[None]:
+    """BLAS threads spin after even a small solve, and would take cores from the next pass."""
+    tall = cells >= _LARGE_CELLS and width <= _MOST_PILOT_WIDTH
+    return single_threaded_blas() if tall else _AS_IT_IS
+
+
+def rough_least_squares(dataset: Dataset) -> Factorisation:
+    """For a step that a later one will correct, so that a few digits are enough."""
+    first = dataset.sample()
+    solution = _try_plain(dataset, central_origin(first, dataset.intercept))
+    return solution if solution and solution.error < 1e-4 else _solve(dataset, first)
+
+
+def _solve(dataset: Dataset, first: Block) -> Factorisation:
+    origin = central_origin(first, dataset.intercept)
+    if _repays_a_pilot(dataset.cells_in_memory, first):
+        origin = Origin(origin.shift, _pilot(first, origin, dataset.intercept))
+    solution = _try_plain(dataset, origin)
+    if solution and not _good_enough(solution) and _guess_would_help(solution, origin):
+        guess = np.nan_to_num(solution.coef[dataset.columns.dense])
+        solution = _try_plain(dataset, Origin(origin.shift, guess))
+    if solution and _good_enough(solution):
+        return solution
+    origin = extended_origin(first, origin.shift)
+    try:
+        with blas_for(_LARGE_CELLS, len(origin.shift)):  # it takes many small products
+            moments = total_moments(dataset, origin)
+        with blas_for(_LARGE_CELLS, (columns := dataset.columns).size):
+            return solve_extended(moments, origin, columns, dataset.rounding)
+    except NotFinite:
+        raise LinealError(
+            "The values or the weights span too many orders of magnitude to be squared in "
+            "float64. Look for a wrong value above 1e150, or fit its logarithm."
+        ) from None
+
+
+@np.errstate(all="ignore")
+def total_moments(dataset: Dataset, origin: Origin) -> Moments:
+    run = functools.partial(summarise, origin=origin, job_cells=dataset.cells_in_memory)
+    return dataset.reduce(run, Moments.__add__, renumber=renumbered, unchecked=True).value
+
+
+def _try_plain(dataset: Dataset, origin: Origin) -> Factorisation | None:
+    try:
+        moments = total_moments(dataset, origin)
+    except NotFinite:
+        return None
+    solution = solve_plain(moments, origin, dataset.columns, dataset.rounding)
+    if solution and solution.error < _ROUGH:
+        return solution
+    return _without_aliases(dataset, origin, moments)
+
+
+def _without_aliases(dataset: Dataset, origin: Origin, moments: Moments) -> Factorisation | None:
+    columns = dataset.columns
+    gram = gram_matrix(moments, columns).high
+    terms = rank.suspects(gram[:-1, :-1])
+    guessed = origin.guess is not None and origin.guess[np.isin(columns.dense, terms)].any()
+    if guessed or not 0 < len(terms) < columns.size:
+        return None
+    solution = solve_plain(moments, origin, columns, dataset.rounding, terms)
+    if not solution or not (_good_enough(solution) or _guess_would_help(solution, origin)):
+        return None
+    found = aliases.confirmed(dataset, gram, solution, terms)
+    return replace(solution, aliases=found) if found else None
+
+
+def _good_enough(solution: Factorisation) -> bool:
+    """Small jobs can afford more digits than are promised."""
+    work = solution.rows * (len(solution.coef) + 1) ** 2
+    return solution.error <= min(max(2e-16 * work, 1e-13), PROMISED_ERROR / 2)
+
+
+def _guess_would_help(solution: Factorisation, origin: Origin) -> bool:
+    """A close fit cancels digits in the residuals' squares, unless they are summed themselves."""
+    unguessed = origin.guess is None and solution.error < _ROUGH
+    return unguessed and solution.explained_norm > 3 * solution.residual_norm
+
+
+def _repays_a_pilot(cells: int, first: Block) -> bool:
+    width: int = first.numbers.shape[1] + 2
+    if not cells:  # a file, which would have to be parsed again
+        return len(first) * width >= _PILOT_FROM_FILE_CELLS
+    return cells >= max(_PILOT_FROM_CELLS, 64 * width**2)
+
+
+def _pilot(block: Block, origin: Origin, intercept: bool) -> Floats | None:
+    """Rough coefficients from a few rows. A poor guess costs time, and never digits."""
+    width = block.numbers.shape[1]
+    count = min(len(block), 256 + 4 * width)
+    if not 0 < width <= min(count // 2, _MOST_PILOT_WIDTH):
+        return None
+    step = len(block) // count
+    sample = Block(block.numbers[::step][:count], block.target[::step][:count])
+    try:
+        gram = summarise(sample, origin).dense.high[0 if intercept else 1 :]
+    except NotFinite:
+        return None
+    matrix = gram[:-1, 0 if intercept else 1 : -1]
+    kept = np.delete(np.arange(len(matrix)), rank.suspects(matrix))  # as the fit will leave them
+    matrix += np.diag(matrix.diagonal() * 1e-10 + 1e-300)
+    coef = np.zeros(len(matrix))
+    coef[kept] = np.linalg.solve(matrix[np.ix_(kept, kept)], gram[kept, -1])
+    return coef[-width:]

@@ -1,0 +1,119 @@
+"""Ridge, lasso and elastic net."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from lineal.design.dataset import Dataset
+from lineal.errors import LinealError, quoted
+from lineal.estimators import k_fold
+from lineal.estimators.estimate import NO_PATH, Estimate, TypicalError
+from lineal.estimators.estimator import MOST_TERMS_WITHOUT_MATRIX, Estimator, Options, Shortcut
+from lineal.estimators.folds import Folding, shuffled
+from lineal.estimators.penalised.fit import PenaltyFit, penalised_fit
+from lineal.estimators.penalised.k_fold import can_nest, penalised_fits
+from lineal.estimators.penalised.leave_one_out import ridge_predictions
+from lineal.estimators.penalised.quadratic import CONVERGED_GAP
+from lineal.estimators.penalised.settings import ElasticNet
+from lineal.estimators.retransformation import Inverse
+from lineal.inference.intervals import HeldOutErrors
+from lineal.linalg.solution import Solution
+from lineal.notes import Note, Unavailable
+
+_MOST_RIDGE_WIDTH = 500  # for leave-one-out by a solve for each row
+
+
+@dataclass(frozen=True)
+class Penalised(Estimator):
+    penalty: ElasticNet
+
+    option = "penalty"
+    supports = frozenset({"client"})
+    refusal = "a penalty is for squared loss, and its fit has no standard errors"
+    all_levels = numbered = True
+
+    @classmethod
+    def from_options(cls, options: Options) -> Self:
+        if not isinstance(penalty := options["penalty"], ElasticNet):
+            raise LinealError(
+                f"penalty is {quoted(penalty)}; it must be None, lineal.Ridge(), "
+                "lineal.Lasso() or lineal.ElasticNet()."
+            )
+        return cls(penalty)
+
+    @property
+    def most_columns(self) -> int:
+        return MOST_TERMS_WITHOUT_MATRIX
+
+    def fit(self, dataset: Dataset) -> Estimate:
+        folding = shuffled(self.penalty.folds, self.penalty.seed)
+        return penalised_estimate(*penalised_fit(dataset, self.penalty, folding, self.most_terms))
+
+    def shortcut(
+        self, dataset: Dataset, folding: Folding | None, inverse: Inverse | None
+    ) -> Shortcut | None:
+        penalty = self.penalty
+        if folding is None:
+            wide = dataset.sample().numbers.shape[1] > _MOST_RIDGE_WIDTH
+            if penalty.alpha is None or penalty.l1_ratio or wide:
+                return None
+            return Shortcut(ridge_predictions(dataset, penalty, inverse))
+        if penalty.alpha is None and not can_nest(dataset, folding, penalty):
+            return None
+        fits = penalised_fits(dataset, folding, penalty, self.most_terms)
+        return k_fold.predictions(dataset, folding, fits, inverse)
+
+
+def penalised_estimate(solution: Solution, found: PenaltyFit) -> Estimate:
+    """Returns the estimate of a penalised solution, whose errors are known only from folds."""
+    kind = {0.0: "ridge", 1.0: "lasso"}.get(found.l1_ratio, f"elastic net ({found.l1_ratio:g})")
+    method = f"{kind}, alpha {found.alpha:.4g}"
+    biased = Unavailable("a penalty leaves no count of degrees of freedom")
+    estimate = Estimate(
+        f"{method} by cross-validation" if found.path else method,
+        solution,
+        sigma=biased,
+        loglik=biased,
+        typical_error=TypicalError(solution.residual_norm / math.sqrt(solution.rows)),
+        covariance=Unavailable("a penalised fit gives no standard errors"),
+        leverage=Unavailable("a penalised fit has no leverage"),
+        intervals=Unavailable("no rows were held out"),
+        projection=Unavailable("a penalised fit is not least squares"),
+        shrunk=True,
+        converged=found.gap <= CONVERGED_GAP,
+        settings={
+            "penalty": kind,
+            **{name: getattr(found, name) for name in ("alpha", "l1_ratio", "standardize", "gap")},
+        },
+        path=found.path or NO_PATH,
+        notes=tuple(_notes(found, solution)),
+    )
+    if not (errors := found.held_out).size:
+        return estimate
+    error = math.hypot(*errors) / math.sqrt(len(errors))
+    if found.path:  # from every row, where the ladder leaves out the extremes
+        error = math.sqrt(found.path.errors.min() * solution.weight / solution.rows)
+    return replace(
+        estimate, typical_error=TypicalError(error, True), intervals=HeldOutErrors(errors)
+    )
+
+
+def _notes(found: PenaltyFit, solution: Solution) -> Iterator[Note]:
+    if not found.gap <= CONVERGED_GAP:
+        yield Note.warning(
+            "unconverged",
+            f"The penalised fit did not converge: its duality gap is {found.gap:.1g} of the "
+            "target's variance. Use a larger alpha, or drop columns that are nearly copies.",
+        )
+    source = "come from held-out errors" if found.held_out.size else "are NaN too"
+    yield Note.remark(
+        "method",
+        "A penalty biases the coefficients on purpose, so standard errors, p-values, sigma, "
+        f"the likelihood and limits for the mean are NaN. Prediction intervals {source}.",
+    )
+    if found.path and found.alpha == found.path.alphas[-1] and found.path.errors.any():
+        wide = solution.df_resid <= 0
+        advice = "a smaller alpha may predict better" if wide else "none may be needed"
+        text = f"Cross-validation chose the weakest penalty it tried: {advice}."
+        yield Note.remark("weakest-penalty", text)

@@ -1,0 +1,88 @@
+"""Regression under Huber or Laplace noise, which outliers pull less."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from lineal.design.dataset import Dataset
+from lineal.errors import check_choice
+from lineal.estimators.absorption import with_absorbed_aliased
+from lineal.estimators.estimate import Estimate
+from lineal.estimators.estimator import Estimator, Options
+from lineal.estimators.least_squares import least_squares
+from lineal.estimators.ols import classical_estimate
+from lineal.estimators.robust.noise import Noise, NoiseFit
+from lineal.estimators.robust.reweighting import robust_fit
+from lineal.estimators.solution_notes import factorisation_notes
+from lineal.linalg.solution import Solution
+from lineal.notes import Note, Unavailable
+
+_METHODS = {"huber": "Huber regression", "laplace": "least absolute deviations"}
+
+
+@dataclass(frozen=True)
+class Robust(Estimator):
+    noise: Noise
+
+    option = "noise"
+    refusal = "a Huber or Laplace fit has standard errors of its own, and runs in one process"
+
+    @classmethod
+    def from_options(cls, options: Options) -> Self:
+        check_choice("noise", options["noise"], ("gaussian", *_METHODS))
+        return cls(options["noise"])
+
+    def fit(self, dataset: Dataset) -> Estimate:
+        solution, found = robust_fit(dataset, least_squares(dataset), self.noise)
+        solution = with_absorbed_aliased(design := dataset.layout.design, solution)
+        notes = (*factorisation_notes(solution, design), *_notes(found, solution))
+        return with_noise(classical_estimate(solution, notes), found)
+
+
+def with_noise(estimate: Estimate, found: NoiseFit) -> Estimate:
+    """Returns the estimate with the statistics of this noise in place of the Gaussian ones."""
+    solution, name, covariance = estimate.solution, found.name.title(), estimate.covariance
+    loglik: float | Unavailable = Unavailable("Huber's loss is not a likelihood")
+    if found.name == "laplace":
+        loglik = math.nan
+        if solution.residual_norm and found.objective > 0:
+            loglik = solution.log_weights / 2 - solution.rows * (math.log(2 * found.objective) + 1)
+    return replace(
+        estimate,
+        method=_METHODS[found.name],
+        sigma=found.scale,
+        loglik=loglik,
+        covariance=covariance and replace(covariance, root=found.unit_error or math.nan),
+        intervals=Unavailable(f"the shape of {name} noise is not estimated"),
+        projection=Unavailable(f"a {name} fit is not least squares"),
+        predicts_mean=False,
+        converged=estimate.converged and found.converged,
+        settings={**estimate.settings, "noise": found.name, "objective": found.objective},
+    )
+
+
+def _notes(found: NoiseFit, solution: Solution) -> Iterator[Note]:
+    name = found.name.title()
+    if not found.converged:
+        text = f"The {name} fit did not converge. Look for tied or extreme targets."
+        yield Note.warning("unconverged", text)
+    elif found.name == "huber" and not found.scale and solution.residual_norm:
+        yield Note.warning(
+            "tied",
+            "More than half of the rows are fitted exactly, so sigma is 0 and this Huber fit is "
+            "a Laplace one. Look for tied targets or rare levels.",
+        )
+    if found.unit_error is None:
+        yield Note.remark(
+            "no-errors",
+            f"Standard errors and limits are withheld: a {name} fit needs more residuals that are "
+            "neither zero nor tied to estimate them.",
+        )
+    text = (
+        f"Under {name} noise, predictions are of the centre of the noise and not its mean, and "
+        "limits for a new observation are withheld, since its shape is unknown."
+    )
+    if found.name == "huber":
+        text += " The likelihood is undefined."
+    yield Note.remark("method", text)

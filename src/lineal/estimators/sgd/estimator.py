@@ -1,0 +1,115 @@
+"""Any of the losses and penalties, by minibatch SGD."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from lineal.design.dataset import Dataset
+from lineal.errors import LinealError, counted, listed, quoted
+from lineal.estimators.estimate import Estimate
+from lineal.estimators.estimator import MOST_TERMS_WITHOUT_MATRIX, Estimator, Options
+from lineal.estimators.ols import exact_fit_notes, gaussian_sigma, residual_error
+from lineal.estimators.penalised.estimator import Penalised, penalised_estimate
+from lineal.estimators.penalised.settings import ElasticNet
+from lineal.estimators.robust.estimator import with_noise
+from lineal.estimators.robust.noise import Noise
+from lineal.estimators.sgd.outcome import Outcome
+from lineal.estimators.sgd.settings import SGD
+from lineal.inference.distributions import maximum_log_likelihood
+from lineal.notes import Note, Unavailable
+
+
+@dataclass(frozen=True)
+class StochasticGradient(Estimator):
+    settings: SGD
+    noise: Noise = "gaussian"
+    penalty: ElasticNet | None = None
+
+    option = "solver"
+    supports = frozenset({"noise", "penalty"})
+    refusal = "SGD gives no standard errors, and takes its rows in one process"
+    whole = True
+
+    @classmethod
+    def from_options(cls, options: Options) -> Self:
+        if not isinstance(settings := options["solver"], SGD):
+            raise LinealError(f"solver is {quoted(settings)}; it must be None or lineal.SGD().")
+        return cls(settings, options.get("noise", "gaussian"), options.get("penalty"))
+
+    @property
+    def all_levels(self) -> bool:  # type: ignore[override]
+        return self.penalty is not None
+
+    @property
+    def on_device(self) -> bool:  # type: ignore[override]
+        return self.settings.engine == "torch" and self.noise == "gaussian"
+
+    @property
+    def most_terms(self) -> int:
+        return MOST_TERMS_WITHOUT_MATRIX
+
+    def prepared(self, fit: Callable[[Estimator], Estimate]) -> Estimator:
+        """A path for each fold takes summaries, so the closed form chooses alpha."""
+        if self.penalty is None or self.penalty.alpha is not None:
+            return self
+        alpha = float(fit(Penalised(self.penalty)).settings["alpha"])
+        return replace(self, penalty=replace(self.penalty, alpha=alpha))
+
+    def fit(self, dataset: Dataset) -> Estimate:
+        from lineal.estimators.sgd.descent import descend  # which loads Numba
+
+        outcome = descend(dataset, self.settings, self.noise, self.penalty)
+        return sgd_estimate(outcome, dataset.layout.design.names)
+
+
+def sgd_estimate(outcome: Outcome, names: list[str]) -> Estimate:
+    """Returns the estimate of a run. `names` are those of the terms."""
+    solution, epochs = outcome.solution, counted(len(outcome.history), "epoch")
+    estimate = Estimate(
+        "least squares",
+        solution,
+        gaussian_sigma(solution),
+        maximum_log_likelihood(solution),
+        residual_error(solution),
+        covariance=Unavailable("SGD gives no standard errors"),
+        leverage=Unavailable("a fit by SGD has no leverage"),
+        intervals=Unavailable("the model was fitted by SGD"),
+        projection=Unavailable("SGD does not solve least squares exactly"),
+    )
+    if outcome.penalty:
+        estimate = penalised_estimate(solution, outcome.penalty)
+    elif outcome.noise:
+        estimate = with_noise(estimate, outcome.noise)
+    # SGD's own verdict on convergence replaces the penalty's.
+    remarks = [note for note in estimate.notes if note.code != "unconverged"]
+    steps = {"batch_size": outcome.batch_size, "learning_rate": outcome.learning_rate}
+    return replace(
+        estimate,
+        method=f"{estimate.method} by SGD ({epochs}, batches of {outcome.batch_size:,})",
+        converged=not outcome.unconverged,
+        settings={**estimate.settings, "solver": "sgd", **steps},
+        history=outcome.history,
+        notes=(*remarks, *_notes(outcome, names)),
+    )
+
+
+def _notes(outcome: Outcome, names: list[str]) -> Iterator[Note]:
+    if outcome.unconverged:
+        yield Note.warning(
+            "unconverged",
+            f"SGD did not converge in {counted(len(outcome.history), 'epoch')}: "
+            f"{listed((names[term] for term in outcome.unconverged), 5)} had not settled. Allow "
+            "more epochs, leave the settings at their defaults, or use the closed form.",
+        )
+    yield Note.remark(
+        "method",
+        "SGD builds no matrix of terms by terms, so it detects no aliasing, and standard "
+        "errors, p-values, F and interval limits are NaN. The closed form gives them.",
+    )
+    if outcome.solution.df_resid <= 0 and not outcome.penalty:
+        yield Note.remark(
+            "saturated",
+            "There are no more rows than terms, so many fits are as good, and sigma is undefined.",
+        )
+    if not (outcome.penalty or outcome.noise):
+        yield from exact_fit_notes(outcome.solution)

@@ -1,0 +1,17 @@
+"""How a run of SGD ended."""
+
+from typing import NamedTuple
+
+from lineal.estimators.penalised.fit import PenaltyFit
+from lineal.estimators.robust.noise import NoiseFit
+from lineal.linalg.solution import Solution
+
+
+class Outcome(NamedTuple):
+    solution: Solution
+    history: tuple[float, ...]  # the loss after each epoch
+    batch_size: int
+    learning_rate: float
+    unconverged: tuple[int, ...] = ()  # terms, worst first
+    noise: NoiseFit | None = None
+    penalty: PenaltyFit | None = None

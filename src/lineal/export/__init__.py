@@ -1,0 +1,1 @@
+"""A model in other forms: its JSON file, and a PyTorch module."""

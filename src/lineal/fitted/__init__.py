@@ -1,0 +1,1 @@
+"""A fitted model as data: its statistics and tests, which need no rows."""

@@ -1,0 +1,38 @@
+"""Notes that any model may need, whatever estimated it."""
+
+from collections.abc import Iterator, Sequence
+
+from lineal.design.design import Design
+from lineal.errors import listed
+from lineal.estimators.retransformation import Sway
+from lineal.fitted.scales import inverse_of
+from lineal.linalg.solution import Solution
+from lineal.notes import Note
+from lineal.place import describe_places
+
+
+def design_notes(design: Design, solution: Solution) -> Iterator[Note]:
+    if solution.rank == design.intercept:
+        yield Note.remark("no-terms", "With no term beside the intercept, F is undefined.")
+    if not design.intercept:
+        text = "Without an intercept, R² is uncentred, and not comparable with the usual one."
+        yield Note.remark("uncentred", text)
+    target = design.target
+    if not inverse_of(target):
+        if target.kind != "name":
+            yield Note.remark("scale", f"Predictions stay on the formula's scale, {target.text}.")
+    elif target.parts[0].kind != "name":
+        text = f"Predictions are of {target.parts[0].text}: only the {target.value} is undone."
+        yield Note.remark("scale", text)
+
+
+def sway_notes(sways: Sequence[Sway]) -> Iterator[Note]:
+    """Names the rows that alone move the factor from the median to the mean."""
+    if sways:
+        largest = sorted(sways, key=lambda sway: -abs(sway.ratio - 1))
+        changes = (f"{s.ratio - 1:+.0%} without {describe_places([s.place])}" for s in largest)
+        yield Note.warning(
+            "swayed",
+            "Predictions are scaled to give the training rows their true total, and that factor "
+            f"would change by {listed(changes, 3)}. Check for a wrong value there.",
+        )

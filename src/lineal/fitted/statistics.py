@@ -1,0 +1,267 @@
+"""What a model says of itself: coefficients, errors and measures of fit."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.errors import LinealError
+from lineal.estimators.estimate import Estimate, PenaltyPath
+from lineal.inference import distributions
+from lineal.inference.covariance import whitened
+from lineal.inference.wald import FTest, are_zero
+from lineal.linalg.arrays import Floats
+from lineal.linalg.solution import Solution
+from lineal.notes import Note, Unavailable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def _frozen(values: Floats) -> Floats:
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+def _or_nan(value: float | Unavailable) -> float:
+    return math.nan if isinstance(value, Unavailable) else value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    """A design and its estimate, and every number that follows from them without the rows."""
+
+    design: Design
+    estimate: Estimate
+    rows_read: int
+    weighted: bool
+    coded_notes: tuple[Note, ...]
+    correction: float = 0.0  # takes a transformed target's median to its mean
+    ranges: Floats | None = None  # of the design's measured inputs
+
+    @property
+    def solution(self) -> Solution:
+        return self.estimate.solution
+
+    @property
+    def noise(self) -> str:
+        """The noise model: gaussian, huber or laplace."""
+        return str(self.estimate.settings.get("noise", "gaussian"))
+
+    @property
+    def se_type(self) -> str:
+        """The kind of standard errors: classical, hc0 to hc3, or cluster."""
+        return covariance.kind if (covariance := self.estimate.covariance) else "classical"
+
+    @property
+    def formula(self) -> str:
+        """The formula, as it was given."""
+        return self.design.formula
+
+    @property
+    def terms(self) -> list[str]:
+        """The name of each coefficient."""
+        return list(self.design.names)
+
+    @property
+    def notes(self) -> list[str]:
+        """What you must know about this fit, in sentences."""
+        return [note.text for note in self.coded_notes]
+
+    @property
+    def alpha(self) -> float | None:
+        """The strength of the penalty, if there is one."""
+        alpha = self.estimate.settings.get("alpha")
+        return None if alpha is None else float(alpha)
+
+    @property
+    def history(self) -> list[float]:
+        """The loss after each epoch of SGD."""
+        return list(self.estimate.history)
+
+    @property
+    def coef(self) -> Floats:
+        """The coefficient of each term; NaN where it is aliased."""
+        return _frozen(self.solution.coef)
+
+    @cached_property
+    def _errors(self) -> Floats:
+        if covariance := self.estimate.covariance:
+            return covariance.standard_errors(self.design.intercept)
+        return np.full(len(self.coef), np.nan)
+
+    @property
+    def se(self) -> Floats:
+        """The standard error of each coefficient."""
+        return _frozen(self._errors)
+
+    @property
+    def _testable_se(self) -> Floats:
+        se = self.se.copy()
+        if covariance := self.estimate.covariance:
+            se[list(covariance.withheld)] = np.nan
+        return se
+
+    @property
+    def df_tests(self) -> int:
+        """The degrees of freedom of t and F tests, which clustered errors lower."""
+        return covariance.df if (covariance := self.estimate.covariance) else self.df_resid
+
+    @property
+    @np.errstate(all="ignore")
+    def t_values(self) -> Floats:
+        """Each coefficient over its standard error."""
+        se = self._testable_se
+        return _frozen(self.coef / np.where(se > 0, se, np.nan))
+
+    @property
+    def p_values(self) -> Floats:
+        """The two-sided p-value of each coefficient."""
+        return _frozen(distributions.t_p_values(self.t_values, self.df_tests))
+
+    @property
+    def n(self) -> int:
+        """The number of rows used."""
+        return self.solution.rows
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients that were estimated."""
+        return self.solution.rank
+
+    @property
+    def df_resid(self) -> int:
+        """The residual degrees of freedom."""
+        return self.solution.df_resid
+
+    @property
+    def df_model(self) -> int:
+        """The number of coefficients that were estimated, beside the intercept."""
+        return self.rank - self.design.intercept
+
+    @property
+    def sigma(self) -> float:
+        """The estimated standard deviation of the noise, in a row of weight 1.
+
+        For Huber and Laplace noise it comes from the median absolute residual.
+        """
+        return _or_nan(self.estimate.sigma)
+
+    @property
+    def loss(self) -> float:
+        """The weighted mean of ½(ŷ − y)², on the formula's scale."""
+        root = self.solution.residual_norm / math.sqrt(self.solution.weight)
+        return root * root / 2
+
+    @property
+    def r2(self) -> float:
+        """The share of the target's variation that is explained; uncentred without an intercept."""
+        explained, residual = self.solution.explained_norm, self.solution.residual_norm
+        if explained < 0:  # not least squares, and by that measure worse than no fit
+            worse = (explained / residual) ** 2
+            return -worse / (1 - worse) if worse < 1 else math.nan
+        if not explained and not residual:
+            return math.nan
+        return (explained / math.hypot(explained, residual)) ** 2
+
+    @property
+    def adj_r2(self) -> float:
+        """R², less what so many terms would explain by chance."""
+        if math.isnan(self.sigma) or self.df_resid <= 0:
+            return math.nan
+        return self.r2 - (1 - self.r2) * self.df_model / self.df_resid
+
+    @cached_property
+    def f_test(self) -> FTest:
+        """The test that all the terms but the intercept are 0."""
+        plain = self.estimate.projection and self.se_type == "classical"
+        if plain and self.df_model and self.sigma > 0:
+            ratio = self.solution.explained_norm / self.sigma
+            return FTest(ratio * ratio / self.df_model, self.df_model, self.df_resid)
+        return self.are_zero(range(self.design.intercept, len(self.coef)))
+
+    def are_zero(self, terms: Any, without: Any = ()) -> FTest:
+        """Tests some terms, given by their places, in the model that does without some others."""
+        if isinstance(covariance := self.estimate.covariance, Unavailable):
+            return FTest(math.nan, len(terms), self.df_resid, covariance.reason)
+        return are_zero(covariance, self.design.intercept, terms, without)
+
+    @property
+    def f_statistic(self) -> float:
+        """F, for the test that all the terms but the intercept are 0."""
+        return self.f_test.f
+
+    @property
+    def f_p_value(self) -> float:
+        """The p-value of `f_statistic`."""
+        return self.f_test.p
+
+    @property
+    def loglik(self) -> float:
+        """The maximum of the log-likelihood."""
+        return _or_nan(self.estimate.loglik)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion, with sigma counted as a parameter."""
+        return 2 * (self.rank + 1) - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, with sigma counted as a parameter."""
+        return math.log(self.n) * (self.rank + 1) - 2 * self.loglik
+
+    @np.errstate(all="ignore")
+    def limits(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Returns the lower and the upper confidence limit of each coefficient."""
+        reach = distributions.t_multiplier(level, self.df_tests) * self._testable_se
+        return self.coef - reach, self.coef + reach
+
+    @np.errstate(all="ignore")
+    def vcov(self) -> Floats:
+        """Returns the covariance matrix of `coef`, whose diagonal is `se` squared."""
+        if isinstance(covariance := self.estimate.covariance, Unavailable):
+            raise LinealError(f"There is no covariance: {covariance.reason}.")
+        factor = np.dot(whitened(covariance.bread, self.design.intercept), covariance.root)
+        factor[self.se == 0], factor[np.isnan(self.se)] = 0.0, np.nan
+        return np.asarray(factor @ factor.T)
+
+    def table(self, level: float = 0.95) -> "pl.DataFrame":
+        """Returns a row for each term: term, coef, se, t, p, lower, upper."""
+        import polars as pl
+
+        lower, upper = self.limits(level)
+        numbers = {"coef": self.coef, "se": self.se, "t": self.t_values, "p": self.p_values}
+        return pl.DataFrame({"term": self.terms, **numbers, "lower": lower, "upper": upper})
+
+    def cv_curve(self) -> "pl.DataFrame":
+        """Returns, for each alpha tried, the held-out `mse`, its `se`, and the `nonzero` terms."""
+        import polars as pl
+
+        path = self._path
+        counts = path.nonzero.astype(int)
+        return pl.DataFrame(
+            {"alpha": path.alphas, "mse": path.errors, "se": path.spreads, "nonzero": counts}
+        )
+
+    def path(self) -> "pl.DataFrame":
+        """Returns the coefficients at each alpha that was tried: alpha, term, coef."""
+        import polars as pl
+
+        alphas, coef = self._path.alphas, self._path.coef
+        if not coef.size:
+            raise LinealError("The path is kept only for up to 2,000 terms. See cv_curve().")
+        terms = self.terms * len(alphas)
+        return pl.DataFrame(
+            {"alpha": alphas.repeat(coef.shape[1]), "term": terms, "coef": coef.ravel()}
+        )
+
+    @property
+    def _path(self) -> PenaltyPath:
+        if isinstance(path := self.estimate.path, Unavailable):
+            raise LinealError(f"There is no path: {path.reason}.")
+        return path

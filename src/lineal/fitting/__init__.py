@@ -1,1 +1,0 @@
-"""The only package that connects sources, designs, solvers and the model."""

@@ -1,0 +1,1 @@
+"""The same sums by NumPy, by Numba and by PyTorch."""

@@ -1,0 +1,173 @@
+"""Cross-products of dense rows in float64."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lineal.linalg.arrays import Array, Floats, Ints
+from lineal.linalg.backends.numba.simd import (
+    LANES,
+    fma,
+    inner,
+    kernel,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    prefetch_near,
+    splat,
+    store,
+    two_sum,
+)
+from lineal.linalg.backends.numba.tiles import PADDING, clear, fill, mirror
+
+_STRIP = 48  # columns that stay in the second-level cache while the others pass by
+
+
+@inner
+def _subtract_guess(tile: Floats, rows: int, guess: Floats) -> None:
+    y = len(guess) + 1
+    for r in range(0, rows, 4 * LANES):
+        s, t, u = r + LANES, r + 2 * LANES, r + 3 * LANES
+        a, b, c, d = load(tile, y, r), load(tile, y, s), load(tile, y, t), load(tile, y, u)
+        for j in range(1, y):
+            by = splat(-guess[j - 1])
+            a, b = fma(by, load(tile, j, r), a), fma(by, load(tile, j, s), b)
+            c, d = fma(by, load(tile, j, t), c), fma(by, load(tile, j, u), d)
+        store(tile, y, r, a)
+        store(tile, y, s, b)
+        store(tile, y, t, c)
+        store(tile, y, u, d)
+
+
+@inner
+def _widen(reach: Floats, tile: Floats, rows: int) -> None:
+    """reach[j] holds a vector of column j's least shifted values, then one of its greatest."""
+    whole = rows - rows % (2 * LANES)
+    for j in range(len(reach)):
+        a = b = load(reach, j, 0)
+        c = d = load(reach, j, LANES)
+        for r in range(0, whole, 2 * LANES):
+            x, y = load(tile, j + 1, r), load(tile, j + 1, r + LANES)
+            a, b, c, d = minimum(a, x), minimum(b, y), maximum(c, x), maximum(d, y)
+        for r in range(whole, rows):
+            a, c = minimum(a, splat(tile[j + 1, r])), maximum(c, splat(tile[j + 1, r]))
+        store(reach, j, 0, minimum(a, b))
+        store(reach, j, LANES, maximum(c, d))
+
+
+@inner
+def _add(high: Floats, low: Floats, i: int, j: int, value: float) -> None:
+    high[i, j], error = two_sum(high[i, j], value)
+    low[i, j] += error
+
+
+@inner
+def _add_column(high: Floats, low: Floats, i: int, j: int, a: Any, b: Any, c: Any, d: Any) -> None:
+    _add(high, low, j, i, lane_sum(a))
+    _add(high, low, j, i + 1, lane_sum(b))
+    _add(high, low, j, i + 2, lane_sum(c))
+    _add(high, low, j, i + 3, lane_sum(d))
+
+
+@inner
+def _plain_products(
+    tile: Floats, rows: int, high: Floats, low: Floats, ahead: int, stop: int, target_ahead: int
+) -> None:
+    """Add the lower triangle, in patches that fill 16 registers, and fetch the next rows."""
+    width, zero = len(high) - 4, splat(0.0)
+    for i in range(0, width, 4):
+        aa = ab = ac = ad = bb = bc = bd = cc = cd = dd = zero
+        for r in range(0, rows, LANES):
+            prefetch_near(target_ahead + 8 * r)
+            if ahead < stop:
+                prefetch_near(ahead)
+                ahead += 64
+            a, b = load(tile, i, r), load(tile, i + 1, r)
+            c, d = load(tile, i + 2, r), load(tile, i + 3, r)
+            aa, ab, ac, ad = fma(a, a, aa), fma(a, b, ab), fma(a, c, ac), fma(a, d, ad)
+            bb, bc, bd = fma(b, b, bb), fma(b, c, bc), fma(b, d, bd)
+            cc, cd, dd = fma(c, c, cc), fma(c, d, cd), fma(d, d, dd)
+        _add_column(high, low, i, i, aa, zero, zero, zero)
+        _add_column(high, low, i, i + 1, ab, bb, zero, zero)
+        _add_column(high, low, i, i + 2, ac, bc, cc, zero)
+        _add_column(high, low, i, i + 3, ad, bd, cd, dd)
+    for strip in range(0, width, _STRIP):
+        for i in range(0, min(width, strip + _STRIP), 4):
+            first = i + 4 + max(0, (strip - i - 2) // 3 * 3)
+            for j in range(first, min(width, strip + _STRIP), 3):
+                if width > 2 * _STRIP:  # the sums are too many to stay in cache
+                    for k in range(j, j + 3):
+                        prefetch(int(np.intp(high.ctypes.data)) + k * high.strides[0] + 8 * i)
+                        prefetch(int(np.intp(low.ctypes.data)) + k * low.strides[0] + 8 * i)
+                ax = bx = cx = dx = ay = by = cy = dy = az = bz = cz = dz = zero
+                for r in range(0, rows, LANES):
+                    prefetch(ahead + 8 * r)
+                    x, y, z = load(tile, j, r), load(tile, j + 1, r), load(tile, j + 2, r)
+                    a = load(tile, i, r)
+                    ax, ay, az = fma(a, x, ax), fma(a, y, ay), fma(a, z, az)
+                    a = load(tile, i + 1, r)
+                    bx, by, bz = fma(a, x, bx), fma(a, y, by), fma(a, z, bz)
+                    a = load(tile, i + 2, r)
+                    cx, cy, cz = fma(a, x, cx), fma(a, y, cy), fma(a, z, cz)
+                    a = load(tile, i + 3, r)
+                    dx, dy, dz = fma(a, x, dx), fma(a, y, dy), fma(a, z, dz)
+                if ahead < stop:
+                    ahead += 8 * rows
+                _add_column(high, low, i, j, ax, bx, cx, dx)
+                _add_column(high, low, i, j + 1, ay, by, cy, dy)
+                _add_column(high, low, i, j + 2, az, bz, cz, dz)
+
+
+@kernel
+def plain_pass(
+    numbers_in: Array,
+    target_in: Floats,
+    weights_in: Floats,
+    slopes_in: Floats,
+    cells: Ints,
+    jobs: Ints,
+    by_cell: Floats,
+    shift: Floats,
+    guess: Floats,
+    tile: Floats,
+    high: Floats,
+    low: Floats,
+    reach: Floats,
+) -> None:
+    """float64 products within a tile, double-double sums across tiles and within cells."""
+    count, dense = numbers_in.shape
+    step = tile.shape[1] - PADDING
+    address, stride = np.intp(numbers_in.ctypes.data), numbers_in.strides[0]
+    for r in range(step):
+        tile[0, r] = 1.0
+    for start in range(0, count, step):
+        rows = min(step, count - start)
+        if rows < step:
+            clear(tile, rows)
+        fill(numbers_in, start, rows, shift, tile, 1)
+        _widen(reach, tile, rows)
+        fill(target_in, start, rows, shift, tile, dense + 1)
+        if slopes_in.shape[1]:
+            fill(slopes_in, start, rows, shift, tile, dense + 2)
+        if len(guess):
+            _subtract_guess(tile, rows, guess)
+        if len(weights_in):
+            for r in range(rows):
+                tile[0, r] = math.sqrt(weights_in[start + r])
+            for j in range(1, len(tile)):
+                for r in range(0, rows, LANES):
+                    store(tile, j, r, load(tile, j, r) * load(tile, 0, r))
+        ahead = address + (start + step) * stride
+        stop = ahead + step * min(stride, 8 * dense)
+        target_ahead = np.intp(target_in.ctypes.data) + 8 * (start + step)
+        _plain_products(tile, rows, high, low, ahead, stop, int(target_ahead))
+        for job in range(len(jobs)):
+            table, left, right, offset = jobs[job, 0], jobs[job, 1], jobs[job, 2], jobs[job, 3]
+            for r in range(rows):
+                at = np.uintp(offset + cells[table, np.uintp(start + r)])
+                by_cell[at, 0], error = two_sum(by_cell[at, 0], tile[left, r] * tile[right, r])
+                by_cell[at, 1] += error
+    mirror(high, low)

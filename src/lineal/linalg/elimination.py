@@ -1,0 +1,63 @@
+"""Factors cross-products in double-double, and decides their rank."""
+
+import math
+
+import numpy as np
+
+from lineal.linalg.arrays import Floats
+from lineal.linalg.double_double import Double, row_products
+
+_MOST_SINGLY = 12  # rows that are quicker one at a time than by sliced matrix products
+
+
+class Elimination:
+    """Cholesky in double-double on [G | I], in formula order, passing over dependent columns.
+
+    A finished row holds the factor on the left and its inverse on the right. A dependent row is
+    zeroed, and its right half, which says how it depends on earlier ones, kept in `relations`.
+    The target comes last, so its relation is the fit.
+    """
+
+    def __init__(self, gram: Double, fuzz: Floats, most_rank: int) -> None:
+        self.size = len(fuzz)
+        self.work = Double(
+            np.hstack([gram.high, np.eye(self.size)]),
+            np.hstack([gram.low, np.zeros_like(gram.low)]),
+        )
+        self.fuzz, self.rank_left = fuzz, most_rank
+        self.relations: dict[int, Double] = {}
+        self.slack: dict[int, float] = {}
+        self.residual = 0.0
+        self._eliminate(0, self.size)
+
+    def _eliminate(self, start: int, stop: int) -> None:
+        if stop - start <= _MOST_SINGLY:
+            for index in range(start, stop):
+                if self._finish(index) and index + 1 < stop:
+                    below, band = slice(index + 1, stop), slice(index + 1, self.size + index + 1)
+                    update = self.work[index, below, None] * self.work[index, band]
+                    self.work[below, band] = self.work[below, band] - update
+            return
+        middle = (start + stop) // 2
+        band = slice(middle, self.size + middle)
+        self._eliminate(start, middle)
+        done = self.work[start:middle]
+        update = row_products(done[:, middle:stop].T, done[:, band].T)
+        self.work[middle:stop, band] = self.work[middle:stop, band] - update
+        self._eliminate(middle, stop)
+
+    def _finish(self, index: int) -> bool:
+        """Returns whether the column is independent."""
+        row = self.work[index]
+        row[:index] = Double(0.0)
+        pivot, relation = row[index].map(float), row[self.size :]
+        slack = math.sqrt((fuzz := relation.high * self.fuzz).dot(fuzz))
+        independent = self.rank_left > 0 and pivot.high > slack * slack
+        if independent and index < self.size - 1:
+            self.work[index] = row * pivot.sqrt().reciprocal()
+            self.rank_left -= 1
+            return True
+        self.residual = math.sqrt(pivot.high) if independent else 0.0
+        self.relations[index], self.slack[index] = relation.map(np.copy), slack
+        self.work[index] = Double(0.0)
+        return False

@@ -1,0 +1,165 @@
+"""The fitted model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from lineal.files import AnyPath
+from lineal.fitted import hypotheses
+from lineal.fitted.hints import OUR_NAMES
+from lineal.fitted.statistics import Fitted
+from lineal.inference.wald import FTest
+from lineal.linalg.arrays import Floats
+from lineal.prediction.predict import Scale, interval_tables, predictions
+from lineal.prediction.predictor import Predictor
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lineal.diagnostics.checks import Checks
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Fitted):
+    """What `lineal.fit` and `lineal.load` return. It is immutable; print it for a summary.
+
+    `coef`, `se`, `t_values` and `p_values` are aligned with `terms`. A value that is undefined is
+    NaN, and `notes` says why.
+    """
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self)
+
+    def predict(self, data: Any, *, scale: Scale = "target", client: Any = None) -> Floats:
+        """A value for each row, in the target's own units. NaN where a row cannot be predicted.
+
+        `data` is whatever `fit` takes, or rows by name: a dict, a pandas Series, a list of dicts.
+        `scale="formula"` leaves a transformed target as the formula has it.
+        """
+        return predictions(self._predictor, data, scale, client)
+
+    def intervals(
+        self,
+        data: Any,
+        level: float = 0.95,
+        scale: Scale = "target",
+        *,
+        weights: Any = None,
+        keep: str | Sequence[str] = (),
+        client: Any = None,
+    ) -> "pl.DataFrame":
+        """A row for each row of `data`.
+
+        `lower` and `upper` bound a new observation, `mean_lower` and `mean_upper` its expected
+        value, and `note` says why a value is NaN. `scale="formula"` leaves a transformed target
+        as the formula has it. `keep` copies columns of `data`.
+        """
+        import polars as pl
+
+        return pl.concat(
+            self.stream_intervals(data, level, scale, weights=weights, keep=keep, client=client)
+        )
+
+    def stream_intervals(
+        self,
+        data: Any,
+        level: float = 0.95,
+        scale: Scale = "target",
+        *,
+        weights: Any = None,
+        keep: str | Sequence[str] = (),
+        client: Any = None,
+    ) -> Iterator["pl.DataFrame"]:
+        """`intervals` in consecutive pieces, for results that would not fit in memory."""
+        return interval_tables(self._predictor, data, level, scale, weights, keep, client)
+
+    def term_tests(self) -> "pl.DataFrame":
+        """Does each whole term matter? A row for each: term, df, f, p, note.
+
+        A term is tested in the model without the interactions that contain it (type II), so the
+        answer does not depend on baselines.
+        """
+        return hypotheses.term_tests(self)
+
+    def test(self, restrictions: str | Sequence[str]) -> FTest:
+        """Test linear restrictions jointly, as in "area = 2 * age, district[North] = 0"."""
+        return hypotheses.restriction_test(self, restrictions)
+
+    def diagnostics(self, data: Any, y: Any = None, *, weights: Any = None) -> "pl.DataFrame":
+        """For each training row: fitted, residual, leverage, studentized and cooks_distance.
+
+        Give `y` and `weights` where the fit took them as arrays.
+        """
+        from lineal.diagnostics.rows import row_diagnostics
+
+        return row_diagnostics(self, data, y, weights)
+
+    def check(self, data: Any, y: Any = None, *, weights: Any = None) -> "Checks":
+        """Tests of the model's assumptions on its training data, and findings in plain words."""
+        from lineal.diagnostics.checks import check
+
+        return check(self, data, y, weights)
+
+    def vif(self) -> "pl.DataFrame":
+        """By how much the other terms inflate each coefficient's variance."""
+        from lineal.diagnostics.collinearity import variance_inflation
+
+        return variance_inflation(self)
+
+    @property
+    def condition_number(self) -> float:
+        """Of the design matrix, with its columns scaled to unit length."""
+        from lineal.diagnostics.collinearity import condition_number
+
+        return condition_number(self)
+
+    def report(self, data: Any, path: AnyPath, y: Any = None, *, weights: Any = None) -> None:
+        """Write findings, tables and plots on the training data to one HTML file."""
+        from lineal.report.page import write_report
+
+        write_report(self, data, path, y, weights)
+
+    def to_torch(self) -> Any:
+        """An `nn.Module` that predicts the same, as a column, from numeric features.
+
+        It takes a column for each of `terms` after the intercept: for a fit on arrays, X itself.
+        """
+        from lineal.export.torch_module import as_module
+
+        return as_module(self)
+
+    def summary(self, level: float = 0.95, *, all_levels: bool = False) -> str:
+        """What `print` shows. A term with many levels takes one line, unless `all_levels`."""
+        from lineal.report.summary import as_text
+
+        return as_text(self, level, all_levels)
+
+    if not TYPE_CHECKING:  # or any name would pass the type checker
+
+        def __getattr__(self, name: str) -> Any:
+            if name in OUR_NAMES:
+                raise AttributeError(f"A lineal model has no {name!r}. Use {OUR_NAMES[name]}.")
+            return object.__getattribute__(self, name)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        from lineal.report.summary import as_html
+
+        return as_html(self)
+
+    def save(self, path: AnyPath) -> None:
+        """Write JSON that `lineal.load` reads back bit for bit."""
+        from lineal.export.model_file import write_model
+
+        write_model(self, path)
+
+
+def load(path: AnyPath) -> Model:
+    """Read a model that `Model.save` or `lineal fit -o` wrote."""
+    from lineal.export.model_file import read_model
+
+    return Model(**vars(read_model(path)))

@@ -1,1 +1,0 @@
-"""The fitted model: its predictions, its summary and its file."""

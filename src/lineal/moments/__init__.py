@@ -1,1 +1,0 @@
-"""The small, mergeable summary that least squares needs: cross-products of [1, X, y]."""

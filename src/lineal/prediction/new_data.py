@@ -1,0 +1,194 @@
+"""Opens the data that a model is given, and maps a function over its rows."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from lineal.data import arrays
+from lineal.data.array_source import ArraySource
+from lineal.data.batch import ColumnType, Result
+from lineal.design.array_design import TARGET, WEIGHTS
+from lineal.design.design import Design
+from lineal.errors import LinealError, counted, listed, option, quoted, warn
+from lineal.execution.dask import is_dask
+from lineal.pairing import check_pairing
+from lineal.prediction.new_rows import Encoder, NewRows
+from lineal.prediction.records import as_columns
+
+if TYPE_CHECKING:
+    from lineal.data.table import Table
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is wanted beside the predictors."""
+
+    weighted: bool = False
+    weights: Any = None  # a column's name or an array, instead of the model's own column
+    keep: Sequence[str] = ()
+    observed: bool = False  # the target, and the weights of a weighted model, must be there
+    y: Any = None  # a column's name or an array, instead of the target's own column
+    client: Any = None
+
+    def __post_init__(self) -> None:
+        if self.weights is not None and not self.weighted:
+            raise LinealError("This model was fitted without weights, so new rows take none.")
+
+
+def map_new_rows(
+    design: Design, data: Any, function: Callable[[NewRows], Result], request: Request
+) -> Iterator[Result]:
+    """Rows of an array come unchecked: a value that is not finite shows in the result."""
+    with open_new_rows(design, data, function, request) as results:
+        yield from results
+
+
+@contextmanager
+def open_new_rows(
+    design: Design, data: Any, function: Callable[[NewRows], Result], request: Request
+) -> Iterator[Iterator[Result]]:
+    """`map_new_rows`, with the source held open after the last result, to name rows."""
+    given = {"y": request.y, "weights": request.weights}
+    beside = {
+        role: column.compute(scheduler=request.client) if is_dask(column) else column
+        for role, column in given.items()
+        if column is not None and not isinstance(column, str)
+    }
+    request = replace(request, **beside) if beside else request
+    if design.by_position and arrays.is_array(data):
+        check_pairing(beside)
+        yield _map_array(design, data, function, request)
+        return
+    data = as_columns(data, design.inputs)
+    _check_unnamed(design, data)
+    check_pairing({"the data": data, **beside}, request.client)
+    from lineal.data.dask.partitions import Partitions
+    from lineal.data.opening import open_table
+    from lineal.data.order import hold_order
+
+    if beside and is_dask(data):
+        data = Partitions.of(data, {}).in_one_order(request.client, numbered=True)
+    with open_table(data, design.inputs, request.client) as table:
+        if design.by_position and design.inputs and not any(map(table.has, design.inputs)):
+            raise LinealError(
+                f"This model was fitted on an array, and {table.name} has no column 'x1'. Pass an "
+                "array, such as data.to_numpy(), or name the columns x1, x2 and so on."
+            )
+        if len(absent := [name for name in design.inputs if not table.has(name)]) > 1:
+            raise LinealError(
+                f"{table.readers[0].store.subject} has no column {listed(map(quoted, absent))}, "
+                f"which the model needs. Its columns are {listed(map(quoted, table.header), 25)}."
+            )
+        types = {name: design.types[name] for name in design.inputs}
+        weights = _weight_column(design, table, request)
+        if weights is not None:
+            types.setdefault(weights, design.types.get(weights, ColumnType("number")))
+        elif request.observed and request.weighted:
+            raise _no_weights()
+        target = _target_columns(design, table, request.y) if request.observed else {}
+        for name in target.values():
+            types.setdefault(name, design.types.get(name, ColumnType("number")))
+        if beside:
+            hold_order(table, [*types, *request.keep])
+        encode = Encoder(_weighted_by(design, weights), {n: s for n, s in target.items() if n != s})
+        results = table.map(types, lambda batch: function(encode(batch)), request.keep)
+        with closing(results):
+            yield results
+        for note in table.notes:
+            warn(note)
+        if table.blank_rows:
+            warn(
+                f"Skipped {counted(table.blank_rows, 'row')} of {table.name} with only separators."
+            )
+
+
+def _check_unnamed(design: Design, data: Any) -> None:
+    """An array's columns are x1, x2 and so on."""
+    if arrays.is_array(data):
+        if not all(re.fullmatch("x[0-9]+", name) for name in design.inputs):
+            raise LinealError(
+                f"This model finds its columns by name ({listed(map(quoted, design.inputs))}), "
+                "and an array has no names. Pass a data frame or a dict of columns."
+            )
+        if design.formula in ("y ~ .", "y ~ 0 + ."):
+            _check_width(arrays.matrix(data).shape[1], len(design.inputs))
+    elif is_dask(data) and not hasattr(data, "columns") and data.ndim == 2:
+        _check_width(data.shape[1], len(design.inputs))
+
+
+def _weight_column(design: Design, table: "Table", request: Request) -> str | None:
+    if isinstance(request.weights, str):
+        return request.weights
+    if request.weights is not None:
+        return table.attach("weights", arrays.vector(request.weights, "weights"))
+    return (
+        design.weights
+        if request.weighted and design.weights and table.has(design.weights)
+        else None
+    )
+
+
+def _no_weights() -> LinealError:
+    return LinealError(
+        "This model was fitted with weights, and the data comes without. Pass them as "
+        f"{option('weights')}."
+    )
+
+
+def _target_columns(design: Design, table: "Table", y: Any) -> dict[str, str]:
+    """For each column that the target is made of, the one that holds it here."""
+    names = design.target.columns
+    if y is None:
+        if absent := [name for name in names if not table.has(name)]:
+            raise LinealError(
+                f"Residuals need the target, and {table.name} has no column {quoted(absent[0])}. "
+                "Use the data that the model was fitted on, or in Python pass the values as y."
+            )
+        return {name: name for name in names}
+    if len(names) > 1:
+        raise LinealError(
+            f"y cannot stand for {design.target.text}, which has several columns. Leave y out."
+        )
+    return {names[0]: y if isinstance(y, str) else table.attach("y", arrays.vector(y, "y"))}
+
+
+def _weighted_by(design: Design, weights: str | None) -> Design:
+    """A copy would have to work out its columns again, so none is made where it cannot matter."""
+    if weights == design.weights or not (weights or design.weights in design.inputs):
+        return design
+    return replace(design, weights=weights)
+
+
+def _map_array(
+    design: Design, data: Any, function: Callable[[NewRows], Result], request: Request
+) -> Iterator[Result]:
+    numbers = arrays.matrix(data)
+    count, width = numbers.shape
+    _check_width(width, design.dense_width)
+    if request.keep or isinstance(request.weights, str):
+        raise LinealError(
+            "An array has no named columns for keep or weights to name. Pass a table."
+        )
+    beside = {}
+    if request.observed:
+        if request.y is None or isinstance(request.y, str):
+            raise LinealError("Residuals need the target. Pass it as an array, in y.")
+        if request.weighted and request.weights is None:
+            raise _no_weights()
+        beside[TARGET] = arrays.vector(request.y, "y", count)
+    if request.weights is not None:
+        beside[WEIGHTS] = arrays.vector(request.weights, "weights", count)
+    encode = Encoder(_weighted_by(design, WEIGHTS if WEIGHTS in beside else None))
+    return iter(
+        ArraySource(numbers, beside).map(design.types, lambda batch: function(encode(batch)))
+    )
+
+
+def _check_width(width: int, fitted: int) -> None:
+    if width != fitted:
+        raise LinealError(
+            f"X has {counted(width, 'column')}, and the model was fitted on {fitted:,}. "
+            "Pass the same columns in the same order."
+        )

@@ -1,0 +1,138 @@
+"""Rows to predict: every one becomes numbers, and those that have no prediction say why."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lineal.data.batch import Batch, Labels
+from lineal.design.design import Design, title
+from lineal.design.levels import MISSING_LEVEL, UNSEEN
+from lineal.design.selection import faults
+from lineal.errors import quoted
+from lineal.linalg.arrays import Ints, Mask
+from lineal.linalg.block import Block
+from lineal.place import Place
+from lineal.prediction.restoring import Restorer
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class RowNotes:
+    """The first thing that was noted of each row."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+        self.texts: list[str | None] = [None]
+
+    @cached_property
+    def codes(self) -> Ints:
+        return np.zeros(self.rows, np.int32)
+
+    def add(self, rows: Mask, text: str) -> None:
+        self.add_each(rows, np.zeros(self.rows, np.int32), [text])
+
+    def add_each(self, rows: Mask, which: Ints, texts: Sequence[str]) -> None:
+        fresh = rows & (self.codes == 0)
+        self.codes[fresh] = which[fresh] + len(self.texts)
+        self.texts += texts
+
+    def extend(self, rows: Mask, text: str) -> None:
+        """After whatever the rows' notes say already."""
+        earlier, which = np.unique(self.codes[rows], return_inverse=True)
+        self.codes[rows] = which + len(self.texts)
+        self.texts += ["; ".join(filter(None, [self.texts[code], text])) for code in earlier]
+
+    def series(self) -> "pl.Series":
+        import polars as pl
+
+        if len(self.texts) == 1:  # unlike `clear`, this needs no threads, which a fork loses
+            return pl.Series("note", [None], pl.String).new_from_index(0, self.rows)
+        return pl.Series("note", self.texts, pl.String).gather(self.codes)
+
+
+@dataclass
+class NewRows:
+    block: Block  # its weights are NaN where unknown
+    batch: Batch  # the columns as they were read
+    notes: RowNotes
+    refused: Mask | None = None  # these get no prediction
+    averaged: Mask | np.bool_ = np.False_  # predicted, although a level is unseen
+    doubtful: Mask | None = None  # predicted, though a value is in doubt
+
+    @property
+    def where(self) -> Callable[[int], Place]:
+        """Names a row. That is slow, and works only while the source is open."""
+        return self.batch.where
+
+    def doubt(self, rows: Mask, text: str) -> None:
+        self.notes.extend(rows, text)
+        self.doubtful = rows if self.doubtful is None else self.doubtful | rows
+
+    def refuse(self, rows: Mask, text: str | None = None) -> None:
+        if rows.any():
+            if text:
+                self.notes.codes[rows if self.refused is None else rows & ~self.refused] = 0
+                self.notes.add(rows, text)
+            self.refused = rows if self.refused is None else self.refused | rows
+
+
+class Encoder:
+    """Makes `NewRows` of a batch, by the design's own rules for faults and for numbers.
+
+    `renamed` maps a column of the design, such as its target, to the one that holds it here.
+    """
+
+    def __init__(self, design: Design, renamed: Mapping[str, str] | None = None) -> None:
+        self.design, self._renamed, self._restore = design, renamed, Restorer(design)
+
+    def __call__(self, batch: Batch) -> NewRows:
+        design = self.design
+        batch, on_labels = self._restore(batch)
+        if self._renamed:
+            more = {name: batch.numbers[source] for name, source in self._renamed.items()}
+            batch = replace(batch, numbers=batch.numbers | more)
+        block, _, labels, undefined = design.encode(batch)
+        rows, imputed = NewRows(block, batch, RowNotes(batch.rows)), []
+        for kind, name, marked in faults(batch, design):
+            if kind == "weightless" and block.weights is not None:
+                block.weights = np.where(marked | np.isinf(block.weights), np.nan, block.weights)
+            elif name not in design.inputs:
+                continue
+            elif kind != "infinite" and design.fills is not None:
+                imputed.append((marked, f"imputed a missing value in {quoted(name)}"))
+            else:
+                rows.refuse(marked, f"{kind} value in {quoted(name)}")
+        for variable, marked in undefined:
+            if variable in design.variables:
+                rows.refuse(marked, f"undefined value of {variable.text}")
+        block.codes = tuple(self._codes(rows, *factor) for factor in enumerate(labels))
+        for marked, text in imputed:
+            rows.notes.add(marked, text)
+        for marked, text, is_doubt in on_labels:
+            (rows.doubt if is_doubt and design.fills is not None else rows.notes.extend)(
+                marked, text
+            )
+        return rows
+
+    def _codes(self, rows: NewRows, factor: int, labels: Labels) -> Ints:
+        design = self.design
+        codes, name = design.known_codes(factor, labels), title(design.factors[factor])
+        if (unseen := codes == UNSEEN).any():
+            outcome = ": took the average of the levels" if design.shares else ""
+            texts = [
+                f"missing value in {name}{outcome}"
+                if value == MISSING_LEVEL
+                else f"unseen level {quoted(value)} of {name}{outcome}"
+                for value in labels.values
+            ]
+            rows.notes.add_each(unseen, labels.codes, texts)
+            if design.shares:
+                rows.averaged = rows.averaged | unseen
+            else:
+                rows.refuse(unseen)
+        # One past a factor's last level stands the average of its levels.
+        return np.where(codes < 0, len(design.levels[factor]) if design.shares else 0, codes)

@@ -1,0 +1,209 @@
+"""Predictions and their intervals, a block at a time."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from lineal.errors import counted, warn
+from lineal.fitted.scales import inverse_of
+from lineal.fitted.statistics import Fitted
+from lineal.inference.distributions import t_multiplier
+from lineal.linalg.arrays import Floats, Mask
+from lineal.linalg.block import Block, LinearMap
+from lineal.linalg.leverage import whitened_lengths
+from lineal.linalg.solution import Factorisation
+from lineal.prediction.extrapolation import Extrapolation
+from lineal.prediction.new_rows import NewRows
+from lineal.prediction.relations import Relations
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+_HARMLESS_CANCELLATION = 1e3
+_FAR = 100  # times a typical training row's distance from the centre
+
+
+class Shortfall(NamedTuple):
+    """The rows that `predict` must warn of, each kind with the note of its first row."""
+
+    refused: tuple[int, str | None]
+    averaged: int
+    doubtful: tuple[int, str | None]
+
+    @staticmethod
+    def of(rows: NewRows) -> "Shortfall":
+        def counted_with_note(marked: Mask | None) -> tuple[int, str | None]:
+            if marked is None:
+                return 0, None
+            return int(marked.sum()), rows.notes.texts[rows.notes.codes[marked.argmax()]]
+
+        averaged = int(np.count_nonzero(rows.averaged))
+        return Shortfall(
+            counted_with_note(rows.refused), averaged, counted_with_note(rows.doubtful)
+        )
+
+
+def warn_of(shortfalls: Sequence[Shortfall]) -> None:
+    if found := [each.refused for each in shortfalls if each.refused[0]]:
+        warn(
+            f"{counted(sum(count for count, _ in found), 'row')} could not be predicted, and "
+            f"got NaN (the first: {found[0][1]}). intervals() gives the reason for each."
+        )
+    elif averaged := sum(each.averaged for each in shortfalls):
+        warn(f"{counted(averaged, 'row')} with an unseen level took the average of the levels.")
+    if found := [each.doubtful for each in shortfalls if each.doubtful[0]]:
+        warn(
+            f"Check the values and units in {counted(sum(count for count, _ in found), 'row')} "
+            f"(the first: {found[0][1]}). intervals() gives a note for each."
+        )
+
+
+class Predictor:
+    def __init__(self, model: Fitted) -> None:
+        self.model, self.solution, self.columns = model, model.solution, model.design.columns
+        self.inverse = inverse_of(model.design.target)
+        self._extrapolation = model.ranges is not None and Extrapolation(model.design, model.ranges)
+        self._relations = Relations(model) if self.solution.aliases else None
+
+    @cached_property
+    def _fit(self) -> LinearMap:
+        solution, coef = self.solution, np.nan_to_num(self.solution.coef)
+        size = abs(solution.level) + abs(solution.explained_norm) / np.sqrt(solution.weight)
+        if (
+            not self.columns.intercept
+            or np.abs(solution.shift) @ np.abs(coef) <= _HARMLESS_CANCELLATION * size
+        ):
+            return LinearMap(self.columns, coef, None)
+        return solution.fitted(self.columns)
+
+    def _whitening(self, factorisation: Factorisation) -> LinearMap:
+        matrix, shift = factorisation.whitener.T.copy(), factorisation.shift
+        if (np.abs(shift) @ np.abs(matrix)).max() > _HARMLESS_CANCELLATION * matrix[0, 0]:
+            return LinearMap(self.columns, matrix, shift)
+        matrix[0] -= shift @ matrix
+        return LinearMap(self.columns, matrix, None)
+
+    @cached_property
+    def _for_leverage(self) -> LinearMap | None:
+        return self._whitening(found) if (found := self.model.estimate.leverage) else None
+
+    @cached_property
+    def _for_errors(self) -> LinearMap:
+        covariance = self.model.estimate.covariance
+        assert covariance
+        return self._whitening(covariance.bread)
+
+    @np.errstate(all="ignore")
+    def fitted(self, rows: NewRows) -> Floats:
+        """On the formula's scale; NaN, with a note in `rows`, where there is no answer."""
+        block = rows.block
+        direct = self._fit.shift is None and block.numbers.dtype == np.float64
+        fit = self._fit(block) if direct else self._fit.in_tiles(block)
+        if not np.isfinite(fit.sum()):
+            rows.refuse(~np.isfinite(fit), "missing, infinite or too large value")
+        if self._relations:
+            outside = ~self._relations.kept(block)
+            if self._relations.binding:
+                rows.refuse(
+                    outside, "outside what the fit identifies: it differs in an aliased term"
+                )
+            else:
+                rows.notes.add(outside, "predicted as if an aliased term had no effect")
+        if rows.refused is not None:
+            fit[rows.refused] = np.nan
+        return fit
+
+    @np.errstate(all="ignore")
+    def predict(self, rows: NewRows, own_units: bool) -> tuple[Floats, Shortfall]:
+        fit = self.fitted(rows)
+        values = self._in_own_units(fit, rows) if own_units else fit
+        if self._extrapolation:
+            self._extrapolation.mark(rows)
+        return values, Shortfall.of(rows)
+
+    def _in_own_units(self, fit: Floats, rows: NewRows) -> Floats:
+        if not self.inverse:
+            return fit
+        mean: Floats = self.inverse.mean(fit, self.model.correction)
+        if (huge := np.isinf(mean)).any():
+            rows.refuse(huge, "too large for float64 in the target's own units")
+            mean[huge] = np.nan
+        return mean
+
+    def unit_errors(self, block: Block) -> Floats:
+        """√(x (XᵀX)⁻¹ xᵀ) for each row."""
+        if self._for_leverage is None:
+            return np.full(len(block), np.nan)
+        return whitened_lengths(self._for_leverage, block)
+
+    def _errors_of_the_fit(self, rows: NewRows) -> tuple[Floats, Floats]:
+        """Each row's standard error, and the same over sigma, which keeps its square in range."""
+        model, covariance, block = self.model, self.model.estimate.covariance, rows.block
+        if not covariance or np.isnan(covariance.root).any():
+            return np.full(len(block), np.nan), np.full(len(block), np.nan)
+        if covariance.withheld:
+            errors, spread = np.full(len(block), np.nan), whitened_lengths(self._for_errors, block)
+        elif isinstance(covariance.root, float):
+            spread = whitened_lengths(self._for_errors, block)
+            errors = spread * covariance.root
+        else:
+            tiles = block.tiles(self.columns.size)
+            errors = np.concatenate([covariance.errors(self._for_errors(t)) for t in tiles])
+            spread = errors / (model.sigma or 1.0)
+            if covariance.blind.size:
+                rows.notes.add(np.isnan(errors), "no limits: it depends on a row of leverage 1")
+        # A leverage above 1 is beyond every training row, and this one far beyond a typical one.
+        edge = math.sqrt(max(model.n, _FAR**2 * model.rank) / self.solution.weight)
+        if (far := spread > edge).any():
+            rows.notes.add(far, "far outside the training rows: check its values and their units")
+        return errors, spread
+
+    def _reach(self, rows: NewRows, level: float) -> tuple[Floats, Floats]:
+        """How far the limits lie from each row's expected value, and from a new observation."""
+        errors, spread = self._errors_of_the_fit(rows)
+        errors *= (multiplier := t_multiplier(level, self.model.df_tests))
+        if not (rule := self.model.estimate.intervals):
+            return errors, np.broadcast_to(np.nan, len(errors))
+        return errors, rule.reach(level, multiplier, spread, self._noise(rows))
+
+    def _noise(self, rows: NewRows) -> Floats:
+        """Each row's variance, relative to one of weight 1."""
+        weights = rows.block.weights
+        if not self.model.weighted:
+            return np.broadcast_to(1.0, len(rows.block))
+        noise = np.full(len(rows.block), np.nan) if weights is None else 1 / weights
+        rows.notes.add(np.isnan(noise), "no limits for a new observation without its weight")
+        return noise
+
+    @np.errstate(all="ignore")
+    def intervals(self, rows: NewRows, level: float, own_units: bool) -> "pl.DataFrame":
+        import polars as pl
+
+        fit = self.fitted(rows)
+        if own_units and self.inverse:
+            fit[np.isnan(self._in_own_units(fit, rows))] = np.nan
+        if self._extrapolation:
+            self._extrapolation.mark(rows)
+        mean, single = self._reach(rows, level)
+        table = {
+            "prediction": fit,
+            "lower": fit - single,
+            "upper": fit + single,
+            "mean_lower": fit - mean,
+            "mean_upper": fit + mean,
+        }
+        if own_units and (inverse := self.inverse):
+            table = {
+                name: inverse.quantile(v)
+                if name in ("lower", "upper")
+                else inverse.mean(v, self.model.correction)
+                for name, v in table.items()
+            }
+            table = {"prediction": table["prediction"], "median": inverse.quantile(fit)} | table
+        return pl.DataFrame(
+            [*(pl.Series(*column) for column in table.items()), rows.notes.series()]
+        )

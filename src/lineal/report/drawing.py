@@ -1,0 +1,225 @@
+"""Draws each picture on the axes that it is given."""
+
+import io
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
+from scipy.special import ndtri
+
+from lineal.diagnostics.scan import Scan
+from lineal.errors import printable
+from lineal.fitted.statistics import Fitted
+from lineal.report.effects import Effect, own_name, plain_name
+
+_BLUE, _ORANGE, _GREY, _INK = "#2563a8", "#c8590f", "#8a94a0", "#39424e"
+_NAMED = (_BLUE, _ORANGE, "#2b7d4f", "#8a4fb0", "#b8900a", "#1d9bb0")
+_MOST_LINES = 200
+
+
+class _Thousands(ScalarFormatter):
+    """1,200,000 rather than 1.2 with a factor in the corner. Years keep their look."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.set_powerlimits((-5, 10))
+        self._grouped = False
+
+    def set_locs(self, locs: Any) -> None:
+        super().set_locs(locs)
+        self._grouped = np.abs(locs).max(initial=0) >= 10_000
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        text = super().__call__(x, pos)
+        digits = text.lstrip("−-")
+        if self._grouped and digits.isdecimal():
+            return text.removesuffix(digits) + f"{int(digits):,}"
+        return text
+
+
+class _NotebookFigure(Figure):
+    """IPython draws a plain figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def new_figure(width: float = 5.2, height: float = 3.7) -> Figure:
+    return _NotebookFigure(figsize=(width, height), layout="constrained")
+
+
+def _short(text: str, most: int = 40) -> str:
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def _style(axes: Axes, x: str, y: str) -> None:
+    # Without parse_math, a label with two $ would be read as TeX.
+    axes.set_xlabel(_short(x), parse_math=False, color=_INK)
+    axes.set_ylabel(_short(y, 32), parse_math=False, color=_INK)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color("#c5ccd4")
+    axes.tick_params(color="#c5ccd4", labelcolor=_INK, labelsize=9)
+    axes.grid(color="#edf0f3")
+    axes.set_axisbelow(True)
+    for axis, ticks in ((axes.xaxis, 4), (axes.yaxis, 5)):
+        axis.set_major_locator(MaxNLocator(ticks + 1, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(_Thousands())
+
+
+def _dots(axes: Axes, x: Any, y: Any) -> None:
+    size, alpha = (16, 0.65) if len(x) < 1000 else (7, 0.4)
+    axes.scatter(x, y, size, _BLUE, alpha=alpha, linewidths=0, rasterized=len(x) > 500)
+
+
+def _names(axes: Axes, names: Any, most: int) -> None:
+    labels = [_short(name, most) for name in names]
+    axes.set_yticks(range(len(labels)), labels, parse_math=False)
+    axes.set_ylim(max(len(labels), 1) - 0.5, -0.5)
+
+
+def _ranges(axes: Axes, middle: Any, lower: Any, upper: Any) -> None:
+    axes.hlines(np.arange(len(middle)), lower, upper, _BLUE, alpha=0.4, linewidth=4)
+    axes.plot(middle, np.arange(len(middle)), "o", color=_BLUE, markersize=5)
+
+
+def coefficients(axes: Axes, model: Fitted, terms: list[int], level: float) -> None:
+    lower, upper = model.limits(level)
+    interval = f", with its {100 * level:g}% interval" * bool(np.isfinite(lower).any())
+    _style(axes, f"Coefficient{interval}", "")
+    axes.axvline(0, color=_GREY, linewidth=1)
+    _ranges(axes, model.coef[terms], lower[terms], upper[terms])
+    _names(axes, np.array(model.terms, object)[terms], 32)
+
+
+def predictions(axes: Axes, scan: Scan) -> None:
+    rows, target = scan.shown, plain_name(scan.model.design.target)
+    _style(axes, f"Predicted {target}", f"Actual {target}")
+    _dots(axes, rows["fitted"], rows["actual"])
+    ends = [rows["fitted"].min(), rows["fitted"].max()]
+    axes.plot(ends, ends, color=_INK, linewidth=1)
+
+
+def residuals(axes: Axes, scan: Scan) -> None:
+    rows, sample = scan.shown, scan.sample
+    key = "scaled" if scan.model.weighted else "residual"
+    label = f"Weighted residual, in {scan.unit}" if scan.model.weighted else "Residual"
+    _style(axes, f"Predicted {plain_name(scan.model.design.target)}", label)
+    _dots(axes, rows["fitted"], rows[key])
+    axes.axhline(0, color=_INK, linewidth=1)
+    # From the sample alone, since the extreme rows would pull the means.
+    if (count := min(len(sample["fitted"]) // 30, 20)) > 2:
+        bins = np.array_split(np.argsort(sample["fitted"]), count)
+        x, y = ([sample[name][each].mean() for each in bins] for name in ("fitted", key))
+        axes.plot(x, y, color=_ORANGE, linewidth=2)
+
+
+def qq(axes: Axes, scan: Scan) -> None:
+    values, count = np.sort(scan.sample["scaled"]), scan.rows
+    quartiles = np.quantile(values, [0.25, 0.75])
+    ranks = np.arange(len(values)) + 0.5
+    if count > len(values):
+        # The tails are known row by row; the sample stands for the ranks between them.
+        low, high = scan.lowest["scaled"], scan.highest["scaled"][::-1]
+        middle = values[(values >= low[-1]) & (values <= high[0])]
+        between = (np.arange(len(middle)) + 0.5) / len(middle) * (count - 2 * len(low))
+        tail = np.arange(len(low)) + 0.5
+        values = np.concatenate([low, middle, high])
+        ranks = np.concatenate([tail, len(low) + between, count - tail[::-1]])
+    normal = ndtri(ranks / count)
+    _style(axes, "Normal quantile", f"Residual, in {scan.unit}")
+    _dots(axes, normal, values)
+    ends, slope = normal[[0, -1]], np.ptp(quartiles) / (2 * ndtri(0.75))
+    axes.plot(ends, quartiles.mean() + slope * ends, color=_INK, linewidth=1)
+
+
+def influence(axes: Axes, scan: Scan) -> None:
+    rows, top = scan.shown, scan.influential
+    _style(axes, "Leverage", "Studentized residual")
+    _dots(axes, rows["leverage"], rows["studentized"])
+    axes.axhline(0, color=_INK, linewidth=1)
+    x, y = top["leverage"][:5], top["studentized"][:5]
+    axes.scatter(x, y, 26, _ORANGE, linewidths=0)
+    for rank, point in enumerate(zip(x, y, strict=True), 1):
+        axes.annotate(str(rank), point, (4, 3), textcoords="offset points", color=_ORANGE, size=9)
+
+
+def effect(axes: Axes, model: Fitted, found: Effect) -> None:
+    target = f"Predicted {own_name(model)}"
+    if found.at.dtype == object:
+        total = len(found.at) + found.hidden_levels
+        _style(axes, target, "")
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+        _ranges(axes, found.prediction, found.lower, found.upper)
+        _names(axes, found.at, 18)
+        title = _short(found.name, 20) + f" ({len(found.at)} commonest)" * (total > len(found.at))
+    else:
+        _style(axes, "", target)
+        if found.at.dtype.kind == "M":
+            locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+            axes.xaxis.set_major_locator(locator)
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        elif np.abs(found.at).max() >= 10_000:
+            axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.fill_between(found.at, found.lower, found.upper, color=_BLUE, alpha=0.2, linewidth=0)
+        axes.plot(found.at, found.prediction, color=_BLUE, linewidth=2)
+        floor = np.full(len(found.seen), 0.015)
+        axes.plot(found.seen, floor, "|", c=_GREY, alpha=0.5, transform=axes.get_xaxis_transform())
+        title = _short(found.name, 28)
+    axes.set_title(title, loc="left", parse_math=False, color=_INK, size=10.5, weight="bold")
+
+
+def history(axes: Axes, losses: list[float]) -> None:
+    _style(axes, "Epoch", "Loss")
+    axes.plot(range(1, len(losses) + 1), losses, marker="o", markersize=3, color=_BLUE)
+    if max(losses) > 10 * min(losses) > 0:
+        axes.set_yscale("log")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _alphas(axes: Axes, model: Fitted, label: str) -> None:
+    _style(axes, "Penalty strength, alpha", label)
+    axes.set_xscale("log")
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.axvline(model.alpha or 0, color=_INK, linewidth=1, linestyle="--")
+
+
+def cv_curve(axes: Axes, model: Fitted) -> None:
+    alphas, errors, spreads = model.cv_curve().select("alpha", "mse", "se").to_numpy().T
+    _alphas(axes, model, "Held-out mean squared error")
+    axes.plot(alphas, errors, color=_BLUE, linewidth=2)
+    axes.fill_between(alphas, errors - spreads, errors + spreads, color=_BLUE, alpha=0.2, lw=0)
+    axes.plot(model.alpha or 0, errors.min(), "o", color=_ORANGE)
+    if errors.max() > 30 * errors.min() > 0:
+        axes.set_yscale("log")
+
+
+def path(axes: Axes, model: Fitted) -> None:
+    table, names, first = model.path(), model.terms, int(model.design.intercept)
+    alphas = table["alpha"].to_numpy()[:: len(names)]
+    coef = table["coef"].to_numpy().reshape(len(alphas), -1)[:, first:]
+    # Those that resist the penalty longest, which does not depend on their units; then by size.
+    sizes = np.abs(coef).max(axis=0)
+    order = np.lexsort((-np.abs(model.coef[first:]), (coef != 0).argmax(axis=0)))
+    order = order[sizes[order] > 0][:_MOST_LINES]
+    named, others = order[: len(_NAMED)], order[len(_NAMED) :]
+    _alphas(axes, model, "Coefficient")
+    axes.plot(alphas, coef[:, others], color=_GREY, linewidth=0.7, alpha=0.5)
+    lines = [axes.plot(alphas, coef[:, j], color=c)[0] for j, c in zip(named, _NAMED, strict=False)]
+    if not lines:
+        return
+    if sizes.max() > 30 * (least := sizes[named[:3]].min()):  # columns in very different units
+        unit = 10 ** np.floor(np.log10(max(least, 1e-6 * sizes.max())))
+        axes.set_yscale("symlog", linthresh=unit)
+        axes.yaxis.set_minor_locator(NullLocator())
+        axes.yaxis.label.set_text("Coefficient, on a log scale")
+    labels = [_short(names[first + j], 18) for j in named]
+    place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3, "frameon": False}
+    legend = axes.legend(lines, labels, fontsize=8, handlelength=1, columnspacing=1, **place)
+    for text in legend.get_texts():
+        text.set_parse_math(False)

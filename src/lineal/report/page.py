@@ -1,0 +1,148 @@
+"""The report: one HTML file that needs no network and runs no script."""
+
+import base64
+import io
+import math
+import os
+import warnings
+from dataclasses import replace
+from importlib import resources
+from typing import Any
+
+import jinja2
+import matplotlib
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from lineal.data import arrays
+from lineal.data.options import File
+from lineal.diagnostics.checks import caveats
+from lineal.diagnostics.collinearity import condition_number
+from lineal.diagnostics.findings import findings
+from lineal.diagnostics.scan import SAMPLE_ROWS, Scan, scan
+from lineal.errors import LinealError, printable
+from lineal.files import AnyPath, check_output, replacing
+from lineal.fitted.scales import inverse_of
+from lineal.fitted.statistics import Fitted
+from lineal.report import drawing, tables
+from lineal.report.effects import effects, own_name
+from lineal.report.plots import MOST_EFFECTS, drawn
+from lineal.report.summary import fit_lines, method_line
+
+_ROWS_NAMED = 10
+_STYLE = {
+    "svg.fonttype": "none",  # the browser sets the text, and has fonts for every script
+    "svg.hashsalt": "lineal",  # the same report gives the same bytes
+    "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 10.5,
+}
+
+
+def write_report(
+    model: Fitted, data: Any, path: AnyPath, y: Any = None, weights: Any = None
+) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise LinealError(
+            f"path is of type {type(path).__name__}. Call report(data, path) or report(X, path, y)."
+        )
+    check_output(path, _paths(data))
+    found = scan(model, data, y, weights, _ROWS_NAMED)
+    places, pinned = map(tables.without_folders, (found.places, found.pinned_places))
+    page = _render(replace(found, places=places, pinned_places=pinned))
+    with replacing(path) as file:
+        file.write(page.encode())
+
+
+def _paths(data: Any) -> list[str]:
+    if isinstance(data, str | os.PathLike | list | tuple) and not arrays.is_array(data):
+        data = File(data)
+    paths = data.paths if isinstance(data, File) else []
+    return ["/dev/stdin" if path == "-" else path for path in paths]
+
+
+def _image(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(buffer, format="svg", dpi=180, metadata=metadata)
+    svg = buffer.getvalue()
+    return "data:image/svg+xml;base64," + base64.b64encode(svg[svg.index(b"<svg") :]).decode()
+
+
+def _pictures(found: Scan) -> dict[str, Any]:
+    model, (curves, held) = found.model, effects(found)
+    draw = {"predictions": drawing.predictions, "residuals": drawing.residuals, "qq": drawing.qq}
+    if found.has_influence:
+        draw["influence"] = drawing.influence
+    with matplotlib.style.context(["default", _STYLE]):
+        images = {name: _image(drawn(each, found, size=(4.8, 3.4))) for name, each in draw.items()}
+        if model.history:
+            images["history"] = _image(drawn(drawing.history, model.history, size=(4.8, 3.4)))
+        if path := model.estimate.path:
+            images["cv_curve"] = _image(drawn(drawing.cv_curve, model, size=(4.8, 3.4)))
+            if path.coef.size:
+                images["path"] = _image(drawn(drawing.path, model, size=(4.8, 3.4)))
+        panels = [
+            (printable(curve.name), _image(drawn(drawing.effect, model, curve, size=(3.7, 2.9))))
+            for curve in curves[:MOST_EFFECTS]
+        ]
+    return {"images": images, "effects": panels, "held": held}
+
+
+def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
+    about = "variation explained" if model.design.intercept else "uncentred: there is no intercept"
+    r2 = "–" if math.isnan(model.r2) else f"{model.r2:.3f}"
+    target = printable(model.design.target.text)
+    error, kind, count, of = model.sigma, "sigma", model.rank, "estimated"
+    if model.estimate.shrunk:
+        slopes = model.coef[model.design.intercept :]
+        error, kind = (
+            model.estimate.typical_error.size,
+            "held out" if model.estimate.typical_error.held_out else "in training",
+        )
+        count, of = int((slopes != 0).sum()), f"in use, of {len(slopes):,} penalised"
+    return [
+        ("Rows used", f"{model.n:,}", f"of {model.rows_read:,} read"),
+        ("R²", ">0.999" if r2 == "1.000" and model.r2 < 1 else r2, about),
+        (
+            "Typical error",
+            tables.shown(error, 3),
+            f"{kind}, in {target}" + ", at weight 1" * model.weighted,
+        ),
+        ("Coefficients", f"{count:,}", of),
+    ]
+
+
+def _render(found: Scan) -> str:
+    model, environment = found.model, jinja2.Environment(autoescape=True, trim_blocks=True)
+    environment.undefined = jinja2.StrictUndefined
+    source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    facts = list(fit_lines(model))
+    if not math.isnan(condition := condition_number(model)):
+        facts.append(("Condition number", tables.shown(condition, 3)))
+    return environment.from_string(source).render(
+        target=printable(own_name(model)),
+        transformed=inverse_of(model.design.target) is not None,
+        formula=printable(model.formula),
+        method=printable(method_line(model)),
+        headlines=_headlines(model),
+        findings=findings(found),
+        caveats=caveats(found),
+        notes=list(map(printable, model.notes)),
+        coefficients=tables.coefficients(model),
+        penalised=model.estimate.shrunk,
+        unit=found.unit,
+        baselines=tables.baselines(model),
+        response=printable(model.design.target.text),
+        term_tests=tables.term_tests(model),
+        noise_tests=tables.noise_tests(found),
+        facts=facts,
+        influential=tables.influential(found),
+        has_influence=found.has_influence,
+        from_zero=found.places[0].from_zero,
+        rows=f"{found.rows:,}",
+        sampled=f"{SAMPLE_ROWS:,}" if found.rows > SAMPLE_ROWS else None,
+        predictors=len(model.design.inputs),
+        **_pictures(found),
+    )

@@ -1,1 +1,0 @@
-"""From rows or their summary to coefficients."""

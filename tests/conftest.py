@@ -1,0 +1,43 @@
+"""Fixtures for every test."""
+
+import pytest
+
+# Sizes that tests make small, so that a few rows take the ways that large data does.
+SIZES = {
+    "block_rows": "data.arrays._MOST_BLOCK_ROWS",
+    "cached_bytes": "design.cached._MOST_HELD_BYTES",
+    "compiled_cells": "linalg.moments.COMPILED_FROM_CELLS",
+    "compiled_leverage_cells": "linalg.leverage.COMPILED_FROM_CELLS",
+    "descent_rounds": "estimators.penalised.descent._MOST_ROUNDS",
+    "descent_sweeps": "estimators.penalised.descent._SWEEPS",
+    "device_block_cells": "data.array_source._DEVICE_BLOCK_CELLS",
+    "device_piece_cells": "linalg.backends.torch_sums.PIECE_CELLS",
+    "exact_one_out_rows": "estimators.retransformation._MOST_EXACT_ROWS",
+    "line_bytes": "data.csv.text.MOST_LINE_BYTES",
+    "most_levels": "design.levels.MOST_LEVELS",
+    "piece_bytes": "data.csv.text.PIECE_BYTES",
+    "progress_delay": "cli.output._QUIET_SECONDS",
+    "reweighting_steps": "estimators.robust.reweighting._MOST_STEPS",
+    "sgd_buffer_bytes": "estimators.sgd.pool.BUFFER_BYTES",
+    "sgd_buffer_pieces": "estimators.sgd.pool._PIECES_IN_BUFFER",
+    "sgd_overlap_rows": "estimators.sgd.pool._OVERLAP_FROM_ROWS",
+    "share_bytes": "data.dask.table.SHARE_BYTES",
+    "sketch_capacity": "formula.quantiles.CAPACITY",
+    "sparse_share": "linalg.moments._SPARSE_SHARE",
+    "stream_cells": "data.queries._PART_CELLS",
+    "stream_rows": "data.queries._LEAST_PART_ROWS",
+    "synthetic_cells": "synthetic._BLOCK_CELLS",
+    "unpacked_bytes": "data.excel.MOST_UNPACKED_BYTES",
+    "wide_columns": "estimators.penalised.folded._WIDE_FROM_COLUMNS",
+}
+
+
+@pytest.fixture
+def tune(monkeypatch):
+    """tune(piece_bytes=2000) changes one of `SIZES` for the length of a test."""
+
+    def change(**values):
+        for name, value in values.items():
+            monkeypatch.setattr(f"lineal.{SIZES[name]}", value)
+
+    return change
