@@ -112,13 +112,15 @@ def check(node: Node, whole: bool = True) -> None:
             raise FormulaError(f"{keyword} must be a whole number, {least} to {most}.", option.at)
 
 
-@np.errstate(all="ignore")  # callers look for values that are not finite
 def evaluate(node: Node, columns: Mapping[str, Floats], learned: Learned) -> Floats:
-    match node.kind:
-        case "name":
-            return columns[node.value]
-        case "number":
-            return np.array(float(node.value))
+    """Returns the expression's value in each row."""
+    return columns[node.value] if node.kind == "name" else _computed(node, columns, learned)
+
+
+@np.errstate(all="ignore")  # callers look for values that are not finite
+def _computed(node: Node, columns: Mapping[str, Floats], learned: Learned) -> Floats:
+    if node.kind == "number":
+        return np.array(float(node.value))
     if node.kind == "call" and node.value == "missing":
         gaps = (columns.get(gap_key(name), np.isnan(columns[name])) for name in node.columns)
         return np.any(list(gaps), axis=0).astype(np.float64)  # type: ignore[no-any-return]

@@ -117,9 +117,9 @@ def _selected(
     cells = sifted.counts.cumsum().searchsorted(ranks, "right")
     if sifted.counts.sum() != total or not (cells % 2 | sieve.keeps[cells]).all():
         raise LinealError("The data gave other rows when it was read again. Collect or save it.")
-    settled, inside = sieve.edges[cells // 2], sieve.keeps[cells]
+    values, inside = sieve.edges[cells // 2], sieve.keeps[cells]
     if inside.any():
         below = np.where(sieve.keeps, 0, sifted.counts).cumsum()[cells[inside]]
-        settled[inside] = _selected(sifted.kept, ranks[inside], again, total, below)
-    found[doubt] = settled
+        values[inside] = _selected(sifted.kept, ranks[inside], again, total, below)
+    found[doubt] = values
     return found

@@ -35,14 +35,14 @@ class Covariance:
             return f"errors clustered in {self.clusters:,} groups"
         return f"{self.kind.upper()} errors"
 
-    @np.errstate(all="ignore")
     def standard_errors(self, intercept: bool) -> Floats:
         """Returns the standard error of each coefficient."""
         unit_se = self.bread.unit_se
         if isinstance(self.root, float):
             return self.root * unit_se
         # Rows of unit length, since a column's units may be too extreme to square.
-        return self.errors(whitened(self.bread, intercept) / unit_se[:, None]) * unit_se
+        with np.errstate(all="ignore"):
+            return self.errors(whitened(self.bread, intercept) / unit_se[:, None]) * unit_se
 
     def errors(self, whitened: Floats) -> Floats:
         """The standard error of each row's combination."""

@@ -41,9 +41,9 @@ class Tableau:
         self.rows[others] = np.where(np.abs(rest) > RESOLUTION * np.abs(taken), rest, 0.0)
         self.slack[others] += np.abs(multiples) * self.slack[row]
 
-    def gather(self, into: Mask, settled: Mask) -> None:
-        """Leave out as many terms of `into` as can be, and still those of `settled`."""
-        for row in np.flatnonzero(~(into | settled)[self.left_out]).tolist():
+    def gather(self, into: Mask, kept_out: Mask) -> None:
+        """Leave out as many terms of `into` as can be, and still those of `kept_out`."""
+        for row in np.flatnonzero(~(into | kept_out)[self.left_out]).tolist():
             if (parts := self.parts(row) * into).any():
                 self.leave_out(row, int(parts.argmax()))
 

@@ -18,13 +18,13 @@ class Elimination:
     The target comes last, so its relation is the fit.
     """
 
-    def __init__(self, gram: Double, fuzz: Floats, most_rank: int) -> None:
-        self.size = len(fuzz)
+    def __init__(self, gram: Double, tolerance: Floats, most_rank: int) -> None:
+        self.size = len(tolerance)
         self.work = Double(
             np.hstack([gram.high, np.eye(self.size)]),
             np.hstack([gram.low, np.zeros_like(gram.low)]),
         )
-        self.fuzz, self.rank_left = fuzz, most_rank
+        self.tolerance, self.rank_left = tolerance, most_rank
         self.relations: dict[int, Double] = {}
         self.slack: dict[int, float] = {}
         self.residual = 0.0
@@ -51,7 +51,7 @@ class Elimination:
         row = self.work[index]
         row[:index] = Double(0.0)
         pivot, relation = row[index].map(float), row[self.size :]
-        slack = math.sqrt((fuzz := relation.high * self.fuzz).dot(fuzz))
+        slack = math.sqrt((tolerance := relation.high * self.tolerance).dot(tolerance))
         independent = self.rank_left > 0 and pivot.high > slack * slack
         if independent and index < self.size - 1:
             self.work[index] = row * pivot.sqrt().reciprocal()

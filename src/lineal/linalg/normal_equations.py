@@ -99,10 +99,10 @@ def solve_plain(
 
     shift = by_term(columns, origin.shift)
     offsets, sizes = np.abs(shift), np.abs(coef)
-    fuzz = offsets * math.sqrt(weight) + norms
-    fuzz *= rounding if isinstance(rounding, float) else by_term(columns, rounding)
-    fuzz[size] += sizes.dot(fuzz[:size])
-    if not _largest(fuzz.dot(np.abs(inverse))) * ROUNDINGS < 1:
+    tolerance = offsets * math.sqrt(weight) + norms
+    tolerance *= rounding if isinstance(rounding, float) else by_term(columns, rounding)
+    tolerance[size] += sizes.dot(tolerance[:size])
+    if not _largest(tolerance.dot(np.abs(inverse))) * ROUNDINGS < 1:
         return None
 
     level = cancelled = 0.0
@@ -167,8 +167,8 @@ def solve_extended(
     scale = by_term(columns, origin.scale[1 : len(origin.shift) + 1], 1.0)
     scale = slopes_by_term(columns, scale, slopes) * balance
     shift = by_term(columns, origin.shift)
-    fuzz = tolerances(columns, rounding, np.abs(shift) * scale * math.sqrt(weight), norms)
-    done = Elimination(gram, fuzz, moments.rows)
+    tolerance = tolerances(columns, rounding, np.abs(shift) * scale * math.sqrt(weight), norms)
+    done = Elimination(gram, tolerance, moments.rows)
 
     fit = -done.relations.pop(size)[:size]
     spread = math.hypot(*(fit.high * norms[:size]).tolist(), norms[size])
