@@ -11,7 +11,7 @@ from lineal.pairing import check_pairing
 
 
 def squared_loss(predicted: Any, actual: Any) -> Any:
-    """½(ŷ − y)² for each row, of arrays or of tensors. Take the mean for a batch's loss.
+    """Compute ½(ŷ − y)² for each row, of arrays or of tensors. Take the mean for a batch's loss.
 
     A column of shape (n, 1) is matched with one of shape (n,), where broadcasting would silently
     give n² losses.
@@ -35,13 +35,13 @@ def squared_loss(predicted: Any, actual: Any) -> Any:
 
 
 def gaussian_nll(predicted: Any, actual: Any, sigma: float = 1.0) -> Any:
-    """The negative log-likelihood of each row: squared loss over sigma², plus a constant."""
+    """Compute each row's negative log-likelihood: squared loss over sigma², plus a constant."""
     if not sigma > 0:
         raise LinealError(f"A standard deviation must be positive, and {sigma} is not.")
     return squared_loss(predicted, actual) / sigma / sigma + math.log(sigma * math.sqrt(math.tau))
 
 
 def normal_density(x: Any, mean: float = 0.0, sd: float = 1.0) -> Floats:
-    """The density of N(mean, sd²) at x."""
+    """Compute the density of N(mean, sd²) at x."""
     density: Floats = np.exp(-gaussian_nll(np.asarray(x, np.float64), mean, sd))
     return density

@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Fitted):
-    """What `lineal.fit` and `lineal.load` return. It is immutable; print it for a summary.
+    """A fitted linear model, which predicts, tests and checks itself. Print it for a summary.
 
-    `coef`, `se`, `t_values` and `p_values` are aligned with `terms`. A value that is undefined is
-    NaN, and `notes` says why.
+    `lineal.fit` and `lineal.load` return one, and it is immutable. `coef`, `se`, `t_values` and
+    `p_values` are aligned with `terms`. A value that is undefined is NaN, and `notes` says why.
     """
 
     @cached_property
@@ -33,7 +33,7 @@ class Model(Fitted):
         return Predictor(self)
 
     def predict(self, data: Any, *, scale: Scale = "target", client: Any = None) -> Floats:
-        """A value for each row, in the target's own units. NaN where a row cannot be predicted.
+        """Predict each row, in the target's own units. A row that cannot be predicted gets NaN.
 
         `data` is whatever `fit` takes, or rows by name: a dict, a pandas Series, a list of dicts.
         `scale="formula"` leaves a transformed target as the formula has it.
@@ -50,7 +50,7 @@ class Model(Fitted):
         keep: str | Sequence[str] = (),
         client: Any = None,
     ) -> "pl.DataFrame":
-        """A row for each row of `data`.
+        """Predict each row of `data` with its intervals, as a table.
 
         `lower` and `upper` bound a new observation, `mean_lower` and `mean_upper` its expected
         value, and `note` says why a value is NaN. `scale="formula"` leaves a transformed target
@@ -72,11 +72,11 @@ class Model(Fitted):
         keep: str | Sequence[str] = (),
         client: Any = None,
     ) -> Iterator["pl.DataFrame"]:
-        """`intervals` in consecutive pieces, for results that would not fit in memory."""
+        """Yield `intervals` in consecutive pieces, for results that would not fit in memory."""
         return interval_tables(self._predictor, data, level, scale, weights, keep, client)
 
     def term_tests(self) -> "pl.DataFrame":
-        """Does each whole term matter? A row for each: term, df, f, p, note.
+        """Test whether each whole term matters. Returns a row for each: term, df, f, p, note.
 
         A term is tested in the model without the interactions that contain it (type II), so the
         answer does not depend on baselines.
@@ -88,30 +88,31 @@ class Model(Fitted):
         return hypotheses.restriction_test(self, restrictions)
 
     def diagnostics(self, data: Any, y: Any = None, *, weights: Any = None) -> "pl.DataFrame":
-        """For each training row: fitted, residual, leverage, studentized and cooks_distance.
+        """Compute each training row's residual and influence.
 
-        Give `y` and `weights` where the fit took them as arrays.
+        The columns are fitted, residual, leverage, studentized and cooks_distance. Give `y` and
+        `weights` where the fit took them as arrays.
         """
-        from lineal.diagnostics.rows import row_diagnostics
+        from lineal.diagnostics.influence import row_diagnostics
 
         return row_diagnostics(self, data, y, weights)
 
     def check(self, data: Any, y: Any = None, *, weights: Any = None) -> "Checks":
-        """Tests of the model's assumptions on its training data, and findings in plain words."""
+        """Test the model's assumptions on its training data, and give findings in plain words."""
         from lineal.diagnostics.checks import check
 
         return check(self, data, y, weights)
 
     def vif(self) -> "pl.DataFrame":
-        """By how much the other terms inflate each coefficient's variance."""
-        from lineal.diagnostics.collinearity import variance_inflation
+        """Compute each coefficient's variance inflation factor, as a table: term, vif."""
+        from lineal.diagnostics.vif import variance_inflation
 
         return variance_inflation(self)
 
     @property
     def condition_number(self) -> float:
-        """Of the design matrix, with its columns scaled to unit length."""
-        from lineal.diagnostics.collinearity import condition_number
+        """The condition number of the design matrix, with its columns scaled to unit length."""
+        from lineal.diagnostics.vif import condition_number
 
         return condition_number(self)
 
@@ -122,7 +123,7 @@ class Model(Fitted):
         write_report(self, data, path, y, weights)
 
     def to_torch(self) -> Any:
-        """An `nn.Module` that predicts the same, as a column, from numeric features.
+        """Build an `nn.Module` that predicts the same, as a column, from numeric features.
 
         It takes a column for each of `terms` after the intercept: for a fit on arrays, X itself.
         """
@@ -131,7 +132,10 @@ class Model(Fitted):
         return as_module(self)
 
     def summary(self, level: float = 0.95, *, all_levels: bool = False) -> str:
-        """What `print` shows. A term with many levels takes one line, unless `all_levels`."""
+        """Return the text that `print` shows: coefficients, measures of fit and notes.
+
+        A term with many levels takes one line, unless `all_levels`.
+        """
         from lineal.report.summary import as_text
 
         return as_text(self, level, all_levels)

@@ -17,7 +17,7 @@ _BLOCK_CELLS = 1 << 19
 def synthetic_blocks(
     w: Any, b: float, n: int, noise: float, seed: int | None
 ) -> Iterator[tuple[Floats, Floats]]:
-    """`synthetic_data` in consecutive blocks of rows."""
+    """Yields `synthetic_data` in consecutive blocks of rows."""
     coef = np.asarray(vector(np.atleast_1d(w), "w"), np.float64)
     check_whole("n", n, 1)
     if seed is not None:
@@ -35,7 +35,7 @@ def synthetic_blocks(
 def synthetic_data(
     w: Any, b: float, n: int = 1000, noise: float = 0.01, seed: int | None = None
 ) -> tuple[Floats, Floats]:
-    """X ~ N(0, 1) of shape (n, d), and y = Xw + b + N(0, noise²) of shape (n,).
+    """Generate X ~ N(0, 1) of shape (n, d), and y = Xw + b + N(0, noise²) of shape (n,).
 
     >>> X, y = synthetic_data([2, -3.4], 4.2, seed=0)
     >>> X.shape, y.shape

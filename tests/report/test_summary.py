@@ -100,7 +100,7 @@ def test_labels_drive_neither_terminal_nor_browser():
 def test_a_summary_shows_at_a_prompt_as_it_prints():
     model = lineal.fit({"y": y, "k": i % 20}, "y ~ factor(k)")
     assert repr(model.summary()) == model.summary() == str(model)
-    assert "summary(all_levels=True)" in model._repr_html_()
+    assert "all_levels=True (--all-levels)" in model._repr_html_()
 
 
 def test_zeros_that_are_left_out_are_counted():

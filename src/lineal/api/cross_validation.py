@@ -14,7 +14,7 @@ from lineal.api.inputs import with_input
 from lineal.api.job import Job
 from lineal.data.batch import Batch
 from lineal.design.selection import usable_rows
-from lineal.errors import LinealError, check_whole, counted, quoted, suggestion, warn
+from lineal.errors import LinealError, check_whole, counted, option, quoted, suggestion, warn
 from lineal.estimators.estimator import HeldOut
 from lineal.estimators.folds import ONE_FOLD, grouped, require_folds, shuffled
 from lineal.estimators.penalised.settings import ElasticNet
@@ -54,7 +54,7 @@ class CrossValidation:
     notes: tuple[str, ...]
 
     def table(self) -> "pl.DataFrame":
-        """The same numbers for each fold. Leave-one-out has a single row."""
+        """Return the same numbers for each fold. Leave-one-out has a single row."""
         import polars as pl
 
         return pl.DataFrame(self.by_fold)
@@ -94,7 +94,10 @@ def cross_validate(
     if folds != "loo":
         check_whole("folds", folds, 2)
     elif groups is not None:
-        raise LinealError("To leave out each group in turn, give folds the number of groups.")
+        raise LinealError(
+            f"Leave-one-out does not go with {option('groups')}. To leave out each group in turn, "
+            "make the number of folds the number of groups."
+        )
     check_whole("seed", seed, 0)
     if isinstance(formula := getattr(target, "formula", None), str):
         raise LinealError(f"cross_validate fits anew. Pass the formula, {quoted(formula)}.")
@@ -116,7 +119,7 @@ def cross_validate(
 
 
 def fit_beside_groups(data: Any, target: Any, groups: Any, **options: Any) -> "Model":
-    """The model that `cross_validate` scores: a "." in its formula omits the column of groups."""
+    """Fits the model that `cross_validate` scores, whose "." omits the column of groups."""
     return with_input(data, target, Job.of(**options, groups=groups), fit_input)
 
 
@@ -132,7 +135,8 @@ class _Run:
             self.folding = (
                 grouped(count, seed, given.groups()) if by_group else shuffled(count, seed)
             )
-            self.method = f"{count}-fold {'grouped ' * by_group}cross-validation"
+            kind = "grouped cross-validation" if by_group else "cross-validation"
+            self.method = f"{count}-fold {kind}"
         self.inverse = inverse_of(given.design.target)
         self.anchor = float(self.dataset.sample().target[0])  # sums about it do not cancel
         self.unconverged = self.usable = 0

@@ -38,13 +38,13 @@ app.add_command(fit)
 @_OUTPUT
 @LEVEL
 @option("--keep", "COLUMN", "Copy this column to the output. Repeatable.", multiple=True)
-@option("--scale", ["target", "formula"], "For log(price), prices or their logs.", default="target")
+@option("--scale", ["target", "formula"], "For log(y), predict y or log(y).", default="target")
 @_WEIGHTS
 @SCHEDULER
 def predict(model: str, data: File, output: str, scheduler: str | None, **options: Any) -> None:
     """Predict each row of a table, with intervals, as CSV.
 
-    Example: lineal predict model.json new.csv --keep id -o prices.csv
+    Example: lineal predict model.json new.csv --keep id -o predictions.csv
 
     lower and upper bound a new observation; mean_lower and mean_upper bound its expected value.
     A row that cannot be predicted has empty cells, and a note that says why.

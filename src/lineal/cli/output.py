@@ -1,13 +1,14 @@
 """What the commands print: a model, and progress."""
 
 import json
+import math
 import sys
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lineal.errors import LinealWarning
 from lineal.execution import progress
@@ -32,10 +33,20 @@ def print_model(
 ) -> None:
     if as_json:
         members = {name: getattr(model, name) for name in _MEMBERS.split()}
-        loose = json.dumps(members | ({"cv": vars(cv)} if cv else {}), default=lambda a: a.tolist())
-        print(json.dumps(json.loads(loose, parse_constant=lambda _: None)))  # NaN is not JSON
+        print(json.dumps(_for_json(members | ({"cv": vars(cv)} if cv else {}))))
     else:
         print(model.summary(level, all_levels=all_levels), *([cv] if cv else []), sep="\n\n")
+
+
+def _for_json(value: Any) -> Any:
+    """Returns plain values, with None for NaN and infinity, which JSON lacks."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {name: _for_json(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_for_json, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 @contextmanager

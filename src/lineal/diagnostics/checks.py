@@ -10,7 +10,7 @@ from lineal.diagnostics.findings import findings
 from lineal.diagnostics.scan import Scan, scan
 from lineal.errors import counted
 from lineal.fitted.statistics import Fitted
-from lineal.formatting import bullets, number, p_value
+from lineal.formatting import Column, Table, bullets, number, p_value
 from lineal.notes import Unavailable
 
 _SCHEMA = {
@@ -21,6 +21,13 @@ _SCHEMA = {
     "p": pl.Float64,
     "note": pl.String,
 }
+_COLUMNS = (
+    Column("Test"),
+    Column("Of"),
+    Column("Statistic", "right", least_width=12),
+    Column("p", "right", least_width=7),
+    Column(""),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,10 +48,11 @@ class Checks:
     def __repr__(self) -> str:
         count = counted(len(self.findings), "finding") if self.findings else "no findings"
         lines = [f"Checked {counted(self.rows, 'row')}: {count}.", *bullets(self.findings)]
-        lines += ["", f"{'Test':<15}{'Of':<19}{'Statistic':>12}{'p':>9}"]
-        for test, of, statistic, _, p, note in self.tests.iter_rows():
-            line = f"{test:<15}{of:<19}{number(statistic):>12}{p_value(p):>9}  {note or ''}"
-            lines.append(line.rstrip())
+        rows = [
+            (test, of, number(statistic), p_value(p), note or "")
+            for test, of, statistic, _, p, note in self.tests.iter_rows()
+        ]
+        lines += ["", Table(_COLUMNS, rows).text(ruled=False)]
         if self.notes:
             lines += ["", "Notes", *bullets(self.notes)]
         return "\n".join(lines)
@@ -57,7 +65,7 @@ def caveats(found: Scan) -> list[str]:
         notes.append(f"Influence and collinearity went unchecked: {lacking.reason}.")
     elif not (why := estimate.projection):
         notes.append(f"Influence went unchecked, as Cook's distance fails: {why.reason}.")
-    if math.isnan((test := found.tests[0]).p):
+    if math.isnan((test := found.tests.breusch_pagan).p):
         notes.append(f"The spread went unchecked: {test.note}.")
     if found.rows < 30:
         notes.append("With so few rows, only a gross fault would show.")

@@ -9,13 +9,15 @@ import numpy as np
 from scipy.special import chdtrc, stdtr
 
 from lineal.design.design import Design
-from lineal.diagnostics.collinearity import main_effect_inflation
+from lineal.diagnostics.curvature import curvature_along
+from lineal.diagnostics.heteroskedasticity import Contrast, heteroskedasticity_along
 from lineal.diagnostics.leaks import exact_sum
-from lineal.diagnostics.patterns import Contrast, bend_along, spread_along
 from lineal.diagnostics.scan import Scan, as_labels, category_names
+from lineal.diagnostics.vif import main_effect_inflation
 from lineal.errors import listed, option, printable, quoted
 from lineal.estimators.choice import conflicts
 from lineal.fitted.scales import inverse_of
+from lineal.formatting import significant
 from lineal.formula.parser import spelled
 from lineal.inference.intervals import NormalNoise
 from lineal.place import describe_places
@@ -44,9 +46,10 @@ class Finding(NamedTuple):
 def findings(scan: Scan) -> list[Finding]:
     """Faults of the mean come first, since they can cause those of the noise."""
     leak, shift = list(_leak(scan)), list(_shift(scan))
-    checks = [_new_rows, _capped, _curvature, _influence, _pinned, _spread, _shape, _neighbours]
+    checks = [_new_rows, _censoring, _curvature, _influence, _unit_leverage]
+    checks += [_heteroskedasticity, _non_normality, _autocorrelation]
     if not scan.model.solution.residual_norm or (leak and scan.model.r2 > _ONLY_ROUNDING):
-        checks = [_pinned]
+        checks = [_unit_leverage]
     if shift:
         scan = _without_shift(scan)
     found = [*leak, *shift, *(each for check in (*checks, _collinearity) for each in check(scan))]
@@ -72,7 +75,7 @@ def _clashing(scan: Scan, wanted: str) -> list[str]:
 
 
 def _robust_loss(scan: Scan) -> str | None:
-    if "noise" in scan.model.estimate.settings:
+    if not scan.model.estimate.predicts_mean:  # it has such a loss already
         return None
     clashing = listed(map(option, _clashing(scan, "noise")))
     return option("noise", "huber") + (f" in place of {clashing}" if clashing else "")
@@ -124,10 +127,10 @@ def _amount(scan: Scan, shift: float) -> str:
         change = abs(inverse.quantile(fitted + shift).mean() - before)
     else:
         before, change = fitted.mean(), abs(shift)
-    share = f"{float(f'{100 * change / before:.2g}'):,g}%"
+    share = f"{float(significant(100 * change / before, 2)):,g}%"
     if inverse and before > 0:
         return share
-    amount = f"{float(f'{change:.3g}'):,.12g}"
+    amount = f"{float(significant(change, 3)):,.12g}"
     has_share = target.kind == "name" and before > 0 and scan.sample["actual"].min() > 0
     return f"{amount} ({share})" if has_share else amount
 
@@ -155,7 +158,7 @@ def _new_rows(scan: Scan) -> Iterator[Finding]:
         )
 
 
-def _capped(scan: Scan) -> Iterator[Finding]:
+def _censoring(scan: Scan) -> Iterator[Finding]:
     values, counts = np.unique(scan.sample["actual"], return_counts=True)
     if len(values) < 50:  # a rating or a small count piles up by nature
         return
@@ -200,7 +203,7 @@ def _curvature(scan: Scan) -> Iterator[Finding]:
     level = SIGNIFICANT / (len(scan.inputs) + 1)
 
     def share(x: np.ndarray) -> float:
-        found, p = bend_along(x, residuals)
+        found, p = curvature_along(x, residuals)
         return found if found >= _BENT_SHARE and p < level else 0.0
 
     shares = {name: share(x) for name, x in scan.inputs.items()}
@@ -224,7 +227,7 @@ def _influence(scan: Scan) -> Iterator[Finding]:
     strong = np.flatnonzero((cooks > 2) | ((cooks > 0.5) & outlying)).tolist()
     if places := [scan.places[row] for row in strong if row < len(scan.places)]:
         one = len(strong) == 1
-        more = " and others" * (len(strong) > len(places[:3]))
+        more = " and others" if len(strong) > len(places[:3]) else ""
         loss = _robust_loss(scan) if scan.influential["leverage"][strong[0]] < 0.2 else None
         yield Finding(
             "An influential row" if one else "Influential rows",
@@ -237,14 +240,15 @@ def _influence(scan: Scan) -> Iterator[Finding]:
         )
 
 
-def _pinned(scan: Scan) -> Iterator[Finding]:
-    if not scan.pinned_places or not scan.model.df_resid:
+def _unit_leverage(scan: Scan) -> Iterator[Finding]:
+    if not scan.unit_leverage_places or not scan.model.df_resid:
         return
-    one, more = scan.pinned == 1, " and others" if scan.pinned > len(scan.pinned_places) else ""
+    count, places = scan.unit_leverage, scan.unit_leverage_places
+    one, more = count == 1, " and others" if count > len(places) else ""
     yield Finding(
         "A row that fits itself" if one else "Rows that fit themselves",
-        f"{'One row has' if one else f'{scan.pinned:,} rows have'} leverage 1: "
-        f"{describe_places(scan.pinned_places)}{more}. The fit passes through such a row "
+        f"{'One row has' if one else f'{count:,} rows have'} leverage 1: "
+        f"{describe_places(places)}{more}. The fit passes through such a row "
         "whatever its target, so a coefficient rests on it alone, and a mistake in it cannot show.",
         "Merge levels that have a single row, or drop the term that singles the row out.",
     )
@@ -257,17 +261,21 @@ def _times(contrast: Contrast) -> str:
 def _widest(scan: Scan) -> tuple[str | None, Contrast]:
     """Along the prediction (None), unless a column tells the spread much better."""
     residuals, categories = scan.sample["scaled"], category_names(scan.model)
-    best: tuple[str | None, Contrast] = None, spread_along(scan.sample["fitted"], residuals)
-    bar = max(_BEST_OF_MANY, 1.5 * best[1].evidence * (best[1].ratio >= _SPREAD_RATIO))
+    best: tuple[str | None, Contrast]
+    best = None, heteroskedasticity_along(scan.sample["fitted"], residuals)
+    bar: float = _BEST_OF_MANY
+    if best[1].ratio >= _SPREAD_RATIO:
+        bar = max(bar, 1.5 * best[1].evidence)
     for name, x in scan.inputs.items():
-        found = spread_along(as_labels(scan.model, name, x) if name in categories else x, residuals)
+        along = as_labels(scan.model, name, x) if name in categories else x
+        found = heteroskedasticity_along(along, residuals)
         if found.ratio >= _SPREAD_RATIO and found.evidence > bar:
             best, bar = (name, found), found.evidence
     return best
 
 
-def _spread(scan: Scan) -> Iterator[Finding]:
-    if not scan.tests[0].p < SIGNIFICANT:
+def _heteroskedasticity(scan: Scan) -> Iterator[Finding]:
+    if not scan.tests.breusch_pagan.p < SIGNIFICANT:
         return
     model = scan.model
     name, contrast = _widest(scan)
@@ -296,8 +304,8 @@ def _spread(scan: Scan) -> Iterator[Finding]:
     yield Finding("Uneven spread", problem, remedy + ".")
 
 
-def _shape(scan: Scan) -> Iterator[Finding]:
-    if not scan.tests[1].p < SIGNIFICANT:
+def _non_normality(scan: Scan) -> Iterator[Finding]:
+    if not scan.tests.jarque_bera.p < SIGNIFICANT:
         return
     residuals = scan.sample["scaled"]
     low, middle, high = np.quantile(residuals, [0.05, 0.5, 0.95])
@@ -331,8 +339,8 @@ def _shape(scan: Scan) -> Iterator[Finding]:
         )
 
 
-def _neighbours(scan: Scan) -> Iterator[Finding]:
-    test, correlation = scan.tests[2], scan.correlation
+def _autocorrelation(scan: Scan) -> Iterator[Finding]:
+    test, correlation = scan.tests.durbin_watson, scan.correlation
     if test.p < SIGNIFICANT and abs(correlation) >= _CORRELATION:
         remedy = "If the rows are in order of time or place, add a trend or the previous value"
         if scan.model.se_type == "cluster":

@@ -4,6 +4,7 @@ import numpy as np
 
 from lineal.diagnostics.scan import Scan
 from lineal.fitted.scales import inverse_of
+from lineal.formatting import significant
 from lineal.formula.parser import spelled
 from lineal.linalg.arrays import Floats
 
@@ -52,5 +53,5 @@ def _equation(name: str, target: Floats, columns: dict[str, Floats]) -> str | No
 
 def _part(slope: float, name: str) -> str:
     size = f"{abs(slope):.4g}"
-    term = size if not name else name if size == "1" else f"{size} × {name}"
+    term = size if not name else name if significant(abs(slope), 4) == 1 else f"{size} × {name}"
     return f"{'+' if slope > 0 else '−'} {term}"

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from lineal.data.batch import labels_of_numbers
-from lineal.diagnostics.neighbours import Neighbours, Sums
-from lineal.diagnostics.noise_tests import Shape, Spread, Test
-from lineal.diagnostics.rows import Measurer, Totals, Values
+from lineal.diagnostics.breusch_pagan import BreuschPagan
+from lineal.diagnostics.durbin_watson import DurbinWatson, Sums
+from lineal.diagnostics.influence import Influence, Totals, Values
+from lineal.diagnostics.jarque_bera import JarqueBera
+from lineal.diagnostics.residual_tests import ResidualTests, Test
 from lineal.errors import LinealError, warn
 from lineal.fitted.hints import check_model
 from lineal.fitted.statistics import Fitted
@@ -56,13 +58,13 @@ class Highest:
 
 @dataclass(frozen=True)
 class Scan:
-    """Each of the `Values` has `Measurer`'s columns, and `row`, which counts the usable rows."""
+    """Each of the `Values` has `Influence`'s columns, and `row`, which counts the usable rows."""
 
     model: Fitted
     rows: int
     mismatch: str | None  # why this is not the training data
     error_ratio: float  # the root mean square residual, over the one expected
-    tests: tuple[Test, Test, Test]  # of constant variance, normality and independence
+    tests: ResidualTests
     kurtosis: float  # in excess of the normal's
     correlation: float  # of consecutive residuals
     shift: float  # the weighted mean residual
@@ -74,8 +76,8 @@ class Scan:
     extremes: Values  # those two, the influential rows and the ends of the predictions
     influential: Values  # by Cook's distance where `has_influence`, or else by residual
     places: list[Place]  # of the first few influential rows
-    pinned: int  # how many rows have leverage 1
-    pinned_places: list[Place]  # of the first few
+    unit_leverage: int  # how many rows have leverage 1
+    unit_leverage_places: list[Place]  # of the first few
 
     @property
     def has_influence(self) -> bool:
@@ -100,8 +102,8 @@ class _Part:
     used: Ints
     block: Block
     values: Values
-    sums: Moments | None
-    steps: Sums | None
+    breusch_pagan: Moments | None
+    durbin_watson: Sums | None
 
     def measures(self, chosen: Ints) -> Values:
         return {name: values[chosen] for name, values in self.values.items()}
@@ -139,18 +141,19 @@ def as_labels(model: Fitted, name: str, values: Array) -> Array:
 
 
 def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: int = 0) -> Scan:
-    """In bounded memory. Finding a row's line is slow, so only `named` rows get their place."""
+    """Reads the data once, in bounded memory. Places are slow, so only `named` rows get one."""
     check_model(model)
-    measure, spread, shape, totals = Measurer(model), Spread(model), Shape(), Totals()
-    neighbours, pinned = Neighbours(model, measure.unit), 0
+    influence, totals, unit_leverage = Influence(model), Totals(), 0
+    breusch_pagan, jarque_bera = BreuschPagan(model), JarqueBera()
+    durbin_watson = DurbinWatson(model, influence.unit)
     names = model.design.inputs if len(model.design.inputs) <= MOST_INPUTS else []
     sample, lowest, highest = Highest(SAMPLE_ROWS), Highest(TAIL_ROWS), Highest(TAIL_ROWS)
     left, right, levered, by_cook, by_residual = (Highest(10) for _ in range(5))
     rng = np.random.default_rng(0)  # drawn from in the order of the rows, whatever the threads
 
     def run(rows: NewRows) -> _Part:
-        used, block, values = measure(rows)
-        sums = spread.sums(block, values["scaled"]), neighbours.sums(block, values)
+        used, block, values = influence(rows)
+        sums = breusch_pagan.sums(block, values["scaled"]), durbin_watson.sums(block, values)
         return _Part(rows, used, block, values, *sums)
 
     request = Request(model.weighted, weights, observed=True, y=y)
@@ -159,16 +162,16 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
             values, scaled = part.values, part.values["scaled"]
             values["row"] = totals.rows + np.arange(len(scaled))
             totals.add(values)
-            spread.add(part.sums)
-            shape.add(scaled)
-            neighbours.add(part.steps)
+            breusch_pagan.add(part.breusch_pagan)
+            jarque_bera.add(scaled)
+            durbin_watson.add(part.durbin_watson)
             sample.add(rng.random(len(scaled)), functools.partial(part.with_inputs, names))
             lowest.add(-scaled, part.measures)
             highest.add(scaled, part.measures)
             left.add(-values["fitted"], part.measures)
             right.add(values["fitted"], part.measures)
             levered.add(values["leverage"], part.with_places)
-            pinned += int(np.count_nonzero(values["leverage"] == 1))
+            unit_leverage += int(np.count_nonzero(values["leverage"] == 1))
             by_cook.add(values["cooks_distance"], part.with_places)
             by_residual.add(np.abs(scaled), part.with_places)
         if not totals.rows:
@@ -176,17 +179,19 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
                 "No row has both a target and a prediction, so there is nothing to check. "
                 "intervals() gives the reason for each row that cannot be predicted."
             )
-        mismatch = measure.mismatch(totals)
+        mismatch = influence.mismatch(totals)
         influential = (
             by_residual if mismatch or not len(by_cook.values["row"]) else by_cook
         ).values
         places = [where() for where in influential.pop("place")[:named]]
-        pinned = 0 if mismatch else pinned  # leverage is bounded only on the training rows
-        pinned_places = [where() for where in levered.values["place"][: min(named, pinned, 3)]]
+        if mismatch:  # leverage is bounded only on the training rows
+            unit_leverage = 0
+        highest_leverage = levered.values["place"][: min(named, unit_leverage, 3)]
+        unit_leverage_places = [where() for where in highest_leverage]
     if mismatch:
         warn(mismatch)
 
-    tests = [spread.test(), shape.normality(), neighbours.test(bool(mismatch))]
+    tests = [breusch_pagan.test(), jarque_bera.test(), durbin_watson.test(bool(mismatch))]
     if not model.solution.residual_norm and not mismatch:  # what is left is only rounding
         tests = [Test(test.test, test.of, note="the fit is exact") for test in tests]
     ends = [influential, *(each.values for each in (lowest, highest, left, right, levered))]
@@ -194,11 +199,11 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
         model,
         totals.rows,
         mismatch,
-        (totals.residual / totals.rows) ** 0.5 * measure.unit / (measure.expected or 1.0),
-        (tests[0], tests[1], tests[2]),
-        shape.moments()[1],
-        neighbours.correlation(bool(mismatch)),
-        *neighbours.shift(),
+        (totals.residual / totals.rows) ** 0.5 * influence.unit / (influence.expected or 1.0),
+        ResidualTests(*tests),
+        jarque_bera.moments()[1],
+        durbin_watson.correlation(bool(mismatch)),
+        *durbin_watson.shift(),
         {name: sample.values[name] for name in influential},
         {name: sample.values[_INPUT + name] for name in names},
         lowest.values,
@@ -206,6 +211,6 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
         {name: np.concatenate([each[name] for each in ends]) for name in influential},
         influential,
         places,
-        pinned,
-        pinned_places,
+        unit_leverage,
+        unit_leverage_places,
     )

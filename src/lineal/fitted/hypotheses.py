@@ -129,11 +129,10 @@ def _check_same_rows(small: Fitted, large: Fitted) -> None:
     alike = np.isclose(sums[0], sums[1], rtol=1e-9, atol=slack)[:comparable].all()
     renamed = small.design.target.text != large.design.target.text
     if not alike or (comparable == 2 and renamed):
+        hint = " To choose between y and log(y), compare cross_validate()'s target_rmse."
         raise LinealError(
             "The models were not fitted on the same rows: their targets or weights differ. "
-            "Fit both to the same data, with the same target."
-            + " To choose between y and log(y), compare cross_validate()'s target_rmse."
-            * renamed
+            f"Fit both to the same data, with the same target.{hint if renamed else ''}"
         )
 
 

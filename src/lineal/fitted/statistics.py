@@ -45,6 +45,7 @@ class Fitted:
 
     @property
     def solution(self) -> Solution:
+        """The coefficients, with the sums of squares and the degrees of freedom."""
         return self.estimate.solution
 
     @property
@@ -114,7 +115,7 @@ class Fitted:
     @property
     @np.errstate(all="ignore")
     def t_values(self) -> Floats:
-        """Each coefficient over its standard error."""
+        """The t statistic of each coefficient: its estimate over its standard error."""
         se = self._testable_se
         return _frozen(self.coef / np.where(se > 0, se, np.nan))
 
@@ -159,7 +160,7 @@ class Fitted:
 
     @property
     def r2(self) -> float:
-        """The share of the target's variation that is explained; uncentred without an intercept."""
+        """R², the share of the target's variation that is explained; uncentred if no intercept."""
         explained, residual = self.solution.explained_norm, self.solution.residual_norm
         if explained < 0:  # not least squares, and by that measure worse than no fit
             worse = (explained / residual) ** 2
@@ -170,7 +171,7 @@ class Fitted:
 
     @property
     def adj_r2(self) -> float:
-        """R², less what so many terms would explain by chance."""
+        """Adjusted R², which takes off what so many terms would explain by chance."""
         if math.isnan(self.sigma) or self.df_resid <= 0:
             return math.nan
         return self.r2 - (1 - self.r2) * self.df_model / self.df_resid
@@ -185,7 +186,7 @@ class Fitted:
         return self.are_zero(range(self.design.intercept, len(self.coef)))
 
     def are_zero(self, terms: Any, without: Any = ()) -> FTest:
-        """Tests some terms, given by their places, in the model that does without some others."""
+        """Test that the coefficients at some places are 0, in the model `without` some others."""
         if isinstance(covariance := self.estimate.covariance, Unavailable):
             return FTest(math.nan, len(terms), self.df_resid, covariance.reason)
         return are_zero(covariance, self.design.intercept, terms, without)
@@ -217,13 +218,13 @@ class Fitted:
 
     @np.errstate(all="ignore")
     def limits(self, level: float = 0.95) -> tuple[Floats, Floats]:
-        """Returns the lower and the upper confidence limit of each coefficient."""
+        """Return the lower and the upper confidence limit of each coefficient."""
         reach = distributions.t_multiplier(level, self.df_tests) * self._testable_se
         return self.coef - reach, self.coef + reach
 
     @np.errstate(all="ignore")
     def vcov(self) -> Floats:
-        """Returns the covariance matrix of `coef`, whose diagonal is `se` squared."""
+        """Return the covariance matrix of `coef`, whose diagonal is `se` squared."""
         if isinstance(covariance := self.estimate.covariance, Unavailable):
             raise LinealError(f"There is no covariance: {covariance.reason}.")
         factor = np.dot(whitened(covariance.bread, self.design.intercept), covariance.root)
@@ -231,7 +232,7 @@ class Fitted:
         return np.asarray(factor @ factor.T)
 
     def table(self, level: float = 0.95) -> "pl.DataFrame":
-        """Returns a row for each term: term, coef, se, t, p, lower, upper."""
+        """Return a row for each term: term, coef, se, t, p, lower, upper."""
         import polars as pl
 
         lower, upper = self.limits(level)
@@ -239,7 +240,7 @@ class Fitted:
         return pl.DataFrame({"term": self.terms, **numbers, "lower": lower, "upper": upper})
 
     def cv_curve(self) -> "pl.DataFrame":
-        """Returns, for each alpha tried, the held-out `mse`, its `se`, and the `nonzero` terms."""
+        """Return, for each alpha tried, the held-out `mse`, its `se`, and the `nonzero` terms."""
         import polars as pl
 
         path = self._path
@@ -249,7 +250,7 @@ class Fitted:
         )
 
     def path(self) -> "pl.DataFrame":
-        """Returns the coefficients at each alpha that was tried: alpha, term, coef."""
+        """Return the coefficients at each alpha that was tried: alpha, term, coef."""
         import polars as pl
 
         alphas, coef = self._path.alphas, self._path.coef

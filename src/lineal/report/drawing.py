@@ -90,7 +90,7 @@ def _ranges(axes: Axes, middle: Any, lower: Any, upper: Any) -> None:
 
 def coefficients(axes: Axes, model: Fitted, terms: list[int], level: float) -> None:
     lower, upper = model.limits(level)
-    interval = f", with its {100 * level:g}% interval" * bool(np.isfinite(lower).any())
+    interval = f", with its {100 * level:g}% interval" if np.isfinite(lower).any() else ""
     _style(axes, f"Coefficient{interval}", "")
     axes.axvline(0, color=_GREY, linewidth=1)
     _ranges(axes, model.coef[terms], lower[terms], upper[terms])
@@ -152,12 +152,13 @@ def influence(axes: Axes, scan: Scan) -> None:
 def effect(axes: Axes, model: Fitted, found: Effect) -> None:
     target = f"Predicted {own_name(model)}"
     if found.at.dtype == object:
-        total = len(found.at) + found.hidden_levels
         _style(axes, target, "")
         axes.xaxis.set_major_locator(MaxNLocator(3))
         _ranges(axes, found.prediction, found.lower, found.upper)
         _names(axes, found.at, 18)
-        title = _short(found.name, 20) + f" ({len(found.at)} commonest)" * (total > len(found.at))
+        title = _short(found.name, 20)
+        if found.hidden_levels:
+            title += f" ({len(found.at)} commonest)"
     else:
         _style(axes, "", target)
         if found.at.dtype.kind == "M":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lineal.diagnostics.rows import Values
+from lineal.diagnostics.influence import Values
 from lineal.diagnostics.scan import Scan, as_labels, category_names
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted

@@ -17,9 +17,9 @@ from matplotlib.figure import Figure
 from lineal.data import arrays
 from lineal.data.options import File
 from lineal.diagnostics.checks import caveats
-from lineal.diagnostics.collinearity import condition_number
 from lineal.diagnostics.findings import findings
 from lineal.diagnostics.scan import SAMPLE_ROWS, Scan, scan
+from lineal.diagnostics.vif import condition_number
 from lineal.errors import LinealError, printable
 from lineal.files import AnyPath, check_output, replacing
 from lineal.fitted.scales import inverse_of
@@ -47,8 +47,8 @@ def write_report(
         )
     check_output(path, _paths(data))
     found = scan(model, data, y, weights, _ROWS_NAMED)
-    places, pinned = map(tables.without_folders, (found.places, found.pinned_places))
-    page = _render(replace(found, places=places, pinned_places=pinned))
+    places, lone = map(tables.without_folders, (found.places, found.unit_leverage_places))
+    page = _render(replace(found, places=places, unit_leverage_places=lone))
     with replacing(path) as file:
         file.write(page.encode())
 
@@ -93,23 +93,20 @@ def _pictures(found: Scan) -> dict[str, Any]:
 def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
     about = "variation explained" if model.design.intercept else "uncentred: there is no intercept"
     r2 = "–" if math.isnan(model.r2) else f"{model.r2:.3f}"
+    if model.r2 < 1 and round(model.r2, 3) == 1:
+        r2 = ">0.999"
     target = printable(model.design.target.text)
     error, kind, count, of = model.sigma, "sigma", model.rank, "estimated"
     if model.estimate.shrunk:
         slopes = model.coef[model.design.intercept :]
-        error, kind = (
-            model.estimate.typical_error.size,
-            "held out" if model.estimate.typical_error.held_out else "in training",
-        )
+        error, held_out = model.estimate.typical_error
+        kind = "held out" if held_out else "in training"
         count, of = int((slopes != 0).sum()), f"in use, of {len(slopes):,} penalised"
+    at_weight = ", at weight 1" if model.weighted else ""
     return [
         ("Rows used", f"{model.n:,}", f"of {model.rows_read:,} read"),
-        ("R²", ">0.999" if r2 == "1.000" and model.r2 < 1 else r2, about),
-        (
-            "Typical error",
-            tables.shown(error, 3),
-            f"{kind}, in {target}" + ", at weight 1" * model.weighted,
-        ),
+        ("R²", r2, about),
+        ("Typical error", tables.shown(error, 3), f"{kind}, in {target}{at_weight}"),
         ("Coefficients", f"{count:,}", of),
     ]
 
@@ -121,6 +118,7 @@ def _render(found: Scan) -> str:
     facts = list(fit_lines(model))
     if not math.isnan(condition := condition_number(model)):
         facts.append(("Condition number", tables.shown(condition, 3)))
+    coefficients, limits = tables.coefficients(model)
     return environment.from_string(source).render(
         target=printable(own_name(model)),
         transformed=inverse_of(model.design.target) is not None,
@@ -130,13 +128,13 @@ def _render(found: Scan) -> str:
         findings=findings(found),
         caveats=caveats(found),
         notes=list(map(printable, model.notes)),
-        coefficients=tables.coefficients(model),
+        coefficients=coefficients,
+        limits=limits,
         penalised=model.estimate.shrunk,
-        unit=found.unit,
         baselines=tables.baselines(model),
         response=printable(model.design.target.text),
         term_tests=tables.term_tests(model),
-        noise_tests=tables.noise_tests(found),
+        residual_tests=tables.residual_tests(found),
         facts=facts,
         influential=tables.influential(found),
         has_influence=found.has_influence,

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lineal.diagnostics.scan import MOST_INPUTS, scan
-from lineal.errors import LinealError, quoted, suggestion
+from lineal.errors import LinealError, option, quoted, suggestion
 from lineal.fitted.hints import check_model
 from lineal.fitted.statistics import Fitted
 from lineal.inference.distributions import check_level
@@ -30,7 +30,7 @@ def drawn(draw: Callable[..., None], *what: Any, size: tuple[float, ...] = ()) -
 
 
 def plot_coefficients(model: Fitted, level: float = 0.95) -> Figure:
-    """Each coefficient but the intercept, with its interval; of many, the 40 of largest |t|.
+    """Plot each coefficient but the intercept, with its interval; of many, the 40 of largest |t|.
 
     A fit without standard errors has no intervals, and shows its 40 largest coefficients.
     """
@@ -44,22 +44,22 @@ def plot_coefficients(model: Fitted, level: float = 0.95) -> Figure:
 
 
 def plot_predictions(model: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
-    """Actual against predicted values, on the formula's scale."""
+    """Plot actual against predicted values, on the formula's scale."""
     return drawn(drawing.predictions, scan(model, data, y, weights))
 
 
 def plot_residuals(model: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
-    """Residuals against fitted values, with their local mean."""
+    """Plot residuals against fitted values, with their local mean."""
     return drawn(drawing.residuals, scan(model, data, y, weights))
 
 
 def plot_qq(model: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
-    """The residuals' quantiles against the normal's."""
+    """Plot the residuals' quantiles against the normal's."""
     return drawn(drawing.qq, scan(model, data, y, weights))
 
 
 def plot_influence(model: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
-    """Studentized residuals against leverage, with the five most influential rows ranked."""
+    """Plot studentized residuals against leverage, with the five most influential rows ranked."""
     check_model(model)
     if isinstance(leverage := model.estimate.leverage, Unavailable):
         raise LinealError(f"There is no influence to draw: {leverage.reason}. Use plot_residuals.")
@@ -75,7 +75,7 @@ def plot_effects(
     columns: str | Sequence[str] | None = None,
     level: float = 0.95,
 ) -> Figure:
-    """The prediction and its band along each of `columns`; by default the 12 that move it most."""
+    """Plot the prediction and its band along `columns`; by default the 12 that move it most."""
     check_model(model)
     check_level(level)
     known, names = model.design.inputs, [columns] if isinstance(columns, str) else columns
@@ -98,20 +98,23 @@ def plot_effects(
 
 
 def plot_history(model: Fitted) -> Figure:
-    """The loss after each epoch of SGD."""
+    """Plot the loss after each epoch of SGD."""
     check_model(model)
     if not (losses := model.history):
-        raise LinealError("This model has no history: only a fit with solver=lineal.SGD() has one.")
+        raise LinealError(
+            "This model has no history: only a fit by SGD has one. Choose that with "
+            f"{option('solver')}."
+        )
     return drawn(drawing.history, losses)
 
 
 def plot_path(model: Fitted) -> Figure:
-    """Each coefficient against alpha, from `model.path()`. A dashed line marks the chosen alpha."""
+    """Plot each coefficient against alpha, from `model.path()`, and mark the chosen alpha."""
     check_model(model)
     return drawn(drawing.path, model)
 
 
 def plot_cv_curve(model: Fitted) -> Figure:
-    """The held-out error against alpha, from `model.cv_curve()`, with one standard error."""
+    """Plot the held-out error against alpha, from `model.cv_curve()`, with one standard error."""
     check_model(model)
     return drawn(drawing.cv_curve, model)

@@ -5,13 +5,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from rich.cells import cell_len
 
-from lineal.errors import counted, printable
+from lineal.errors import counted, option, printable
 from lineal.fitted.hypotheses import term_tests
 from lineal.fitted.statistics import Fitted
-from lineal.formatting import bullets, number, p_value
-from lineal.report.listing import Folded, certain_digits, listing
+from lineal.formatting import Column, Remark, Row, Table, bullets, number, p_value
+from lineal.report.coefficients import Aliased, CoefficientRow, Folded, coefficient_rows
 
 
 class Text(str):
@@ -27,21 +26,25 @@ def _share(value: float) -> str:
     return "NaN" if math.isnan(value) else f"{value:.{decimals}f}"
 
 
-def term_rows(model: Fitted, level: float, all_levels: bool) -> list[list[str]]:
-    """The heading, then a row for each term. A row of two cells is a remark across the table."""
-    names, coef, se, t = model.terms, model.coef, model.se, model.t_values
-    p, (lower, upper) = model.p_values, model.limits(level)
-    rows = [["Term", "Estimate", "Std. error", "t", "p", f"{100 * level:g}% lower", "upper"]]
-    for i in range(len(names)) if all_levels else listing(model, number):
-        if isinstance(i, Folded):
-            rows.append([i.name, f"{i.remark} (folded)"])
-            continue
-        digits = certain_digits(t[i])
-        ratio = f"{t[i]:.2f}" if abs(t[i]) < 1e4 else number(t[i], 3)
-        cells = [number(coef[i], digits), number(se[i], 3), ratio, p_value(p[i])]
-        cells += [number(lower[i], digits), number(upper[i], digits)]
-        rows.append([printable(names[i]), *(["aliased"] if math.isnan(coef[i]) else cells)])
-    return rows if model.estimate.covariance else [row[:2] for row in rows]
+def _coefficient_table(model: Fitted, rows: Sequence[CoefficientRow], level: float) -> Table:
+    headings = ["Estimate"]
+    if model.estimate.covariance:
+        headings += ["Std. error", "t", "p", f"{100 * level:g}% lower", "upper"]
+
+    def cells(row: CoefficientRow) -> Row:
+        if isinstance(row, Folded):
+            return Remark(row.name, f"{row.remark} (folded)")
+        if isinstance(row, Aliased):
+            return Remark(row.name, "aliased")
+        coef, se, lower, upper = row.written(number)
+        t = f"{row.t:.2f}" if abs(row.t) < 1e4 else number(row.t, 3)
+        return [row.name, coef, se, t, p_value(row.p), lower, upper][: 1 + len(headings)]
+
+    return _by_term(headings, list(map(cells, rows)))
+
+
+def _by_term(headings: Sequence[str], rows: Sequence[Row]) -> Table:
+    return Table([Column("Term"), *(Column(heading, "point") for heading in headings)], rows)
 
 
 def method_line(model: Fitted) -> str:
@@ -76,42 +79,16 @@ def fit_lines(model: Fitted) -> Iterator[tuple[str, str]]:
         yield "Log-likelihood", f"{model.loglik:,.2f}, AIC {model.aic:,.2f}, BIC {model.bic:,.2f}"
 
 
-def _is_remark(row: Sequence[str]) -> bool:
-    return row[-1] == "aliased" or row[-1].endswith("(folded)")
-
-
-def _on_the_point(cells: Sequence[str]) -> list[str]:
-    split = [cell.partition(".") for cell in cells]
-    tail = max((len(point + rest) for _, point, rest in split), default=0)
-    return [whole + (point + rest).ljust(tail) for whole, point, rest in split]
-
-
-def _number_columns(rows: Sequence[Sequence[str]]) -> list[list[str]]:
-    """With their headings, without the remarks, and padded so that the points line up."""
-    heading, full = rows[0], [row for row in rows[1:] if not _is_remark(row)]
-    return [[heading[j], *_on_the_point([row[j] for row in full])] for j in range(1, len(heading))]
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    columns = _number_columns(rows)
-    widths = [max(map(len, column)) for column in columns]
-    numbers = ("  ".join(map(str.rjust, cells, widths)) for cells in zip(*columns, strict=True))
-    first = max(cell_len(row[0]) for row in rows) + 2
-    for index, row in enumerate(rows):
-        rest = next(numbers) if not _is_remark(row) else row[1]
-        yield (row[0] + " " * (first - cell_len(row[0])) + rest).rstrip()
-        if not index:
-            yield "-" * (first + len(rest))
-
-
-def _notes(model: Fitted, rows: Sequence[Sequence[str]]) -> list[str]:
-    hint = "To unfold the table, pass --all-levels, or call summary(all_levels=True)."
-    return model.notes + [hint] * any(row[-1].endswith("(folded)") for row in rows)
+def _notes(model: Fitted, rows: Sequence[CoefficientRow]) -> list[str]:
+    if not any(isinstance(row, Folded) for row in rows):
+        return model.notes
+    return [*model.notes, f"To unfold the table, give the summary {option('all_levels', True)}."]
 
 
 def as_text(model: Fitted, level: float, all_levels: bool) -> str:
-    rows = term_rows(model, level, all_levels)
-    lines = [printable(model.formula), method_line(model), "", *aligned(rows), ""]
+    rows = coefficient_rows(model, number, level, all_levels)
+    table = _coefficient_table(model, rows, level)
+    lines = [printable(model.formula), method_line(model), "", table.text(), ""]
     lines += [f"{label:<16}{value}" for label, value in fit_lines(model)]
     if notes := _notes(model, rows):
         lines += ["", "Notes", *bullets(notes)]
@@ -121,30 +98,19 @@ def as_text(model: Fitted, level: float, all_levels: bool) -> str:
 def term_test_lines(model: Fitted) -> str:
     tests = term_tests(model).rows()
     rows = [[printable(term), f"{df:,}", number(f), p_value(p)] for term, df, f, p, _ in tests]
+    table = _by_term(["df", "F", "p"], rows).text()
     notes = [f"- {printable(term)}: {note}." for term, *_, note in tests if note]
-    return "\n".join([*aligned([["Term", "df", "F", "p"], *rows]), *[""] * bool(notes), *notes])
+    return "\n".join([table, "", *notes]) if notes else table
 
 
 def as_html(model: Fitted) -> str:
-    rows = term_rows(model, 0.95, False)
-    numbers = zip(*_number_columns(rows), strict=True)
-    left = 'style="text-align:left"'
-    right = 'style="text-align:right;padding-left:1em;white-space:pre;font-family:monospace"'
-
-    def line(row: Sequence[str], tag: str) -> str:
-        cells = [(row[0], left)]
-        if _is_remark(row):
-            cells.append((row[1], f'colspan="{len(rows[0]) - 1}" {left}'))
-        else:
-            cells += [(cell, right) for cell in next(numbers)]
-        return f"<tr>{''.join(f'<{tag} {how}>{html.escape(c)}</{tag}>' for c, how in cells)}</tr>"
-
+    rows = coefficient_rows(model, number)
+    table = _coefficient_table(model, rows, 0.95)
     facts = "<br>".join(f"<b>{label}</b> {html.escape(value)}" for label, value in fit_lines(model))
     notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in _notes(model, rows))
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p>'
         f"<code>{html.escape(printable(model.formula))}</code><br>"
-        f"{html.escape(method_line(model))}</p><table><thead>{line(rows[0], 'th')}</thead><tbody>"
-        f"{''.join(line(row, 'td') for row in rows[1:])}</tbody></table><p>{facts}</p>"
+        f"{html.escape(method_line(model))}</p>{table.html()}<p>{facts}</p>"
         f"<ul>{notes}</ul></div>"
     )

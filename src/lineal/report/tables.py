@@ -1,9 +1,9 @@
-"""The report's tables, as text."""
+"""The report's tables."""
 
+import html
 import math
 from dataclasses import replace
 from pathlib import PurePath
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +13,11 @@ from lineal.errors import listed, printable
 from lineal.fitted import hypotheses
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
-from lineal.formatting import number, p_value
+from lineal.formatting import Column, Html, Remark, Row, Table, number, p_value
 from lineal.place import Place
-from lineal.report.listing import MOST_ROWS, Folded, certain_digits, listing
+from lineal.report.coefficients import MOST_ROWS, Aliased, Coefficient, Folded, coefficient_rows
 
-
-class Coefficient(NamedTuple):
-    name: str
-    remark: str = ""  # instead of numbers
-    cells: tuple[str, ...] = ()  # estimate, error, lower, upper, p
-    bar: tuple[float, ...] = ()  # lower, estimate and upper, in percent with zero at 50
-    clear: bool = False  # whether the interval leaves out zero
+_TERM = Column("Term", css="name")
 
 
 def shown(value: float, digits: int = 4) -> str:
@@ -34,51 +28,79 @@ def shown_p(p: float) -> str:
     return "–" if math.isnan(p) else p_value(p)
 
 
-def coefficients(model: Fitted) -> list[Coefficient]:
-    names, coef, se, t, p = model.terms, model.coef, model.se, model.t_values, model.p_values
-    (lower, upper), rows = model.limits(0.95), list[Coefficient]()
-    for i in listing(model, shown):
-        if isinstance(i, Folded):
-            rows.append(Coefficient(i.name, i.remark))
-        elif math.isnan(coef[i]):
-            rows.append(Coefficient(printable(names[i]), "aliased: it repeats other terms"))
+def _numbers(*headings: str, optional: bool = False) -> list[Column]:
+    return [Column(heading, "right", optional=optional) for heading in headings]
+
+
+def _bar(row: Coefficient) -> Html:
+    """Draws the interval about a line at zero, in colour if it leaves zero out."""
+    reach = max(abs(row.lower), abs(row.upper))
+    if not 0 < reach < math.inf:
+        return Html()
+    low, middle, high = (50 + 46 * end / reach for end in (row.lower, row.coef, row.upper))
+    css = "bar clear" if row.lower > 0 or row.upper < 0 else "bar"
+    return Html(
+        f'<div class="{css}"><i style="left:{low:.1f}%;width:{high - low:.1f}%"></i>'
+        f'<b style="left:{middle:.1f}%"></b></div>'
+    )
+
+
+def coefficients(model: Fitted) -> tuple[Table, bool]:
+    """Returns the table, and whether it has confidence limits."""
+    found, rows = coefficient_rows(model, shown), list[Row]()
+    limits = any(isinstance(row, Coefficient) and _bar(row) for row in found)
+    columns = [_TERM, *_numbers("Estimate")]
+    if limits:
+        columns += _numbers("Std. error", optional=True) + _numbers("95% lower", "95% upper", "p")
+        columns += _numbers("Interval against zero", optional=True)
+    for row in found:
+        if isinstance(row, Folded):
+            rows.append(Remark(row.name, row.remark))
+        elif isinstance(row, Aliased):
+            rows.append(Remark(row.name, "aliased: it repeats other terms"))
         else:
-            digits = certain_digits(t[i])
-            low, middle, high = ends = lower[i], coef[i], upper[i]
-            cells = shown(middle, digits), shown(se[i], 3), shown(low, digits), shown(high, digits)
-            reach = max(abs(low), abs(high))
-            bar = tuple(50 + 46 * end / reach for end in ends) if 0 < reach < math.inf else ()
-            clear = bool(low > 0 or high < 0)
-            rows.append(Coefficient(printable(names[i]), "", (*cells, shown_p(p[i])), bar, clear))
-    return rows
+            rows.append([row.name, *row.written(shown), shown_p(row.p), _bar(row)][: len(columns)])
+    return Table(columns, rows), limits
 
 
 def baselines(model: Fitted) -> str:
-    """The levels that have no coefficient, since the others are measured from them."""
+    """Lists the levels that have no coefficient, since the others are measured from them."""
     design = model.design
-    firsts = zip(design.factors, design.levels, strict=True)
-    names = (f"{title(factor)}[{levels[0]}]" for factor, levels in firsts)
-    return printable(listed(name for name in names if name not in design.names))
+    main_effects = {parts[0] for parts in design.column_parts() if len(parts) == 1}
+    names = (
+        f"{title(factor)}[{levels[0]}]"
+        for factor, levels in zip(design.factors, design.levels, strict=True)
+        if (factor, levels[0]) not in main_effects
+    )
+    return printable(listed(names))
 
 
-def term_tests(model: Fitted) -> list[tuple[str, ...]]:
-    if not model.estimate.covariance:
-        return []
-    table = hypotheses.term_tests(
-        model
-    )  # read by column, since a forked process may be unable to select
-    tests = [table[name].to_list()[:MOST_ROWS] for name in ("term", "df", "f", "p", "note")]
-    return [
-        (printable(term), f"{df:,.0f}", shown(f), shown_p(p), printable(note or ""))
-        for term, df, f, p, note in zip(*tests, strict=True)
-    ]
+def term_tests(model: Fitted) -> Table:
+    df_heading = Html('<abbr title="degrees of freedom">df</abbr>')
+    rows = []
+    if model.estimate.covariance:
+        table = hypotheses.term_tests(model)
+        # Read by column, since a forked process may be unable to select.
+        tests = [table[name].to_list()[:MOST_ROWS] for name in ("term", "df", "f", "p", "note")]
+        rows = [
+            (_noted(term, note), f"{df:,.0f}", shown(f), shown_p(p))
+            for term, df, f, p, note in zip(*tests, strict=True)
+        ]
+    return Table([_TERM, *_numbers(df_heading, "F", "p")], rows)
 
 
-def noise_tests(scan: Scan) -> list[tuple[str, ...]]:
-    return [
+def _noted(name: str, note: str | None) -> Html:
+    below = f'<div class="soft">{html.escape(printable(note))}</div>' if note else ""
+    return Html(html.escape(printable(name)) + below)
+
+
+def residual_tests(scan: Scan) -> Table:
+    columns = [Column("Assumption"), Column("Test"), *_numbers("Statistic", "p")]
+    rows = [
         (test.of.capitalize(), test.test, shown(test.statistic), shown_p(test.p), test.note or "")
         for test in scan.tests
     ]
+    return Table([*columns, Column("", css="soft", optional=True)], rows)
 
 
 def without_folders(places: list[Place]) -> list[Place]:
@@ -90,19 +112,29 @@ def without_folders(places: list[Place]) -> list[Place]:
 
 
 @np.errstate(all="ignore")
-def influential(scan: Scan) -> list[tuple[str, ...]]:
-    """Place, actual and predicted in the target's own units, and the measures that apply."""
+def influential(scan: Scan) -> Table:
+    """Lists place, actual and predicted in the target's own units, and the measures that apply."""
     top, inverse = scan.influential, inverse_of(scan.model.design.target)
-    columns = [inverse.quantile(top[k]) if inverse else top[k] for k in ("actual", "fitted")]
-    measures = ["studentized", "leverage", "cooks_distance"] if scan.has_influence else ["scaled"]
+    values = [inverse.quantile(top[k]) if inverse else top[k] for k in ("actual", "fitted")]
+    columns = [Column("#", css="soft"), Column("Where", css="name")]
+    columns += _numbers("Actual", "Predicted")
+    if scan.has_influence:
+        measures = ["studentized", "leverage", "cooks_distance"]
+        columns += _numbers("Studentized residual", "Leverage", optional=True)
+        columns += _numbers("Cook's distance")
+    else:
+        measures = ["scaled"]
+        columns += _numbers(f"Residual, in {scan.unit}")
     places = [replace(place, from_zero=False) for place in scan.places]
     if len({place.source for place in places}) == 1:
         places = [replace(place, source=None) for place in places]
-    return [
+    rows = [
         (
+            str(row + 1),
             str(place),
-            *(shown(column[row]) for column in columns),
+            *(shown(column[row]) for column in values),
             *(shown(top[name][row], 3) for name in measures),
         )
         for row, place in enumerate(places)
     ]
+    return Table(columns, rows)

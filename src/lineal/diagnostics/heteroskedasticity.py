@@ -1,10 +1,9 @@
-"""How much the residuals spread or bend along one variable. A sample shows any that matters."""
+"""How the residuals' size changes along one variable. A sample shows any change that matters."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
 
 from lineal.linalg.arrays import Array, Floats
 
@@ -19,8 +18,8 @@ class Contrast(NamedTuple):
     narrow: str = ""
 
 
-def spread_along(x: Array, residuals: Floats) -> Contrast:
-    """Between the top and bottom quarters of a number, or the common levels of a label."""
+def heteroskedasticity_along(x: Array, residuals: Floats) -> Contrast:
+    """Compares the top and bottom quarters of a number, or the common levels of a label."""
     if x.dtype == object:
         labels, counts = np.unique(x, return_counts=True)
         common = labels[(counts >= max(20, len(x) // 100)) & (labels != "")]
@@ -43,26 +42,3 @@ def spread_along(x: Array, residuals: Floats) -> Contrast:
     # The extremes of many groups lie this much further apart than two do, by chance alone.
     picked = 2 * (math.sqrt(math.log(len(sizes))) - math.sqrt(math.log(2)))
     return Contrast(math.log(ratio) / error - picked, ratio, wide, narrow)
-
-
-def bend_along(x: Array, residuals: Floats) -> tuple[float, float]:
-    """The share of the residuals' squares that a cubic takes beyond a line, and its p-value."""
-    if x.dtype == object or (known := np.isfinite(x)).sum() < 2 * _FEWEST_ROWS:
-        return 0.0, 1.0
-    # Clipping keeps a few wild rows from passing for a curve.
-    x, residuals = (np.clip(v[known], *np.quantile(v[known], [0.01, 0.99])) for v in (x, residuals))
-    # Predictions that are equal but for rounding must count as one value.
-    x = np.round(2 * (x - x.min()) / (np.ptp(x) or 1.0) - 1, 6)
-    degree = min(3, len(np.unique(x)) - 1)
-    if degree < 2:
-        return 0.0, 1.0
-    basis = np.linalg.qr(np.vander(x, degree + 1, increasing=True))[0]
-    line, curves = basis[:, :2], basis[:, 2:]
-    rest = residuals - line @ (line.T @ residuals)
-    if not rest @ rest > 1e-12 * (residuals @ residuals):
-        return 0.0, 1.0
-    # A score test with each row's own variance, which uneven spread does not mislead.
-    scores = curves * rest[:, None]
-    effects = scores.sum(axis=0)
-    statistic = effects @ np.linalg.pinv(scores.T @ scores) @ effects
-    return float(effects @ effects / (rest @ rest)), float(chdtrc(degree - 1, statistic))

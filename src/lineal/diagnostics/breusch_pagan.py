@@ -1,15 +1,14 @@
-"""Tests of constant variance and normality, from sums that add over blocks."""
+"""The Breusch-Pagan test of constant variance, from sums that add over blocks."""
 
 import functools
-import math
 import operator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 from scipy.special import chdtrc
 
+from lineal.diagnostics.residual_tests import Test
 from lineal.fitted.statistics import Fitted
 from lineal.linalg.arrays import Floats
 from lineal.linalg.block import NO_TERM, Block, Columns, NotFinite
@@ -18,22 +17,12 @@ from lineal.linalg.moments import Moments, summarise
 from lineal.linalg.origin import Origin
 
 _TILE_CELLS = 1 << 20
-_MOST_TERMS_WITHOUT_FACTOR = (
-    2000  # a larger matrix of terms by terms is what SGD was chosen to avoid
-)
+# A fit without a factor may have been chosen to avoid a large matrix of terms by terms.
+_MOST_TERMS_WITHOUT_FACTOR = 2000
 _DEPENDENT = 1e-11
 
 
-class Test(NamedTuple):
-    test: str
-    of: str
-    statistic: float = math.nan
-    df: int | None = None
-    p: float = math.nan
-    note: str | None = None
-
-
-class Spread:
+class BreuschPagan:
     """Regresses the squared residuals on the model's columns and a constant."""
 
     blank = Test("Breusch-Pagan", "constant variance")
@@ -94,36 +83,3 @@ class Spread:
         statistic = float(rows * (effects @ effects) / centred[-1, -1])
         p = float(chdtrc(rank, statistic))
         return self.blank._replace(statistic=statistic, df=int(rank), p=p)
-
-
-class Shape:
-    """The residuals' first four moments."""
-
-    def __init__(self) -> None:
-        self._powers = np.zeros(5)  # about the first block's mean, so that little cancels
-        self._centre = 0.0
-
-    @np.errstate(all="ignore")
-    def add(self, scaled: Floats) -> None:
-        if not len(scaled):
-            return
-        if not self._powers[0]:
-            self._centre = float(scaled.mean())
-        off = scaled - self._centre
-        square = off * off
-        self._powers += np.array([len(off), off.sum(), square.sum(), square @ off, square @ square])
-
-    @np.errstate(all="ignore")
-    def moments(self) -> tuple[float, float]:
-        """Skewness and excess kurtosis."""
-        _, mean, second, third, fourth = self._powers / self._powers[0]
-        variance = second - mean**2
-        skew = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
-        kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2
-        return float(skew), float(kurtosis - 3)
-
-    def normality(self) -> Test:
-        skew, excess = self.moments()
-        statistic = float(self._powers[0]) / 6 * (skew * skew + excess * excess / 4)
-        note = f"skewness {skew:.2f}, excess kurtosis {excess:.2f}"
-        return Test("Jarque-Bera", "normality", statistic, 2, float(chdtrc(2, statistic)), note)

@@ -1,4 +1,4 @@
-"""How nearly the terms repeat one another, from the fit's own factor and no pass over the data."""
+"""Variance inflation factors and the condition number, from the fit's factor and without rows."""
 
 import math
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def _inflation(directions: Floats) -> Floats:
 
 
 def variance_inflation(model: Fitted) -> "pl.DataFrame":
-    """1 / (1 − R²) of each term on the others: term, vif. NaN if aliased, penalised or by SGD."""
+    """Returns 1 / (1 − R²) of each term on the others; NaN if aliased, or without leverage."""
     import polars as pl
 
     factors, start = np.full(len(model.coef), np.nan), int(model.design.intercept)

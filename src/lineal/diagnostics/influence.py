@@ -30,7 +30,7 @@ class Totals:
     """Enough to tell whether these are the rows that the model was fitted on."""
 
     rows: int = 0
-    residual: float = 0.0  # sums of weighted squares, in units of `Measurer.unit`
+    residual: float = 0.0  # sums of weighted squares, in units of `Influence.unit`
     target: float = 0.0
 
     def add(self, values: Values) -> None:
@@ -39,7 +39,9 @@ class Totals:
         self.target += float(values["size"] @ values["size"])
 
 
-class Measurer:
+class Influence:
+    """Computes the residuals, leverages, studentized residuals and Cook's distances of rows."""
+
     def __init__(self, model: Fitted) -> None:
         self.model, self._predictor = model, Predictor(model)
         self.expected = model.estimate.typical_error.size
@@ -103,10 +105,10 @@ def row_diagnostics(model: Fitted, data: Any, y: Any = None, weights: Any = None
     """A row for each row of `data`, on the formula's scale; all NaN where it is not usable."""
     import polars as pl
 
-    measure, totals, parts = Measurer(model), Totals(), []
+    influence, totals, parts = Influence(model), Totals(), []
 
     def run(rows: NewRows) -> tuple[Floats, Values]:
-        used, _, values = measure(rows)
+        used, _, values = influence(rows)
         table = np.full((len(COLUMNS), len(rows.block)), np.nan)
         table[:, used] = [values[name] for name in COLUMNS]
         return table, values
@@ -115,7 +117,7 @@ def row_diagnostics(model: Fitted, data: Any, y: Any = None, weights: Any = None
     for table, values in map_new_rows(model.design, data, run, request):
         parts.append(table)
         totals.add(values)
-    if mismatch := measure.mismatch(totals):
+    if mismatch := influence.mismatch(totals):
         warn(mismatch)
     whole = np.concatenate([np.empty((len(COLUMNS), 0)), *parts], axis=1)
     return pl.DataFrame(dict(zip(COLUMNS, whole, strict=True)))

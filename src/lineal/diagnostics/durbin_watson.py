@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.diagnostics.noise_tests import Test
-from lineal.diagnostics.rows import Values
+from lineal.diagnostics.influence import Values
+from lineal.diagnostics.residual_tests import Test
 from lineal.fitted.statistics import Fitted
 from lineal.linalg.arrays import Floats
 from lineal.linalg.block import Block, LinearMap
@@ -112,7 +112,7 @@ class Sums(NamedTuple):
     design: Series | None  # of the whitened columns
 
 
-class Neighbours:
+class DurbinWatson:
     """Tests the residuals as they are or, on new rows, what a line in the prediction leaves."""
 
     blank = Test("Durbin-Watson", "independence")
