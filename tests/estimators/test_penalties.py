@@ -48,9 +48,13 @@ def reference(X, y, alpha, ratio, w=None, intercept=True, standardize=True):
 def assert_optimal(model, X, y, ratio, standardize=True, tolerance=1e-6):
     X, y, slopes = X - X.mean(axis=0), y - y.mean(), model.coef[1:]
     scale = scales(X, None, True, standardize)
-    pull = (y - X @ slopes) @ X / len(y) - model.alpha * (1 - ratio) * slopes * scale**2
+    negative_gradient = (y - X @ slopes) @ X / len(y) - model.alpha * (
+        1 - ratio
+    ) * slopes * scale**2
     l1 = model.alpha * ratio * scale
-    excess = np.where(slopes == 0, (abs(pull) - l1).clip(0), pull - l1 * np.sign(slopes))
+    excess = np.where(
+        slopes == 0, (abs(negative_gradient) - l1).clip(0), negative_gradient - l1 * np.sign(slopes)
+    )
     assert_allclose(excess / X.std(axis=0) / y.std(), 0, atol=tolerance)
     assert not any("converge" in note for note in model.notes)
 
@@ -156,7 +160,7 @@ def test_the_wide_ridge_curve_against_refits(case, standardize):
     model = lineal.fit(X, y, weights=w, penalty=Ridge(standardize=standardize, folds=3))
     path, folds = model.estimate.path, lineal.fold_numbers(18, 3)
     for step in (0, 50, 99):
-        misses = np.empty(18)
+        errors = np.empty(18)
         for held in (folds == fold for fold in range(3)):
             share = w[~held] / w[~held].sum()
             Z, centred = X - X[0], y - share @ y[~held]
@@ -164,9 +168,9 @@ def test_the_wide_ridge_curve_against_refits(case, standardize):
             Z /= np.sqrt(share @ Z[~held] ** 2) if standardize else 1
             u, s, vt = np.linalg.svd(Z[~held] * np.sqrt(share)[:, None], full_matrices=False)
             effects = (centred[~held] * np.sqrt(share)) @ u * s / (s**2 + path.alphas[step])
-            misses[held] = Z[held] @ (effects[:-1] @ vt[:-1]) - centred[held]
+            errors[held] = Z[held] @ (effects[:-1] @ vt[:-1]) - centred[held]
         rtol = 1e-6 if "row" in case else 1e-10  # products between rows square the condition
-        assert_allclose(path.errors[step], np.average(misses**2, weights=w), rtol)
+        assert_allclose(path.errors[step], np.average(errors**2, weights=w), rtol)
 
 
 def test_an_accumulated_close_fit_keeps_the_digits_of_its_loss():

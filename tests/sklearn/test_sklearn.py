@@ -137,10 +137,10 @@ def test_positive(name):
 def test_positive_ridge(shape):
     X, y, weights = sample(*shape)
     mine = ours.Ridge(3.0, positive=True).fit(X, y, weights)
-    pull = (weights * (y - mine.predict(X))) @ X - 3.0 * mine.coef_
+    negative_gradient = (weights * (y - mine.predict(X))) @ X - 3.0 * mine.coef_
     assert mine.coef_.min() == 0
-    assert_allclose(pull[mine.coef_ > 0], 0, atol=1e-8)
-    assert pull.max() < 1e-8
+    assert_allclose(negative_gradient[mine.coef_ > 0], 0, atol=1e-8)
+    assert negative_gradient.max() < 1e-8
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -280,6 +280,49 @@ def test_parameters_are_checked_on_every_fit():
             clone(estimator).set_params(**bad).fit(*sample())
 
 
+@pytest.mark.parametrize(
+    ("name", "parameter", "value"),
+    [
+        ("LinearRegression", "fit_intercept", "no"),
+        ("MinibatchSGDRegressor", "fit_intercept", None),
+        ("Ridge", "alpha", [1.0, np.nan]),
+        ("Ridge", "alpha", "1"),
+        ("Ridge", "solver", "qr"),
+        ("RidgeCV", "alphas", [0.0, 1.0]),
+        ("RidgeCV", "alphas", []),
+        ("ElasticNet", "l1_ratio", 1.5),
+        ("ElasticNetCV", "l1_ratio", [0.5, 2]),
+        ("LassoCV", "alphas", 0),
+        ("LassoCV", "alphas", 0.5),
+        ("LassoCV", "eps", 0),
+    ],
+)
+def test_a_bad_parameter_is_named(name, parameter, value):
+    with pytest.raises(lineal.LinealError, match=f"'{parameter}' parameter of {name} is"):
+        getattr(ours, name)(**{parameter: value}).fit(*sample())
+
+
+def test_sample_weights_are_checked():
+    X, y, weights = sample()
+    compare("Ridge", X, y, 2.5)
+    refused = {"shape": weights[1:], "negative in row 0": -weights, "zero in every": 0 * weights}
+    for message, bad in (refused | {"NaN": weights * np.nan}).items():
+        with pytest.raises(ValueError, match=message):
+            ours.Ridge().fit(X, y, bad)
+
+
+@pytest.mark.parametrize("name", ["LassoCV", "ElasticNetCV"])
+def test_the_default_grid(name):
+    X, y, _ = sample()
+    mine, theirs = (getattr(module, name)().fit(X, y) for module in (ours, linear_model))
+    assert_allclose(mine.alphas_, theirs.alphas_)
+
+
+def test_millions_of_columns_are_left_to_the_namesake():
+    X, y, _ = sample(3, 1_500_001)
+    assert_array_equal(ours.Ridge().fit(X, y).coef_, linear_model.Ridge().fit(X, y).coef_)
+
+
 def test_a_weak_ridge_shares_equally_between_copies():
     X, y, _ = sample()
     coef = ours.Ridge(1e-9).fit(X[:, [0, 0, 1]], y).coef_
@@ -331,6 +374,14 @@ def test_partial_fit_from_one_row_and_after_refusals():
         running.fit(X[:3], y[:3]).partial_fit(X, y)
 
 
+def test_partial_fit_is_quiet_about_aliases_and_weights_of_zero():
+    X, y, weights = deficient()
+    weights[::7] = 0
+    with warnings.catch_warnings(action="error"):
+        model = ours.LinearRegression().partial_fit(X, y, weights).model_
+    assert {"aliased", "weightless"} <= {note.code for note in model.coded_notes}
+
+
 def test_partial_fit_keeps_digits_far_from_the_origin():
     X, y, _ = sample()
     X, y = X * [1e-8, 1, 1e8, 1, 1, 1] + [0, 1e9, 0, 0, 0, 0], y + 1e6
@@ -379,3 +430,13 @@ def test_grid_search_in_two_processes():
         for e, jobs in zip(pair("Ridge"), (2, 1), strict=True)
     )
     assert_allclose(mine, theirs)
+
+
+@pytest.mark.parametrize("name", ["Ridge", "RidgeCV", "Lasso"])
+def test_squares_out_of_range_are_refused(name):
+    X, y, _ = sample()
+    for scale in (1e-200, 1e200):
+        with pytest.raises(lineal.LinealError, match="Rescale"):
+            getattr(ours, name)().fit(X, y * scale)
+    constant = getattr(ours, name)().fit(X, np.full(len(y), 3.0))
+    assert (constant.intercept_, constant.coef_.any()) == (3, False)

@@ -13,7 +13,7 @@ from lineal.model import Model
 
 
 def summary_behind(model: Model, rounding: float) -> RunningSummary:
-    """Of least squares on arrays, whose factor and residual norm give the sums back."""
+    """Rebuilds the sums of a least-squares fit on arrays from its factor and residual norm."""
     solution, first = model.estimate.leverage, int(model.design.intercept)
     assert solution
     terms, slopes = solution.factor(), np.nan_to_num(solution.coef[first:])

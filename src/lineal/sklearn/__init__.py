@@ -1,6 +1,6 @@
 """scikit-learn's linear estimators, fitted by lineal. Change the import, and nothing else.
 
-Each inherits its namesake's parameters, their checks and `predict`, and replaces `fit`.
+Each inherits its namesake's parameters and `predict`, and replaces `fit`.
 """
 
 from lineal.errors import import_extra

@@ -1,40 +1,49 @@
 """From the arguments of an estimator's `fit` to the core's rows, and back to its attributes."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils import assert_all_finite
-from sklearn.utils.validation import _check_sample_weight
 
-from lineal.api.fit import fit
+from lineal.api.fit import unwarned_fit
+from lineal.api.input import Input
 from lineal.api.inputs import array_input
 from lineal.api.job import Job
 from lineal.design.dataset import Dataset
-from lineal.design.source_dataset import SourceDataset
-from lineal.errors import LinealError, LinealWarning
+from lineal.errors import LinealError
+from lineal.estimators.estimator import most_terms
+from lineal.estimators.folds import Folding
 from lineal.estimators.least_squares import blas_for
-from lineal.estimators.sgd.settings import SGD
+from lineal.estimators.line import Line
+from lineal.estimators.penalised.estimator import Penalised
+from lineal.estimators.penalised.folded import Folded, fold_rows, whole_loss
+from lineal.estimators.penalised.quadratic import Quadratic
+from lineal.estimators.penalised.settings import Ridge
 from lineal.linalg.arrays import Floats, is_sparse
 from lineal.model import Model
-from lineal.sklearn.checks import check_parameters, checked_data
+from lineal.notes import warn_of_notes
+from lineal.sklearn.checks import check_parameters, checked_data, checked_weights
 
 _MOST_SPARSE_WIDTH = 2000
 _MOST_DENSIFIED_CELLS = 10_000_000
+# Aliased terms get coefficients of least norm here, and weights of 0 are routine.
+_ROUTINE_NOTES = ("aliased", "weightless")
 
 
-class Line(NamedTuple):
-    """One target's fit."""
+class _Unfolded(Penalised):
+    numbered = False
 
-    slopes: Floats
-    intercept: float
+
+_PENALISED, _UNFOLDED = Penalised(Ridge()), _Unfolded(Ridge())  # they say how rows are laid out
 
 
 @dataclass(frozen=True)
 class Data:
+    """The checked arguments of a `fit`."""
+
     X: Any  # an array or a CSR matrix, not yet known to be finite
     y: Any
     weights: Floats | None
@@ -42,8 +51,8 @@ class Data:
 
     @property
     def targets(self) -> Any:
-        """A row for each."""
-        return np.atleast_2d(self.y.T)
+        """y, with a row for each target."""
+        return self.y.reshape(len(self.y), -1).T
 
     @property
     def weight(self) -> float:
@@ -57,63 +66,63 @@ class Data:
 
     @property
     def dtype(self) -> Any:
-        """Of the fitted attributes. The arithmetic is always float64."""
+        """The type of the fitted attributes. The arithmetic is always float64."""
         return np.float32 if self.X.dtype == np.float32 else np.float64
 
-    def rows(self, target: Any, numbered: bool = False) -> Dataset:
-        job = Job(self.intercept, self.weights, "error", held_out=numbered)
-        given = array_input(self.X, target, job)
-        source = given.source(job.estimator)
-        return SourceDataset(
-            source.numbering(None) if numbered else source, given.design, "error", 0
-        )
+    def _input(self, target: Floats, **method: Any) -> Input:
+        job = Job(self.intercept, self.weights, "error", method=method)
+        return array_input(self.X, target, job)
+
+    def rows(self, target: Floats, numbered: bool = False) -> Dataset:
+        return self._input(target).dataset(_PENALISED if numbered else _UNFOLDED)
+
+    def loss(self, rows: Dataset) -> Quadratic:
+        return whole_loss(rows, most_terms(), self.spare_rows <= 0)
+
+    def folded(self, target: Floats, folding: Folding) -> Folded:
+        rows = self.rows(target, numbered=True)
+        return fold_rows(rows, folding, False, most_terms(), self.spare_rows <= 0)
+
+    def model(self, target: Floats, **method: Any) -> Model:
+        """Returns what `lineal.fit` does with these options."""
+        return warned(unwarned_fit(self._input(target, **method)))
 
     def require_finite(self, estimator: Any) -> None:
         assert_all_finite(self.X, input_name="X", estimator_name=type(estimator).__name__)
         assert_all_finite(self.y, input_name="y")
 
-    def model(self, target: Any, solver: SGD | None = None) -> Model:
-        with usual_cases_unwarned():
-            return fit(
-                self.X,
-                target,
-                intercept=self.intercept,
-                weights=self.weights,
-                missing="error",
-                solver=solver,
-            )
-
     def store(self, estimator: Any, lines: Sequence[Line], squeeze: bool = True) -> None:
-        """With `squeeze`, a y of one column gets flat coefficients, as a flat y does."""
+        """Sets `coef_` and `intercept_`. With `squeeze`, a y of one column gets a flat `coef_`."""
         coef, intercept = (np.array(part, self.dtype) for part in zip(*lines, strict=True))
         flat = self.y.ndim == 1
         estimator.coef_ = coef[0] if flat or (squeeze and len(lines) == 1) else coef
         estimator.intercept_ = (intercept[0] if flat else intercept) if self.intercept else 0.0
 
 
-def suits_iteration(X: Any) -> bool:
-    """Cross-products are dense, so on text-sized sparse data the namesake's solver is better."""
-    wide = is_sparse(X) and X.shape[-1] > _MOST_SPARSE_WIDTH
-    return bool(wide and X.shape[0] * X.shape[-1] > _MOST_DENSIFIED_CELLS)
+def suits_namesake(X: Any) -> bool:
+    """Whether X is too wide for lineal's dense algebra, so that the namesake must fit it."""
+    shape: Any = getattr(X, "shape", ())
+    if len(shape) != 2 or shape[1] <= _MOST_SPARSE_WIDTH:
+        return False
+    text_sized = is_sparse(X) and shape[0] * shape[1] > _MOST_DENSIFIED_CELLS
+    return bool(text_sized or shape[1] > _PENALISED.most_columns)
 
 
-@contextmanager
-def usual_cases_unwarned() -> Iterator[None]:
-    """Aliased terms get minimum-norm coefficients here, and weights of 0 are routine."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Aliased |Left out .* of weight 0", LinealWarning)
-        yield
+def warned(model: Model) -> Model:
+    """Returns the model, after warning of those notes that are not routine here."""
+    warn_of_notes(note for note in model.coded_notes if note.code not in _ROUTINE_NOTES)
+    return model
 
 
 @contextmanager
 def fitting(
     estimator: Any, X: Any, y: Any, weights: Any, several: bool = True, reset: bool = True
 ) -> Iterator[Data]:
-    """The checked arguments. Values that are not finite get scikit-learn's own message."""
+    """Yields the checked arguments. Values that are not finite get scikit-learn's own message."""
     check_parameters(estimator)
     X, y = checked_data(estimator, X, y, several, reset)
     if weights is not None:
-        weights = _check_sample_weight(weights, X, dtype=np.float64, ensure_non_negative=True)
+        weights = checked_weights(weights, len(y))
     data = Data(X, y, weights, bool(estimator.fit_intercept))
     try:
         with blas_for(X.shape[0] * X.shape[1], X.shape[1]):

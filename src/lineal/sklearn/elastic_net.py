@@ -1,6 +1,5 @@
 """`Lasso` and `ElasticNet`, and their cross-validating forms."""
 
-import numbers
 from typing import Any, cast
 
 import numpy as np
@@ -9,8 +8,9 @@ from sklearn import linear_model
 from lineal.errors import LinealError
 from lineal.estimators.penalised.quadratic import Quadratic
 from lineal.linalg.arrays import Floats
-from lineal.sklearn.data import fitting, suits_iteration
-from lineal.sklearn.minima import minimum, path, strengths
+from lineal.sklearn.checks import COUNT, FRACTION, NON_NEGATIVE, parameter, parameter_values
+from lineal.sklearn.data import fitting, suits_namesake
+from lineal.sklearn.minima import minimum, path
 from lineal.sklearn.splits import Splits, routed
 
 _LEAST_ALPHA = float(np.finfo(np.float64).resolution)
@@ -19,10 +19,11 @@ _LEAST_ALPHA = float(np.finfo(np.float64).resolution)
 class _GivenAlpha:
     def fit(self: Any, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Any:
         """Fit to a duality gap of 1e-13 of the target's variance. Input is always checked."""
-        if suits_iteration(X):
+        if suits_namesake(X):
             return cast(Any, super()).fit(X, y, sample_weight)
         with fitting(self, X, y, sample_weight) as data:
-            penalty = float(self.alpha), float(self.l1_ratio), bool(self.positive)
+            alpha = float(parameter(self, "alpha", NON_NEGATIVE))
+            penalty = alpha, float(parameter(self, "l1_ratio", FRACTION)), bool(self.positive)
             lines, gaps = zip(
                 *(minimum(data, each, *penalty) for each in data.targets), strict=True
             )
@@ -47,12 +48,11 @@ class Lasso(_GivenAlpha, linear_model.Lasso):
 class _ChosenAlpha:
     def fit(self: Any, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:
         """Choose the penalty with the least held-out mean square, and fit all the rows with it."""
-        if suits_iteration(X):
+        if suits_namesake(X):
             return cast(Any, super()).fit(X, y, sample_weight, **params)
         with fitting(self, X, y, sample_weight, several=False) as data:
-            ratios = strengths(getattr(self, "l1_ratio", 1.0), "l1_ratio").tolist()
-            if max(ratios) > 1:
-                raise LinealError(f"l1_ratio holds {max(ratios)}; give numbers from 0 to 1.")
+            mixed = hasattr(self, "l1_ratio")
+            ratios = parameter_values(self, "l1_ratio", FRACTION).tolist() if mixed else [1.0]
             splits = Splits(data, self.cv, routed(self, data.weights, params)[0])
             (whole, parts), positive = splits.losses(data.y), bool(self.positive)
             given = _given_alphas(self)
@@ -69,7 +69,7 @@ class _ChosenAlpha:
         data.store(self, [line])
         self.alpha_, self.mse_path_, self.n_iter_ = alpha, errors.squeeze(), 1
         self.alphas_ = np.array(grids) if given is None and grids[1:] else grids[0]
-        if hasattr(self, "l1_ratio"):
+        if mixed:
             self.l1_ratio_ = ratios[mix]
         return self
 
@@ -89,14 +89,22 @@ class LassoCV(_ChosenAlpha, linear_model.LassoCV):
 def _given_alphas(estimator: Any) -> Floats | None:
     if np.ndim(estimator.alphas) == 0:
         return None
-    return np.sort(strengths(estimator.alphas, "alphas"))[::-1]
+    return np.sort(parameter_values(estimator, "alphas"))[::-1]
+
+
+def _alpha_count(estimator: Any) -> int:
+    # Before scikit-learn 1.9 the count may be in n_alphas, and both default to a word.
+    if estimator.alphas not in (None, "warn") or not hasattr(estimator, "n_alphas"):
+        return int(parameter(estimator, "alphas", COUNT))
+    if estimator.n_alphas == "deprecated":
+        return 100
+    return int(parameter(estimator, "n_alphas", COUNT))
 
 
 def _grid(estimator: Any, whole: Quadratic, l1_ratio: float) -> Floats:
     if not l1_ratio:
         raise LinealError("With l1_ratio=0 no alpha is large enough to start from. Give alphas.")
-    counts = estimator.alphas, getattr(estimator, "n_alphas", None), 100  # n_alphas is pre-1.9
-    count = next(int(each) for each in counts if isinstance(each, numbers.Integral))
+    count = _alpha_count(estimator)
     top = whole.cross.max() / l1_ratio if estimator.positive else whole.largest_alpha(l1_ratio)
     if top <= _LEAST_ALPHA:
         return np.full(count, _LEAST_ALPHA)

@@ -11,7 +11,7 @@ from sklearn import linear_model
 from lineal.api.accumulator import Accumulator, resumed
 from lineal.errors import LinealError, counted
 from lineal.model import Model
-from lineal.sklearn.data import Data, fitting, suits_iteration, usual_cases_unwarned
+from lineal.sklearn.data import Data, fitting, suits_namesake, warned
 from lineal.sklearn.least_squares import Plain, from_model, plain_fit
 
 
@@ -25,7 +25,7 @@ class LinearRegression(linear_model.LinearRegression):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each target. Of equally good coefficients, those of least norm are chosen."""
-        if suits_iteration(X):
+        if suits_namesake(X):
             for stale in ("rank_", "singular_", "_singular"):
                 self.__dict__.pop(stale, None)
             super().fit(X, y, sample_weight)
@@ -48,8 +48,7 @@ class LinearRegression(linear_model.LinearRegression):
                 running = self._continued(data)
             for each, target in zip(running, data.targets, strict=True):
                 each.add(data.X, target, weights=data.weights)
-            with usual_cases_unwarned():
-                fits = [from_model(each.fit(), self.positive) for each in running]
+            fits = [from_model(warned(each._unwarned_fit()), self.positive) for each in running]
         self._store(data, fits)
         self._past = running
         return self
@@ -62,7 +61,7 @@ class LinearRegression(linear_model.LinearRegression):
         return self._singular().astype(self.coef_.dtype)
 
     def _continued(self, data: Data) -> list[Accumulator]:
-        """Copies, so that a refused batch changes nothing."""
+        """Returns copies of the accumulators, so that a refused batch changes nothing."""
         rounding, running = float(np.finfo(self.coef_.dtype).eps), []
         for past in self._past:
             if past is None:

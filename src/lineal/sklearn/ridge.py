@@ -8,12 +8,12 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 
 from lineal.errors import LinealError, counted
+from lineal.estimators.penalised.leave_one_out import ridge_path_errors
 from lineal.estimators.penalised.quadratic import Quadratic
 from lineal.linalg.arrays import Floats, Ints
-from lineal.sklearn.data import Data, fitting, suits_iteration
-from lineal.sklearn.losses import lines_of, whole_loss
-from lineal.sklearn.minima import minimum, path, strengths
-from lineal.sklearn.one_out import one_out
+from lineal.sklearn.checks import NON_NEGATIVE, POSITIVE, parameter_values
+from lineal.sklearn.data import Data, fitting, suits_namesake
+from lineal.sklearn.minima import minimum, path
 from lineal.sklearn.splits import Split, Splits, routed
 
 
@@ -25,16 +25,16 @@ class Ridge(linear_model.Ridge):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """Fit each target, with its own alpha if there are several."""
-        if suits_iteration(X):
+        if suits_namesake(X):
             return super().fit(X, y, sample_weight)
         with fitting(self, X, y, sample_weight) as data:
-            alphas, count = strengths(self.alpha, "alpha") / data.weight, len(data.targets)
+            alphas, count = parameter_values(self, "alpha") / data.weight, len(data.targets)
             if len(alphas) not in (1, count):
                 raise LinealError(
                     f"alpha has {len(alphas)} values and y has {counted(count, 'target')}. "
                     "Give one value, or one for each."
                 )
-            pairs = zip(data.targets, np.resize(alphas, count), strict=True)
+            pairs = zip(data.targets, np.full(count, alphas), strict=True)
             data.store(self, [minimum(data, *pair, 0.0, self.positive)[0] for pair in pairs])
         self.n_iter_, self.solver_ = np.ones(count, np.int32), "lineal"
         return self
@@ -52,19 +52,49 @@ class _Echo(RegressorMixin, BaseEstimator):
         return X
 
 
+class _LeaveOneOut:
+    """One target's errors at each alpha, with each row left out in turn."""
+
+    def __init__(self, data: Data, target: Floats, alphas: Floats) -> None:
+        self._data, self._target, self._alphas, self._rows = data, target, alphas, data.rows(target)
+        self.loss = data.loss(self._rows)
+
+    def squared_errors(self) -> Any:
+        """Returns their weighted sum for each alpha."""
+
+        def total(errors: Floats, weights: Floats | None) -> Any:
+            weights = np.ones(len(errors)) if weights is None else weights
+            return weights @ np.square(errors, out=errors)
+
+        return np.sum([*ridge_path_errors(self._rows, self.loss, self._alphas, total)], axis=0)
+
+    def errors(self) -> Floats:
+        """Returns them by row and alpha."""
+        data, target, loss, alphas = self._data, self._target, self.loss, self._alphas
+        errors = np.empty((len(target), len(alphas)))
+        used = np.ones(len(target), bool) if data.weights is None else data.weights > 0
+        runs = ridge_path_errors(self._rows, loss, alphas, lambda found, _: found)
+        errors[used] = np.concatenate([*runs])
+        if not used.all():  # these rows are left out already
+            X, lines = data.X[~used], loss.lines(path(loss, alphas))
+            errors[~used] = np.transpose([target[~used] - X @ slopes - b for slopes, b in lines])
+        return errors
+
+
 class RidgeCV(linear_model.RidgeCV):
     """`sklearn.linear_model.RidgeCV`, with all strengths at once. `gcv_mode` has no effect."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:
         """Choose alpha by exact leave-one-out, or by `cv`, and fit all the rows with it."""
-        if suits_iteration(X):
+        if suits_namesake(X):
             return super().fit(X, y, sample_weight, **params)
         with fitting(self, X, y, sample_weight) as data:
-            alphas = strengths(self.alphas, "alphas", allow_zero=self.cv is not None)
+            alphas = parameter_values(self, "alphas", POSITIVE if self.cv is None else NON_NEGATIVE)
             for_splitter, for_scorer = routed(self, data.weights, params)
             if self.cv is None:
-                losses = [whole_loss(data, target) for target in data.targets]
-                scores = self._one_out_scores(data, losses, alphas / data.weight, for_scorer)
+                jobs = [_LeaveOneOut(data, y, alphas / data.weight) for y in data.targets]
+                losses = [job.loss for job in jobs]
+                scores = self._leave_one_out_scores(data, jobs, for_scorer)
             elif self.store_cv_results or self.alpha_per_target:
                 raise LinealError("store_cv_results and alpha_per_target need cv=None.")
             else:
@@ -76,23 +106,22 @@ class RidgeCV(linear_model.RidgeCV):
                 ]
                 scores = np.mean(by_split, axis=0)
             best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=-1)
-            chosen = np.resize(alphas[best], len(losses)) / data.weight
+            chosen = np.full(len(losses), alphas[best]) / data.weight
             plans = zip(data.targets, chosen, losses, strict=True)
             data.store(self, [minimum(data, y, a, 0.0, False, loss)[0] for y, a, loss in plans])
         self.alpha_, self.best_score_ = alphas[best], np.fmax.reduce(scores, axis=-1)
         return self
 
-    def _one_out_scores(
-        self, data: Data, losses: list[Quadratic], alphas: Floats, keywords: dict[str, Any]
+    def _leave_one_out_scores(
+        self, data: Data, jobs: list[_LeaveOneOut], keywords: dict[str, Any]
     ) -> Any:
-        """For each alpha, with a row for each target if each gets its own."""
-        jobs = [(data, *pair, alphas) for pair in zip(data.targets, losses, strict=True)]
+        """Returns a score for each alpha, with a row for each target if each gets its own."""
         apart = self.alpha_per_target and len(jobs) > 1
         if self.scoring is None and not self.store_cv_results:
-            sums = np.array([np.sum([*one_out(*job, _sum_of_squares)], axis=0) for job in jobs])
+            sums = np.array([job.squared_errors() for job in jobs])
             return -(sums if apart else sums.mean(axis=0)) / len(data.y)
 
-        errors = np.stack([_every_error(*job) for job in jobs], axis=1)
+        errors = np.stack([job.errors() for job in jobs], axis=1)
         weights = np.ones(len(data.y)) if data.weights is None else data.weights
         if self.scoring is None:
             results = errors**2 * weights[:, None, None]
@@ -124,7 +153,7 @@ class RidgeCV(linear_model.RidgeCV):
 
         X, scorer, scores = data.X[test], check_scoring(self, self.scoring), []
         keywords = {name: np.asarray(values)[test] for name, values in keywords.items()}
-        by_target = map(lines_of, (part.training for part in parts), paths)
+        by_target = map(Quadratic.lines, (part.training for part in parts), paths)
         for alpha, *lines in zip(alphas, *by_target, strict=True):
             candidate = Ridge(alpha, fit_intercept=data.intercept)
             data.store(candidate, lines)
@@ -135,17 +164,3 @@ class RidgeCV(linear_model.RidgeCV):
         tags = super().__sklearn_tags__()
         tags.array_api_support = False
         return tags
-
-
-def _sum_of_squares(errors: Floats, weights: Floats | None) -> Any:
-    return (np.ones(len(errors)) if weights is None else weights) @ np.square(errors, out=errors)
-
-
-def _every_error(data: Data, target: Floats, loss: Quadratic, alphas: Floats) -> Floats:
-    errors = np.empty((len(target), len(alphas)))
-    used = np.ones(len(target), bool) if data.weights is None else data.weights > 0
-    errors[used] = np.concatenate([*one_out(data, target, loss, alphas, lambda found, _: found)])
-    if not used.all():  # these rows are left out already
-        X, lines = data.X[~used], lines_of(loss, path(loss, alphas))
-        errors[~used] = np.transpose([target[~used] - X @ slopes - b for slopes, b in lines])
-    return errors

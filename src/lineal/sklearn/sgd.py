@@ -1,13 +1,14 @@
 """`MinibatchSGDRegressor`."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from lineal.estimators.line import Line
 from lineal.estimators.sgd.settings import SGD
-from lineal.sklearn.data import Line, fitting
+from lineal.sklearn.data import fitting
 
 
 class MinibatchSGDRegressor(RegressorMixin, BaseEstimator):
@@ -15,8 +16,6 @@ class MinibatchSGDRegressor(RegressorMixin, BaseEstimator):
 
     `fit` sets `coef_`, `intercept_`, `n_iter_` (the epochs run), `loss_curve_` and `model_`.
     """
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {"fit_intercept": ["boolean"]}
 
     def __init__(
         self,
@@ -41,7 +40,7 @@ class MinibatchSGDRegressor(RegressorMixin, BaseEstimator):
         """Fit one target."""
         solver = SGD(**{name: getattr(self, name) for name in SGD.__dataclass_fields__})
         with fitting(self, X, y, sample_weight, several=False) as data:
-            self.model_ = data.model(data.y, solver)
+            self.model_ = data.model(data.y, solver=solver)
         coef = np.nan_to_num(self.model_.coef)
         data.store(self, [Line(coef[int(data.intercept) :], coef[0])])
         self.loss_curve_ = self.model_.history

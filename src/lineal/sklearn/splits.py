@@ -15,7 +15,6 @@ from lineal.estimators.folds import Folding
 from lineal.estimators.penalised.quadratic import Quadratic
 from lineal.linalg.arrays import Floats, Ints
 from lineal.sklearn.data import Data
-from lineal.sklearn.losses import folded_loss, lines_of, whole_loss
 
 
 class Split(NamedTuple):
@@ -24,7 +23,7 @@ class Split(NamedTuple):
 
 
 def routed(estimator: Any, weights: Any, metadata: dict[str, Any]) -> tuple[Any, Any]:
-    """The keywords for a cross-validating estimator's splitter, and those for its scorer."""
+    """Returns the keywords for the estimator's splitter, and those for its scorer."""
     weighting = {} if weights is None else {"sample_weight": weights}
     if get_config()["enable_metadata_routing"]:
         routes = process_routing(estimator, "fit", **weighting, **metadata)
@@ -77,27 +76,28 @@ class Splits:
         return Folding(len(self.tests), folds.take)
 
     def losses(self, target: Any) -> tuple[Quadratic, Iterator[Split]]:
-        """On all the rows, and for each split."""
+        """Returns the loss on all the rows, and each split's."""
         if not (folding := self._partition()):
             apart = map(partial(self._apart, target), self._trains, self.tests)
-            return whole_loss(self._data, target), apart
-        folded = folded_loss(self._data, target, folding)
+            return self._data.loss(self._data.rows(target)), apart
+        folded = self._data.folded(target, folding)
 
         def split(fold: int, training: Quadratic) -> Split:
             weight = folded.weights[fold]
             return Split(training, lambda coef: folded.squared_errors(fold, coef) / weight)
 
-        return folded.whole(), map(split, folded.folds, folded.trainings())
+        return folded.whole(), map(split, folded.folds, folded.training_losses())
 
     def _apart(self, target: Any, train: Ints, test: Ints) -> Split:
         data = self._data
         weights = np.ones(len(target)) if data.weights is None else data.weights
         repeats = np.bincount(train, minlength=len(target))
-        training = whole_loss(replace(data, weights=weights * repeats), target)
+        repeated = replace(data, weights=weights * repeats)
+        training = repeated.loss(repeated.rows(target))
 
         def errors(coef: Floats) -> Floats:
-            slopes, intercepts = map(np.array, zip(*lines_of(training, coef), strict=True))
-            misses = data.X[test] @ slopes.T + intercepts - target[test, None]
-            return np.asarray(np.average(misses**2, axis=0, weights=weights[test]), np.float64)
+            slopes, intercepts = map(np.array, zip(*training.lines(coef), strict=True))
+            residuals = data.X[test] @ slopes.T + intercepts - target[test, None]
+            return np.asarray(np.average(residuals**2, axis=0, weights=weights[test]), np.float64)
 
         return Split(training, errors)

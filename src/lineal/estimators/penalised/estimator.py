@@ -26,6 +26,8 @@ _MOST_RIDGE_WIDTH = 500  # for leave-one-out by a solve for each row
 
 @dataclass(frozen=True)
 class Penalised(Estimator):
+    """Minimises the squared loss plus a penalty, from one pass of sums."""
+
     penalty: ElasticNet
 
     option = "penalty"
@@ -92,7 +94,7 @@ def penalised_estimate(solution: Solution, found: PenaltyFit) -> Estimate:
     if not (errors := found.held_out).size:
         return estimate
     error = math.hypot(*errors) / math.sqrt(len(errors))
-    if found.path:  # from every row, where the ladder leaves out the extremes
+    if found.path:  # from every row, where the quantiles leave out the extremes
         error = math.sqrt(found.path.errors.min() * solution.weight / solution.rows)
     return replace(
         estimate, typical_error=TypicalError(error, True), intervals=HeldOutErrors(errors)

@@ -9,7 +9,7 @@ from lineal.design.dataset import Dataset
 from lineal.errors import LinealError
 from lineal.estimators.estimate import PenaltyPath
 from lineal.estimators.folds import Folding, folds_of
-from lineal.estimators.penalised.choice import Choice
+from lineal.estimators.penalised.alpha_search import AlphaSearch
 from lineal.estimators.penalised.folded import Folded, fold_rows
 from lineal.estimators.penalised.quadratic import FromSummary, Quadratic
 from lineal.estimators.penalised.settings import ElasticNet
@@ -23,7 +23,7 @@ from lineal.linalg.origin import Origin
 from lineal.linalg.solution import Solution, solution_at_shift
 
 _GAP = 1e-13  # of the target's variance
-_MOST_RUNGS = 12
+_MOST_WARM_STARTS = 12
 _MOST_SIZE = 1e140  # a penalty works in the data's units, whose squares must be in range
 _SAMPLED_ERRORS = 50_000
 _KEPT_ERRORS = 2000
@@ -31,6 +31,8 @@ _KEPT_ERRORS = 2000
 
 @dataclass(frozen=True, slots=True)
 class PenaltyFit:
+    """What a penalised fit found besides its coefficients."""
+
     alpha: float
     l1_ratio: float
     standardize: bool
@@ -42,26 +44,29 @@ class PenaltyFit:
 def solve_at(
     training: Quadratic, alpha: float, l1_ratio: float, positive: bool = False
 ) -> tuple[Floats, float]:
-    """Coefficients and their gap. `positive` needs an L1 term."""
+    """Returns the coefficients at one alpha, and their duality gap over the variance."""
     top = training.largest_alpha(l1_ratio) if l1_ratio else 0.0
-    # A ladder of larger alphas leads there more quickly.
-    rungs = [rung for step in range(1, _MOST_RUNGS + 1) if (rung := top / 4**step) > 2 * alpha]
-    path, gaps = training.path(np.array([*rungs, alpha]), l1_ratio, _GAP, positive)
+    # Warm starts from larger alphas lead there more quickly.
+    starts: list[float] = []
+    while (top := top / 4) > 2 * alpha and len(starts) < _MOST_WARM_STARTS:
+        starts.append(top)
+    path, gaps = training.path(np.array([*starts, alpha]), l1_ratio, _GAP, positive)
     return training.coefficients(path[-1:])[0], float(gaps[-1])
 
 
 def penalised_fit(
     dataset: Dataset, penalty: ElasticNet, folding: Folding, most_terms: int
 ) -> tuple[Solution, PenaltyFit]:
+    """Fits the rows at the penalty's alpha, or at the one that the folds choose."""
     folded = fold_rows(dataset, folding, penalty.standardize, most_terms)
     whole, l1_ratio, path = folded.whole(), float(penalty.l1_ratio), None
     if penalty.alpha is None:
-        choice = Choice(folded, whole, l1_ratio)
-        alpha, fits, path = choice.alpha, choice.fits(), choice.path()
+        search = AlphaSearch(folded, whole, l1_ratio)
+        alpha, fits, path = search.alpha, search.fits(), search.path()
     else:
         alpha = float(penalty.alpha)
-        trainings = folded.trainings() if folded.folds[1:] else ()
-        fits = [solve_at(training, alpha, l1_ratio)[0] for training in trainings]
+        training_losses = folded.training_losses() if folded.folds[1:] else ()
+        fits = [solve_at(training, alpha, l1_ratio)[0] for training in training_losses]
     coef, gap = solve_at(whole, alpha, l1_ratio)
     squares, held_out = _errors(dataset, folded, folding, np.array([*fits, coef]), whole.shift[:-1])
     found = PenaltyFit(alpha, l1_ratio, bool(penalty.standardize), gap, held_out, path)
@@ -71,7 +76,7 @@ def penalised_fit(
 def fit_to_sums(
     moments: Moments, origin: Origin, columns: Columns, penalty: ElasticNet
 ) -> tuple[Solution, PenaltyFit]:
-    """From an extended summary, at a given alpha."""
+    """Fits an extended-precision summary at a given alpha."""
     assert origin.scale is not None
     assert penalty.alpha is not None
     if np.abs(np.log(origin.scale)).max() > math.log(_MOST_SIZE):
@@ -83,18 +88,18 @@ def fit_to_sums(
     whole = FromSummary(moments, unscaled, columns, penalty.standardize)
     alpha, l1_ratio = float(penalty.alpha), float(penalty.l1_ratio)
     coef, gap = solve_at(whole, alpha, l1_ratio)
-    mix = np.append(coef, -1.0)
-    mix[0] -= whole.shift[-1]
-    squares = _sum_of_squares(gram_matrix(moments, columns), mix)
+    combination = np.append(coef, -1.0)
+    combination[0] -= whole.shift[-1]
+    squares = _sum_of_squares(gram_matrix(moments, columns), combination)
     found = PenaltyFit(alpha, l1_ratio, bool(penalty.standardize), gap, np.empty(0))
     return _solution(whole, moments, coef, squares), found
 
 
-def _sum_of_squares(gram: Double, mix: Floats) -> float:
-    """Of a mix of columns. A close fit cancels most digits, so it takes double-double."""
-    balance = power_of_two_above(np.sqrt(gram.high.diagonal().clip(0)))
-    pulls = row_products(gram.map(lambda part: part / balance), Double(mix[None] * balance))
-    return max(float(mix @ pulls.high[:, 0]), 0.0)
+def _sum_of_squares(gram: Double, combination: Floats) -> float:
+    """Returns cᵀ·gram·c in double-double, since a close fit cancels most digits."""
+    scale = power_of_two_above(np.sqrt(gram.high.diagonal().clip(0)))
+    products = row_products(gram.map(lambda part: part / scale), Double(combination[None] * scale))
+    return max(float(combination @ products.high[:, 0]), 0.0)
 
 
 def _solution(whole: Quadratic, totals: Folded | Moments, coef: Floats, squares: float) -> Solution:
@@ -113,21 +118,21 @@ def _solution(whole: Quadratic, totals: Folded | Moments, coef: Floats, squares:
 def _errors(
     dataset: Dataset, folded: Folded, folding: Folding, fits: Floats, shift: Floats
 ) -> tuple[float, Floats]:
-    """The last fit's residual sum of squares, and a ladder of the others' held-out errors."""
+    """Returns the last fit's residual sum of squares, and quantiles of the held-out errors."""
     columns, stride = dataset.columns, folded.rows // _SAMPLED_ERRORS + 1
     final, by_fold = LinearMap(columns, fits[-1], shift), LinearMap(columns, fits.T, shift)
-    place = np.zeros(folding.count, np.intp)
-    place[folded.folds] = range(len(folded.folds))
+    position = np.zeros(folding.count, np.intp)
+    position[folded.folds] = range(len(folded.folds))
 
     def run(block: Block) -> tuple[float, Floats]:
-        roots = np.ones(len(block)) if block.weights is None else np.sqrt(block.weights)
-        residuals = (block.target - final.in_tiles(block)) * roots
+        root_weights = np.ones(len(block)) if block.weights is None else np.sqrt(block.weights)
+        residuals = (block.target - final.in_tiles(block)) * root_weights
         assert block.index is not None
         # By the row's number, so that chunking picks no other rows.
         chosen = np.flatnonzero(block.index * 0.6180339887498949 % 1 < 1 / stride)
         sample = block.take(chosen)
-        fitted = by_fold.in_tiles(sample)[range(len(sample)), place[folds_of(sample, folding)]]
-        return float(residuals @ residuals), np.abs(sample.target - fitted) * roots[chosen]
+        fitted = by_fold.in_tiles(sample)[range(len(sample)), position[folds_of(sample, folding)]]
+        return float(residuals @ residuals), np.abs(sample.target - fitted) * root_weights[chosen]
 
     sums, parts = zip(*dataset.scan(run), strict=True)
     errors = np.sort(np.concatenate(parts)) if len(fits) > 1 else np.empty(0)

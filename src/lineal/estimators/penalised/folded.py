@@ -11,19 +11,21 @@ import numpy as np
 
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError
-from lineal.estimators.folds import Folding, all_but_each, fold_moments, folds_of
+from lineal.estimators.folds import ONE_FOLD, Folding, all_but_each, fold_moments, folds_of
+from lineal.estimators.least_squares import total_moments
 from lineal.estimators.penalised.from_rows import FromRows, WideRows
 from lineal.estimators.penalised.quadratic import CONVERGED_GAP, FromSummary, Quadratic
 from lineal.linalg.arrays import Floats
-from lineal.linalg.block import Block
+from lineal.linalg.block import Block, NotFinite
 from lineal.linalg.gram import by_term, gram_matrix
 from lineal.linalg.moments import Moments
 from lineal.linalg.origin import Origin, central_origin
 
 _WIDE_FROM_COLUMNS = 1000
+_TOO_LARGE = "Values above 1e150 are too large to be squared. Rescale them."
 
 
-class Trial(NamedTuple):
+class FoldPath(NamedTuple):
     """The fits without one fold, along a path."""
 
     errors: Floats  # the weighted sum of squares on that fold, for each alpha
@@ -31,29 +33,55 @@ class Trial(NamedTuple):
 
 
 class Folded(ABC):
+    """Rows in folds, which give the loss without any one fold and the errors on it."""
+
     folds: list[int]  # those that have rows
     weights: list[float]  # of each of them
     rows: int
     log_weights: float
 
     @abstractmethod
-    def whole(self) -> Quadratic: ...
+    def whole(self) -> Quadratic:
+        """Returns the loss on all the rows."""
 
     @abstractmethod
-    def trainings(self) -> Iterator[Quadratic]:
-        """For each fold, the others, with their own means and scales."""
+    def training_losses(self) -> Iterator[Quadratic]:
+        """Yields for each fold the loss on the others, with their own means and scales."""
 
     @abstractmethod
     def squared_errors(self, fold: int, coef: Floats) -> Floats:
-        """The weighted sum on one fold, for each row of coefficients."""
+        """Returns the weighted sum of squared errors on one fold, for each row of `coef`."""
 
-    def trial(self, fold: int, training: Quadratic, alphas: Floats, l1_ratio: float) -> Trial:
+    def fold_path(
+        self, fold: int, training: Quadratic, alphas: Floats, l1_ratio: float
+    ) -> FoldPath:
+        """Fits the training loss at each alpha, and measures the fits on the fold."""
         coef = training.coefficients(training.path(alphas, l1_ratio, CONVERGED_GAP)[0])
-        return Trial(self.squared_errors(fold, coef), coef.__getitem__)
+        return FoldPath(self.squared_errors(fold, coef), coef.__getitem__)
 
 
-def fold_rows(dataset: Dataset, folding: Folding, standardize: bool, most_terms: int) -> Folded:
+def whole_loss(dataset: Dataset, most_terms: int, wide: bool = False) -> Quadratic:
+    """Returns the loss on all the rows, in the data's own units. `wide` is as for `fold_rows`."""
+    sample = dataset.sample()
+    if wide or sample.numbers.shape[1] > most_terms:
+        return fold_rows(dataset, ONE_FOLD, False, most_terms, wide).whole()
+    origin = central_origin(sample, dataset.intercept)
+    try:
+        loss = FromSummary(total_moments(dataset, origin), origin, dataset.columns, False)
+    except NotFinite:
+        raise LinealError(_TOO_LARGE) from None
+    if not loss.variance:  # the target's squares may have vanished
+        _checked_origin(dataset)
+    return loss
+
+
+def fold_rows(
+    dataset: Dataset, folding: Folding, standardize: bool, most_terms: int, wide: bool = False
+) -> Folded:
+    """Divides the rows into folds. `wide` says that they are no more than the coefficients."""
     width = dataset.sample().numbers.shape[1]
+    if wide and width <= most_terms:
+        return Wide(dataset, folding, standardize)
     if width > _WIDE_FROM_COLUMNS and dataset.layout.counts.used < min(
         width, 8 * most_terms**2 / width
     ):
@@ -67,24 +95,28 @@ def fold_rows(dataset: Dataset, folding: Folding, standardize: bool, most_terms:
 
 
 def _checked_origin(dataset: Dataset) -> Origin:
-    """A column whose squares underflow would pass for a constant one."""
+    """Returns the origin, or raises for a column whose squares underflow and seem constant."""
     first = dataset.sample()
     origin, first = central_origin(first, dataset.intercept), first.take(slice(1000))
-    ends = [np.append(end(first.numbers, axis=0), end(first.target)) for end in (np.min, np.max)]
-    reach = np.abs(ends - origin.shift).max(axis=0)
-    if ((reach > 0) & (reach < 1e-140)).any():
+    extremes = [
+        np.append(end(first.numbers, axis=0), end(first.target)) for end in (np.min, np.max)
+    ]
+    deviations = np.abs(extremes - origin.shift).max(axis=0)
+    if ((deviations > 0) & (deviations < 1e-140)).any():
         raise LinealError("A column varies by under 1e-140, too little for a penalty. Rescale it.")
     return origin
 
 
 class Summarised(Folded):
+    """Folds held as the sums of products of each, from one pass."""
+
     def __init__(self, dataset: Dataset, folding: Folding, standardize: bool) -> None:
         self.origin, self._standardize = _checked_origin(dataset), standardize
         self._hold(fold_moments(dataset, folding, self.origin))
         self.columns = dataset.columns
 
     def regrouped(self, into: Callable[[int], int | None]) -> "Summarised":
-        """Each fold is added to the one that `into` names, or left out for None."""
+        """Returns a copy with each fold added to the one that `into` names, or dropped for None."""
         found: dict[int, Moments] = {}
         for old, moments in self.moments.items():
             if (new := into(old)) is not None:
@@ -102,18 +134,20 @@ class Summarised(Folded):
     def whole(self) -> FromSummary:
         return FromSummary(self.total, self.origin, self.columns, self._standardize)
 
-    def trainings(self) -> Iterator[Quadratic]:
+    def training_losses(self) -> Iterator[Quadratic]:
         for others in all_but_each(list(self.moments.values())):
             yield FromSummary(others, self.origin, self.columns, self._standardize)
 
     def squared_errors(self, fold: int, coef: Floats) -> Floats:
-        mixes = np.column_stack([coef, -np.ones(len(coef))])
-        mixes[:, 0] -= self.origin.shift[-1]
-        products = gram_matrix(self.moments[fold], self.columns).high
-        return np.vecdot(mixes @ products, mixes).clip(0)  # type: ignore[no-any-return]
+        combinations = np.column_stack([coef, -np.ones(len(coef))])
+        combinations[:, 0] -= self.origin.shift[-1]
+        gram = gram_matrix(self.moments[fold], self.columns).high
+        return np.vecdot(combinations @ gram, combinations).clip(0)  # type: ignore[no-any-return]
 
 
 class Wide(Folded):
+    """Folds held as the rows themselves, which take less room than their products."""
+
     def __init__(self, dataset: Dataset, folding: Folding, standardize: bool) -> None:
         origin, blocks = _checked_origin(dataset), list[Block](dataset.scan(lambda block: block))
         shift = by_term(columns := dataset.columns, origin.shift)
@@ -124,13 +158,15 @@ class Wide(Folded):
                 columns.expanded(tile), shift[:-1], out=design[done : (done := done + len(tile))]
             )
         if max(design.max(), -design.min(), np.abs(target).max()) > 1e150:
-            raise LinealError("Values above 1e150 are too large to be squared. Rescale them.")
+            raise LinealError(_TOO_LARGE)
         weights = np.concatenate(
             [np.ones(len(b)) if b.weights is None else b.weights for b in blocks]
         )
         self._rows = WideRows(design, target, weights, dataset.intercept, shift)
         self._standardize = standardize
-        self._folds = np.concatenate([folds_of(block, folding) for block in blocks])
+        self._folds = np.zeros(len(target), np.intp)
+        if folding.count > 1:
+            self._folds = np.concatenate([folds_of(block, folding) for block in blocks])
         self.folds = np.unique(self._folds).tolist()
         self.weights = np.bincount(self._folds, weights)[self.folds].tolist()
         self.rows, self.log_weights = len(target), float(np.log(weights).sum())
@@ -141,7 +177,7 @@ class Wide(Folded):
     def whole(self) -> Quadratic:
         return self._without(-1)
 
-    def trainings(self) -> Iterator[Quadratic]:
+    def training_losses(self) -> Iterator[Quadratic]:
         return map(self._without, self.folds)
 
     def squared_errors(self, fold: int, coef: Floats) -> Floats:
@@ -149,12 +185,14 @@ class Wide(Folded):
         errors = rows.design[held] @ coef.T - (rows.target[held] + rows.shift[-1])[:, None]
         return np.asarray(rows.weights[held] @ errors**2, np.float64)
 
-    def trial(self, fold: int, training: Quadratic, alphas: Floats, l1_ratio: float) -> Trial:
+    def fold_path(
+        self, fold: int, training: Quadratic, alphas: Floats, l1_ratio: float
+    ) -> FoldPath:
         if l1_ratio:
-            return super().trial(fold, training, alphas, l1_ratio)
+            return super().fold_path(fold, training, alphas, l1_ratio)
         assert isinstance(training, FromRows)
-        misses, duals = training.ridge_misses(alphas, held := np.flatnonzero(self._folds == fold))
-        return Trial(
-            misses**2 @ self._rows.weights[held],
+        errors, duals = training.ridge_errors(alphas, held := np.flatnonzero(self._folds == fold))
+        return FoldPath(
+            errors**2 @ self._rows.weights[held],
             lambda step: training.coefficients(training.from_duals(duals[[step]]))[0],
         )

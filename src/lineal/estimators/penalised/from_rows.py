@@ -26,29 +26,31 @@ class WideRows:
     shift: Floats
 
     @cached_property
-    def products(self) -> Floats:
+    def gram(self) -> Floats:
+        """The products between rows."""
         return self.design @ self.design.T
 
 
 class FromRows(Quadratic):
-    """On the rows numbered in `used`. Ridge reads them in strips, and so needs no copy."""
+    """The loss on the rows numbered in `used`. Ridge reads them in strips, and needs no copy."""
 
     def __init__(self, rows: WideRows, used: Ints, standardize: bool) -> None:
         self._rows, self._used, self._standardize = rows, used, standardize
-        weight = float(rows.weights[used].sum())
-        self._shares = np.zeros(len(rows.target))
-        self._shares[used] = rows.weights[used] / weight
-        self._roots = np.sqrt(self._shares[used])
-        self.mean = np.append(self._shares @ rows.design, self._shares @ rows.target)
+        self.weights = rows.weights[used]
+        weight = float(self.weights.sum())
+        self._unit_weights = np.zeros(len(rows.target))
+        self._unit_weights[used] = self.weights / weight
+        self.root_weights = np.sqrt(self._unit_weights[used])  # whose squares sum to 1
+        self.mean = np.append(self._unit_weights @ rows.design, self._unit_weights @ rows.target)
         self.mean *= rows.intercept
-        self.target = (rows.target[used] - self.mean[-1]) * self._roots
-        spreads = [self._shares @ np.square(strip, out=strip) for _, strip in self._strips()]
-        self._spread = np.concatenate(spreads)
-        spread = np.append(self._spread, self.target @ self.target)
-        super().__init__(rows.intercept, rows.shift, weight, self.mean, spread, standardize)
+        self.target = (rows.target[used] - self.mean[-1]) * self.root_weights
+        by_strip = [self._unit_weights @ np.square(strip, out=strip) for _, strip in self._strips()]
+        self._variances = np.concatenate(by_strip)
+        variances = np.append(self._variances, self.target @ self.target)
+        super().__init__(rows.intercept, rows.shift, weight, self.mean, variances, standardize)
 
     def _strips(self, rows: Ints | slice = slice(None)) -> Iterator[tuple[slice, Floats]]:
-        """Centred copies of a few columns at a time."""
+        """Yields centred copies of a few columns at a time."""
         design, mean = self._rows.design, self.mean[:-1]
         for start in range(0, len(mean), _STRIP_COLUMNS):
             cut = slice(start, start + _STRIP_COLUMNS)
@@ -56,10 +58,10 @@ class FromRows(Quadratic):
 
     @cached_property
     def design(self) -> Floats:
-        """Centred, scaled and weighted, so that the loss is ½|target − design·w|²."""
+        """The rows, centred, scaled and weighted, so that the loss is ½|target − design·w|²."""
         design = self._rows.design[self._used]
         design -= self.mean[:-1]
-        design *= self._roots[:, None]
+        design *= self.root_weights[:, None]
         design *= self.scale
         return design
 
@@ -67,11 +69,14 @@ class FromRows(Quadratic):
     def cross(self) -> Floats:  # type: ignore[override]
         return np.asarray(self.target @ self.design, np.float64)
 
-    def _products(self, rows: Ints) -> Floats:
-        """Between these rows, centred and scaled."""
-        if self._shares_products():
-            means = self._rows.products @ self._shares * self.intercept
-            centred = self._rows.products - means - (means - self._shares @ means)[:, None]
+    def factored(self) -> tuple[Floats, Floats]:
+        return self.design, self.target
+
+    def _row_gram(self, rows: Ints) -> Floats:
+        """Returns the products between these rows, centred and scaled."""
+        if self._can_share_gram():
+            means = self._rows.gram @ self._unit_weights * self.intercept
+            centred = self._rows.gram - means - (means - self._unit_weights @ means)[:, None]
             return np.asarray(centred[np.ix_(rows, rows)], np.float64)
         total = np.zeros((len(rows), len(rows)))
         for cut, strip in self._strips(rows):
@@ -79,64 +84,69 @@ class FromRows(Quadratic):
             total += strip @ strip.T
         return total
 
-    def _shares_products(self) -> bool:
-        """Unscaled folds differ only in their means, which can come off afterwards if that cancels
-        no digits. It blurs the eigenvalues that are zero, so the fit on all the rows abstains."""
-        if self._standardize or len(self._used) == len(self._shares):
+    def _can_share_gram(self) -> bool:
+        """Whether this fold can take its products from those of all the rows.
+
+        Unscaled folds differ only in their means, which can come off afterwards if that cancels no
+        digits. It blurs the eigenvalues that are zero, so the fit on all the rows abstains.
+        """
+        if self._standardize or len(self._used) == len(self._unit_weights):
             return False
-        total, ignored = self._spread.sum(), self._spread[self.scale == 0].sum()
+        total, ignored = self._variances.sum(), self._variances[self.scale == 0].sum()
         return bool(self.mean[:-1] @ self.mean[:-1] <= total and ignored <= EPSILON * total)
 
-    def _spectrum(self, products: Floats) -> tuple[Floats, Floats]:
-        values, vectors = np.linalg.eigh(products * np.outer(self._roots, self._roots))
-        real = values > 8 * EPSILON * values[-1]
-        return values[real], vectors[:, real]
+    def _spectrum(self, gram: Floats) -> tuple[Floats, Floats]:
+        values, vectors = np.linalg.eigh(gram * np.outer(self.root_weights, self.root_weights))
+        nonzero = values > 8 * EPSILON * values[-1]
+        return values[nonzero], vectors[:, nonzero]
 
     @cached_property
     def row_spectrum(self) -> tuple[Floats, Floats]:
         """Eigenvalues and eigenvectors of the products between the rows of `design`."""
-        return self._spectrum(self._products(self._used))
+        return self._spectrum(self._row_gram(self._used))
 
     @property
     def eigenvalues(self) -> Floats:
         return self.row_spectrum[0]
 
     def _duals(self, values: Floats, vectors: Floats, alphas: Floats) -> Floats:
-        """Ridge's coefficients are a sum of rows. For each alpha, how much of each."""
+        """Returns ridge's dual coefficients for each alpha: the slopes as a sum of rows."""
         duals: Floats = (self.target @ vectors / (values + alphas[:, None])) @ vectors.T
-        return duals * self._roots
+        return duals * self.root_weights
 
     def from_duals(self, duals: Floats) -> Floats:
-        """Scaled coefficients."""
-        padded = np.zeros((len(duals), len(self._shares)))
+        """Returns the scaled coefficients for each row of dual ones."""
+        padded = np.zeros((len(duals), len(self._unit_weights)))
         padded[:, self._used] = duals
         sums = padded @ self._rows.design - np.outer(duals.sum(axis=1), self.mean[:-1])
         return np.asarray(sums * self.scale, np.float64)
 
-    def ridge_misses(self, alphas: Floats, held: Ints) -> tuple[Floats, Floats]:
-        """For each alpha, the errors on other rows and the duals, without any coefficients."""
-        products, count = self._products(np.append(self._used, held)), len(self._used)
-        duals = self._duals(*self._spectrum(products[:count, :count]), alphas)
-        return duals @ products[:count, count:] - (self._rows.target[held] - self.mean[-1]), duals
+    def ridge_errors(self, alphas: Floats, held: Ints) -> tuple[Floats, Floats]:
+        """Returns for each alpha the errors on the `held` rows, and the dual coefficients."""
+        gram, count = self._row_gram(np.append(self._used, held)), len(self._used)
+        duals = self._duals(*self._spectrum(gram[:count, :count]), alphas)
+        return duals @ gram[:count, count:] - (self._rows.target[held] - self.mean[-1]), duals
 
     def _ridge(self, alphas: Floats) -> Floats:
         return self.from_duals(self._duals(*self.row_spectrum, alphas))
 
-    def _improve(
+    def _descend(
         self, coef: Floats, l1: float, l2: float, positive: bool, tolerance: float
     ) -> float:
-        """Solves on the columns in use and those that pull hardest, until no other pulls."""
-        pull, gap = self.cross - (self.design[:, coef != 0] @ coef[coef != 0]) @ self.design, np.inf
+        """Solves on a working set, which grows until no column outside violates optimality."""
+        active = coef != 0
+        negative_gradient = self.cross - (self.design[:, active] @ coef[active]) @ self.design
         for _ in range(_MOST_ROUNDS):
-            excess = np.where(coef == 0, (pull if positive else np.abs(pull)) - l1, 0)
-            added = np.argsort(-excess)[: max(_NEW_COLUMNS, np.count_nonzero(coef) // 2)]
-            used = np.union1d(np.flatnonzero(coef), added)
-            part, found = self.design[:, used], coef[used]
-            gap = coordinate_descent(
-                part.T @ part, self.cross[used], self.variance, found, l1, l2, positive, tolerance
-            )
-            coef[used] = found
-            pull = (self.target - part @ found) @ self.design
-            if np.delete(pull if positive else np.abs(pull), used).max(initial=0) <= l1:
+            scores = negative_gradient if positive else np.abs(negative_gradient)
+            violations = np.where(coef == 0, scores - l1, 0)
+            added = np.argsort(-violations)[: max(_NEW_COLUMNS, np.count_nonzero(coef) // 2)]
+            working_set = np.union1d(np.flatnonzero(coef), added)
+            part, found = self.design[:, working_set], coef[working_set]
+            gram, cross = part.T @ part, self.cross[working_set]
+            gap = coordinate_descent(gram, cross, self.variance, found, l1, l2, positive, tolerance)
+            coef[working_set] = found
+            negative_gradient = (self.target - part @ found) @ self.design
+            outside = np.delete(negative_gradient, working_set)
+            if (outside if positive else np.abs(outside)).max(initial=0) <= l1:
                 return gap
         return np.inf

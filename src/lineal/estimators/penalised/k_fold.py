@@ -5,7 +5,7 @@ import numpy as np
 from lineal.design.dataset import Dataset
 from lineal.estimators.folds import Folding, require_folds, shuffled
 from lineal.estimators.k_fold import FoldFits
-from lineal.estimators.penalised.choice import Choice
+from lineal.estimators.penalised.alpha_search import AlphaSearch
 from lineal.estimators.penalised.fit import solve_at
 from lineal.estimators.penalised.folded import Folded, Summarised, fold_rows
 from lineal.estimators.penalised.quadratic import CONVERGED_GAP
@@ -22,7 +22,7 @@ def can_nest(dataset: Dataset, folding: Folding, penalty: ElasticNet) -> bool:
 
 
 def _nested(dataset: Dataset, outer: Folding, penalty: ElasticNet) -> tuple[Folded, list[float]]:
-    """The outer folds, and the alpha that the other folds' rows choose for each, in one pass."""
+    """Returns the outer folds, and the alpha that the others choose for each, from one pass."""
     inner = shuffled(count := penalty.folds, penalty.seed)
     both = Folding(outer.count * count, lambda i: outer.of(i).astype(np.intp) * count + inner.of(i))
     pairs = Summarised(dataset, both, penalty.standardize)
@@ -31,7 +31,7 @@ def _nested(dataset: Dataset, outer: Folding, penalty: ElasticNet) -> tuple[Fold
 
     def alpha(fold: int) -> float:
         others = pairs.regrouped(lambda pair: None if pair // count == fold else pair % count)
-        return Choice(others, others.whole(), float(penalty.l1_ratio)).alpha
+        return AlphaSearch(others, others.whole(), float(penalty.l1_ratio)).alpha
 
     return folded, list(map(alpha, folded.folds))
 
@@ -39,6 +39,7 @@ def _nested(dataset: Dataset, outer: Folding, penalty: ElasticNet) -> tuple[Fold
 def penalised_fits(
     dataset: Dataset, folding: Folding, penalty: ElasticNet, most_terms: int
 ) -> FoldFits:
+    """Returns the fit without each fold."""
     if penalty.alpha is None:
         folded, alphas = _nested(dataset, folding, penalty)
     else:
@@ -46,7 +47,7 @@ def penalised_fits(
         alphas = [float(penalty.alpha)] * len(folded.folds)
     require_folds(len(folded.folds))
     fits, unconverged = [], 0
-    for training, alpha in zip(folded.trainings(), alphas, strict=True):
+    for training, alpha in zip(folded.training_losses(), alphas, strict=True):
         coef, gap = solve_at(training, alpha, float(penalty.l1_ratio))
         fits.append(coef)
         shift, unconverged = training.shift[:-1], unconverged + (not gap <= CONVERGED_GAP)

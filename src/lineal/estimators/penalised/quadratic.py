@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from lineal.estimators.line import Line
+from lineal.estimators.non_negative import non_negative_ridge
 from lineal.estimators.penalised.descent import coordinate_descent
 from lineal.linalg.arrays import EPSILON, Floats, invert_upper, row_squares
 from lineal.linalg.block import Columns
@@ -17,7 +19,10 @@ _MOST_INFLATION = 1e3  # of a variance, up to which a ridge solve needs no spect
 
 
 class Quadratic(ABC):
-    """`mean` is of each term's column and then the target, taken about `shift`."""
+    """The weighted mean of ½(ŷ − y)², as a function of the scaled columns' coefficients.
+
+    `mean` and `variances` are of each term's column and then the target, taken about `shift`.
+    """
 
     cross: Floats  # the mean product of each scaled column with the target
 
@@ -27,65 +32,89 @@ class Quadratic(ABC):
         shift: Floats,
         weight: float,
         mean: Floats,
-        spread: Floats,
+        variances: Floats,
         standardize: bool,
     ) -> None:
         self.intercept, self.shift, self.weight, self.mean = intercept, shift, weight, mean
         # What varies by no more than the rounding of its sums, or of its values, is constant.
-        varies = spread > 16 * EPSILON * mean**2 + (4 * EPSILON * shift) ** 2
-        self.variance = float(spread[-1]) if varies[-1] else 0.0
-        self.scale: Floats = varies[:-1] / np.sqrt(np.where(varies & standardize, spread, 1))[:-1]
+        varies = variances > 16 * EPSILON * mean**2 + (4 * EPSILON * shift) ** 2
+        self.variance = float(variances[-1]) if varies[-1] else 0.0
+        self.scale: Floats = (
+            varies[:-1] / np.sqrt(np.where(varies & standardize, variances, 1))[:-1]
+        )
 
     def coefficients(self, scaled: Floats) -> Floats:
-        """A row for each row of `scaled`, in the data's units, with the level at `shift` first."""
+        """Returns each row of `scaled` in the data's units, with the level at `shift` first."""
         coef = scaled * self.scale
         if self.intercept:
             coef[:, 0] = self.shift[-1] + self.mean[-1] - coef @ self.mean[:-1]
         return coef
 
+    def lines(self, coef: Floats) -> list[Line]:
+        """Returns a line for each row that `coefficients` gave."""
+        intercepts = (coef[:, 0] - coef @ self.shift[:-1]) * self.intercept
+        return list(map(Line, coef[:, int(self.intercept) :], intercepts.tolist()))
+
     def largest_alpha(self, l1_ratio: float) -> float:
-        """The least at which every coefficient is 0."""
+        """Returns the least alpha at which every coefficient is 0."""
         return float(np.abs(self.cross).max()) / l1_ratio
 
     def path(
         self, alphas: Floats, l1_ratio: float, tolerance: float, positive: bool = False
     ) -> tuple[Floats, Floats]:
-        """Scaled coefficients for each alpha, largest first, and each gap over the variance."""
+        """Returns scaled coefficients for each alpha, and each duality gap over the variance.
+
+        With an L1 term the alphas must descend, since each fit starts from the one before.
+        """
         if not l1_ratio:
-            return self._ridge(alphas), np.zeros(len(alphas))
+            return self._without_l1(alphas, positive), np.zeros(len(alphas))
         path, gaps = np.zeros((len(alphas), len(self.scale))), np.zeros(len(alphas))
-        for step, alpha in enumerate(alphas.tolist() if self.variance else ()):
+        nonzero = [alpha for alpha in alphas.tolist() if alpha]
+        for step, alpha in enumerate(nonzero if self.variance else ()):
             path[step] = path[step - 1]
             strengths = alpha * l1_ratio, alpha * (1 - l1_ratio)
-            gap = self._improve(path[step], *strengths, positive, tolerance * self.variance)
+            gap = self._descend(path[step], *strengths, positive, tolerance * self.variance)
             gaps[step] = gap / self.variance
+        if (done := len(nonzero)) < len(alphas):
+            path[done:] = self._without_l1(alphas[done:], positive)
         return path, gaps
+
+    def _without_l1(self, alphas: Floats, positive: bool) -> Floats:
+        return non_negative_ridge(*self.factored(), alphas) if positive else self._ridge(alphas)
+
+    @abstractmethod
+    def factored(self) -> tuple[Floats, Floats]:
+        """Returns A and b such that the loss is ½|b − A·w|², up to a constant."""
 
     @property
     @abstractmethod
     def eigenvalues(self) -> Floats:
-        """Of the scaled columns' covariance, without those that are only rounding."""
+        """The eigenvalues of the scaled columns' covariance, less those that are only rounding."""
 
     @abstractmethod
-    def _ridge(self, alphas: Floats) -> Floats: ...
+    def _ridge(self, alphas: Floats) -> Floats:
+        """Returns ridge's scaled coefficients for each alpha."""
 
     @abstractmethod
-    def _improve(
+    def _descend(
         self, coef: Floats, l1: float, l2: float, positive: bool, tolerance: float
-    ) -> float: ...
+    ) -> float:
+        """Improves `coef` in place by coordinate descent, and returns the duality gap."""
 
 
 class FromSummary(Quadratic):
+    """The loss as a Gram matrix, from the rows' sums of products."""
+
     def __init__(
         self, moments: Moments, origin: Origin, columns: Columns, standardize: bool
     ) -> None:
         weight = float(moments.dense.high[0, 0])
         products = gram_matrix(moments, columns).high / weight
         mean = products[0] * columns.intercept
-        centred = products - np.outer(mean, mean)
+        centred = products - mean[:, None] * mean
         shift = by_term(columns, origin.shift)
         super().__init__(
-            columns.intercept, shift, weight, mean, centred.diagonal().clip(0), standardize
+            columns.intercept, shift, weight, mean, np.maximum(centred.diagonal(), 0), standardize
         )
         self.gram = np.ascontiguousarray(centred[:-1, :-1] * self.scale * self.scale[:, None])
         self.cross = centred[-1, :-1] * self.scale * bool(self.variance)
@@ -94,24 +123,31 @@ class FromSummary(Quadratic):
     def spectrum(self) -> tuple[Floats, Floats]:
         """λ and V with Vᵀ·gram·V = diag(λ) and VᵀV = I, for the directions that the data spans."""
         # Through a factor of the correlations, since unscaled columns may differ by many orders.
-        sizes = np.sqrt(self.gram.diagonal())
-        unit = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
-        values, vectors = np.linalg.eigh(self.gram * unit * unit[:, None])
-        real = values > 8 * EPSILON * values[-1]
-        if np.ptp(sizes[sizes > 0] if real.any() else [1.0]) < 1e-9 * sizes.max(initial=1e-300):
-            return values[real] * sizes.max() ** 2, vectors[:, real]
-        order = np.argsort(-sizes)  # graded, the SVD keeps the small ones' digits
-        factor = (vectors[:, real] * np.sqrt(values[real]) * sizes[:, None])[order]
-        axes, roots, _ = np.linalg.svd(factor, full_matrices=False)
-        return roots**2, axes[np.argsort(order)]
+        norms = np.sqrt(self.gram.diagonal())
+        inverse_norms = np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
+        values, vectors = np.linalg.eigh(self.gram * inverse_norms * inverse_norms[:, None])
+        nonzero = values > 8 * EPSILON * values[-1]
+        largest = norms.max()
+        if not nonzero.any() or largest - norms[norms > 0].min() < 1e-9 * largest:
+            return values[nonzero] * largest**2, vectors[:, nonzero]
+        order = np.argsort(-norms)  # graded, the SVD keeps the small ones' digits
+        factor = (vectors[:, nonzero] * np.sqrt(values[nonzero]) * norms[:, None])[order]
+        left_vectors, singular_values, _ = np.linalg.svd(factor, full_matrices=False)
+        return singular_values**2, left_vectors[np.argsort(order)]
 
     @property
     def eigenvalues(self) -> Floats:
         return self.spectrum[0]
 
-    def _direct_ridge(self, alpha: float) -> Floats | None:
-        """By Cholesky, unless columns nearly depend on others: rounding would then fill the
-        directions that the data does not span."""
+    def factored(self) -> tuple[Floats, Floats]:
+        values, vectors = self.spectrum
+        return (vectors * np.sqrt(values)).T, self.cross @ vectors / np.sqrt(values)
+
+    def _cholesky_ridge(self, alpha: float) -> Floats | None:
+        """Solves for one alpha, or returns None if columns nearly depend on others.
+
+        Rounding would then fill the directions that the data does not span.
+        """
         matrix = self.gram + np.diag(np.where(self.scale > 0, alpha, 1.0))
         try:
             inverse = invert_upper(np.asarray(np.linalg.cholesky(matrix, upper=True), np.float64))
@@ -123,14 +159,14 @@ class FromSummary(Quadratic):
         return coef
 
     def _ridge(self, alphas: Floats) -> Floats:
-        lone = len(alphas) == 1 and "spectrum" not in vars(self)
-        if lone and (coef := self._direct_ridge(alphas[0])) is not None:
+        single = len(alphas) == 1 and "spectrum" not in vars(self)
+        if single and (coef := self._cholesky_ridge(alphas[0])) is not None:
             return coef[None]
         values, vectors = self.spectrum
         path: Floats = (self.cross @ vectors / (values + alphas[:, None])) @ vectors.T
         return path
 
-    def _improve(
+    def _descend(
         self, coef: Floats, l1: float, l2: float, positive: bool, tolerance: float
     ) -> float:
         return coordinate_descent(
