@@ -74,6 +74,6 @@ def caveats(found: Scan) -> list[str]:
 
 def check(model: Fitted, data: Any, y: Any = None, weights: Any = None) -> Checks:
     found = scan(model, data, y, weights, named=3)
-    sentences = [f"{finding.problem} {finding.remedy}" for finding in findings(found)]
+    sentences = [f"{finding.problem} {finding.remedy}" for finding in findings(found, data)]
     tests = pl.DataFrame([tuple(test) for test in found.tests], _SCHEMA, orient="row")
     return Checks(tests, sentences, caveats(found), found.rows)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, stdtr
@@ -12,6 +12,7 @@ from lineal.design.design import Design
 from lineal.diagnostics.curvature import curvature_along
 from lineal.diagnostics.heteroskedasticity import Contrast, heteroskedasticity_along
 from lineal.diagnostics.leaks import exact_sum
+from lineal.diagnostics.not_data import refusal_of
 from lineal.diagnostics.scan import Scan, as_labels, category_names
 from lineal.diagnostics.vif import main_effect_inflation
 from lineal.errors import listed, option, printable, quoted
@@ -43,8 +44,8 @@ class Finding(NamedTuple):
     remedy: str
 
 
-def findings(scan: Scan) -> list[Finding]:
-    """Faults of the mean come first, since they can cause those of the noise."""
+def findings(scan: Scan, data: Any) -> list[Finding]:
+    """Lists faults of the data, then of the mean, then of the noise: each can cause the next."""
     leak, shift = list(_leak(scan)), list(_shift(scan))
     checks = [_new_rows, _censoring, _curvature, _influence, _unit_leverage]
     checks += [_heteroskedasticity, _non_normality, _autocorrelation]
@@ -53,6 +54,11 @@ def findings(scan: Scan) -> list[Finding]:
     if shift:
         scan = _without_shift(scan)
     found = [*leak, *shift, *(each for check in (*checks, _collinearity) for each in check(scan))]
+    # The training rows passed this search, or were declared to be data.
+    if found and scan.mismatch and (refusal := refusal_of(scan.model.design, data)):
+        problem = f"A fit would refuse these rows. {refusal}"
+        remedy = "Correct the data and check again, since this may cause the other findings."
+        found.insert(0, Finding("Values that are not data", problem, remedy))
     return [Finding(*map(printable, finding)) for finding in found]
 
 

@@ -48,7 +48,7 @@ def write_report(
     check_output(path, _paths(data))
     found = scan(model, data, y, weights, _ROWS_NAMED)
     places, lone = map(tables.without_folders, (found.places, found.unit_leverage_places))
-    page = _render(replace(found, places=places, unit_leverage_places=lone))
+    page = _render(replace(found, places=places, unit_leverage_places=lone), data)
     with replacing(path) as file:
         file.write(page.encode())
 
@@ -111,7 +111,7 @@ def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
     ]
 
 
-def _render(found: Scan) -> str:
+def _render(found: Scan, data: Any) -> str:
     model, environment = found.model, jinja2.Environment(autoescape=True, trim_blocks=True)
     environment.undefined = jinja2.StrictUndefined
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
@@ -125,7 +125,7 @@ def _render(found: Scan) -> str:
         formula=printable(model.formula),
         method=printable(method_line(model)),
         headlines=_headlines(model),
-        findings=findings(found),
+        findings=findings(found, data),
         caveats=caveats(found),
         notes=list(map(printable, model.notes)),
         coefficients=coefficients,

@@ -1,0 +1,45 @@
+"""Searches the rows under check for totals and codes for missing values, as a fit would."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from lineal.data import arrays
+from lineal.data.batch import ColumnType
+from lineal.data.opening import open_table
+from lineal.data.options import File
+from lineal.design.design import Design
+from lineal.errors import LinealError
+from lineal.execution.forks import polars_is_lost
+from lineal.prediction.records import as_columns
+
+
+def refusal_of(design: Design, data: Any) -> str | None:
+    """Returns why a fit would refuse data that has been read already without error.
+
+    This takes another pass, so a pipe or a stream goes unsearched. So does an array, as in a fit.
+    """
+    if arrays.is_array(data) or polars_is_lost():
+        return None
+    data = as_columns(data, design.inputs)
+    if not _can_be_read_again(data):
+        return None
+    with open_table(data, design.inputs) as table:
+        names = [name for name in (*design.target.columns, *design.measured) if table.has(name)]
+        if design.weights and table.has(design.weights):
+            table.weights = design.weights
+            names.append(design.weights)
+        types = {name: design.types.get(name, ColumnType("number")) for name in names}
+        try:
+            list(table.map(types, lambda batch: None, fitting=True))
+        except LinealError as refusal:
+            return str(refusal)
+    return None
+
+
+def _can_be_read_again(data: Any) -> bool:
+    if isinstance(data, str | os.PathLike | list | tuple):
+        data = File(data)
+    if isinstance(data, File):
+        return all(path != "-" and Path(path).is_file() for path in data.paths)
+    return hasattr(data, "shape") or not hasattr(data, "__arrow_c_stream__")
