@@ -17,7 +17,7 @@ SIZES = {
     "most_levels": "design.levels.MOST_LEVELS",
     "piece_bytes": "data.csv.text.PIECE_BYTES",
     "progress_delay": "cli.output._QUIET_SECONDS",
-    "reweighting_steps": "estimators.robust.reweighting._MOST_STEPS",
+    "reweighting_steps": "estimators.robust.reweighting.MOST_STEPS",
     "sgd_buffer_bytes": "estimators.sgd.pool.BUFFER_BYTES",
     "sgd_buffer_pieces": "estimators.sgd.pool._PIECES_IN_BUFFER",
     "sgd_overlap_rows": "estimators.sgd.pool._OVERLAP_FROM_ROWS",

@@ -21,23 +21,25 @@ def coordinate_descent(
     """Improves `coef` in place, and returns the duality gap."""
     from lineal.estimators.penalised.kernels import descend
 
-    pull, gap = np.empty(len(coef)), np.inf
+    correlation, gap = np.empty(len(coef)), np.inf
     for _ in range(_MOST_ROUNDS):
-        gap = descend(gram, cross, variance, l1, l2, bool(positive), tolerance, _SWEEPS, coef, pull)
+        gap = descend(
+            gram, cross, variance, l1, l2, bool(positive), tolerance, _SWEEPS, coef, correlation
+        )
         if gap <= tolerance:
             break
-        _jump(gram, cross, coef, l1, l2)
+        _active_set_step(gram, cross, coef, l1, l2)
     return gap
 
 
-def _jump(gram: Floats, cross: Floats, coef: Floats, l1: float, l2: float) -> None:
-    """Correlated columns make single steps crawl. With the signs fixed, the least is one solve."""
+def _active_set_step(gram: Floats, cross: Floats, coef: Floats, l1: float, l2: float) -> None:
+    """Solves for the active columns with their signs fixed, where single steps would crawl."""
     for _ in range(20):
         active = np.flatnonzero(coef)
         held = coef[active]
         matrix = gram[np.ix_(active, active)] + l2 * np.eye(len(active))
-        pull = cross[active] - l1 * np.sign(held) - matrix @ held
-        move = np.linalg.solve(matrix + 1e-13 * np.diag(matrix.diagonal()), pull)
+        downhill = cross[active] - l1 * np.sign(held) - matrix @ held
+        move = np.linalg.solve(matrix + 1e-13 * np.diag(matrix.diagonal()), downhill)
         crossing = np.divide(-held, move, out=np.full(len(held), np.inf), where=held * move < 0)
         length = crossing.min(initial=1.0)
         coef[active] = np.where(crossing <= length, 0.0, held + length * move)

@@ -7,15 +7,18 @@ from lineal.linalg.backends.numba.simd import inner, kernel
 
 
 @inner
-def _gap(coef: Floats, pull: Floats, squares: float, l1: float, l2: float, positive: bool) -> float:
-    """A bound on the objective's distance from its least.
+def _gap(
+    coef: Floats, correlation: Floats, squares: float, l1: float, l2: float, positive: bool
+) -> float:
+    """Returns a bound on the objective's distance from its least.
 
-    `pull` is the loss's negative gradient and `squares` the mean squared residual. The ridge term
-    counts as more rows, and the residuals, scaled to be feasible, are the dual point.
+    `correlation` is Xᵀr / n, the loss's negative gradient, and `squares` the mean squared residual.
+    The ridge term counts as more rows, and the residuals, scaled to be feasible, are the dual
+    point.
     """
     largest = size = along = total = 0.0
     for j in range(len(coef)):
-        net = pull[j] - l2 * coef[j]
+        net = correlation[j] - l2 * coef[j]
         largest = max(largest, net if positive else abs(net))
         size, along, total = size + abs(coef[j]), along + net * coef[j], total + net * net
         squares += l2 * coef[j] ** 2
@@ -26,8 +29,11 @@ def _gap(coef: Floats, pull: Floats, squares: float, l1: float, l2: float, posit
 
 
 @kernel
-def duality_gap(coef_in: Floats, pull_in: Floats, squares: float, l1: float, l2: float) -> float:
-    return _gap(coef_in, pull_in, squares, l1, l2, False)
+def duality_gap(
+    coef_in: Floats, correlation_in: Floats, squares: float, l1: float, l2: float
+) -> float:
+    """Returns the duality gap of coefficients of either sign."""
+    return _gap(coef_in, correlation_in, squares, l1, l2, False)
 
 
 @kernel
@@ -41,28 +47,28 @@ def descend(
     tolerance: float,
     sweeps: int,
     coef: Floats,
-    pull: Floats,
+    correlation: Floats,
 ) -> float:
-    """Improves `coef` in place, and returns the gap. `pull` is scratch space."""
+    """Improves `coef` in place, and returns the gap. `correlation` is scratch space."""
     size, gap = len(coef), np.inf
     for k in range(size):
-        pull[k] = cross[k]
+        correlation[k] = cross[k]
     for j in range(size):
         for k in range(size if coef[j] else 0):
-            pull[k] -= gram[j, k] * coef[j]
+            correlation[k] -= gram[j, k] * coef[j]
     for _ in range(sweeps):
         for j in range(size):
-            free = pull[j] + gram[j, j] * coef[j]
+            free = correlation[j] + gram[j, j] * coef[j]
             shrunk = max(free - l1, 0.0) - (0.0 if positive else max(-free - l1, 0.0))
             change = (shrunk / (gram[j, j] + l2) if gram[j, j] > 0 else 0.0) - coef[j]
             if change:
                 coef[j] += change
                 for k in range(size):
-                    pull[k] -= gram[j, k] * change
+                    correlation[k] -= gram[j, k] * change
         explained = 0.0
         for j in range(size):
-            explained += coef[j] * (cross[j] + pull[j])
-        gap = _gap(coef, pull, max(variance - explained, 0.0), l1, l2, positive)
+            explained += coef[j] * (cross[j] + correlation[j])
+        gap = _gap(coef, correlation, max(variance - explained, 0.0), l1, l2, positive)
         if gap <= tolerance:
             break
     return gap

@@ -1,10 +1,14 @@
-"""Regression under Huber or Laplace noise, which outliers pull less."""
+"""Regression under Huber or Laplace noise, on which outliers have less influence."""
 
 import math
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from lineal.design.cached import CachedDataset
 from lineal.design.dataset import Dataset
 from lineal.errors import check_choice
 from lineal.estimators.absorption import with_absorbed_aliased
@@ -12,10 +16,13 @@ from lineal.estimators.estimate import Estimate
 from lineal.estimators.estimator import Estimator, Options
 from lineal.estimators.least_squares import least_squares
 from lineal.estimators.ols import classical_estimate
-from lineal.estimators.robust.noise import Noise, NoiseFit
-from lineal.estimators.robust.reweighting import robust_fit
+from lineal.estimators.robust.huber import fit_huber
+from lineal.estimators.robust.laplace import fit_laplace
+from lineal.estimators.robust.noise import Noise, NoiseFit, describe_noise
+from lineal.estimators.robust.reweighting import Iterate
 from lineal.estimators.solution_notes import factorisation_notes
-from lineal.linalg.solution import Solution
+from lineal.execution.threads import single_threaded_blas
+from lineal.linalg.solution import Factorisation, Solution, signed_root
 from lineal.notes import Note, Unavailable
 
 _METHODS = {"huber": "Huber regression", "laplace": "least absolute deviations"}
@@ -38,6 +45,33 @@ class Robust(Estimator):
         solution = with_absorbed_aliased(design := dataset.layout.design, solution)
         notes = (*factorisation_notes(solution, design), *_notes(found, solution))
         return with_noise(classical_estimate(solution, notes), found)
+
+
+def robust_fit(
+    dataset: Dataset, start: Factorisation, noise: Noise
+) -> tuple[Factorisation, NoiseFit]:
+    """Returns the solution under this noise, found from the least-squares one."""
+    with ExitStack() as cleanup, single_threaded_blas(), np.errstate(all="ignore"):
+        fit = Iterate(CachedDataset(dataset, cleanup), start)
+        method = fit_huber if noise == "huber" else fit_laplace
+        converged = not start.residual_norm or method(fit)
+    residual = float(np.linalg.norm(fit.residuals)) if start.residual_norm else 0.0
+    before = start.residual_norm / fit.unit
+    gained = (start.explained_norm / fit.unit) ** 2 + before**2 - residual**2
+    residuals = fit.residuals if start.residual_norm else np.zeros(start.rows)
+    found = replace(
+        start,
+        residual_norm=residual * fit.unit,
+        explained_norm=signed_root(gained) * fit.unit,
+    )
+    described = describe_noise(noise, residuals, start.rank, fit.floor, converged, fit.unit)
+    if not start.residual_norm:
+        return found, described
+    level, coef = fit.coef[0] + fit.centre, fit.coef.copy()
+    if dataset.intercept:
+        coef[0] = level - start.shift @ coef
+    coef[np.isnan(start.coef)] = np.nan
+    return replace(found, coef=coef, level=float(level) if dataset.intercept else 0.0), described
 
 
 def with_noise(estimate: Estimate, found: NoiseFit) -> Estimate:

@@ -48,26 +48,29 @@ def typical_size(values: Floats) -> float:
     return float(np.quantile(sizes, 0.5, method="lower")) if sizes.size else 0.0
 
 
-def huber_pull(residuals: Floats, limit: float) -> Floats:
-    """The derivative of Huber's loss. Over the limit, it tends to Laplace's as that shrinks."""
+def huber_psi(residuals: Floats, limit: float) -> Floats:
+    """Returns ψ, the derivative of Huber's loss: the residuals clipped at the limit."""
     return residuals.clip(-limit, limit)
 
 
 def huber_loss(residuals: Floats, limit: float) -> float:
     """The mean of ½r² within the limit, continued straight beyond it."""
-    pulls = huber_pull(residuals, limit)
-    return float(pulls @ residuals - pulls @ pulls / 2) / len(residuals)
+    psi = huber_psi(residuals, limit)
+    return float(psi @ residuals - psi @ psi / 2) / len(residuals)
 
 
 def huber_rise(residuals: Floats, fitted: Floats, limit: float) -> float:
-    """What taking `fitted` off adds to the total loss. Two totals would differ only in rounding
-    beside one wild residual."""
-    old, new = huber_pull(residuals, limit), huber_pull(residuals - fitted, limit)
+    """Returns the change in the total loss when `fitted` is taken off the residuals.
+
+    Beside one wild residual, two totals would differ only in rounding.
+    """
+    old, new = huber_psi(residuals, limit), huber_psi(residuals - fitted, limit)
     change = new - old
     return float(change @ residuals - change @ old - change @ change / 2 - new @ fitted)
 
 
 def mean_loss(noise: Noise, residuals: Floats, scale: float) -> float:
+    """Returns the mean of Huber's loss at this scale, or the mean absolute residual."""
     if noise == "huber":
         return huber_loss(residuals, HUBER_LIMIT * scale)
     return float(np.abs(residuals).mean())
@@ -76,7 +79,10 @@ def mean_loss(noise: Noise, residuals: Floats, scale: float) -> float:
 def describe_noise(
     noise: Noise, residuals: Floats, rank: int, floor: float, converged: bool, unit: float = 1.0
 ) -> NoiseFit:
-    """Residuals come in multiples of `unit`, and those below `floor` are rounding."""
+    """Returns the scale, mean loss and unit standard error that the residuals imply.
+
+    They come in multiples of `unit`, and those below `floor` are rounding.
+    """
     free = residuals
     if noise == "laplace" and 0 < rank < len(residuals):
         # The fit passes through `rank` rows, which say nothing of the noise.
@@ -97,10 +103,10 @@ def _huber_error(residuals: Floats, rank: int, scale: float) -> float | None:
     count = len(residuals)
     if not scale or count <= rank:
         return None
-    pulls = huber_pull(residuals, HUBER_LIMIT * scale)
-    inside = float((pulls == residuals).mean())
+    psi = huber_psi(residuals, HUBER_LIMIT * scale)
+    inside = float((psi == residuals).mean())
     correction = 1 + rank / count * (1 - inside) / inside
-    return correction * math.sqrt(pulls @ pulls / (count - rank)) / inside
+    return correction * math.sqrt(psi @ psi / (count - rank)) / inside
 
 
 def _laplace_error(free: Floats, floor: float) -> float | None:

@@ -65,7 +65,7 @@ class RobustRun(Run):
             self._record_loss()
         limit = losses.HUBER_LIMIT * self._scale() if self.noise == "huber" else self.floor
         point = self._measure(theta, limit)
-        pulls = losses.huber_pull(self.residuals, limit)
+        pulls = losses.huber_psi(self.residuals, limit)
         return point, self._far_from_settled(point, math.sqrt(pulls @ pulls / problem.weight))
 
     def automatic(self) -> tuple[Point, Floats]:
