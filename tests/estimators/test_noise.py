@@ -203,8 +203,8 @@ def test_sgd_reaches_the_same_fit(noise, engine):
     assert model.estimate.converged
     assert (np.abs(model.coef - expected.coef) <= expected.se * (0.01, 0.3)[noise != "huber"]).all()
     sizes = np.abs(d.y - with_ones(X) @ model.coef) * np.sqrt(d.w)
-    pulls = np.minimum(sizes, 1.345 * model.sigma)
-    loss = pulls * (sizes - pulls / 2) if noise == "huber" else sizes
+    psi = np.minimum(sizes, 1.345 * model.sigma)
+    loss = psi * (sizes - psi / 2) if noise == "huber" else sizes
     assert model.history[-1] == pytest.approx(loss.mean(), rel=1e-9)
     assert np.isnan(model.se).all()
 

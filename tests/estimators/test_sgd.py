@@ -59,8 +59,8 @@ def by_hand(X, y, weights=None, intercept=True, seed=0):
         order = rng.permutation(len(y))
         for start in range(0, len(y), 10):
             rows = order[start : start + 10]
-            pull = weights[rows] * (X[rows] @ w + b - y[rows])
-            w, b = w - 0.03 * pull @ X[rows] / len(rows), b - 0.03 * pull.mean() * intercept
+            psi = weights[rows] * (X[rows] @ w + b - y[rows])
+            w, b = w - 0.03 * psi @ X[rows] / len(rows), b - 0.03 * psi.mean() * intercept
         history.append(np.mean(weights * (X @ w + b - y) ** 2) / 2)
     return np.r_[b, w] if intercept else w, history
 
@@ -252,14 +252,28 @@ def test_divergence_suggests_a_rate_that_works(settings):
     assert model.r2 > 0.3
 
 
-@pytest.mark.parametrize(
-    "settings", [{"epochs": 1}, {"learning_rate": 1e-4, "epochs": 3}, {"learning_rate": 1e-30}]
-)
+@pytest.mark.parametrize("settings", [{"epochs": 1}, {"learning_rate": 1e-4, "epochs": 3}])
 def test_stopping_short_is_a_note_and_a_warning(settings):
     with pytest.warns(LinealWarning, match="did not converge") as caught:
         model = lineal.fit(*simple(), solver=SGD(**settings))
     assert str(caught[0].message) in model.notes
     assert "did not converge" in str(model)
+
+
+def test_newton_steps_finish_what_a_useless_rate_leaves():
+    assert_converges(*simple(), solver=SGD(learning_rate=1e-30))
+
+
+@pytest.mark.parametrize("noise", ["huber", "laplace"])
+def test_robust_newton_steps_weigh_the_right_rows_of_a_spooled_file(noise, tmp_path, tune):
+    path, formula = tmp_path / "d.csv", "price ~ area + rooms + kind"
+    pl.DataFrame(houses(1000)).write_csv(path)
+    tune(sgd_buffer_bytes=30_000)
+    tune(sgd_buffer_pieces=3)
+    exact, model = (
+        lineal.fit(path, formula, weights="w", noise=noise, solver=s) for s in (None, SGD())
+    )
+    assert (np.abs(model.coef - exact.coef) < (0.01 if noise == "huber" else 0.3) * exact.se).all()
 
 
 def test_plain_steps_warn_of_a_rare_level_that_the_loss_hides():

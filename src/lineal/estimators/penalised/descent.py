@@ -28,11 +28,11 @@ def coordinate_descent(
         )
         if gap <= tolerance:
             break
-        _active_set_step(gram, cross, coef, l1, l2)
+        _jump(gram, cross, coef, l1, l2)
     return gap
 
 
-def _active_set_step(gram: Floats, cross: Floats, coef: Floats, l1: float, l2: float) -> None:
+def _jump(gram: Floats, cross: Floats, coef: Floats, l1: float, l2: float) -> None:
     """Solves for the active columns with their signs fixed, where single steps would crawl."""
     for _ in range(20):
         active = np.flatnonzero(coef)

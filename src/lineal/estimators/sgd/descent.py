@@ -18,6 +18,7 @@ from lineal.execution.threads import single_threaded_blas
 
 
 def descend(dataset: Dataset, settings: SGD, noise: Noise, penalty: ElasticNet | None) -> Outcome:
+    """Runs SGD on the dataset, and returns how it ended."""
     engine: Engine = native_steps
     if settings.engine == "torch":
         from lineal.estimators.sgd.torch_engine import TorchSteps
@@ -32,5 +33,5 @@ def descend(dataset: Dataset, settings: SGD, noise: Noise, penalty: ElasticNet |
             run = PenalisedRun(*given, penalty)
         else:
             run = GaussianRun(*given) if noise == "gaussian" else RobustRun(*given, noise)
-        point, unsettled = run.plain() if settings.is_plain else run.automatic()
-    return run.outcome(point, unsettled)
+        point, shortfall = run.plain() if settings.is_plain else run.automatic()
+    return run.outcome(point, shortfall)

@@ -49,7 +49,7 @@ class StochasticGradient(Estimator):
         return MOST_TERMS_WITHOUT_MATRIX
 
     def prepared(self, fit: Callable[[Estimator], Estimate]) -> Estimator:
-        """A path for each fold takes summaries, so the closed form chooses alpha."""
+        """Has the closed form choose alpha, since a path for each fold takes summaries."""
         if self.penalty is None or self.penalty.alpha is not None:
             return self
         alpha = float(fit(Penalised(self.penalty)).settings["alpha"])

@@ -1,6 +1,6 @@
 """The hot loops of SGD, on packed rows. Each takes a `state` with a column for each parameter.
 
-Kernels allocate nothing, so `pulls` and `batch_pulls` are scratch space for weighted residuals.
+Kernels allocate nothing, so `psis` and `batch_psis` are scratch space for weighted residuals.
 """
 
 import math
@@ -40,7 +40,7 @@ def _lookahead(width: int) -> int:
 
 @inlined
 def _dense_fits(numbers: Floats, rows: Four, coming: Four, state: Floats, fits: Floats) -> None:
-    """Four rows at once share their loads of the state. Meanwhile the coming four are fetched."""
+    """Fits four rows, which share their loads of the state, and fetches the coming four."""
     width = numbers.shape[1]
     whole = width - width % LANES
     a = b = c = d = splat(0.0)
@@ -65,10 +65,10 @@ def _dense_fits(numbers: Floats, rows: Four, coming: Four, state: Floats, fits: 
 
 
 @inlined
-def _dense_add(numbers: Floats, rows: Four, pulls: Floats, state: Floats) -> None:
+def _dense_add(numbers: Floats, rows: Four, psis: Floats, state: Floats) -> None:
     width = numbers.shape[1]
     whole = width - width % LANES
-    a, b, c, d = splat(pulls[0]), splat(pulls[1]), splat(pulls[2]), splat(pulls[3])
+    a, b, c, d = splat(psis[0]), splat(psis[1]), splat(psis[2]), splat(psis[3])
     for j in range(0, whole, LANES):
         centre = load(state, CENTRE, j)
         ab = fma(load(numbers, rows[0], j) - centre, a, (load(numbers, rows[1], j) - centre) * b)
@@ -77,13 +77,13 @@ def _dense_add(numbers: Floats, rows: Four, pulls: Floats, state: Floats) -> Non
     for j in range(whole, width):
         total = 0.0
         for k in range(4):
-            total += (numbers[np.uintp(rows[k]), np.uintp(j)] - state[CENTRE, j]) * pulls[k]
+            total += (numbers[np.uintp(rows[k]), np.uintp(j)] - state[CENTRE, j]) * psis[k]
         state[SUM, j] += total
 
 
 @inlined
-def _pull(residual: float, weight: float, limit: float) -> float:
-    """The loss's derivative in the fit: Huber's, of which squared loss has an infinite limit."""
+def _psi(residual: float, weight: float, limit: float) -> float:
+    """Returns ψ, the derivative of Huber's loss in the fit. Squared loss has no limit."""
     if limit == math.inf:
         return weight * residual
     root = math.sqrt(weight)
@@ -92,7 +92,7 @@ def _pull(residual: float, weight: float, limit: float) -> float:
 
 @inlined
 def _four(first: int, stop: int) -> Four:
-    """Past the end, the last one stands in."""
+    """Returns four places in a row. Past the end, the last one stands in."""
     return (
         min(first, stop - 1),
         min(first + 1, stop - 1),
@@ -109,7 +109,7 @@ def _chosen(order: Ints, places: Four) -> Four:
 
 @inlined
 def _dense_lengths(numbers: Floats, rows: Four, state: Floats) -> tuple[float, float, float, float]:
-    """Squared and scaled, over the columns that fill whole vectors."""
+    """Returns squared, scaled lengths, over the columns that fill whole vectors."""
     a = b = c = d = splat(0.0)
     for j in range(0, numbers.shape[1] - LANES + 1, LANES):
         centre, gain = load(state, CENTRE, j), load(state, GAIN, j)
@@ -132,7 +132,7 @@ def describe(
     stop: int,
     state: Floats,
 ) -> None:
-    """Sums, squares and largest sizes about the centre. The target takes the intercept's column."""
+    """Finds sums, squares and largest sizes about the centre. The target's come last."""
     width, last = numbers_in.shape[1], state.shape[1] - 1
     whole = width - width % LANES
     for row in range(first, stop):
@@ -174,7 +174,7 @@ def gradient(
     state: Floats,
     limit: float,
     residuals: Floats,
-    pulls: Floats,
+    psis: Floats,
     measure: bool,
 ) -> tuple[float, float]:
     """Adds up the gradient. Returns Σ weight · residual² and, to `measure`, the longest row."""
@@ -183,21 +183,21 @@ def gradient(
     ahead = _lookahead(width)
     for start in range(first, stop, 4):
         rows = _four(start, stop)
-        _dense_fits(numbers_in, rows, _four(start + ahead, stop), state, pulls)
+        _dense_fits(numbers_in, rows, _four(start + ahead, stop), state, psis)
         lengths = _dense_lengths(numbers_in, rows, state) if measure else (0.0, 0.0, 0.0, 0.0)
         for k in range(4):
             row = np.uintp(rows[k])
             weight = (weights_in[row] if len(weights_in) else 1.0) * (start + k < stop)
             begin, end = (starts_in[row], starts_in[rows[k] + 1]) if len(starts_in) else (0, 0)
-            residual = pulls[k] - target_in[row]
+            residual = psis[k] - target_in[row]
             for at in range(begin, end):
                 residual += values_in[at] * state[THETA, np.uintp(width + indices_in[at])]
-            pulls[k] = pull = _pull(residual, weight, limit)
+            psis[k] = psi = _psi(residual, weight, limit)
             if len(residuals) and start + k < stop:
                 residuals[row] = residual * math.sqrt(weight)
-            squares, total = squares + pull * residual, total + pull
+            squares, total = squares + psi * residual, total + psi
             for at in range(begin, end):
-                state[SUM, np.uintp(width + indices_in[at])] += pull * values_in[at]
+                state[SUM, np.uintp(width + indices_in[at])] += psi * values_in[at]
             if measure:
                 length = lengths[k] + state[GAIN, last]
                 for j in range(width - width % LANES, width):
@@ -205,7 +205,7 @@ def gradient(
                 for at in range(begin, end):
                     length += state[GAIN, width + indices_in[at]] * values_in[at] ** 2
                 longest = max(longest, weight * length)
-        _dense_add(numbers_in, rows, pulls, state)
+        _dense_add(numbers_in, rows, psis, state)
     state[SUM, last] += total
     return squares, longest
 
@@ -223,8 +223,8 @@ def steps(
     rates: Floats,
     state: Floats,
     limit: float,
-    pulls: Floats,
-    batch_pulls: Floats,
+    psis: Floats,
+    batch_psis: Floats,
 ) -> None:
     """θ ← θ − rate · (gain · mean gradient over the batch + drift), for each batch in `order`.
 
@@ -245,25 +245,25 @@ def steps(
                 _chosen(order, _four(start, stop)),
                 _chosen(order, _four(start + ahead, len(order))),
             )
-            _dense_fits(numbers_in, rows, coming, state, pulls)
+            _dense_fits(numbers_in, rows, coming, state, psis)
             for k in range(4):
-                row, pull = np.uintp(rows[k]), pulls[k]
+                row, psi = np.uintp(rows[k]), psis[k]
                 if len(target_in):
                     _fetch(target_in, coming[k])
-                    pull -= target_in[row]
+                    psi -= target_in[row]
                 if sparse:
                     _fetch(starts_in, order[min(start + k + 2 * ahead, len(order) - 1)])
                     _fetch(indices_in, starts_in[coming[k]])
                     _fetch(values_in, starts_in[coming[k]])
                     for at in range(starts_in[row], starts_in[rows[k] + 1]):
                         i = np.uintp(width + indices_in[at])
-                        pull += values_in[at] * (state[THETA, i] - travelled * state[DRIFT, i])
+                        psi += values_in[at] * (state[THETA, i] - travelled * state[DRIFT, i])
                 if len(weights_in):
                     _fetch(weights_in, coming[k])
-                pull = _pull(pull, weights_in[row] if len(weights_in) else 1.0, limit)
-                pulls[k] = batch_pulls[start + k - first] = pull = pull * (start + k < stop)
-                total += pull
-            _dense_add(numbers_in, rows, pulls, state)
+                psi = _psi(psi, weights_in[row] if len(weights_in) else 1.0, limit)
+                psis[k] = batch_psis[start + k - first] = psi = psi * (start + k < stop)
+                total += psi
+            _dense_add(numbers_in, rows, psis, state)
         rate, share = rates[step], rates[step] / (stop - first)
         for j in range(0, whole, LANES):
             move = splat(share) * load(state, GAIN, j) * load(state, SUM, j)
@@ -282,7 +282,7 @@ def steps(
             for at in range(starts_in[order[place]], starts_in[order[place] + 1]):
                 i = np.uintp(width + indices_in[at])
                 state[THETA, i] -= (
-                    share * batch_pulls[place - first] * values_in[at] * state[GAIN, i]
+                    share * batch_psis[place - first] * values_in[at] * state[GAIN, i]
                 )
         for j in range(last if penalised else 0):
             size = max(abs(state[THETA, j]) - rate * state[SHRINK, j], 0.0)

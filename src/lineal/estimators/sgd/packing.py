@@ -34,8 +34,8 @@ class Packed(NamedTuple):
     def weight(self) -> float:
         return float(self.weights.sum()) if len(self.weights) else self.rows
 
-    def aimed_at_zero(self) -> "Packed":
-        """With a target of zeros, which takes no memory."""
+    def without_target(self) -> "Packed":
+        """Returns the rows with a target of zeros, which takes no memory."""
         if is_tensor(self.target):
             target: Any = self.target
             return self._replace(target=target.new_zeros(1).expand(self.rows))
@@ -67,7 +67,7 @@ def joined(pieces: Sequence[Packed]) -> Packed:
 
 
 class Packer:
-    """Blocks to packed rows, and parameters back to coefficients."""
+    """Turns blocks to packed rows, and parameters back to coefficients."""
 
     def __init__(self, columns: Columns, first: Block, centre_slopes: bool) -> None:
         self.columns = columns
@@ -129,7 +129,7 @@ class Packer:
         return values
 
     def coefficients(self, parameters: Floats) -> Floats:
-        """With the centring of slopes undone."""
+        """Returns the terms' coefficients, with the centring of slopes undone."""
         coef = np.append(self.by_term(parameters), 0.0)
         for group, positions, offsets in self._groups():
             if offsets.any():

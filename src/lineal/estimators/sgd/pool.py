@@ -1,14 +1,13 @@
 """The training rows, in memory or spooled to disk, and their order in each epoch."""
 
 import itertools
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from typing import IO
 
 import numpy as np
 
 from lineal.estimators.sgd.packing import Packed, joined
+from lineal.execution.spool import Spool
 from lineal.execution.threads import Item, one_ahead
 from lineal.linalg.arrays import Ints
 from lineal.linalg.tensors import is_tensor
@@ -21,43 +20,37 @@ Buffers = Iterator[tuple[Packed, Ints]]
 
 
 class Pool:
-    """A file that outgrows the buffer is parsed once, and kept on disk in small pieces."""
+    """Holds the rows. Those of a file that outgrows the buffer go to disk in small pieces."""
 
     def __init__(self, in_memory: bool, cleanup: ExitStack) -> None:
         self.rows = 0
         self._in_memory, self._cleanup = in_memory, cleanup
         self._held: list[Packed] = []
-        self._spool: IO[bytes] | None = None
-        self._places: list[int] = []
+        self._spool = Spool(cleanup)
 
     def add(self, packed: Packed) -> None:
         self.rows += packed.rows
         self._held.append(packed)
         if not self._in_memory and (self._spool or sum(p.size for p in self._held) > BUFFER_BYTES):
-            self._spool = self._spool or self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             while self._held:
-                self._write(self._held.pop(0), self._spool)
+                self._write(self._held.pop(0))
 
-    def _write(self, packed: Packed, spool: IO[bytes]) -> None:
+    def _write(self, packed: Packed) -> None:
         count = min(packed.rows, packed.size * _PIECES_IN_BUFFER // BUFFER_BYTES + 1)
         for rows in np.array_split(np.arange(packed.rows), count):
-            self._places.append(spool.tell())
-            for part in packed.take(rows):
-                np.save(spool, part, allow_pickle=False)
+            self._spool.add(packed.take(rows))
 
     def _read(self, piece: int) -> Packed:
-        assert self._spool
-        self._spool.seek(self._places[piece])
-        return Packed(*(np.load(self._spool, allow_pickle=False) for _ in Packed._fields))
+        return Packed(*self._spool.read(piece))
 
     def pieces(self) -> Iterator[Packed]:
         if self._spool:
-            return map(self._read, range(len(self._places)))
+            return map(self._read, range(len(self._spool)))
         self._held = [joined(self._held)]
         return iter(self._held)
 
     def epochs(self, rng: np.random.Generator, batch: int, count: int) -> Iterator[Buffers]:
-        """For each epoch, buffers with the order of their rows. Only the last batch is short."""
+        """Gives each epoch's buffers and their rows' order. Only the last batch is short."""
         if self._spool:
             return (self._buffers(rng, batch) for _ in range(count))
         (whole,) = self.pieces()
@@ -67,7 +60,7 @@ class Pool:
     @property
     def large(self) -> bool:
         """Whether the rows are in one piece, and many enough for a second thread."""
-        return self._spool is None and self.rows >= _OVERLAP_FROM_ROWS
+        return not self._spool and self.rows >= _OVERLAP_FROM_ROWS
 
     @property
     def overlaps(self) -> bool:
@@ -78,10 +71,10 @@ class Pool:
         return self._cleanup.enter_context(closing(one_ahead(items))) if self.overlaps else items
 
     def _buffers(self, rng: np.random.Generator, batch: int) -> Buffers:
-        count = -(-len(self._places) // _PIECES_IN_BUFFER)
+        count = -(-len(self._spool) // _PIECES_IN_BUFFER)
         left_over: list[Packed] = []
         for number, chosen in enumerate(
-            np.array_split(rng.permutation(len(self._places)), count), 1
+            np.array_split(rng.permutation(len(self._spool)), count), 1
         ):
             buffer = joined([*left_over, *map(self._read, chosen)])
             order = rng.permutation(buffer.rows)

@@ -34,6 +34,7 @@ from lineal.linalg.tensors import is_tensor, library, on_host
 
 _UNWANTED = np.empty(0)
 SMALL_CELLS = 1_000_000
+_MOST_PASSES = 10_000
 
 
 class Point(NamedTuple):
@@ -62,7 +63,7 @@ def _ranges(rows: Packed) -> list[slice]:
 
 
 class Problem:
-    """Dense columns are taken about `centre`, and the intercept is the fit there."""
+    """The rows and their scales. The intercept is the fit at the dense columns' `centre`."""
 
     def __init__(
         self, dataset: Dataset, standardize: bool, cleanup: ExitStack, penalised: bool
@@ -96,6 +97,7 @@ class Problem:
         # A sparse column's few rows may all fall in one half.
         self.can_halve = self.pool.large and self.size == self.dense + 1
         self.small = self.rows * self.size < SMALL_CELLS
+        self.passes_left = _MOST_PASSES  # for products with the Hessian
 
         offset = totals[SUM] / self.weight * self.intercept
         # Of each column about its mean where there is an intercept; the target's is last.
@@ -104,21 +106,21 @@ class Problem:
             (totals[SQUARES] / self.weight - offset**2).clip(0),
         )
         self.reach = totals[REACH] + np.abs(offset)
-        # Columns that agree to this share of their spread are copies, as for the closed form.
+        # Columns that agree to this share of their deviation are copies, as for the closed form.
         rounding = np.append(
             by_term(packer.columns, dataset.rounding)[packer.terms].clip(EPSILON), 0
         )
         sizes = 1 + np.abs(self.mean) / np.sqrt(np.where(self.variance, self.variance, np.inf))
-        self.fuzz = ROUNDINGS * rounding * sizes + RESOLUTION
+        self.resolution = ROUNDINGS * rounding * sizes + RESOLUTION
         self.centre, self.gain = np.zeros(self.size), np.ones(self.size)
         if standardize:
             self.centre[: self.dense] = self.mean[: self.dense]
             # Centring would fill a sparse column in. And no scale is so small that one row, such
             # as the only one of its level, outweighs a whole ordinary row.
-            spread = np.maximum(
+            squares = np.maximum(
                 self.variance + (self.mean - self.centre) ** 2, self.reach**2 / max(self.size, 30)
             )
-            self.gain = np.divide(1, spread, out=np.zeros(self.size), where=spread > 1e-300)
+            self.gain = np.divide(1, squares, out=np.zeros(self.size), where=squares > 1e-300)
         self.gain[-1] = self.intercept
 
     def _describe(self, block: Block, near: Floats) -> tuple[Packed, Floats]:
@@ -181,41 +183,54 @@ class Problem:
         limit: float = math.inf,
         residuals: Floats = _UNWANTED,
     ) -> Point:
-        """On this thread `alone`, if asked. `residuals` is filled with each one times √weight."""
+        """Returns the loss and gradient, and fills `residuals` with each one times √weight."""
         squares, gradient, _ = self._sums(self.pool.pieces(), theta, False, alone, limit, residuals)
         return Point(theta, squares / (2 * self.weight), gradient / self.weight)
 
     def start(self, theta: Floats, batch: int) -> tuple[Point, float]:
-        """As `evaluate`, with the largest rate at which steps are sure to be stable."""
+        """Evaluates, and also returns the largest rate at which steps are sure to be stable."""
         squares, gradient, longest = self._sums(self.pool.pieces(), theta, True)
         point = Point(theta, squares / (2 * self.weight), gradient / self.weight)
         return point, self._stable_rate(longest, batch)
 
     def likely_rate(self, batch: int) -> float:
-        """That rate, if no row is longer than the sample's."""
+        """Returns the largest stable rate if no row is longer than the sample's."""
         return self._stable_rate(self._sums([self.sample], np.zeros(self.size), True)[2], batch)
 
     def _stable_rate(self, longest: float, batch: int) -> float:
-        curvature = self._steepest + longest * self.rows / self.weight / batch
+        curvature = self._largest_eigenvalue + longest * self.rows / self.weight / batch
         return 1 / curvature if curvature else 1.0
 
-    def curve(self, move: Floats, sampled: bool) -> tuple[float, Floats]:
-        """The mean square of the shift that `move` makes in the fit, and the Hessian times it."""
-        pieces, weight = self.pool.pieces(), self.weight
-        if sampled:
-            pieces, weight = iter([self.sample]), self._sample_weight
-        squares, change, _ = self._sums(map(Packed.aimed_at_zero, pieces), move, False)
-        return squares / weight, change / weight
+    def hessian_product(
+        self, move: Floats, sampled: bool, weights: Floats | None = None
+    ) -> tuple[float, Floats]:
+        """Returns the mean square of the shift that `move` makes in the fit, and the Hessian
+        times it. `weights` multiply the rows' own."""
+
+        def pieces() -> Iterator[Packed]:
+            done = 0
+            for piece in [self.sample] if sampled else self.pool.pieces():
+                if weights is not None:
+                    part = weights[done : (done := done + piece.rows)]
+                    piece = piece._replace(
+                        weights=part * piece.weights if len(piece.weights) else part
+                    )
+                yield piece.without_target()
+
+        self.passes_left -= not sampled
+        squares, image, _ = self._sums(pieces(), move, False)
+        weight = self._sample_weight if sampled else self.weight
+        return squares / weight, image / weight
 
     @functools.cached_property
-    def _steepest(self) -> float:
+    def _largest_eigenvalue(self) -> float:
         """The largest eigenvalue of the scaled Hessian, by power iteration on the first rows."""
         scale, size = np.sqrt(self.gain), 0.0
         direction = 1 + np.sin(np.arange(self.size))
         for _ in range(8):
             if not (size := float(np.linalg.norm(direction))):
                 break
-            direction = scale * self.curve(scale * direction / size, sampled=True)[1]
+            direction = scale * self.hessian_product(scale * direction / size, sampled=True)[1]
         return size
 
     def epoch(
@@ -232,7 +247,7 @@ class Problem:
         gain: Floats | None = None,
         penalty: tuple[Floats, Floats] | None = None,
     ) -> Floats:
-        """Where the steps lead from `theta`. A row's pull is clipped at `limit`.
+        """Returns where an epoch of steps leads from `theta`. Residuals are clipped at `limit`.
 
         With an `anchor`, each batch's gradient is corrected by what it was there, as in SVRG.
         For squared loss, that makes the steps those of a move from the anchor towards a target of
@@ -268,8 +283,8 @@ class Problem:
             reached = run(buffers)
         return reached + anchor.theta if anchor else reached
 
-    def misfit(self, point: Point) -> Floats:
-        """How far the fit would shift, as a root mean square, if each parameter alone moved."""
+    def coordinate_shifts(self, point: Point) -> Floats:
+        """Returns the root mean square shift of the fit if each parameter alone moved."""
         centred = point.gradient - (self.mean - self.centre) * point.gradient[-1]
         shifts = np.divide(
             centred, np.sqrt(self.variance), out=np.zeros(self.size), where=self.variance > 0

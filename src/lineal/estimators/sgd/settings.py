@@ -15,8 +15,8 @@ from lineal.errors import LinealError, check_choice, check_whole, quoted
 class SGD:
     """Fit by minibatch SGD: `lineal.fit(data, target, solver=lineal.SGD())`.
 
-    By default it scales the columns, chooses its steps and stops when every coefficient has
-    settled. Given both `learning_rate` and `epochs`, it takes the plain steps
+    By default it scales the columns, chooses its steps and finishes by conjugate
+    gradients. Given both `learning_rate` and `epochs`, it takes the plain steps
 
         (w, b) ← (w, b) − learning_rate · (mean gradient of ½(ŷ − y)² over the batch)
 

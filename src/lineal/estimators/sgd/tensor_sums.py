@@ -21,7 +21,7 @@ def _centred(rows: Packed, centre: Any) -> Iterator[tuple[Any, Any, Any]]:
 
 
 def describe(rows: Packed, state: Floats) -> Floats:
-    """Sums, squares and largest sizes about the centre. The target takes the intercept's column."""
+    """Finds sums, squares and largest sizes about the centre. The target's come last."""
     torch, centre = library(rows.target), beside(rows.target, state[CENTRE])
     found = centre.new_zeros((3, len(centre)))
     for numbers, target, weights in _centred(rows, centre):
@@ -42,10 +42,10 @@ def gradient(rows: Packed, state: Floats, measure: bool) -> tuple[float, float, 
     found = centre.new_zeros(2 + len(centre))
     for numbers, target, weights in _centred(rows, centre):
         residuals = numbers @ theta[:-1] + theta[-1] - target
-        pulls = weights * residuals
-        found[0] += pulls @ residuals
-        found[2:-1] += pulls @ numbers
-        found[-1] += pulls.sum()
+        psis = weights * residuals
+        found[0] += psis @ residuals
+        found[2:-1] += psis @ numbers
+        found[-1] += psis.sum()
         if measure:
             lengths = numbers.square_() @ gain[:-1] + gain[-1]
             found[1] = torch.maximum(found[1], (weights * lengths).max())

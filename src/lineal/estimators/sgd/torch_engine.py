@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from lineal.errors import import_extra
+from lineal.estimators.sgd.cuda_graph import replay
 from lineal.estimators.sgd.kernels import CENTRE, DECAY, DRIFT, GAIN, SHRINK, THETA
 from lineal.estimators.sgd.packing import Packed
-from lineal.estimators.sgd.replay import replay
 from lineal.estimators.sgd.settings import minibatches
 from lineal.linalg.arrays import Floats, Ints
 from lineal.linalg.tensors import is_tensor
@@ -18,7 +18,7 @@ torch = import_extra("torch", "torch")
 
 
 class TorchSteps:
-    """The layer sees scaled columns, so that one learning rate serves every parameter."""
+    """Takes steps with a layer on scaled columns, so that one rate serves every parameter."""
 
     def __init__(self, device: str | None) -> None:
         # Apple's GPUs have no float64, so their tensors come here as arrays on the host.
@@ -32,7 +32,7 @@ class TorchSteps:
         return torch.as_tensor(np.require(values, requirements="W"), device=self.device)
 
     def _on_device(self, rows: Packed) -> list[Any]:
-        """Moved once, if every epoch uses the same rows."""
+        """Returns the rows as tensors, which are moved once if every epoch uses the same rows."""
         for index, part in enumerate(rows):
             if part is not self._sources[index]:
                 self._sources[index], self._tensors[index] = part, self._tensor(part)
@@ -68,7 +68,7 @@ class TorchSteps:
             np.divide(state[i], root, out=np.zeros_like(root), where=root > 0)
             for i in (THETA, DRIFT)
         )
-        scale, centre, pull = (
+        scale, centre, full_gradient = (
             self._tensor(root),
             self._tensor(state[CENTRE, :-1]),
             self._tensor(drift),
@@ -83,26 +83,30 @@ class TorchSteps:
         shrink = self._tensor(np.divide(state[SHRINK], root, out=0 * root, where=root > 0)[:-1])
         decay = self._tensor(state[DECAY, :-1])
         optimiser = torch.optim.SGD(layer.parameters(), lr=1.0)
-        places, speeds = self._tensor(order), self._tensor(rates)
+        places, step_rates = self._tensor(order), self._tensor(rates)
         whole = len(order) // batch
         batches = places[: whole * batch].view(whole, batch)
         done = places.new_zeros(1)
 
         @torch.enable_grad()  # type: ignore[untyped-decorator]
         def step(chosen: Any) -> None:
-            """Reads no tensor's values, so it never waits for the device."""
-            rate = speeds[done][0]
+            """Takes one step. It reads no tensor's values, so it never waits for the device."""
+            rate = step_rates[done][0]
             features = (self._features(rows, tensors, chosen, width) - centre) * scale[:-1]
-            gaps = layer(features)[:, 0]
-            gaps = gaps if root[-1] == 1 else gaps + layer.bias * (root[-1] - 1)
-            gaps = gaps - tensors[1][chosen] if len(rows.target) else gaps
-            gaps = gaps * tensors[2][chosen].sqrt() if len(rows.weights) else gaps
+            residuals = layer(features)[:, 0]
+            residuals = residuals if root[-1] == 1 else residuals + layer.bias * (root[-1] - 1)
+            residuals = residuals - tensors[1][chosen] if len(rows.target) else residuals
+            residuals = residuals * tensors[2][chosen].sqrt() if len(rows.weights) else residuals
             if limit < np.inf:
-                loss = torch.nn.functional.huber_loss(gaps, torch.zeros_like(gaps), delta=limit)
+                loss = torch.nn.functional.huber_loss(
+                    residuals, torch.zeros_like(residuals), delta=limit
+                )
             else:
-                loss = squared_loss(gaps, 0.0).mean()
+                loss = squared_loss(residuals, 0.0).mean()
             if drifts:
-                loss = loss + layer.weight[0] @ pull[:-1] + layer.bias[0] * pull[-1]
+                loss = (
+                    loss + layer.weight[0] @ full_gradient[:-1] + layer.bias[0] * full_gradient[-1]
+                )
             loss.backward(rate)  # the optimiser's own rate could not change in a replay
             optimiser.step()
             optimiser.zero_grad()

@@ -13,7 +13,7 @@ _FEWEST_REPLAYS = 16  # recording costs about as much as a few steps
 
 
 class _Recorder:
-    """One for each GPU, since every new stream and memory pool would keep megabytes of it."""
+    """Records and replays CUDA graphs. A GPU has one, since each new stream keeps megabytes."""
 
     def __init__(self, device: Any) -> None:
         self._stream, self._lock = torch.cuda.Stream(device), threading.Lock()

@@ -80,3 +80,38 @@ def test_huber_steps_settle_at_the_bottom_of_a_valley(gap):
     X, y, _ = near_copies(gap, d=10)
     exact, model = (lineal.fit(X, y, noise="huber", solver=s) for s in (None, SGD()))
     assert (np.abs(model.coef - exact.coef) < 0.02 * exact.se).all()
+
+
+@pytest.mark.parametrize(("noise", "allowed"), [("huber", 0.02), ("laplace", 0.5)])
+@pytest.mark.parametrize("span", [(1, 3), (0, 100), (5, 10)])
+@pytest.mark.parametrize("rows", [82, 5000])
+def test_robust_fits_reach_the_optimum_on_raw_powers(noise, allowed, span, rows):
+    rng = np.random.default_rng(1)
+    u = rng.uniform(size=rows)
+    y = np.sin(8 * u) + 0.1 * rng.standard_t(3, rows)
+    X = np.interp(u, (0, 1), span)[:, None] ** np.arange(1, 11)
+    orthogonal = np.polynomial.legendre.legvander(2 * u - 1, 10)[:, 1:]
+    exact, model = (
+        lineal.fit(orthogonal, y, noise=noise),
+        lineal.fit(X, y, noise=noise, solver=SGD()),
+    )
+    fitted = exact.coef[0] + orthogonal @ exact.coef[1:]
+    assert np.linalg.norm(model.coef[0] + X @ model.coef[1:] - fitted) < allowed * exact.sigma
+
+
+@pytest.mark.parametrize("penalty", [lineal.Lasso(0.01), lineal.ElasticNet(0.01)])
+def test_a_lasso_with_more_columns_than_rows(penalty):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 80)) + rng.normal(size=(30, 1))
+    y = X[:, :5].sum(axis=1) + rng.normal(size=30)
+    exact, model = (lineal.fit(X, y, penalty=penalty, solver=s) for s in (None, SGD()))
+    assert np.abs(model.coef - exact.coef).max() < 1e-3
+
+
+def test_laplace_steps_do_not_stop_short_on_few_rows_of_raw_powers():
+    rng = np.random.default_rng(37)
+    for _ in range(8):
+        u = rng.uniform(size=30) ** 3
+        X, y = (2 * u[:, None]) ** np.arange(1, 11), np.sin(8 * u) + 0.1 * rng.standard_t(1, 30)
+        exact, model = (lineal.fit(X, y, noise="laplace", solver=s) for s in (None, SGD()))
+        assert np.linalg.norm(model.predict(X) - exact.predict(X)) < 0.3 * exact.sigma
