@@ -175,6 +175,14 @@ def test_a_constant_or_dependent_column_leaves_the_fit_right(extra):
     assert np.abs(model.coef).max() < 10
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_of_many_exact_fits_the_shortest_is_given(form):
+    X, y = simple(15, 30)
+    X = X + 1
+    shortest = np.linalg.lstsq((X - X.mean(0)) / X.std(0), y - y.mean())[0] / X.std(0)
+    assert_allclose(lineal.fit(form(X), y, solver=SGD()).coef[1:], shortest, atol=1e-9)
+
+
 def test_fits_that_leave_no_residual():
     X, y = simple()
     assert_allclose(lineal.fit(X, X @ [1, 2, 3], solver=SGD()).coef, [0, 1, 2, 3], atol=1e-9)

@@ -100,6 +100,12 @@ class GaussianRun(Run):
     def _no_worse(self, trial: Point, point: Point) -> bool:
         return trial.loss <= point.loss + self._standard_error(point) ** 2
 
+    def _newton_start(self, point: Point) -> Point:
+        # Where many fits are as good, steps from 0 find the shortest, whatever the epochs did.
+        if not self.settings.epochs and self.hessian.least_eigenvalue and self.hessian.singular:
+            return self.problem.evaluate(self.origin)
+        return point
+
     def _newton_step(self, point: Point, allowed: float) -> Step:
         within = allowed / 10 if self.settings.epochs else _PRECISION * self._standard_error(point)
         least = self.hessian.least_eigenvalue

@@ -46,6 +46,7 @@ class Hessian:
         self._scale[-1] = problem.intercept
         self._solver = ConjugateGradients(self._product, problem.resolution)
         self.unresolved = np.zeros(problem.size)  # along which an eigenvalue may be smaller still
+        self.singular = False  # known once `least_eigenvalue` is
 
     def _parameters(self, x: Floats) -> Floats:
         theta: Floats = x * self._scale
@@ -76,6 +77,7 @@ class Hessian:
                 return sample.least_eigenvalue
         if (left := self._solver.probe(active, self._most)) is not None:
             self.unresolved = np.abs(left)
+        self.singular = left is None
         return self._solver.least_eigenvalue
 
     def step(self, gradient: Floats, least: float, done: Callable[[float, float], bool]) -> Step:

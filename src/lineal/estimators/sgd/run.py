@@ -119,6 +119,10 @@ class Run(ABC):
     def _advance(self, point: Point, move: Floats) -> Point | None:
         """Returns a better point along `move`, or None if no more can be done."""
 
+    def _newton_start(self, point: Point) -> Point:
+        """Returns where the Newton steps begin, given where the epochs ended."""
+        return point
+
     def _slope(self, point: Point) -> Floats:
         return point.gradient
 
@@ -140,6 +144,7 @@ class Run(ABC):
         steps = min(self.most_steps, max(self.epochs - 2, 0))
         if not steps and max(before, size) > allowed:  # too few epochs to repay a search
             return point, largest(shifts)
+        point = self._newton_start(point)
         for left in range(steps, -1, -1):
             allowed = self.tolerance * self._standard_error(point)
             step = self._newton_step(point, allowed)
