@@ -44,7 +44,7 @@ def test_a_frames_own_column_as_the_target_does_not_explain_itself(frame):
 
 
 @pytest.mark.parametrize("options", [{}, {"se": "hc3"}, {"weights": np.full(60, 1e-6)}])
-def test_a_value_in_the_wrong_units_is_priced_with_a_note(options):
+def test_a_value_in_the_wrong_units_is_predicted_with_a_note(options):
     twin = FRAME["x"] + np.sin(np.arange(60)) / 1000
     model = lineal.fit(FRAME.assign(twin=twin), "y ~ x + twin", **options)
     weights = {"weights": [1e-6] * 3} if "weights" in options else {}

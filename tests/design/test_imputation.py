@@ -73,7 +73,7 @@ def test_a_raw_table_points_to_imputation(raw, tmp_path):
         lineal.fit(tmp_path / "d.csv", "price ~ .")
 
 
-def test_a_raw_table_is_fitted_and_every_new_row_priced(raw, tmp_path):
+def test_a_raw_table_is_fitted_and_every_new_row_predicted(raw, tmp_path):
     training, new = raw[:600], raw[600:].drop(columns="price")
     training.to_csv(tmp_path / "d.csv", index=False)
     new.to_csv(tmp_path / "new.csv", index=False)
@@ -151,7 +151,7 @@ def test_gaps_that_training_never_had():
     assert_allclose(model.predict({"x": [None], "g": [None]}), [3.75])
 
 
-def test_every_row_is_priced_where_gaps_came_together(data):
+def test_every_row_is_predicted_where_gaps_came_together(data):
     """Their indicators are aliased, and a new row may miss only one of the two."""
     both = data.assign(z=data.z.mask(data.x.isna()), empty=np.nan)
     model = lineal.fit(both, "y ~ x + z + empty", missing="impute")

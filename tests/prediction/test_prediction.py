@@ -101,7 +101,7 @@ def test_a_logarithm_of_an_expression_says_what_is_predicted():
     assert model.notes == ["Predictions are of y + 1: only the log is undone."]
 
 
-def test_rows_that_cannot_be_priced_say_why():
+def test_rows_that_cannot_be_predicted_say_why():
     model = lineal.fit(DATA, "y ~ log(x) + g")
     new = {"x": [None, 2, 2, -1, np.inf, 1], "g": ["a", "new", None, "a", "a", "a"]}
     table = model.intervals(new)
@@ -143,7 +143,7 @@ def test_a_prediction_that_overflows_is_noted():
 
 
 @pytest.mark.parametrize("offset", [0, 1e6])
-def test_only_rows_that_keep_an_alias_are_priced(offset):
+def test_only_rows_that_keep_an_alias_are_predicted(offset):
     u = x + offset
     model = lineal.fit({"y": y, "u": u, "k": 0.3 * u + 1}, "y ~ u + k")
     new = np.array([2, 500, 2]) + offset
@@ -154,7 +154,7 @@ def test_only_rows_that_keep_an_alias_are_priced(offset):
     assert "outside what the fit identifies" in table["note"][2]
 
 
-def test_an_empty_cell_of_an_interaction_is_not_priced():
+def test_an_empty_cell_of_an_interaction_is_not_predicted():
     data = {"y": [1, 3, 4, 6, 7, 9], "p": list("aaaabb"), "q": list("uuvvuu")}
     found = lineal.fit(data, "y ~ p * q").predict({"p": list("aabb"), "q": list("uvuv")})
     assert_allclose(found, [2, 5, 8, np.nan], rtol=1e-13)
@@ -175,7 +175,7 @@ def test_an_empty_array():
     assert model.intervals(np.empty((0, 1))).shape == (0, 6)
 
 
-def test_the_mean_alone_prices_every_row(tmp_path):
+def test_the_mean_alone_predicts_every_row(tmp_path):
     pl.DataFrame(NEW).write_csv(tmp_path / "new.csv")
     for data in (NEW, tmp_path / "new.csv"):
         assert_allclose(lineal.fit(DATA, "y ~ 1").predict(data), [y.mean()] * 3, rtol=1e-14)

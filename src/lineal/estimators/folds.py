@@ -66,7 +66,7 @@ def grouped(count: int, seed: int, groups: Ints) -> Folding:
 
 
 def fold_numbers(rows: int, folds: int = 10, seed: int = 0) -> Ints:
-    """The fold, from 0, that `cross_validate` and the penalties give each of so many input rows.
+    """Returns the fold, from 0, that `cross_validate` and the penalties give each input row.
 
     >>> np.bincount(fold_numbers(25, folds=5)).tolist()
     [5, 5, 5, 5, 5]

@@ -98,7 +98,7 @@ def _notes(outcome: Outcome, names: list[str]) -> Iterator[Note]:
         yield Note.warning(
             "unconverged",
             f"SGD did not converge in {counted(len(outcome.history), 'epoch')}: "
-            f"{listed((names[term] for term in outcome.unconverged), 5)} had not settled. Allow "
+            f"{listed((names[term] for term in outcome.unconverged), 5)} had not converged. Allow "
             "more epochs, leave the settings at their defaults, or use the closed form.",
         )
     yield Note.remark(

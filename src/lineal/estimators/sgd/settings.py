@@ -42,6 +42,7 @@ class SGD:
 
     @property
     def is_plain(self) -> bool:
+        """Whether both the learning rate and the epochs are given."""
         return self.learning_rate is not None and self.epochs is not None
 
 
@@ -51,7 +52,7 @@ def minibatches(
     seed: "int | np.random.Generator | None" = None,
     shuffle: bool = True,
 ) -> Iterator[tuple[Any, ...]]:
-    """One epoch: the rows of arrays or tensors, shuffled alike and cut into batches.
+    """Yields one epoch: the rows of arrays or tensors, shuffled alike and cut into batches.
 
     The last batch may be short. Pass one Generator as `seed` to get a new order in each epoch.
 
