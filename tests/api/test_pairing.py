@@ -152,9 +152,9 @@ def restless(frame, runs):
 
 
 @pytest.mark.parametrize("options", [{}, {"groups": "g"}, {"penalty": lineal.Lasso(folds=3)}])
-def test_folds_of_a_query_whose_order_changes(options, tmp_path, monkeypatch):
+def test_folds_of_a_query_whose_order_changes(options, tmp_path, monkeypatch, tune):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr("lineal.data.queries._part_rows", lambda columns: 250)
+    tune(stream_rows=250, stream_cells=1)
     runs, table = [], D.assign(k=pd.Categorical(list("abc") * 200))
     found = lineal.cross_validate(restless(table, runs), "y ~ x + k", 3, **options)
     scores = [lineal.cross_validate(run, "y ~ x + k", 3, **options).rmse for run in runs]

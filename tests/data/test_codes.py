@@ -36,7 +36,8 @@ def test_codes_are_refused_and_the_remedies_work(codes, column, tmp_path):
     place = rf"d.csv, line (9|10|11), column '{column}'.*--as-is"
     with pytest.raises(lineal.LinealError, match=place) as caught:
         lineal.fit(path, FORMULA)
-    markers = re.findall(r"--na=(\S+)", str(caught.value))
+    remedy = re.sub(r"\(in Python.*?\)\)", "", str(caught.value).partition("--na ")[2])
+    markers = re.findall(r"-?[0-9.]*[0-9]", remedy)
     assert sorted(map(float, markers)) == sorted(codes)
     with pytest.raises(lineal.LinealError, match=r"data.replace\(\["):
         lineal.fit(d, FORMULA)

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import lineal
-from lineal.data import cells
+from lineal.data import parsing
 from lineal.data.csv import text
 from lineal.data.opening import open_table
 
@@ -28,7 +28,7 @@ def read(tmp_path, tune):
 
 @pytest.mark.parametrize("note", ["a", "13.01.2024", '"a. b; c."'])
 def test_tidy_cells_are_never_text(note, read, monkeypatch):
-    monkeypatch.delattr(cells, "text_numbers")
+    monkeypatch.delattr(parsing, "text_numbers")
     assert read(ROWS + f"-2,25e1;7;{note}\n").row(-1) == (-22.5, 7)
 
 

@@ -157,11 +157,27 @@ def test_what_needs_polars_is_refused(model, path):
         lambda: model.predict(ROW | {"x": "$1,200"}),
         lambda: model.predict(ROW | {"day": "3 Feb 2024"}),
         lambda: lineal.fit(path, FORMULA),
-        lambda: lineal.fit(data.astype(str), FORMULA),
+        lambda: lineal.fit(data.assign(x="$1,200"), FORMULA),
     ):
         with pytest.raises(lineal.LinealError, match=r"forked.*spawn"):
             in_a_fork(work)
-    assert "forked" in in_a_fork(lambda: lineal.inspect(data).notes[0])
+
+
+@pytest.mark.parametrize(
+    "build", [pd.DataFrame, lambda d: d.to_dict("list"), pd.DataFrame.convert_dtypes]
+)
+def test_plain_columns_are_fitted_and_searched_as_in_the_parent(build):
+    data = frame(200)
+    given = build(data)
+    assert_allclose(
+        in_a_fork(lambda: lineal.fit(given, FORMULA).coef), lineal.fit(data, FORMULA).coef
+    )
+    coded = build(data.assign(x=data.x.mask(data.index < 5, -999)))
+    total = pd.DataFrame({"g": ["Total"], "x": [data.x.sum()], "y": [data.y.sum()]})
+    summed = build(pd.concat([data[list(total)], total], ignore_index=True))
+    for bad, message in [(coded, "looks like a code"), (summed, "row of totals")]:
+        with pytest.raises(lineal.LinealError, match=message):
+            in_a_fork(lambda bad=bad: lineal.fit(bad, "y ~ x + g").n)
 
 
 def test_text_that_could_be_misread_is_refused(tmp_path):

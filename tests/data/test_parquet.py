@@ -76,7 +76,7 @@ def path(tune, tmp_path):
 
 
 def chunks(source):
-    return [part() for part in source.parts(range(len(source.header)))]
+    return [part() for part in source.partitions(range(len(source.header)))]
 
 
 @pytest.mark.parametrize("writer", WRITERS)

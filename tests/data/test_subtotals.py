@@ -95,7 +95,7 @@ def test_proportional_columns_agree_only_once():
 
 
 def test_rows_that_add_up_are_read_again_only_if_that_could_tell(monkeypatch):
-    monkeypatch.delattr("lineal.data.queries.Stream._row")
+    monkeypatch.setattr("lineal.data.queries.Query._fields", lambda *_: pytest.fail("read again"))
     values = np.tile([1, 0, 1, 2, 0, 3], 50)
     assert lineal.fit(pl.LazyFrame({"y": values, "x": values % 2}), FORMULA).n == len(values)
 

@@ -12,7 +12,6 @@ from lineal.api.inputs import with_input
 from lineal.api.job import Job
 from lineal.api.resumed import summary_behind
 from lineal.api.running_summary import RunningSummary, SavedSummary
-from lineal.data.options import File
 from lineal.data.table import Table
 from lineal.design.label_checks import label_notes
 from lineal.design.selection import NothingUsable, RowCounts
@@ -180,11 +179,11 @@ def resumed(model: Model, rounding: float) -> Accumulator:
     return empty._absorb(summary_behind(model, rounding), counts, model.weighted)
 
 
-class _PastRows(Table):
+class _PastRows:
     """Stands for the rows, which are gone, when their labels are checked."""
 
-    def __init__(self) -> None:
-        self.options, self.rows_in_memory = File((), case="keep"), 1  # add() checked the case
+    rows_in_memory = 1  # so no remedy names an option for files
+    case = "keep"  # add() has checked it
 
     def place_of_rarer(self, name: str, labels: Sequence[str]) -> str:
         return "In the batches so far"
@@ -223,7 +222,7 @@ def _summarise(given: Input) -> tuple[RunningSummary | None, RowCounts]:
     design, keep_case = layout.design, False
     if isinstance(table := dataset.source, Table):
         ordered = any(kind.order is not None for kind in design.types.values())
-        keep_case = table.options.case == "keep" or ordered
+        keep_case = table.case == "keep" or ordered
     found = RunningSummary(design, origin, moments, rounding, layout.ranges, keep_case)
     found.check_case()
     return found, layout.counts

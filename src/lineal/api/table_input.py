@@ -10,9 +10,9 @@ from lineal.api.input import Input
 from lineal.api.job import Job
 from lineal.data import arrays
 from lineal.data.batch import Batch, ColumnType, Labels, Result, StrayWord, labels_of_numbers
+from lineal.data.checks.audit import Auditor
 from lineal.data.dask.partitions import Partitions
 from lineal.data.opening import open_table
-from lineal.data.order import hold_order
 from lineal.data.spelling import folded, in_formula
 from lineal.data.table import Table
 from lineal.design.binding import Formula, bind, rebind
@@ -34,7 +34,7 @@ def with_table(
     job: Job,
     action: Callable[[Input], Result],
 ) -> Result:
-    """`beside` has, by role, the columns that were given as arrays."""
+    """Runs `action` on the open table. `beside` has, by role, the columns given as arrays."""
     if is_dask(data):
         choose({"client": True, **job.method})  # refuses what does not run on Dask
         data, target, job = _with_dask_columns(data, target, beside, job)
@@ -42,7 +42,6 @@ def with_table(
         target = _own_column(data, target)
     formula = Formula.of(target, job.intercept) if isinstance(target, str) else None
     with open_table(data, formula.columns if formula else (), job.client) as table:
-        table.as_is = job.as_is
         if formula is None:
             formula = Formula.of(table.attach("y", arrays.vector(target, "y")), job.intercept)
         source = _table_input(table, formula, job)
@@ -113,13 +112,14 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
     if cluster is not None:
         types = {**design.types, cluster: design.types.get(cluster) or codes[cluster]}
         design = replace(design, types=types, keys=(cluster,))
-    table.weights = weights
-    table.levels = design.types.keys() - {weights, *design.target.columns, *design.measured}
+    if not job.as_is:
+        levels = design.types.keys() - {weights, *design.target.columns, *design.measured}
+        table = table.audited(Auditor(weights, levels))
     # Only plain least squares, with no totals to go back to, is the same in any order.
     plain = job.as_is and not (job.method or job.held_out or job.missing == "impute")
     names = [*design.types, *reserved]
     if not plain or design.transforms or None in map(table.position, names):
-        hold_order(table, names)
+        table = table.in_one_order(names)
 
     def notes(found: Design) -> list[Note]:
         return [Note.warning("columns", text) for text in (*on_columns, *label_notes(found, table))]

@@ -11,12 +11,11 @@ from typing import Any, Self
 import numpy as np
 
 from lineal.data import arrays
-from lineal.data.batch import Batch, ColumnType, Combine, Only, Pass, Result
+from lineal.data.batch import Batch, ColumnType, Combine, Only, Pass, Result, RowPlaces
 from lineal.errors import LinealError
 from lineal.execution.threads import ordered_map
 from lineal.linalg.arrays import Floats, Ints, Mask, is_sparse
 from lineal.linalg.tensors import beside, is_tensor, library, on_host, pieces
-from lineal.place import Place
 
 _SAMPLE_ROWS = 1024
 _MOST_SAMPLE_CELLS = 1 << 22
@@ -145,7 +144,7 @@ class ArraySource:
             {name: self._column(values[rows]) for name, values in self._beside.items()},
             {},
             set(),
-            lambda row: Place(None, "row", numbers[row], from_zero=True),
+            RowPlaces(None, numbers, from_zero=True),
             matrix=self._matrix if len(numbers) == self.rows_in_memory else self._matrix[rows],
             whole=self._whole,
         )

@@ -14,6 +14,7 @@ from lineal.place import Place
 Result = TypeVar("Result")
 Combine: TypeAlias = Callable[[Result, Result], Result] | None
 Only: TypeAlias = Callable[[Ints], Mask] | None  # picks input rows by their numbers
+Where: TypeAlias = Callable[[int], Place]  # small and picklable: it holds none of the cells
 Kind = Literal["number", "date", "boolean", "label"]
 
 # Full-width ASCII, other spaces and a stray BOM. NFKC would also merge m² with m2.
@@ -77,6 +78,27 @@ class StoredNumbers(StoredLabels):
     """Labels that were stored as numbers, and so have lost their spelling."""
 
 
+@dataclass(frozen=True, slots=True)
+class RowPlaces:
+    """Names the rows of a partition by their numbers in its source."""
+
+    source: str | None
+    numbers: range | Ints
+    from_zero: bool = False
+
+    def __call__(self, offset: int) -> Place:
+        return Place(self.source, "row", int(self.numbers[offset]), self.from_zero)
+
+
+@dataclass(frozen=True, slots=True)
+class _TakenPlaces:
+    where: Where
+    offsets: Ints
+
+    def __call__(self, row: int) -> Place:
+        return self.where(int(self.offsets[row]))
+
+
 @dataclass
 class Batch:
     """Labels, and float64 for all else: days since 1970, 0 and 1, NaN where missing."""
@@ -85,22 +107,27 @@ class Batch:
     numbers: dict[str, Floats]
     labels: dict[str, Labels]
     gappy: set[str]  # the columns that may hold a missing or infinite value
-    where: Callable[[int], Place]  # names a row for a message
+    where: Where  # names a row for a message
     kept: dict[str, Any] = field(default_factory=dict)  # Polars columns, as they were given
     index: Ints | None = None  # each row's number in the input, if the table numbers them
     matrix: Any = None  # the predictors of an array, which have no entries in `numbers`
+    # The least and greatest value of some columns without gaps. Taking rows forgets them.
+    extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def missing(self, name: str) -> Mask:
         return self.labels[name].codes < 0 if name in self.labels else np.isnan(self.numbers[name])
 
+    def range_of(self, name: str) -> tuple[float, float]:
+        """Returns the least and the greatest value of a column."""
+        return self.extremes.get(name) or (self.numbers[name].min(), self.numbers[name].max())
+
     def take(self, rows: Ints) -> Self:
-        where = self.where
         return type(self)(
             len(rows),
             {name: values[rows] for name, values in self.numbers.items()},
             {name: labels.take(rows) for name, labels in self.labels.items()},
             set(self.gappy),
-            lambda row: where(int(rows[row])),
+            _TakenPlaces(self.where, rows),
             index=None if self.index is None else self.index[rows],
             matrix=None if self.matrix is None else self.matrix[rows],
         )
@@ -123,9 +150,12 @@ class Pass(Generic[Result]):
     """The results of reading a source once. When they have run out, it tells what it learned."""
 
     def __init__(
-        self, results: Iterable[Result], learned: Callable[[], Mapping[str, ColumnType]] = dict
+        self,
+        results: Iterable[Result],
+        learned: Callable[[], Mapping[str, ColumnType]] = dict,
+        blank_rows: Callable[[], int] = int,
     ) -> None:
-        self._results, self._learned = iter(results), learned
+        self._results, self._learned, self._blank_rows = iter(results), learned, blank_rows
 
     def __iter__(self) -> Iterator[Result]:
         return self._results
@@ -140,6 +170,11 @@ class Pass(Generic[Result]):
     def types(self) -> Mapping[str, ColumnType]:
         """The columns' types, with the spellings and units that reading has shown."""
         return self._learned()
+
+    @property
+    def blank_rows(self) -> int:
+        """How many rows of bare separators were passed over."""
+        return self._blank_rows()
 
 
 class BatchSource(Protocol):

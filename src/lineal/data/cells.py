@@ -1,11 +1,16 @@
-"""Cells as they were stored, to float64 or to labels. Only untidy cells are cleaned."""
+"""A column's cells as they were stored, and their conversion to float64, labels or text.
 
-from collections.abc import Callable
+NumPy arrays hold numbers, booleans, dates and durations, with a mask if their type has no gap of
+its own. `Labels` hold text. Only `as_text` needs Polars' threads for either.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
-from lineal.data import spelling
 from lineal.data.batch import (
     Kind,
     Labels,
@@ -14,17 +19,12 @@ from lineal.data.batch import (
     clean_label,
     labels_of_numbers,
 )
-from lineal.data.store import Cells, as_text
-from lineal.linalg.arrays import Floats, Mask
+from lineal.execution.forks import needs_polars, polars_is_lost
+from lineal.linalg.arrays import Array, Floats, Ints
 
-_MICROSECONDS_A_DAY = 86_400_000_000
+Cells: TypeAlias = "Array | Labels | pl.Series"
 
-
-class Unreadable(Exception):
-    """A cell that is neither a value of its column's type nor a mark for a missing one."""
-
-    def __init__(self, row: int, cell: str) -> None:
-        self.row, self.cell = row, cell
+MICROSECONDS_A_DAY = 86_400_000_000
 
 
 def is_text(cells: Cells) -> bool:
@@ -33,128 +33,86 @@ def is_text(cells: Cells) -> bool:
     return isinstance(cells, Labels)
 
 
-def is_dates(cells: Cells) -> bool:
-    return isinstance(cells, pl.Series) and cells.dtype in (pl.Date, pl.Datetime)
+def stored_kind(cells: Cells) -> Kind:
+    """Tells what a column that is not text holds. Durations are numbers."""
+    if isinstance(cells, np.ndarray):
+        dated, logical = cells.dtype.kind == "M", cells.dtype.kind == "b"
+    else:
+        assert isinstance(cells, pl.Series)
+        dated, logical = isinstance(cells.dtype, pl.Date | pl.Datetime), cells.dtype == pl.Boolean
+    return "date" if dated else "boolean" if logical else "number"
+
+
+def is_temporal(cells: Cells) -> bool:
+    if isinstance(cells, pl.Series):
+        return cells.dtype.is_temporal()
+    return isinstance(cells, np.ndarray) and cells.dtype.kind in "Mm"
+
+
+def rows_of(cells: Cells, rows: slice | Ints) -> Cells:
+    return cells.take(rows) if isinstance(cells, Labels) else cells[rows]
 
 
 def stored_numbers(cells: Cells) -> Floats:
-    """From a column that is not text."""
-    if not isinstance(cells, pl.Series):
-        return np.asarray(cells, np.float64)
-    if is_dates(cells):
-        cells = cells.dt.epoch("us").cast(pl.Float64)
-    elif cells.dtype == pl.Duration:
-        cells = cells.dt.total_microseconds().cast(pl.Float64)
-    else:
+    """Converts a column that is not text. Dates and durations become days."""
+    if isinstance(cells, np.ndarray):
+        if is_temporal(cells):
+            return np.where(np.isnat(cells), np.nan, cells.view(np.int64) / MICROSECONDS_A_DAY)
+        values = np.asarray(cells, np.float64)
+        return np.where(cells.mask, np.nan, values) if hasattr(cells, "mask") else values
+    assert isinstance(cells, pl.Series)
+    if not is_temporal(cells):
         return (cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64)).to_numpy()
-    return np.asarray(cells.to_numpy() / _MICROSECONDS_A_DAY, np.float64)
+    counts = cells.dt.total_microseconds() if cells.dtype == pl.Duration else cells.dt.epoch("us")
+    return np.asarray(counts.cast(pl.Float64).to_numpy() / MICROSECONDS_A_DAY, np.float64)
 
 
-def text_numbers(
-    text: pl.Series, markers: frozenset[str], plain: bool, read: Callable[[pl.Series], Floats]
-) -> Floats:
-    """Cast what is `plain`, and `read` each distinct cell that is left and is not missing."""
-    values = text.cast(pl.Float64, strict=False) if plain else None
-    if values is not None and values.null_count() == text.null_count():
-        return values.to_numpy()
-    untidy = text.is_not_null() if values is None else values.is_null() & text.is_not_null()
-    rows = untidy.arg_true().to_numpy()
-    cells = text.filter(untidy).str.strip_chars()
-    distinct = cells.unique(maintain_order=True)
-    gaps = (
-        distinct.str.to_lowercase().is_in(spelling.MISSING) | distinct.is_in(markers)
-    ).to_numpy()
-    numbers = np.full(len(distinct), np.nan)
-    if not gaps.all():
-        numbers[~gaps] = read(distinct.filter(~gaps))
-    codes = cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    if (failed := np.isnan(numbers) & ~gaps).any():
-        first = int(failed[codes].argmax())
-        raise Unreadable(int(rows[first]), cells[first])
-    result = np.full(len(text), np.nan) if values is None else values.to_numpy(writable=True)
-    result[rows] = numbers[codes]
-    return result
+def strings(cells: Cells) -> list[str]:
+    """Spells each of a few cells, with "" for a gap."""
+    if isinstance(cells, pl.Series):
+        return as_text(cells).fill_null("").to_list()
+    if isinstance(cells, Labels):
+        return [cells.values[code] if code >= 0 else "" for code in cells.codes.tolist()]
+    return ["" if value is None or value != value else str(value) for value in cells.tolist()]
 
 
-def read_numbers(cells: pl.Series, decimal: str) -> Floats:
-    """NaN for a cell that is not a number with this decimal mark."""
-    cell = pl.first()
-    bare = cell.str.replace_all(spelling.CURRENCY, "").str.replace_all(
-        rf"[\s()%+−{',' if decimal == '.' else '.'}'’]|^-", ""
-    )
-    size = bare.str.strip_prefix("-").str.replace(",", ".", literal=True)
-    # Moving the exponent rounds once, where dividing by 100 would round twice.
-    size = pl.when(cell.str.contains("%")).then(size + "e-2").otherwise(size)
-    sign = pl.when(cell.str.contains(r"^[^0-9]*[-−(]")).then(-1.0).otherwise(1.0)
-    number = pl.when(cell.str.contains(spelling.number_pattern(decimal))).then(
-        sign * size.cast(pl.Float64, strict=False)
-    )
-    return cells.to_frame().select(number).to_series().to_numpy()
+def as_series(cells: Cells) -> pl.Series:
+    """Makes a Polars column of the same type. Categories become text: each chunk has its own."""
+    if isinstance(cells, pl.Series):
+        return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum) else cells
+    if isinstance(cells, Labels):
+        values = [*cells.values, None]
+        if polars_is_lost():
+            return pl.Series([values[code] for code in cells.codes.tolist()], dtype=pl.String)
+        return pl.Series(values, dtype=pl.String).gather(cells.codes)
+    if hasattr(cells, "mask"):
+        return pl.Series(cells.tolist(), dtype=pl.Series(np.empty(0, cells.dtype)).dtype)
+    return pl.Series(cells)
 
 
-def read_booleans(cells: pl.Series) -> Floats:
-    known = {**spelling.BOOLEANS, "1": 1.0, "0": 0.0}
-    return np.array([known.get(cell.lower(), np.nan) for cell in cells])
+def as_text(cells: Cells) -> pl.Series:
+    """Makes a Polars column of text, to be searched or cleaned."""
+    if polars_is_lost():
+        raise needs_polars("Cleaning text", "Convert the columns to numbers or dates")
+    return as_series(cells).cast(pl.String)
 
 
-def read_dates(cells: pl.Series, order: str) -> Floats:
-    """Days since 1970-01-01 (UTC, where a zone is given); NaN for a cell that is not a date."""
-    days = np.full(len(cells), np.nan)
-    cells = cells.str.replace(r"^([0-9]{8})\.0$", "$1")  # as pandas writes whole numbers with gaps
-    for pattern in spelling.date_patterns(order):
-        left: Mask = np.isnan(days)
-        if left.any():
-            parts = cells.filter(left).str.extract_groups(pattern).struct.unnest()
-            days[left] = _days(parts)
-    return days
-
-
-def compact_days(numbers: Floats) -> Floats:
-    """Days since 1970-01-01 of numbers such as 20240131; NaN for one that is not a date."""
-    possible = (numbers >= 18000101) & (numbers <= 21991231) & (numbers == np.rint(numbers))
-    months, day = np.divmod(np.where(possible, numbers, 19700100).astype(np.int32), 100)
-    year, month = np.divmod(months, 100)
-    firsts = np.arange("1800-01", "2210-01", dtype="M8[M]").astype("M8[D]").astype(np.int64)
-    place = (year - 1800) * 12 + month - 1
-    days = firsts[place] + day - 1
-    valid = (month >= 1) & (month <= 12) & (day >= 1) & (days < firsts[place + 1])
-    return np.where(valid, days, np.nan)
-
-
-def _days(parts: pl.DataFrame) -> Floats:
-    def field(column: pl.Series) -> Floats:
-        return column.cast(pl.Float64, strict=False).fill_null(0).to_numpy()
-
-    names = {name: str(number) for number, name in enumerate(spelling.MONTHS, 1)}
-    month = field(parts["month"].str.to_lowercase().str.slice(0, 3).replace(names))
-    year, day, hour, minute, second = (
-        field(parts[name]) for name in ("year", "day", "hour", "minute", "second")
-    )
-    year = year + np.where(year < 69, 2000, np.where(year < 100, 1900, 0))
-    months = ((year - 1970) * 12 + month - 1).astype(np.int64)
-    first, following = (
-        (months + i).astype("M8[M]").astype("M8[D]").astype(np.int64) for i in (0, 1)
-    )
-    valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
-    valid &= (hour <= 24) & (minute < 60) & (second < 61)
-    half = parts["half"].str.to_lowercase()
-    hour = np.where(half.is_null().to_numpy(), hour, hour % 12 + 12 * field(half == "pm"))
-    zone = field(parts["zone"].str.replace(":", "").str.pad_end(5, "0"))
-    minutes = hour * 60 + minute - (np.trunc(zone / 100) * 60 + np.fmod(zone, 100))
-    microseconds = ((first + day - 1) * 1440 + minutes) * 60e6 + np.rint(second * 1e6)
-    return np.where(valid, microseconds / _MICROSECONDS_A_DAY, np.nan)
+def factorised(texts: Sequence[str | None]) -> Labels:
+    """Numbers the distinct texts. None is missing."""
+    values = [text for text in dict.fromkeys(texts) if text is not None]
+    codes: dict[str | None, int] = {None: -1, **dict(zip(values, itertools.count()))}
+    return Labels(np.fromiter(map(codes.__getitem__, texts), np.int32, len(texts)), values)
 
 
 def labels(cells: Cells, markers: frozenset[str]) -> Labels:
-    """Without padding, in one Unicode form, and missing where empty."""
+    """Converts any column to labels: without padding, in one Unicode form, missing where empty."""
     origin = Labels if "" in markers else StoredLabels
     if not is_text(cells):
-        boolean = isinstance(cells, pl.Series) and cells.dtype == pl.Boolean
-        kind: Kind = "date" if is_dates(cells) else "boolean" if boolean else "number"
         numbers, origin = stored_numbers(cells), StoredNumbers
-        # Long identifiers would collide as float64.
-        long = (np.abs(numbers) >= 2**53).any()
-        cells = as_text(cells) if long else labels_of_numbers(numbers, kind)
+        if not (np.abs(numbers) >= 2**53).any():  # or long identifiers would collide as float64
+            cells = labels_of_numbers(numbers, stored_kind(cells))
+        else:
+            cells = factorised(strings(cells)) if polars_is_lost() else as_text(cells)
     if isinstance(cells, pl.Series):
         distinct = cells.unique().drop_nulls()
         if cells.dtype == pl.String:

@@ -1,32 +1,29 @@
 """Settles the decimal mark or date order of each text column, or says that nothing does."""
 
 import functools
-from collections.abc import Callable
 
 import polars as pl
 
 from lineal.data import spelling
-from lineal.data.batch import ColumnType
-from lineal.data.locks import Lock
+from lineal.data.batch import ColumnType, Where
 from lineal.data.options import File
-from lineal.data.store import Store
+from lineal.data.source import Source
 from lineal.errors import LinealError, file_option, quoted
-from lineal.place import Place
 
 
 class Conventions:
-    def __init__(self, store: Store, options: File) -> None:
-        self._store, self._options = store, options
-        self._settled: dict[int, str | None] = {}
+    """Each answer depends on the source and the options alone, and not on what has been read."""
+
+    def __init__(self, source: Source, options: File) -> None:
+        self._source, self._options = source, options
         self._sampled: dict[int, set[str]] = {}
-        self._lock = Lock()
 
     def points_are_decimal(self, column: int, kind: ColumnType) -> bool:
         """Whether the first rows are reason enough to read 1.234 without looking further."""
         if self._options.decimal:
             return self._options.decimal == "."
         marks = self._marks_in_sample(column) or self._marks_in_file
-        by_default = self._store.points_by_default and kind.spelling != ","
+        by_default = self._source.points_by_default and kind.spelling != ","
         return marks == {"."} or (not marks and by_default)
 
     def commas_are_decimal(self, column: int) -> bool:
@@ -35,18 +32,15 @@ class Conventions:
         return given == "," if given else self._marks_in_sample(column) == {","}
 
     def settle(self, column: int, kind: ColumnType) -> str | None:
-        """The column's decimal mark or date order, by reading on until some cell proves it."""
-        with self._lock:
-            if column not in self._settled:
-                self._settled[column] = self._given(kind) or self._search(column, kind)
-            return self._settled[column]
+        """Finds the column's decimal mark or date order, by reading until some cell proves it."""
+        return self._given(kind) or self._search(column, kind)
 
-    def learned(self, column: int, kind: ColumnType) -> str | None:
-        """What a model should remember, once the column has been read."""
-        if kind.kind not in ("number", "date") or self._store.native_type(column):
+    def remembered(self, column: int, kind: ColumnType, settled: str | None) -> str | None:
+        """Returns the spelling that a model should keep, once the column has been read."""
+        if kind.kind not in ("number", "date") or self._source.native_type(column):
             return None
-        found = self._given(kind) or self._settled.get(column)
-        if found or kind.kind == "date" or self._store.typed:
+        found = self._given(kind) or settled
+        if found or kind.kind == "date" or self._source.typed:
             return found
         marks = self._marks_in_sample(column) or self._marks_in_file
         return next(iter(marks)) if len(marks) == 1 else None
@@ -55,9 +49,9 @@ class Conventions:
         return self._options.dates if kind.kind == "date" else self._options.decimal
 
     def _marks_in_sample(self, column: int) -> set[str]:
-        """The decimal mark of the first cell that can be read only one way."""
+        """Returns the decimal mark of the first cell that can be read only one way."""
         if column not in self._sampled:
-            sample = () if self._store.native_type(column) else self._store.sample(column)
+            sample = () if self._source.native_type(column) else self._source.sample(column)
             markers = self._options.missing_markers
             cells = (cell for cell in map(str.strip, sample) if cell not in markers)
             found = (marks for marks in map(spelling.decimal_marks, cells) if len(marks) == 1)
@@ -67,15 +61,15 @@ class Conventions:
     @functools.cached_property
     def _marks_in_file(self) -> set[str]:
         marks: set[str] = set()
-        for column in filter(self._is_text, range(len(self._store.header))):
-            first = spelling.filled(self._store.sample(column)[:20], self._options.missing_markers)
+        for column in filter(self._is_text, range(len(self._source.header))):
+            first = spelling.filled(self._source.sample(column)[:20], self._options.missing_markers)
             if 2 * sum(map(spelling.is_number, first)) >= len(first) > 0:
                 marks |= self._marks_in_sample(column)
         return marks
 
     def _is_text(self, column: int) -> bool:
         try:
-            return self._store.native_type(column) is None
+            return self._source.native_type(column) is None
         except LinealError:  # a column that is not in use may hold anything
             return False
 
@@ -83,9 +77,9 @@ class Conventions:
         dates = kind.kind == "date"
         readings = spelling.date_orders if dates else spelling.decimal_marks
         telling = r"^[0-9]{1,2}[-/.][0-9]{1,2}[-/.]" if dates else "[.,]"
-        doubt: tuple[Callable[[int], Place], int, str] | None = None
+        doubt: tuple[Where, int, str] | None = None
         whole = padded = False
-        for chunk, text in self._store.texts(column):
+        for where, text in self._source.texts(column):
             marked = text.str.contains(telling) & ~text.is_in(self._options.missing_markers)
             whole |= bool(text.str.contains("^-?[1-9][0-9]{0,2}$").any())
             for cell in text.filter(marked).unique(maintain_order=True):
@@ -94,7 +88,7 @@ class Conventions:
                         self._refuse_points(column, cell)
                     return found.pop()
                 if found:
-                    doubt = doubt or (chunk.where, int(text.index_of(cell) or 0), cell)
+                    doubt = doubt or (where, int(text.index_of(cell) or 0), cell)
                     padded |= cell.endswith("0")
         if doubt is None:
             return None
@@ -106,23 +100,26 @@ class Conventions:
             return "." if "," in cell else ","
         one, other = (("dates", "dmy"), "mdy") if dates else (("decimal", "."), "','")
         ways = "day first or month first" if dates else "with a decimal mark or with thousands"
-        year_first = dates and spelling.may_be_year_first(cell)
+        advice = ""
+        if dates and spelling.may_be_year_first(cell):
+            ways, advice = (
+                f"year first, {ways}",
+                " If the year is first, write it with four digits.",
+            )
         raise LinealError(
-            f"{where(row)}, column {quoted(self._store.header[column])}: {quoted(cell)} is "
-            f"ambiguous. It can be read {'year first, ' * year_first}{ways}, and no other cell "
-            f"settles it. Say which with {file_option(*one)}, or {other}."
-            + " If the year is first, write it with four digits."
-            * year_first
+            f"{where(row)}, column {quoted(self._source.header[column])}: {quoted(cell)} is "
+            f"ambiguous. It can be read {ways}, and no other cell settles it. Say which with "
+            f"{file_option(*one)}, or {other}.{advice}"
         )
 
     def _refuse_points(self, column: int, proof: str) -> None:
-        """A decimal comma turned up late, and other pieces may have taken a point for one."""
-        for chunk, text in self._store.texts(column):
+        """Refuses a point that other chunks may have read as decimal, before a comma turned up."""
+        for where, text in self._source.texts(column):
             plain = text.cast(pl.Float64, strict=False).is_not_null()
             rows = (plain & text.str.contains(".", literal=True)).arg_true()
             if len(rows):
                 raise LinealError(
-                    f"{chunk.where(rows[0])}, column {quoted(self._store.header[column])}: "
+                    f"{where(rows[0])}, column {quoted(self._source.header[column])}: "
                     f"{quoted(text[rows[0]])} is ambiguous beside {quoted(proof)}. Write them one "
                     f"way or, if points mark thousands, say so with {file_option('decimal', ',')}."
                 )
@@ -130,7 +127,7 @@ class Conventions:
     def _mark_by_context(self, cell: str, kind: ColumnType) -> str | None:
         if len(self._marks_in_file) == 1:
             return next(iter(self._marks_in_file))
-        alike = kind.separator == self._store.separator or len(self._store.header) == 1
+        alike = kind.separator == self._source.separator or len(self._source.header) == 1
         if kind.spelling and alike:
             return kind.spelling
-        return "." if "." in cell and self._store.points_by_default else None
+        return "." if "." in cell and self._source.points_by_default else None

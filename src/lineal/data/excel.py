@@ -1,20 +1,22 @@
-"""A worksheet, read as the CSV that it would be saved as, but with every digit of its numbers."""
+"""A worksheet, whose cells are read as text, with every digit of its numbers."""
 
 import functools
-import itertools
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from lineal.data.csv.delimited import Delimited
-from lineal.data.csv.header import records
+from lineal.data.arrays import row_ranges
+from lineal.data.batch import RowPlaces
+from lineal.data.cells import strings
+from lineal.data.csv.header import Record, find_header, no_header, top_rows
 from lineal.data.options import File
+from lineal.data.source import SAMPLE_ROWS, Chunk, Partition, Source
 from lineal.data.spelling import filled, folded, number_pattern
 from lineal.errors import LinealError, file_option, listed, printable, quoted, suggestion
 from lineal.place import Place
@@ -36,34 +38,64 @@ _MILLISECONDS_A_DAY = 86_400_000
 _MOST_HEADINGS = 3  # words above the numbers: a name, and titles
 
 
-class Sheet(Delimited):
-    has_doubtful_text = False  # such as 274.700, typed in a language that the sheet does not show
+class Sheet(Source):
+    """A worksheet's cells under its row of names, typed by the rules for text."""
+
+    typed, is_copy = False, True
+    separator = ","  # so that it shares a training file's spelling with CSV
+
+    def __init__(
+        self, name: str, cells: pl.DataFrame, doubtful: bool, options: File, wanted: Collection[str]
+    ) -> None:
+        self.name, self._doubtful = name, doubtful
+        used = np.zeros((cells.width, cells.height), bool)
+        for marks, column in zip(used, cells, strict=True):
+            marks[:] = column.str.contains(r"\S").fill_null(False).to_numpy()
+        if not len(rows := np.flatnonzero(used.any(axis=0))):
+            raise LinealError(f"{name} is empty. Check that the export finished.")
+        top = rows[rows < top_rows(options)].tolist() or rows[: top_rows(options)].tolist()
+        records = [Record(row, row + 1, [cell or "" for cell in cells.row(row)]) for row in top]
+        if not (header := find_header(records, wanted, options.header)):
+            raise no_header(name)
+        self._header_row, self.header = header.end_line, list(map(str.strip, header.fields))
+        rows = rows[rows >= header.end_line]
+        rows = rows[: max(0, len(rows) - (options.footer or 0))]
+        span = np.arange(header.end_line, rows.max(initial=0) + 1)
+        rows = span if cells.width == 1 else rows  # in one column, a blank row is a missing cell
+        while not self.header[-1] and not used[len(self.header) - 1, rows[:SAMPLE_ROWS]].any():
+            self.header.pop()
+        if (beside := used[len(self.header) :, rows].any(axis=0)).any():
+            raise LinealError(
+                f"{Place(name, 'row', int(rows[beside.argmax()]) + 1)} has a value to the right of "
+                f"the names in row {self._header_row}. Clear it, or give its column a name."
+            )
+        self._cells, self._numbers, self._blank_rows = cells[rows], rows + 1, len(span) - len(rows)
 
     @property
     def points_by_default(self) -> bool:
-        return not self.has_doubtful_text
-
-    def _place(self, piece_number: int, line: int) -> Place:
-        """A row of the sheet takes several lines where a cell has line breaks."""
-        with self.text.path.open("rb") as file:
-            above = b"".join(itertools.islice(file, self._line_number(piece_number, line) - 1))
-        return Place(self.name, "row", sum(1 for _ in records(above, ",")) + 1)
-
-    def _ragged(self, place: Place, fields: int) -> LinealError:
-        return LinealError(
-            f"{place} has a value to the right of the names in row {self.header_line}. "
-            "Clear it, or give its column a name."
-        )
+        return not self._doubtful  # as 274.700 is, typed in a language that the sheet does not show
 
     @property
     def description(self) -> str:
-        return f"Excel workbook; names in row {self.header_line}"
+        return f"Excel workbook; names in row {self._header_row}"
+
+    def sample(self, column: int) -> list[str]:
+        return strings(self._cells.to_series(column)[:SAMPLE_ROWS])
+
+    def partitions(
+        self, columns: Sequence[int], plain: Collection[int] = ()
+    ) -> Iterator[Partition]:
+        for rows in row_ranges(self._cells.height, len(columns)):
+            yield functools.partial(self._chunk, columns, rows)
+
+    def _chunk(self, columns: Sequence[int], rows: slice) -> Chunk:
+        cells, where = self._cells[rows], RowPlaces(self.name, self._numbers[rows])
+        blank = 0 if rows.start else self._blank_rows
+        return Chunk(len(cells), {i: cells.to_series(i) for i in columns}, where, cells.row, blank)
 
 
-def open_sheet(
-    path: Path, name: str, options: File, wanted: Collection[str], folder: Path
-) -> Sheet:
-    """The chosen sheet, or else the first that has the wanted columns."""
+def open_sheet(path: Path, name: str, options: File, wanted: Collection[str]) -> Sheet:
+    """Opens the chosen sheet, or else the first that has the wanted columns."""
     import fastexcel
 
     try:
@@ -72,7 +104,6 @@ def open_sheet(
         book = fastexcel.read_excel(path.read_bytes())
         titles = list(_candidates(book, name, options.sheet, set(map(folded, wanted))))
         text, doubtful = _as_text(book, titles[0], options.decimal)
-        text.write_csv(folder / "sheet.csv", include_header=False)
     except (
         fastexcel.FastExcelError,
         zipfile.BadZipFile,
@@ -85,9 +116,7 @@ def open_sheet(
             f"{name} cannot be read as a workbook; it may be truncated, damaged, locked or another "
             f"kind of archive ({cause}). Save it as .xlsx or CSV."
         ) from None
-    as_csv = replace(options, separator=",", encoding="utf_8")
-    sheet = Sheet(folder / "sheet.csv", f"{name}, sheet {quoted(titles[0])}", as_csv, wanted)
-    sheet.has_doubtful_text = doubtful
+    sheet = Sheet(f"{name}, sheet {quoted(titles[0])}", text, doubtful, options, wanted)
     if titles[1:]:
         sheet.notes = (
             f"Read sheet {quoted(titles[0])} of {name}, and not {listed(map(quoted, titles[1:]))}. "
@@ -97,7 +126,7 @@ def open_sheet(
 
 
 def _check_size(path: Path, name: str) -> None:
-    """The reader holds the whole rectangle in memory, up to the farthest cell."""
+    """Refuses a workbook too large to hold. A sheet is a rectangle up to its farthest cell."""
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
             raise LinealError(
@@ -147,7 +176,7 @@ def _candidates(book: Any, name: str, chosen: str | int | None, wanted: set[str]
 
 
 def _as_text(book: Any, title: str, decimal: str | None) -> tuple[pl.DataFrame, bool]:
-    """The cells, and whether any was typed as text with a point that may mark thousands."""
+    """Returns the cells, and whether any was typed as text with a point that may mark thousands."""
 
     @functools.cache
     def load(kind: str) -> list[pl.Series]:
@@ -200,7 +229,7 @@ def _may_have_thousands(column: pl.Series) -> bool:
 
 
 def _with_every_digit(shown: pl.Series, exact: pl.Series) -> pl.Series:
-    """As text, a number comes rounded to nine decimals."""
+    """Restores the digits of numbers, which come as text rounded to nine decimals."""
     rounded = (shown.cast(pl.Float64, strict=False) != exact).fill_null(False)
     return exact.cast(pl.String).zip_with(rounded, shown) if rounded.any() else shown
 

@@ -1,9 +1,11 @@
 """`lineal.inspect`: how a table is read, and what is in each column."""
 
+import copy
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,12 +14,14 @@ import polars as pl
 
 from lineal.data import spelling
 from lineal.data.batch import Batch, ColumnType, labels_of_numbers, number_label
+from lineal.data.checks.audit import Auditor
 from lineal.data.checks.codes import Ends
 from lineal.data.kinds import nearly_unique
 from lineal.data.opening import open_table
 from lineal.data.reader import Reader
+from lineal.data.scan import Scheduler
 from lineal.data.table import Table
-from lineal.errors import LinealError, counted, listed, printable, quoted
+from lineal.errors import LinealError, counted, file_option, listed, printable, quoted
 
 _MOST_COUNTED = 20_000
 _ID_NAME = re.compile(r"(?i)(?:^|[\W_])(?:id|key|uuid|index|no|nr)$|(?-i:[a-z]I[dD]$)")
@@ -78,7 +82,8 @@ class _Column:
             if len({label.casefold() for label in counts}) < distinct:
                 yield "has labels that differ only in letter case"
             if kept := [label for label in counts if label.lower() in spelling.MISSING]:
-                yield f"keeps {listed(map(quoted, kept))} as a level: see --na"
+                remedy = file_option("na", kept[0])
+                yield f"keeps {listed(map(quoted, kept))} as a level: see {remedy}"
         elif self.kind.kind == "number" and self.whole:
             numbered = distinct >= 20 and self.high - self.low + 1 == self.rows - self.missing
             written = spelling.in_formula(self.name)
@@ -98,7 +103,8 @@ class _Column:
             elif 2 < distinct <= 6 and self.rows >= 10 * distinct:
                 yield f"has {distinct} values: if they are codes, write factor({written})"
         if self.kind.kind == "number" and (codes := self.ends.codes()):
-            yield f"{number_label(codes[0])} is frequent, and far from the rest: see --na"
+            code = number_label(codes[0])
+            yield f"{code} is frequent, and far from the rest: see {file_option('na', code)}"
         elif self.kind.kind == "number" and distinct >= 20 and self._has_far_zeros():
             yield "0 is frequent, and far from the rest: does it mean none or missing?"
 
@@ -145,8 +151,8 @@ class Inspection:
 
 def inspect(data: Any) -> Inspection:
     """Read a table as `fit` would, and describe it. A column that `fit` refuses gets a note."""
-    with open_table(data) as opened:
-        table, notes = _with_distinct_names(opened)
+    with open_table(data) as opened, ExitStack() as cleanup:
+        table, notes = _with_distinct_names(opened, cleanup)
         columns = []
         for name in table.header:
             try:
@@ -160,49 +166,50 @@ def inspect(data: Any) -> Inspection:
         notes += [*table.notes, *(column.problem for column in columns if column.problem)]
         try:
             types = {c.name: c.kind for c in columns if c.kind.kind == "number"}
-            list(table.map(types, lambda batch: None, fitting=True))
+            list(table.audited(Auditor()).map(types, lambda batch: None, fitting=True))
         except LinealError as refusal:
             notes.append(str(refusal))
         rows = [
             (
                 column.name,
-                _type_name(table.as_learned(column.name, column.kind)),
+                _type_name(column.kind),
                 column.missing,
                 column.values(),
                 "; ".join([*["see the notes"] * bool(column.problem), *column.hints()]) or None,
             )
             for column in columns
         ]
-        reading = [f"{r.store.subject}: {r.store.description}" for r in table.readers]
+        reading = [f"{r.source.subject}: {r.source.description}" for r in table.readers]
     schema = {"column": str, "type": str, "missing": int, "values": str, "hint": str}
     frame = pl.DataFrame(rows, schema, orient="row")
     return Inspection(reading, columns[0].rows if columns else 0, frame, notes)
 
 
-def _with_distinct_names(table: Table) -> tuple[Table, list[str]]:
-    notes = []
-    for store in (reader.store for reader in table.readers):
-        seen = Counter(store.header)
-        notes += [
-            f"{count} columns are named {quoted(n)}."
-            for n, count in seen.items()
-            if n and count > 1
-        ]
-        store.header = [
+def _with_distinct_names(table: Table, cleanup: ExitStack) -> tuple[Table, list[str]]:
+    notes, readers = [], []
+    for source in (copy.copy(reader.source) for reader in table.readers):
+        seen = Counter(source.header)
+        repeated = {name: count for name, count in seen.items() if name and count > 1}
+        notes += [f"{count} columns are named {quoted(name)}." for name, count in repeated.items()]
+        source.header = [
             name if name and seen[name] == 1 else f"{name} (column {number})".strip()
-            for number, name in enumerate(store.header, 1)
+            for number, name in enumerate(source.header, 1)
         ]
-    return Table([Reader(reader.store, table.options) for reader in table.readers]), notes
+        readers.append(Reader(source, table.options))
+    return Table(Scheduler(readers), cleanup), notes
 
 
 def _fill(table: Table, columns: list[_Column]) -> None:
-    for batch in table.map({column.name: column.kind for column in columns}, lambda batch: batch):
+    batches = table.map({column.name: column.kind for column in columns}, lambda batch: batch)
+    for batch in batches:
         for column in columns:
             column.add(batch)
+    for column, kind in zip(columns, batches.types.values(), strict=True):
+        column.kind = kind
 
 
 def _alone(table: Table, column: _Column) -> _Column:
-    """A column that cannot be read as its type is shown as text, beside the reason."""
+    """Reads one column. If its type does not fit it, it is shown as text, with the reason."""
     try:
         _fill(table, [column := _Column(column.name, column.kind)])
     except LinealError as error:

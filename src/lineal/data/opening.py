@@ -17,75 +17,78 @@ import polars as pl
 from lineal.data import arrays, excel
 from lineal.data.csv.delimited import Delimited
 from lineal.data.dask.partitions import Partitions
-from lineal.data.dask.table import spread_collection, spread_files
+from lineal.data.dask.workers import SpreadCollection, SpreadFiles
 from lineal.data.frames import Frame
 from lineal.data.options import File
 from lineal.data.queries import Query
 from lineal.data.reader import Reader
-from lineal.data.store import Store
+from lineal.data.scan import Scheduler
+from lineal.data.source import Source
 from lineal.data.table import Table
 from lineal.errors import LinealError, printable, suggestion
 from lineal.execution.dask import Cluster, is_dask
 from lineal.execution.forks import needs_polars, polars_is_lost
 from lineal.linalg.arrays import is_sparse
 
+_NO_OPTIONS = File(())
+
 
 @contextmanager
 def open_table(data: Any, wanted: Collection[str] = (), client: Any = None) -> Iterator[Table]:
-    """`wanted` names help to find the header of a file."""
+    """Opens any data as a table. `wanted` names help to find the header of a file."""
     if polars_is_lost():
-        yield _after_a_fork(data, client)
-        return
-    if is_dask(data) or isinstance(data, Partitions):
-        yield spread_collection(data, Cluster(client))
-        return
-    if (store := _in_memory(data)) is not None:
-        if client is not None:
+        _check_after_a_fork(data, client)
+    with ExitStack() as cleanup:
+        if is_dask(data) or isinstance(data, Partitions):
+            yield Table(SpreadCollection(data, Cluster(client)), cleanup)
+        elif (source := _in_memory(data)) is None:
+            yield _open_files(
+                data if isinstance(data, File) else File(data), wanted, client, cleanup
+            )
+        elif client is None:
+            yield Table(Scheduler([Reader(source, _NO_OPTIONS)]), cleanup)
+        else:
             raise LinealError(
                 "client is for files and Dask collections. Leave it out for data in memory."
             )
-        footer = 0 if arrays.is_array(data) else None  # an array is never searched for totals
-        yield Table([Reader(store, File((), footer=footer))])
-        return
-    options = data if isinstance(data, File) else File(data)
-    with ExitStack() as cleanup:
-        files = [_readable(path, cleanup) for path in options.paths]
-        stamps = [_stamp(path) for path, _ in files]
-
-        def unchanged() -> None:
-            for (path, name), stamp in zip(files, stamps, strict=True):
-                if _stamp(path) != stamp:
-                    raise LinealError(
-                        f"{name} changed while it was being read. Wait until it is complete, or "
-                        "work on a copy."
-                    )
-
-        stores = [_open_file(path, name, options, wanted, cleanup) for path, name in files]
-        for store, (path, _), given in zip(stores, files, options.paths, strict=True):
-            store.is_copy = path != Path(given) or isinstance(store, excel.Sheet)
-        table = Table([Reader(store, options) for store in stores], unchanged)
-        yield table if client is None else spread_files(table, Cluster(client))
 
 
-def _after_a_fork(data: Any, client: Any) -> Table:
-    from lineal.data.plain_rows import PlainTable
+def _open_files(options: File, wanted: Collection[str], client: Any, cleanup: ExitStack) -> Table:
+    files = [_readable(path, cleanup) for path in options.paths]
+    stamps = [_stamp(path) for path, _ in files]
 
-    # Making a store of any of these would already wait for the lost threads.
+    def unchanged() -> None:
+        for (path, name), stamp in zip(files, stamps, strict=True):
+            if _stamp(path) != stamp:
+                raise LinealError(
+                    f"{name} changed while it was being read. Wait until it is complete, or "
+                    "work on a copy."
+                )
+
+    readers = [Reader(_open_file(path, name, options, wanted), options) for path, name in files]
+    for reader, (path, _), given in zip(readers, files, options.paths, strict=True):
+        reader.source.is_copy |= path != Path(given)
+    scheduler = Scheduler(readers) if client is None else SpreadFiles(readers, Cluster(client))
+    return Table(scheduler, cleanup, unchanged)
+
+
+def _check_after_a_fork(data: Any, client: Any) -> None:
+    """Refuses data that could not even be opened without Polars' threads."""
     streamed = hasattr(data, "__arrow_c_stream__") and not hasattr(data, "shape")
     deferred = streamed or is_dask(data) or isinstance(data, pl.LazyFrame | Partitions)
-    if deferred or client is not None or not isinstance(store := _in_memory(data), Frame):
+    if deferred or client is not None or _in_memory(data) is None:
         raise needs_polars(
             "Reading a file, a lazy frame or a Dask collection",
-            "To predict here, pass the rows as a dict or a pandas frame",
+            "Pass the rows as a dict or a pandas frame",
         )
-    return PlainTable(store)
 
 
-def _in_memory(data: Any) -> Store | None:
+def _in_memory(data: Any) -> Source | None:
     if arrays.is_array(data):
         if is_sparse(data):
             raise LinealError("A sparse matrix has no named columns. Give it with an array for y.")
-        return Frame({f"x{i}": column for i, column in enumerate(arrays.matrix(data).T, 1)})
+        columns = {f"x{i}": column for i, column in enumerate(arrays.matrix(data).T, 1)}
+        return Frame(columns, is_array=True)
     if isinstance(data, str | os.PathLike | File | list | tuple):
         return None
     if isinstance(data, np.ndarray):
@@ -107,7 +110,7 @@ def _in_memory(data: Any) -> Store | None:
 
 
 def _readable(given: str, cleanup: ExitStack) -> tuple[Path, str]:
-    """A path that can be read many times, and its name. A pipe is copied to a temporary file."""
+    """Returns a path that can be read many times, and its name. A pipe is copied to a file."""
     path, name = Path(given), "standard input" if given == "-" else printable(given)
     try:
         stream = sys.stdin.buffer if given == "-" else cleanup.enter_context(path.open("rb"))
@@ -124,14 +127,10 @@ def _readable(given: str, cleanup: ExitStack) -> tuple[Path, str]:
     if given != "-" and path.is_file():
         stream.close()
         return path, name
-    copy = _scratch(cleanup) / "input"
+    copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lineal-")), "input")
     with copy.open("wb") as file:
         shutil.copyfileobj(stream, file, 1 << 20)
     return copy, name
-
-
-def _scratch(cleanup: ExitStack) -> Path:
-    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lineal-")))
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
@@ -142,13 +141,11 @@ def _stamp(path: Path) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ino
 
 
-def _open_file(
-    path: Path, name: str, options: File, wanted: Collection[str], cleanup: ExitStack
-) -> Store:
+def _open_file(path: Path, name: str, options: File, wanted: Collection[str]) -> Source:
     with path.open("rb") as file:
         start = file.read(8)
     if start.startswith(excel.SIGNATURES):
-        return excel.open_sheet(path, name, options, wanted, _scratch(cleanup))
+        return excel.open_sheet(path, name, options, wanted)
     if options.sheet is not None:
         raise LinealError(f"{name} is not a workbook, so it has no sheets. Leave that option out.")
     if re.match(rb"PAR1(?![\t\r\n -~])", start):  # and not a column named PAR1

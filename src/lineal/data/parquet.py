@@ -13,32 +13,26 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lineal.data.batch import ColumnType
-from lineal.data.frames import from_arrow, type_of
-from lineal.data.queries import Stream
-from lineal.data.store import SAMPLE_ROWS, Store
+from lineal.data.record_batches import RecordBatches
+from lineal.data.source import SAMPLE_ROWS, Source
 from lineal.execution import progress
 
 _BUFFER_BYTES = 1 << 16  # for each column
 _MOST_SHARES_OF_A_GROUP = 8  # each must decode the rows of its group that come before it
 
 
-class Parquet(Stream):
-    """A column is typed only when it is used, so that an odd one beside it does no harm."""
-
-    _faults = (*Stream._faults, pa.ArrowException)
-
+class Parquet(RecordBatches):
     def __init__(self, path: Path, name: str) -> None:
         self._path, self.name = path.absolute(), name
         self._footer: Any = None
-        self._dtypes: dict[int, pl.DataType] = {}
         with self._reading(), self._opened() as file:
-            self._footer, self._schema = file.metadata, file.schema_arrow
-            self.header = self._schema.names
+            super().__init__(name, file.schema_arrow)
+            self._footer = file.metadata
             groups = map(self._footer.row_group, range(self._footer.num_row_groups))
             self._edges = [0, *itertools.accumulate(group.num_rows for group in groups)]
             self._end = self._edges[-1]  # of a share, in the whole
             self._orders = self._pandas_orders()
-            saved = (self._schema.pandas_metadata or {}).get("index_columns", ())
+            saved = (self.schema.pandas_metadata or {}).get("index_columns", ())
             self.index_columns = [name for name in saved if isinstance(name, str)]
 
     def _opened(self) -> Any:
@@ -52,8 +46,8 @@ class Parquet(Stream):
         )
 
     def _pandas_orders(self) -> dict[int, tuple[str, ...]]:
-        """pandas writes all of a column's categories, in order, as each group's dictionary."""
-        described = (self._schema.pandas_metadata or {}).get("columns", ())
+        """Reads the order of categories, which pandas writes whole as each group's dictionary."""
+        described = (self.schema.pandas_metadata or {}).get("columns", ())
         counts = {
             c.get("field_name"): (c.get("metadata") or {}).get("num_categories") for c in described
         }
@@ -62,48 +56,37 @@ class Parquet(Stream):
             for i, n in enumerate(self.header)
             if counts.get(n) and self._dtype(i) == pl.Categorical
         ]
-        for arrays in self._batches(columns, 0, self._end, SAMPLE_ROWS) if columns else ():
+        for arrays in self._between(columns, 0, self._end, SAMPLE_ROWS) if columns else ():
             found = zip(columns, (tuple(a.dictionary.to_pylist()) for a in arrays), strict=True)
             return {i: order for i, order in found if len(order) == counts[self.header[i]]}
         return {}
 
-    def _dtype(self, column: int) -> pl.DataType:
-        if column not in self._dtypes:
-            field = self._schema.field(column)
-            if pa.types.is_dictionary(field.type):  # the field's metadata may make it an Enum
-                self._dtypes[column] = pl.DataFrame(pa.schema([field]).empty_table()).dtypes[0]
-            else:
-                self._dtypes[column] = from_arrow(pa.nulls(0, field.type)).dtype
-        return self._dtypes[column]
-
     def native_type(self, column: int) -> ColumnType | None:
-        with self._reading():
-            found = type_of(self._dtype(column), self.header[column])
-        order = self._orders.get(column)
+        found, order = super().native_type(column), self._orders.get(column)
         return replace(found, order=order) if found and order else found
 
-    def cut(self, size: int) -> list[Store]:
+    def cut(self, size: int) -> list[Source]:
         step, cuts = max(1, size // (8 * len(self.header))), [0]
         for start, stop in itertools.pairwise(self._edges):
             count = min(_MOST_SHARES_OF_A_GROUP, (stop - start) // step)
             cuts += [start + (stop - start) * piece // count for piece in range(1, count)]
             if stop - cuts[-1] >= step or cuts[-1] < stop == self._end:
                 cuts.append(stop)
-        shares: list[Store] = []
+        shares: list[Source] = []
         for span in itertools.pairwise(cuts):
             shares.append(share := copy.copy(self))
-            share._first_row, share._end = span
+            share.first_row, share._end = span
         return shares
 
-    def _batches(
+    def _between(
         self, columns: Sequence[int], start: int, stop: int, step: int
     ) -> Iterator[list[Any]]:
         if start >= stop:
             return
         groups = range(bisect_right(self._edges, start) - 1, bisect_left(self._edges, stop))
-        names = [self.header[column] for column in columns]
+        names = [self._names[column] for column in columns]
         # Arrow selects by name, and gives every column that has it.
-        twins = [self._schema.get_all_field_indices(self.header[i]).index(i) for i in columns]
+        twins = [self.schema.get_all_field_indices(self._names[i]).index(i) for i in columns]
         with self._opened() as file:
             at = self._edges[groups.start]
             for batch in file.iter_batches(step, groups, list(dict.fromkeys(names))):
@@ -117,21 +100,13 @@ class Parquet(Stream):
                     return
         raise self._damaged("it has fewer rows than its footer says")
 
-    def _typed(self, column: int, array: Any) -> pl.Series:
-        cells = from_arrow(array).rename(self.header[column])
-        return cells.cast(self._dtype(column)) if pa.types.is_dictionary(array.type) else cells
-
-    def _slice(self, columns: Sequence[int], start: int, rows: int) -> list[pl.Series]:
-        step = SAMPLE_ROWS if not start else 16 * SAMPLE_ROWS
-        found = list(self._batches(columns, start, min(start + rows, self._end), step))
-        if not found:
-            return [pl.Series(self.header[i], dtype=self._dtype(i)) for i in columns]
-        joined = map(pa.chunked_array, zip(*found, strict=True))
-        return list(map(self._typed, columns, joined))
-
-    def _runs(self, columns: Sequence[int], step: int) -> Iterator[list[pl.Series]]:
-        done = self._first_row
-        for arrays in self._batches(columns, done, self._end, step):
-            yield list(map(self._typed, columns, arrays))
+    def batches(self, columns: Sequence[int], rows: int) -> Iterator[list[Any]]:
+        done = self.first_row
+        for arrays in self._between(columns, done, self._end, rows):
+            yield arrays
             progress.report(f"Reading {self.name}", (done := done + len(arrays[0])) / self._end)
         pa.default_memory_pool().release_unused()  # no other allocator could use what it keeps
+
+    def slice(self, columns: Sequence[int], start: int, rows: int) -> list[pl.Series]:
+        step, stop = 16 * SAMPLE_ROWS if start else SAMPLE_ROWS, min(start + rows, self._end)
+        return self._joined(columns, list(self._between(columns, start, stop, step)))

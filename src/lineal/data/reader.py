@@ -1,47 +1,52 @@
 """One file or frame: which column a name means, what type it has, and its cells as numbers."""
 
 import copy
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from lineal.data import cells, codes, spelling
-from lineal.data.batch import ColumnType, StrayWord, number_label
+from lineal.data import cells, codes, parsing, spelling, units
+from lineal.data.batch import ColumnType, Labels, StrayWord, number_label
 from lineal.data.conventions import Conventions
 from lineal.data.kinds import Use, are_compact_dates, has_long_codes, kind_of_text
+from lineal.data.learned import Learned
 from lineal.data.options import File
-from lineal.data.store import SAMPLE_ROWS, Chunk, Store, as_text
-from lineal.data.units import Units, unit_of
+from lineal.data.source import SAMPLE_ROWS, Chunk, Source
 from lineal.errors import LinealError, file_option, listed, quoted, suggestion
+from lineal.execution.forks import needs_polars, polars_is_lost
 from lineal.linalg.arrays import Floats
 from lineal.place import Place
 
-__all__ = ["Reader", "Use"]
+_FEW_CELLS = 256
+_PLAIN_EXAMPLES = {"number": "1234.5", "date": "2024-01-31", "boolean": "true"}
 
 
 class Reader:
-    def __init__(self, store: Store, options: File) -> None:
-        self.store, self.options = store, options
+    """Types a source's columns and converts its chunks. Threads share it, and workers copy it."""
+
+    def __init__(self, source: Source, options: File) -> None:
+        self.source, self._whole, self.options = source, source, options
         # A text file has no nulls: what is missing in it was left empty.
-        self.markers = options.missing_markers | (frozenset() if store.typed else {""})
+        self.markers = options.missing_markers | (frozenset() if source.typed else {""})
         self._numeric_markers = [float(m) for m in self.markers if spelling.is_plain_number(m)]
         self._exact: dict[str, list[int]] = {}
-        for index, name in enumerate(store.header):
+        for index, name in enumerate(source.header):
             self._exact.setdefault(name.strip(), []).append(index)
-        self._conventions = Conventions(store, options)
+        self._conventions = Conventions(source, options)
         self._tidy_marks: dict[int, str | None] = {}
-        self._units = Units(store, self.markers)
+        self._whole_numbers: dict[int, Floats | None] = {}
 
-    def on(self, share: Store) -> "Reader":
-        """For a share of the file. Spellings are still settled by the whole of it."""
+    def on(self, share: Source) -> "Reader":
+        """Returns a reader of a share of the file. The whole still settles its spellings."""
         reader = copy.copy(self)
-        reader.store = share
+        reader.source = share
         return reader
 
     def find(self, name: str) -> int:
-        header = self.store.header
+        header = self.source.header
         found = self._exact.get(name.strip()) or [
             i for i, other in enumerate(header) if spelling.folded(other) == spelling.folded(name)
         ]
@@ -49,63 +54,73 @@ class Reader:
             return header.index(name)
         if len(found) > 1:
             raise LinealError(
-                f"{self.store.subject} has more than one column {quoted(name)} (numbers "
+                f"{self.source.subject} has more than one column {quoted(name)} (numbers "
                 f"{listed(str(i + 1) for i in found)}). Give them different names."
             )
         if not found:
             hint = " A formula uses ~, as in y ~ x." if " = " in name else suggestion(name, header)
             raise LinealError(
-                f"{self.store.subject} has no column {quoted(name)}.{hint} "
+                f"{self.source.subject} has no column {quoted(name)}.{hint} "
                 f"Its columns are {listed(map(quoted, header), 25)}."
             )
         return found[0]
 
     def _sample(self, column: int) -> list[str]:
-        """The first cells that say something, however far down they are."""
-        if found := spelling.filled(self.store.sample(column), self.markers):
+        """Returns the first cells that say something, however far down they are."""
+        if found := spelling.filled(self.source.sample(column), self.markers):
             return found
-        for _, text in self.store.texts(column):
-            if found := spelling.filled(
-                text.drop_nulls().unique(maintain_order=True), self.markers
-            ):
+        for partition in self.source.partitions([column]):
+            text = partition().cells[column]
+            text = text.unique(maintain_order=True) if isinstance(text, pl.Series) else text
+            if found := spelling.filled(dict.fromkeys(cells.strings(text)), self.markers):
                 return found[:SAMPLE_ROWS]
         return []
 
     def is_empty(self, name: str) -> bool:
         """Whether the column gives no sign of its type."""
         column = self.find(name)
-        return self.store.native_type(column) is None and not self._sample(column)
+        return self.source.native_type(column) is None and not self._sample(column)
 
     def column_type(self, name: str, use: Use) -> ColumnType:
         column = self.find(name)
-        found = self.store.native_type(column)
+        found = self.source.native_type(column)
         if found is None:
             # Whole numbers that a frame holds as text, with no "?" to explain it, are codes.
             marks = (spelling.MISSING | self.markers) - {""}
-            are_codes = self.store.typed and marks.isdisjoint(
-                cell.strip().lower() for cell in set(self.store.sample(column))
+            are_codes = self.source.typed and marks.isdisjoint(
+                cell.strip().lower() for cell in set(self.source.sample(column))
             )
             found = ColumnType(kind_of_text(sample := self._sample(column), use, are_codes))
             if found.kind == "number" and sample:
                 decimal = "," if self._conventions.commas_are_decimal(column) else "."
-                found = replace(found, unit=unit_of(sample, decimal))
+                found = replace(found, unit=units.unit_of(sample, decimal))
                 if use == "factor" and codes.twins(self.as_codes(name, dict.fromkeys(sample))):
                     return ColumnType("label")
         elif found.kind == "number" and use != "factor" and self._has_compact_dates(column):
             return ColumnType("date")
-        if use == "factor" and found.kind == "number" and has_long_codes(self.store.sample(column)):
+        if (
+            use == "factor"
+            and found.kind == "number"
+            and has_long_codes(self.source.sample(column))
+        ):
             return ColumnType("label")
         return ColumnType("number") if use == "number" and found.kind == "label" else found
 
+    def look_ahead(self, columns: Iterable[int]) -> None:
+        """Reads the first values of stored number columns, which typing needs, all at once."""
+        if waiting := sorted({*columns} - self._whole_numbers.keys()):
+            self._whole_numbers |= self.source.whole_numbers(waiting)
+
     def _has_compact_dates(self, column: int) -> bool:
-        (values,) = self.store.whole_numbers([column])
+        self.look_ahead([column])
+        values = self._whole_numbers[column]
         if values is None or values.max() < 1e7:
             return False
         distinct = np.setdiff1d(values, self._numeric_markers).tolist()
         return are_compact_dates(list(map(number_label, distinct)))
 
     def as_codes(self, name: str, texts: Iterable[str] | None = None) -> list[str]:
-        """Cells of a text column, by default its first, with a point for its decimal mark."""
+        """Returns cells of a text column, by default its first, with a decimal point."""
         column = self.find(name)
         texts = self._sample(column) if texts is None else texts
         if self._conventions.commas_are_decimal(column):
@@ -113,10 +128,10 @@ class Reader:
         return list(texts)
 
     def plain_columns(self, kinds: Mapping[int, ColumnType]) -> set[int]:
-        """Those that a parser of 1234.5, or else one of 1234,5, is likely to read, and rightly."""
+        """Returns the columns that a parser of 1234.5, or else of 1234,5, should read rightly."""
         marks = {
             column: self._tidy_mark(column)
-            for column, kind in (() if self.store.typed else kinds.items())
+            for column, kind in (() if self.source.typed else kinds.items())
             if kind.kind == "number" and not (kind.unit and kind.unit.sign == "%")
             if kind.code_width is None
         }
@@ -134,48 +149,54 @@ class Reader:
         }
 
     def _tidy_mark(self, column: int) -> str | None:
-        """The first cells' decimal mark if all are bare numbers, or "" if they are whole ones."""
+        """Returns the first cells' decimal mark if all are bare numbers, or "" if all are whole."""
         if column not in self._tidy_marks:
-            bare = spelling.bare_numbers(list(filter(None, self.store.sample(column))))
+            bare = spelling.bare_numbers(list(filter(None, self.source.sample(column))))
             self._tidy_marks[column] = bare[0] if bare else None
         return self._tidy_marks[column]
 
-    def as_learned(self, name: str, kind: ColumnType) -> ColumnType:
-        """With the spelling and the unit that reading it has shown."""
-        column = self.find(name)
-        found = self._conventions.learned(column, kind)
-        unit = kind.unit and self._units.learned(column, kind.unit)
-        return replace(kind, spelling=found, separator=found and self.store.separator, unit=unit)
+    def as_learned(self, name: str, kind: ColumnType, learned: Learned) -> ColumnType:
+        """Adds to a type the spelling and the unit that reading has shown."""
+        found = self._conventions.remembered(self.find(name), kind, learned.spelling)
+        unit = kind.unit and units.learned_unit(kind.unit, learned)
+        return replace(kind, spelling=found, separator=found and self.source.separator, unit=unit)
 
-    def numbers(self, chunk: Chunk, name: str, column: int, kind: ColumnType) -> Floats:
+    def numbers(
+        self, chunk: Chunk, name: str, column: int, kind: ColumnType, learned: Learned
+    ) -> tuple[Floats, Learned]:
+        """Returns a chunk's column as float64, and adds what it shows to what was `learned`."""
         stored = chunk.cells[column]
         if not cells.is_text(stored):
-            values = cells.stored_numbers(stored)
-            if kind.kind == "date" and not cells.is_dates(stored):
+            values, are_dates = cells.stored_numbers(stored), cells.stored_kind(stored) == "date"
+            if kind.kind == "date" and not are_dates:
                 values = self._compact_days(chunk, name, values)
-            elif kind.kind != "date" and cells.is_dates(stored) and not np.isnan(values).all():
+            elif kind.kind != "date" and are_dates and not np.isnan(values).all():
                 raise LinealError(
-                    f"Column {quoted(name)} of {self.store.name} must hold numbers, as it did "
+                    f"Column {quoted(name)} of {self.source.name} must hold numbers, as it did "
                     "when it was first read. Convert it."
                 )
         else:
             if kind.code_width is not None:
                 self._check_codes(chunk, name, column, kind.code_width)
             try:
-                values = self._from_text(chunk, column, kind)
-            except cells.Unreadable as found:
+                values, learned = self._from_text(chunk, name, column, kind, learned)
+            except parsing.Unreadable as found:
                 raise self._stray(chunk.where(found.row), name, found.cell, kind) from None
         if self._numeric_markers and kind.kind == "number":
             values = np.where(np.isin(values, self._numeric_markers), np.nan, values)
         if kind.unit and kind.unit.sign == "%":
-            self._units.check_bare(chunk, column, values, kind.unit)
-        if kind.kind == "boolean" and (other := ~np.isin(values, (0, 1)) & ~np.isnan(values)).any():
+            native = self.source.native_type(column) is not None
+            units.check_bare(name, stored, chunk.where, values, kind.unit, native)
+        if (
+            kind.kind == "boolean"
+            and (other := (values != 0) & (values != 1) & ~np.isnan(values)).any()
+        ):
             row = int(other.argmax())
             raise self._stray(chunk.where(row), name, f"{values[row]:g}", kind)
-        return values
+        return values, learned
 
     def _compact_days(self, chunk: Chunk, name: str, values: Floats) -> Floats:
-        days = cells.compact_days(values)
+        days = parsing.compact_days(values)
         if (wrong := np.isnan(days) & ~np.isnan(values)).any():
             wrong &= ~np.isin(values, self._numeric_markers)
         if wrong.any():
@@ -190,8 +211,8 @@ class Reader:
         return days
 
     def _check_codes(self, chunk: Chunk, name: str, column: int, width: int) -> None:
-        """As with a word, the fit starts again with the column as text."""
-        text = as_text(chunk.cells[column]).str.strip_chars()
+        """Refuses a code of another width, so that the fit starts again with it as text."""
+        text = cells.as_text(chunk.cells[column]).str.strip_chars()
         if self._conventions.commas_are_decimal(column):
             text = text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
         if self._numeric_markers:
@@ -204,37 +225,73 @@ class Reader:
             error.column = name
             raise error
 
-    def _from_text(self, chunk: Chunk, column: int, kind: ColumnType) -> Floats:
-        text, conventions = as_text(chunk.cells[column]), self._conventions
+    def _from_plain_text(
+        self, chunk: Chunk, name: str, column: int, kind: ColumnType
+    ) -> Floats | None:
+        """Reads a few distinct cells faster than Polars can, or any number once it is lost."""
+        text, lost = chunk.cells[column], polars_is_lost()
+        if not isinstance(text, Labels) or not (lost or len(text.values) <= _FEW_CELLS):
+            return None
+        doubtful = kind.kind == "number" and "." in "".join(text.values)
+        doubtful = doubtful and not self._conventions.points_are_decimal(column, kind)
+        found = [
+            None if doubtful and "." in cell else parsing.plain_value(cell, kind.kind)
+            for cell in (map(str.strip, text.values) if lost else text.values)
+        ]
+        untidy = np.array([*(value is None for value in found), False])[text.codes]
+        if not untidy.any():
+            return np.array([*found, np.nan], np.float64)[text.codes]
+        if not lost:
+            return None
+        row = int(untidy.argmax())
+        raise needs_polars(
+            f"{chunk.where(row)}, column {quoted(name)}: to make out "
+            f"{quoted(text.values[text.codes[row]])}, lineal",
+            f"Write it plainly, like {_PLAIN_EXAMPLES[kind.kind]}",
+        )
+
+    def _from_text(
+        self, chunk: Chunk, name: str, column: int, kind: ColumnType, learned: Learned
+    ) -> tuple[Floats, Learned]:
+        if (found := self._from_plain_text(chunk, name, column, kind)) is not None:
+            return found, learned
+        text, conventions = cells.as_text(chunk.cells[column]), self._conventions
+
+        def settled() -> str | None:
+            nonlocal learned
+            if not learned.settled:
+                learned += Learned(True, conventions.settle(column, kind))
+            return learned.spelling
 
         def read(untidy: pl.Series) -> Floats:
+            nonlocal learned
             if kind.kind == "boolean":
-                return cells.read_booleans(untidy)
+                return parsing.read_booleans(untidy)
             if kind.kind == "date":
                 ordered = untidy.str.contains("^[0-9]{1,2}[-/.][0-9]").any()
-                order = ordered and conventions.settle(column, kind)
-                return cells.read_dates(untidy, order or "dmy")
+                return parsing.read_dates(untidy, (ordered and settled()) or "dmy")
             marked = untidy.str.contains("[.,]").any()
-            values = cells.read_numbers(
-                untidy, (marked and conventions.settle(column, kind)) or "."
-            )
+            values = parsing.read_numbers(untidy, (marked and settled()) or ".")
             known = ~np.isnan(values)
-            self._units.check_signs(chunk, column, untidy.filter(known), values[known], kind.unit)
+            search = functools.partial(units.check_percentages, self._whole, column, self.markers)
+            signed = untidy.filter(known), values[known]
+            learned = units.read_signs(name, text, chunk.where, *signed, kind.unit, learned, search)
             return values
 
         plain = kind.kind == "number"
         if plain and text.str.contains("[.,]").any():
             commas = text.str.contains(",", literal=True).any()
             if commas or not conventions.points_are_decimal(column, kind):
-                plain = conventions.settle(column, kind) != ","
-        return cells.text_numbers(text, self.markers, plain, read)
+                plain = settled() != ","
+        values = parsing.text_numbers(text, self.markers, plain, read)
+        return values, learned
 
     def _stray(self, place: Place, name: str, cell: str, kind: ColumnType) -> LinealError:
         expected = {"date": "a date", "boolean": "true or false"}.get(kind.kind, "a number")
         is_word = False
         if kind.kind == "number" and spelling.decimal_marks(cell):
             remedy = "Its decimal mark differs from the column's; write them all one way."
-        elif spelling.is_total(cell) and not self.store.typed:
+        elif spelling.is_total(cell) and not self.source.typed:
             footer = file_option("footer", (self.options.footer or 0) + 1)
             remedy = f"If this is a final row of totals, skip it with {footer}."
         elif spelling.has_unit(cell):
@@ -242,7 +299,7 @@ class Reader:
         else:
             marker = (
                 "set it to missing"
-                if self.store.cells_per_column
+                if self.source.rows_in_memory
                 else (f"call it missing with {file_option('na', cell[:40])}")
             )
             remedy = f"Correct it, delete the row if it holds units or a heading, or {marker}."

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from lineal.data.reader import Use
+from lineal.data.kinds import Use
 from lineal.data.table import Table
 from lineal.design import row_names
 from lineal.design.code_columns import code_type, with_spellings
@@ -52,7 +52,7 @@ def bind(
     reserved: Collection[str] = (),
     skip_identifiers: bool = True,
 ) -> tuple[Design, list[str]]:
-    """The design, yet to learn from the rows, and notes. The dot leaves out `reserved`."""
+    """Returns the design, yet to learn from the rows, and notes. The dot leaves out `reserved`."""
     notes = table.notes
     spellings = {table.position(name): name for name in formula.columns}
     taken = {table.position(name) for name in (*formula.target.columns, *reserved, weights) if name}
@@ -123,7 +123,7 @@ def bind(
 
 
 def rebind(design: Design, formula: Formula, table: Table, weights: str | None) -> Design:
-    """The same terms and types for another table, with its own weights and categorical orders."""
+    """Binds the same terms and types to another table, with its own weights and level orders."""
     if any(node.text == "." for node in formula.right.walk()):
         known = filter(table.has, filter(None, (*formula.columns, *design.types, weights)))
         taken = set(map(table.position, known))
@@ -148,11 +148,11 @@ def rebind(design: Design, formula: Formula, table: Table, weights: str | None) 
 
 
 def _look_ahead(table: Table, positions: Iterable[int | None]) -> None:
-    """Typing looks at the first stored numbers, and a stream should give them in one read."""
-    store = table.readers[0].store
-    if store.typed and not store.cells_per_column:
-        kinds = {i: store.native_type(i) for i in positions if i is not None}
-        store.whole_numbers([i for i, kind in kinds.items() if kind and kind.kind == "number"])
+    """Has a stream give the first stored numbers of these columns in one read, for typing."""
+    source = table.readers[0].source
+    if source.typed and not source.rows_in_memory:
+        kinds = {i: source.native_type(i) for i in positions if i is not None}
+        table.readers[0].look_ahead(i for i, k in kinds.items() if k and k.kind == "number")
 
 
 def _names_rows(table: Table, name: str) -> str | None:

@@ -31,12 +31,12 @@ def with_spellings(table: Table, name: str, kind: ColumnType) -> ColumnType:
 
 def _is_text(table: Table, name: str) -> bool:
     return table.position(name) is not None and any(
-        reader.store.native_type(reader.find(name)) is None for reader in table.readers
+        reader.source.native_type(reader.find(name)) is None for reader in table.readers
     )
 
 
 def _first_codes(table: Table, name: str) -> list[str]:
-    texts = (each for each in table.readers if each.store.native_type(each.find(name)) is None)
+    texts = (each for each in table.readers if each.source.native_type(each.find(name)) is None)
     return [code for reader in texts for code in reader.as_codes(name)]
 
 

@@ -1,19 +1,33 @@
 """What only the whole set of a column's labels can show."""
 
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 from lineal.data import codes, spelling
 from lineal.data.batch import clean_label
 from lineal.data.kinds import are_marked_numbers
-from lineal.data.table import Table
 from lineal.design.design import Design, title
 from lineal.design.levels import MISSING_LEVEL
 from lineal.errors import LinealError, file_option, listed, quoted
 from lineal.formula.parser import spelled
+from lineal.place import Place
 
 
-def label_notes(design: Design, table: Table) -> Iterator[str]:
-    """Raises where the labels would make a wrong model."""
+class LabelledRows(Protocol):
+    """All that these checks ask of the rows."""
+
+    rows_in_memory: int  # 0 for a file
+
+    @property
+    def case(self) -> str | None:
+        """What to do with labels that differ only in letter case, if the user has said."""
+
+    def place_of_rarer(self, name: str, labels: Sequence[str]) -> Place | str:
+        """Returns where the least common of some labels first stands."""
+
+
+def label_notes(design: Design, table: LabelledRows) -> Iterator[str]:
+    """Yields notes on the labels, and raises where they would make a wrong model."""
     design.check_references()
     for factor, levels in zip(design.factors, design.levels, strict=True):
         if len(levels) == 1:
@@ -30,7 +44,7 @@ def label_notes(design: Design, table: Table) -> Iterator[str]:
         if kind.kind != "label" or kind.order is not None:
             continue
         _refuse_garbled_twins(name, levels, table)
-        if table.options.case is None:
+        if table.case is None:
             _refuse_case_twins(name, levels, table)
         if factor.kind == "name":
             yield from _number_notes(name, levels, table)
@@ -46,7 +60,7 @@ def label_notes(design: Design, table: Table) -> Iterator[str]:
             )
 
 
-def _refuse_garbled_twins(name: str, levels: Sequence[str], table: Table) -> None:
+def _refuse_garbled_twins(name: str, levels: Sequence[str], table: LabelledRows) -> None:
     """Rows in UTF-8 among rows in Windows-1252 would split a level in two."""
     foreign = {level for level in levels if not level.isascii()}
     for level in sorted(foreign):
@@ -60,7 +74,7 @@ def _refuse_garbled_twins(name: str, levels: Sequence[str], table: Table) -> Non
             )
 
 
-def _refuse_case_twins(name: str, levels: Sequence[str], table: Table) -> None:
+def _refuse_case_twins(name: str, levels: Sequence[str], table: LabelledRows) -> None:
     seen: dict[str, str] = {}
     for level in levels:
         if (twin := seen.setdefault(level.casefold(), level)) != level:
@@ -74,7 +88,7 @@ def _refuse_case_twins(name: str, levels: Sequence[str], table: Table) -> None:
             )
 
 
-def _number_notes(name: str, levels: Sequence[str], table: Table) -> Iterator[str]:
+def _number_notes(name: str, levels: Sequence[str], table: LabelledRows) -> Iterator[str]:
     given = spelling.filled(levels, frozenset())
     words = [level for level in given if not spelling.is_number(level)]
     if are_marked_numbers(given):

@@ -21,7 +21,7 @@ def is_unnamed(name: str) -> bool:
 
 
 def is_saved_index(table: Table, name: str) -> bool:
-    return name in table.readers[0].store.index_columns
+    return name in table.readers[0].source.index_columns
 
 
 def has_id_name(name: str) -> bool:
@@ -33,7 +33,7 @@ def counts_rows(table: Table, name: str) -> bool:
     if not has_id_name(name) or table.column_type(name, "any").kind not in ("number", "label"):
         return False
     reader = table.readers[0]
-    sample = [cell.strip().removesuffix(".0") for cell in reader.store.sample(reader.find(name))]
+    sample = [cell.strip().removesuffix(".0") for cell in reader.source.sample(reader.find(name))]
     if not all(map(str.isdecimal, sample)) or len(set(sample)) < max(len(sample), _LEAST_ROWS):
         return False
     if max(map(int, sample)) - min(map(int, sample)) + 1 == len(sample):

@@ -19,7 +19,6 @@ from lineal.design.selection import Missing, RowCounts, refuse_undefined, usable
 from lineal.errors import LinealError
 from lineal.linalg.block import Block, Columns, NotFinite
 from lineal.linalg.ranges import column_ranges
-from lineal.place import Place
 
 
 class _Part(NamedTuple, Generic[Result]):
@@ -72,8 +71,7 @@ class _Reading:
         if self.layout:
             return _Part([result], Survey(counts))
         if batch.matrix is None:
-            columns = (filled.numbers[name] for name in design.measured)
-            ranges = np.array([(each.min(), each.max()) for each in columns]).reshape(-1, 2).T
+            ranges = np.array(list(map(filled.range_of, design.measured))).reshape(-1, 2).T
         else:
             ranges = column_ranges(batch.matrix) if block.ranges is None else block.ranges
         found = [Key.found(batch, name, design) for name in design.keys]
@@ -167,10 +165,7 @@ class SourceDataset(Dataset):
             batch = usable_rows(batch, reading.design, reading.missing)[0]
             if not batch.rows:
                 return None
-            block = reading.block(batch := batch.thinned())[0]
-            # What names the rows holds all of them, and a worker would send that back.
-            batch.where, block.where = functools.partial(Place, None, "row"), None
-            return batch, block
+            return (batch := batch.thinned()), reading.block(batch)[0]
 
         self._sample = self._sample or self.source.first(reading.design.types, start)
         if self._sample is None:  # and then the pass raises first, with the counts

@@ -66,7 +66,6 @@ def open_new_rows(
     check_pairing({"the data": data, **beside}, request.client)
     from lineal.data.dask.partitions import Partitions
     from lineal.data.opening import open_table
-    from lineal.data.order import hold_order
 
     if beside and is_dask(data):
         data = Partitions.of(data, {}).in_one_order(request.client, numbered=True)
@@ -78,7 +77,7 @@ def open_new_rows(
             )
         if len(absent := [name for name in design.inputs if not table.has(name)]) > 1:
             raise LinealError(
-                f"{table.readers[0].store.subject} has no column {listed(map(quoted, absent))}, "
+                f"{table.readers[0].source.subject} has no column {listed(map(quoted, absent))}, "
                 f"which the model needs. Its columns are {listed(map(quoted, table.header), 25)}."
             )
         types = {name: design.types[name] for name in design.inputs}
@@ -91,17 +90,15 @@ def open_new_rows(
         for name in target.values():
             types.setdefault(name, design.types.get(name, ColumnType("number")))
         if beside:
-            hold_order(table, [*types, *request.keep])
+            table = table.in_one_order([*types, *request.keep])
         encode = Encoder(_weighted_by(design, weights), {n: s for n, s in target.items() if n != s})
         results = table.map(types, lambda batch: function(encode(batch)), request.keep)
         with closing(results):
             yield results
         for note in table.notes:
             warn(note)
-        if table.blank_rows:
-            warn(
-                f"Skipped {counted(table.blank_rows, 'row')} of {table.name} with only separators."
-            )
+        if blank := results.blank_rows:
+            warn(f"Skipped {counted(blank, 'row')} of {table.name} with only separators.")
 
 
 def _check_unnamed(design: Design, data: Any) -> None:

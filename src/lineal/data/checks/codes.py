@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lineal.data.batch import number_label
-from lineal.errors import LinealError, counted, listed, quoted
+from lineal.errors import LinealError, counted, file_option, listed, option, quoted
 from lineal.linalg.arrays import Floats
 from lineal.place import Place
 
@@ -37,7 +37,7 @@ def _is_far_below(code: float, low: float, high: float) -> bool:
 
 
 def _apart(values: Sequence[float], others: int = MANY) -> list[float]:
-    """Those of some sorted, distinct values that could be codes, and are far from the rest."""
+    """Returns those of some sorted, distinct values that could be codes, far from the rest."""
     count, below, above = len(values), 0, 0
     while below < min(_MOST_CODES, count) and values[below] < 0:
         below += 1
@@ -56,7 +56,7 @@ def _apart(values: Sequence[float], others: int = MANY) -> list[float]:
 
 
 def _may_have_codes(values: Sequence[float]) -> bool:
-    """From some of a column's values, which include its lowest and its highest."""
+    """Whether a column may have codes, by some of its values that include both extremes."""
     return len(values) <= 2 * _MOST_CODES or bool(_apart(values, others=1))
 
 
@@ -79,7 +79,7 @@ class Ends:
 
     @classmethod
     def sampled(cls, values: Floats, low: float, high: float) -> "Ends":
-        """From finite values and their range. All are counted only if a code may be among them."""
+        """Samples finite values of a known range, and counts all if a code may be among them."""
         seen = sorted({low, high, *values[:: len(values) // _SAMPLE + 1].tolist()})
         if (low < 0 or _NEARLY_NINES.fullmatch(_written(high))) and _may_have_codes(seen):
             if len(seen) <= 3:  # such as -1, 0 and 1, which need no sorting
@@ -108,7 +108,9 @@ class Ends:
         return self.counts[value] > 1 and (value < 0 or _is_nines(value))
 
     def codes(self) -> list[float]:
-        """The commonest first."""
+        """Returns the codes, the commonest first."""
+        if max(self.counts.values(), default=0) < 2:
+            return []
         apart = _apart(sorted(self.counts))
         if not any(map(self._could_be_code, apart)):
             return []
@@ -118,18 +120,19 @@ class Ends:
         codes = self.codes()
         others, labels = self.counts.keys() - codes, list(map(number_label, codes))
         if in_file:
-            flags = " ".join(f"--na={label}" for label in labels)
-            remedy = f"with {flags} (in Python, lineal.File(path, na={labels}))"
+            remedy = f"with {file_option('na', labels[0])}"
+            if labels[1:]:
+                remedy += f", and likewise {listed(labels[1:])}: repeat the flag, or give a list"
         else:
             remedy = (
                 f"with data.replace([{', '.join(labels)}], float('nan')) in pandas or Dask, "
-                f"pl.col({quoted(name)}).replace([{', '.join(labels)}], None) in Polars, or --na "
-                "for a file"
+                f"pl.col({quoted(name)}).replace([{', '.join(labels)}], None) in Polars, or "
+                f"for a file {file_option('na', labels[0])}"
             )
         beside = f" So does {listed(map(_written, codes[1:]))}." if codes[1:] else ""
         return LinealError(
             f"{place}, column {quoted(name)}: {_written(codes[0])} looks like a code for a missing "
             f"value. It is in {counted(self.counts[codes[0]], 'row')}, and lies far from the other "
             f"values ({min(others):.6g} to {max(others):.6g}).{beside} Call such cells missing "
-            f"{remedy}. If they are data, give --as-is (in Python, as_is=True)."
+            f"{remedy}. If they are data, give {option('as_is', True)}."
         )

@@ -14,9 +14,9 @@ import polars as pl
 from lineal.data.checks.matches import MOST_CLOSING_ROWS, Match, Search
 from lineal.data.checks.summary import Summary
 from lineal.data.reader import Reader
+from lineal.data.source import Chunk, Source
 from lineal.data.spelling import is_total, mentions_total
-from lineal.data.store import Chunk, Store
-from lineal.errors import LinealError, file_option, listed, quoted
+from lineal.errors import LinealError, file_option, listed, option, quoted
 from lineal.place import Place
 
 # Reads some rows of a file again, in order, and asks something of each.
@@ -40,7 +40,7 @@ _NAMES = {
 
 
 def texts_of(chunk: Chunk, row: int) -> tuple[str, ...]:
-    """All the fields of a row, with "" for an empty one."""
+    """Returns all the fields of a row, with "" for an empty one."""
     return tuple(map(_text, chunk.fields(row)))
 
 
@@ -57,9 +57,11 @@ def _place(chunk: Chunk, row: int) -> Place:
     return chunk.where(row)
 
 
-def check_totals(summary: Summary, reader: Reader, look: Look) -> None:
-    """Judges a file, of which `summary` has all the rows."""
-    sums, store = summary.sums, reader.store
+def check_totals(
+    summary: Summary, last_fields: tuple[str, ...], reader: Reader, look: Look
+) -> None:
+    """Refuses a total in a file, from a summary of all its rows and the last of them."""
+    sums, source = summary.sums, reader.source
     if sums is None or sums.rows < 3 or reader.options.footer == 0:
         return
     ending = sums.marks[sums.ending()[-MOST_CLOSING_ROWS:]].tolist()
@@ -70,7 +72,7 @@ def check_totals(summary: Summary, reader: Reader, look: Look) -> None:
         groups = [match for match in search.subtotals(totals) if match.group < last]
         statistics = sorted(search.statistics(), key=lambda match: -match.digits)
         matches = [*sorted(groups, key=lambda match: match.row), *totals, *statistics]
-    labels = _Labels(store, matches, look, ending, summary.last_fields)
+    labels = _Labels(source, matches, look, ending, last_fields)
     if found := _proven(matches, labels, last):
         match, signs = found
         column, value = next(iter(match.values.items()))
@@ -79,20 +81,20 @@ def check_totals(summary: Summary, reader: Reader, look: Look) -> None:
         row, kind = match.row, _ROWS.get(match.kind, "totals or other statistics")
         if match.kind == "below" and match.group == row >= labels.first_closing_row():
             kind = "totals"
-    elif word := _closing_word(summary.last_fields, store, last):
+    elif word := _closing_word(last_fields, source, last):
         row, kind, signs = last, "totals", [f"it says {quoted(word)}"]
     else:
         return
     remedy = "Delete every such row" if kind == "subtotals" else "Delete it"
     if kind != "subtotals" and row >= (first := min(labels.first_closing_row(), last)):
-        if not store.typed:
+        if not source.typed:
             skipped = (reader.options.footer or 0) + sums.rows - first
             remedy = f"Skip it with {file_option('footer', skipped)}"
         elif first < last:
             remedy = f"Delete the last {sums.rows - first} rows"
     raise LinealError(
         f"{look([row], _place)[0]} is a row of {kind}: {listed(signs)}. {remedy}. If it is data, "
-        "give --as-is (in Python, as_is=True)."
+        f"give {option('as_is', True)}."
     )
 
 
@@ -105,11 +107,11 @@ def _meaning(match: Match, last: int) -> str:
     return f"sum of {rows} {'below' if match.kind == 'above' else 'above'}"
 
 
-def _closing_word(fields: Sequence[str], store: Store, row: int) -> str | None:
-    """A file's last row may be a total that no longer adds up, once rows were filtered out."""
-    column, field = next(((i, f) for i, f in enumerate(fields[: len(store.header)]) if f), (0, ""))
+def _closing_word(fields: Sequence[str], source: Source, row: int) -> str | None:
+    """Returns the word that marks a last row as a total, even if it no longer adds up."""
+    column, field = next(((i, f) for i, f in enumerate(fields[: len(source.header)]) if f), (0, ""))
     says = row >= 2 and is_total(field) and len(field) < 13
-    return field if says and field not in store.sample(column)[:row] else None
+    return field if says and field not in source.sample(column)[:row] else None
 
 
 class _Labels:
@@ -117,13 +119,13 @@ class _Labels:
 
     def __init__(
         self,
-        store: Store,
+        source: Source,
         matches: list[Match],
         look: Look,
         ending: list[int],
         last_fields: tuple[str, ...],
     ) -> None:
-        self._store, self._look, self._ending = store, look, ending
+        self._source, self._look, self._ending = source, look, ending
         self._rows = {match.row for match in matches}
         self._fields = {ending[-1]: last_fields} if last_fields and ending else {}
         # The further down a row is, the more it costs to reach, and the more digits must agree.
@@ -139,7 +141,7 @@ class _Labels:
         self._read(self._ending)
         first = math.inf
         for row in reversed(self._ending):
-            cells = enumerate(self._fields[row][: len(self._store.header)])
+            cells = enumerate(self._fields[row][: len(self._source.header)])
             if not any(_is_statistic(f) and not self._is_ordinary(c, f, True) for c, f in cells):
                 break
             first = row
@@ -149,7 +151,7 @@ class _Labels:
         """A word for what the row is, and whether it has an empty cell."""
         if (fields := self._fields.get(match.row)) is None:
             return None, False
-        width, name = len(self._store.header), _NAMES.get(match.kind)
+        width, name = len(self._source.header), _NAMES.get(match.kind)
         own = [
             field
             for column, field in enumerate((*fields, *[""] * width)[:width])
@@ -164,7 +166,7 @@ class _Labels:
     def _is_ordinary(self, column: int, field: str, alone: bool) -> bool:
         """Whether rows that are no sums mostly have it, as with gaps, or a firm called Total."""
         try:
-            sample = self._store.sample(column)
+            sample = self._source.sample(column)
         except (LinealError, pl.exceptions.PolarsError):  # a column of lists, which is not in use
             return True
         bearers = [row for row, cell in enumerate(sample) if _text(cell) == field][:_BEARERS]

@@ -1,10 +1,12 @@
 """A text file as UTF-8, in pieces that end where a record ends."""
 
 import codecs
+import io
 import itertools
 import re
 import sys
 from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,7 +25,7 @@ _WIDE = ["utf_16", "utf_16_le", "utf_16_be"]
 
 
 def count_byte(data: bytes, byte: str) -> int:
-    """Several times faster than bytes.count, and outside the interpreter lock."""
+    """Counts a byte several times faster than bytes.count, and outside the interpreter lock."""
     view, step = np.frombuffer(data, np.uint8), 1 << 18
     return sum(
         int(np.count_nonzero(view[at : at + step] == ord(byte))) for at in range(0, len(view), step)
@@ -37,7 +39,7 @@ def _is_wide(raw: bytes) -> bool:
 
 
 def _rest_of_line(file: BinaryIO, size: int) -> int:
-    """After the next piece. Knowing it first saves copying the piece to add it."""
+    """Measures the line that the next piece would cut, so that one read can take both."""
     start = file.tell()
     file.seek(start + size)
     rest = len(file.readline(PIECE_BYTES))
@@ -45,26 +47,32 @@ def _rest_of_line(file: BinaryIO, size: int) -> int:
     return rest
 
 
+@dataclass(frozen=True)
 class TextFile:
-    def __init__(self, path: Path, name: str, encoding: str | None, top_lines: int) -> None:
-        self.path, self.name = path.absolute(), name
-        self.start, self.stop = 0, sys.maxsize  # the bytes to read
-        self.encoding = encoding  # stays open while all is ASCII
-        self._top_lines = top_lines  # that the first piece should hold
+    path: Path
+    name: str
+    encoding: str | None  # None while all is ASCII
+    top_lines: int  # that the first piece should hold
+    start: int = 0  # the bytes to read
+    stop: int = sys.maxsize
+
+    def with_encoding(self) -> "TextFile":
+        """Returns a copy that knows its encoding, unless all of it is ASCII."""
+        raw = () if self.encoding else self._raw_pieces()
+        found = (self._detect(piece, not number) for number, piece in enumerate(raw))
+        return replace(self, encoding=next(filter(None, found), self.encoding))
 
     def pieces(self) -> Iterator[bytes]:
-        """Cut anywhere, though mostly at the end of a line."""
-        decoder, first, bare_returns = None, True, False
-        for raw in self._raw_pieces():
-            if self.encoding is None and (not raw.isascii() or (first and _is_wide(raw))):
-                self.encoding = self._detect(raw)
-            piece = raw
-            if self.encoding not in (None, "utf_8"):
-                decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
+        """Yields UTF-8 that may be cut anywhere, though mostly at the end of a line."""
+        encoding, decoder, first, bare_returns = self.encoding, None, True, False
+        for piece in self._raw_pieces():
+            encoding = encoding or self._detect(piece, first)
+            if encoding and encoding != "utf_8":
+                decoder = decoder or codecs.getincrementaldecoder(encoding)()
                 try:
-                    piece = decoder.decode(raw).encode()
+                    piece = decoder.decode(piece).encode()
                 except UnicodeError:
-                    raise self.not_text() from None
+                    raise self.not_text(encoding) from None
             if first:
                 piece = piece.removeprefix(codecs.BOM_UTF8)
                 first, bare_returns = False, b"\r\n" not in piece[:65536] and b"\r" in piece[:65536]
@@ -86,7 +94,7 @@ class TextFile:
                     step += _rest_of_line(file, step) if stream is file else 0
                     if file.tell() >= self.stop or not (piece := stream.read(step)):
                         break
-                    if not number and count_byte(piece, "\n") < self._top_lines:
+                    if not number and count_byte(piece, "\n") < self.top_lines:
                         piece += stream.read(PIECE_BYTES >> 1)
                     progress.report(f"Reading {self.name}", file.tell() / max(size, 1))
                     if not piece.endswith(b"\n"):
@@ -101,7 +109,7 @@ class TextFile:
                 ) from None
 
     def line_ends(self, size: int) -> list[int]:
-        """Offsets about `size` apart at which a line starts; none if the file cannot be entered."""
+        """Finds line starts about `size` apart, or none if the file cannot be entered."""
         found = []
         with self.path.open("rb") as file:
             if (
@@ -116,27 +124,26 @@ class TextFile:
                     found.append(file.tell())
         return found
 
-    def _detect(self, raw: bytes) -> str:
+    def _detect(self, raw: bytes, first: bool) -> str | None:
+        wide = first and _is_wide(raw)
+        if not wide and raw.isascii():
+            return None
         from charset_normalizer import from_bytes
 
-        if wide := _is_wide(raw):
-            sample = raw[: min(len(raw), 65536) // 2 * 2]
-        else:
-            sample = b"\n".join([line for line in raw.splitlines() if not line.isascii()][:500])
+        lines = itertools.islice(itertools.filterfalse(bytes.isascii, io.BytesIO(raw)), 500)
         matches = from_bytes(
-            sample,
+            raw[: min(len(raw), 65536) // 2 * 2] if wide else b"".join(lines),
             cp_isolation=_WIDE if wide else _NARROW,
             threshold=1e9,
             preemptive_behaviour=False,
         )
         if not matches:
-            raise self.not_text()
+            raise self.not_text("UTF-8, UTF-16 or Windows-1252")
         # The library ranks by how much the text looks like prose, which a table does not.
         found = [match.encoding for match in matches]
         return found[0] if wide else min(found, key=_NARROW.index)
 
-    def not_text(self) -> LinealError:
-        expected = self.encoding or "UTF-8, UTF-16 or Windows-1252"
+    def not_text(self, expected: str) -> LinealError:
         return LinealError(
             f"{self.name} is not {expected} text throughout. Save it as UTF-8, or name its "
             f"encoding, as in {file_option('encoding', 'latin1')}."

@@ -1,4 +1,4 @@
-"""A Dask frame or array as stores in memory, one for each partition, made on the workers."""
+"""A Dask frame or array as sources in memory, one for each partition, made on the workers."""
 
 import functools
 import hashlib
@@ -14,7 +14,6 @@ import numpy as np
 
 from lineal.data import arrays
 from lineal.data.frames import Frame
-from lineal.data.options import File
 from lineal.errors import LinealError, listed
 from lineal.execution.dask import Cluster, Item
 from lineal.linalg.arrays import is_sparse
@@ -28,7 +27,7 @@ _LEAST_PART_ROWS = 8192
 
 @dataclass(frozen=True)
 class Partitions:
-    """A Dask frame or array as stores that workers make, with any Dask columns beside it."""
+    """A Dask frame or array as sources that workers make, with any Dask columns beside it."""
 
     parts: list[Item]
     unordered: Collection[str] = ()
@@ -78,7 +77,7 @@ class Partitions:
         unordered = [str(name) for name in categorical if not data[name].cat.known]
         frames = data.to_delayed()
         if not apart:
-            return cls([Item(Partition, [frame]) for frame in frames], unordered)
+            return cls([Item(PartitionFrame, [frame]) for frame in frames], unordered)
         cluster = Cluster(client)
         edges = _edges(frames, cluster)
         cuts = {name: _cut_at(edges, name, column, cluster) for name, column in apart.items()}
@@ -104,7 +103,7 @@ class Partitions:
         return replace(self, parts=parts + self.parts[len(parts) :])
 
 
-def _unmoved(mark: bytes, partition: "Partition") -> "Partition":
+def _unmoved(mark: bytes, partition: "PartitionFrame") -> "PartitionFrame":
     if partition.mark() != mark:
         raise LinealError(
             "The Dask collection gives other rows, or another order, each time it is computed, as "
@@ -154,7 +153,7 @@ def _cut_at(
     return cuts
 
 
-def _joined(pieces: list[tuple[str, slice]], frame: Any, *blocks: Any) -> "Partition":
+def _joined(pieces: list[tuple[str, slice]], frame: Any, *blocks: Any) -> "PartitionFrame":
     import pandas as pd
 
     found = defaultdict(list)
@@ -178,24 +177,22 @@ def _joined(pieces: list[tuple[str, slice]], frame: Any, *blocks: Any) -> "Parti
                 "pass .to_dask_array()."
             )
         columns[name] = values
-    return Partition(frame.assign(**columns))
+    return PartitionFrame(frame.assign(**columns))
 
 
-class Partition(Frame):
-    options = File(())
+class PartitionFrame(Frame):
+    """One partition of a Dask frame, on its worker."""
 
-    def __init__(self, data: Any) -> None:
-        super().__init__(data)
-        self._data = data
+    _kept_objects = ()  # another partition may hold other objects, and only text suits them all
 
     def head(self) -> Any:
         return self._data.iloc[:_HEAD_ROWS]
 
     def mark(self) -> bytes:
         """A digest of evenly spaced rows, which tells one order from another."""
-        rows = slice(None, None, self.cells_per_column // _MARKED_ROWS + 1)
-        digest = hashlib.sha256(str(self.cells_per_column).encode())
-        for column in map(self._column, range(len(self.header))):
+        rows = slice(None, None, self.rows_in_memory // _MARKED_ROWS + 1)
+        digest = hashlib.sha256(str(self.rows_in_memory).encode())
+        for column in map(self.column, range(len(self.header))):
             cells = np.asarray(getattr(column, "iloc", column)[rows])
             if cells.dtype.kind == "f":  # sums that threads make differ in their last digits
                 cells = np.frexp(cells)[0].astype(np.float32)
@@ -208,9 +205,7 @@ def _spelled(cells: Any) -> bytes:
     return ascii([cell if isinstance(cell, str | int) else None for cell in cells]).encode()
 
 
-class _ArrayBlock(Partition):
-    options = File((), footer=0)  # an array has no row of totals
-
+class _ArrayBlock(PartitionFrame):
     def __init__(self, names: list[str], block: Any, *beside: Any) -> None:
         matrix = arrays.matrix(block)
         if is_sparse(matrix):
@@ -221,12 +216,13 @@ class _ArrayBlock(Partition):
             )
         matrix = matrix.view(np.uint8) if matrix.dtype == bool else matrix  # numbers, not levels
         columns = {f"x{i}": column for i, column in enumerate(matrix.T, 1)}
-        super().__init__(columns | dict(zip(names, map(np.ravel, beside), strict=True)))
+        columns |= zip(names, map(np.ravel, beside), strict=True)
+        super().__init__(columns, is_array=True)
 
     def head(self) -> Any:
         return {name: column[:_HEAD_ROWS].copy() for name, column in self._data.items()}
 
     def _ranges(self, width: int) -> list[slice]:
         """Short, so that the steps from rows to columns to sums all work in the cache."""
-        count, step = self.cells_per_column, max(_LEAST_PART_ROWS, _CACHED_CELLS // (width + 1))
+        count, step = self.rows_in_memory, max(_LEAST_PART_ROWS, _CACHED_CELLS // (width + 1))
         return [slice(at, min(at + step, count)) for at in range(0, count or 1, step)]

@@ -1,0 +1,190 @@
+"""A column from pandas, Polars, Arrow, NumPy or a list, as cells.
+
+Polars gets only its own and Arrow's columns, long columns of distinct text, and 128-bit integers.
+"""
+
+import math
+import re
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lineal.data.arrays import vector
+from lineal.data.batch import ColumnType, Labels, number_label
+from lineal.data.cells import Cells, factorised
+from lineal.data.spelling import is_plain_number
+from lineal.errors import LinealError, printable, quoted
+from lineal.execution.forks import needs_polars, polars_is_lost
+from lineal.linalg.arrays import EPSILON, Array
+from lineal.linalg.tensors import is_tensor
+
+_OBJECT_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
+_SHORT_TEXT = 4096  # cells
+_WHOLE = re.compile("-?[0-9]{1,38}")
+
+
+def type_of(dtype: pl.DataType, name: str) -> ColumnType | None:
+    """Returns the type of a Polars column, or None for text."""
+    if dtype == pl.String:
+        return None
+    if isinstance(dtype, pl.Enum):
+        return ColumnType("label", order=tuple(dtype.categories))
+    if dtype == pl.Categorical:
+        return ColumnType("label", order=())
+    if dtype == pl.Boolean:
+        return ColumnType("boolean")
+    if dtype in (pl.Date, pl.Datetime):
+        return ColumnType("date")
+    if dtype.is_numeric() or dtype in (pl.Null, pl.Duration):
+        narrow: dict[type, float] = {pl.Float32: 2.0**-23, pl.Float16: 2.0**-10}
+        return ColumnType("number", rounding=narrow.get(type(dtype), EPSILON))
+    raise LinealError(
+        f"Column {quoted(name)} holds {printable(str(dtype))} values. Convert it to numbers, "
+        "text or dates, or leave it out."
+    )
+
+
+def cells_of(column: Any, name: str) -> Cells:
+    """Converts a column, without a copy if it holds plain numbers."""
+    if getattr(getattr(column, "dtype", None), "kind", "") == "c":
+        raise LinealError(f"Column {quoted(name)} holds complex numbers. Make two columns.")
+    library = type(column).__module__.partition(".")[0]
+    if library == "pandas" and column.ndim == 1:
+        return _from_pandas(column, name)
+    if library == "pyarrow":
+        return _from_arrow(column, name)
+    if library == "polars" and not polars_is_lost():
+        return column  # type: ignore[no-any-return]
+    if is_tensor(column):
+        return vector(column, f"Column {quoted(name)}")
+    if library == "polars":
+        column = column.to_list()
+    elif np.ma.isMaskedArray(column):
+        column = column.tolist()
+    values = np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
+    if values.ndim != 1:
+        raise LinealError(f"Column {quoted(name)} is not 1-D.")
+    return _from_numpy(values, name)
+
+
+def _label(value: object) -> str:
+    """Spells a value as it is in a column of numbers or dates, so that the levels match."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else number_label(float(value))
+    if isinstance(value, datetime):
+        return value.isoformat().removesuffix("T00:00:00")
+    return str(value)
+
+
+def _from_pandas(column: Any, name: str) -> Cells:
+    import pandas as pd
+
+    if not isinstance(column, pd.Series):
+        column = pd.Series(column)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return Labels(column.array.codes, [_label(value) for value in column.dtype.categories])
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        return np.asarray(column)
+    content = pd.api.types.infer_dtype(column) if column.dtype == object else ""
+    if column.dtype.kind in "iuf" or content in _OBJECT_NUMBERS:
+        narrow = column.dtype.kind == "f" and getattr(column.dtype, "itemsize", 8) == 4
+        values = np.asarray(column.to_numpy(np.float32 if narrow else np.float64, na_value=np.nan))
+        if column.dtype.kind == "f" or not (abs(values) >= 2.0**53).any():
+            return values
+        if column.dtype == object:
+            return _from_numpy(column.to_numpy(object, na_value=None), name)
+        whole = column.to_numpy(f"{column.dtype.kind}8", na_value=0)  # float64 would merge these
+        return np.ma.array(whole, mask=np.isnan(values))
+    if column.dtype.kind == "b":
+        return np.ma.array(column.to_numpy(bool, na_value=False), mask=column.isna().to_numpy())
+    if column.dtype.kind in "Mm":
+        zoned = getattr(column.dtype, "tz", None)
+        return _from_numpy(np.asarray(column.dt.tz_convert(None) if zoned else column), name)
+    try:
+        codes, distinct = column.factorize()
+    except TypeError:
+        raise _containers(name) from None
+    return Labels(codes, [_label(value) for value in distinct.tolist()])
+
+
+def _containers(name: str) -> LinealError:
+    return LinealError(f"Column {quoted(name)} holds lists or other containers. Leave it out.")
+
+
+def _from_numpy(values: Array, name: str) -> Cells:
+    if values.dtype.kind in "iufb":
+        return values
+    if values.dtype.kind in "Mm":
+        return values.astype(f"{values.dtype.kind}8[us]")
+    objects = values.tolist()
+    classes: set[type] = {str} if values.dtype.kind == "U" else set(map(type, objects))
+    gaps = np.equal(values, np.array(None)) if type(None) in classes else None
+    classes -= {type(None)}
+
+    def typed(cells: Array, dtype: type) -> Array:
+        if gaps is None:
+            return cells.astype(dtype)
+        return np.ma.array(np.where(gaps, 0, cells).astype(dtype), mask=gaps)
+
+    if classes == {str}:
+        return _from_text(objects)
+    with suppress(OverflowError):
+        if classes in ({bool}, {int}):
+            return typed(values, bool if bool in classes else np.int64)
+        if classes <= {int, float, np.float64}:
+            numbers = typed(values, np.float64)
+            if int not in classes or not (abs(numbers) >= 2.0**53).any():
+                return numbers
+    if any(issubclass(each, list | tuple | dict | set | np.ndarray) for each in classes):
+        raise _containers(name)
+    # A mix goes by way of its text, which keeps every cell.
+    texts = [_label(value) or None for value in objects]
+    if str in classes or not all(map(is_plain_number, filter(None, texts))):
+        return _from_text(texts)
+    numbers = np.array([float(text or "nan") for text in texts])
+    gaps = np.isnan(numbers) if None in texts else None
+    if not (abs(numbers) >= 2.0**53).any() or not all(map(_WHOLE.fullmatch, filter(None, texts))):
+        return typed(numbers, np.float64)
+    whole = [int(text) if text else None for text in texts]  # which keeps long identifiers apart
+    with suppress(OverflowError):
+        return typed(np.array(whole, object), np.int64)
+    if polars_is_lost():
+        raise needs_polars(f"Column {quoted(name)}, with its long numbers,", "Make them text")
+    return pl.Series(whole, dtype=pl.Int128)
+
+
+def _from_text(texts: list[str | None]) -> Cells:
+    """Numbers the labels, unless there are so many that Polars is faster."""
+    varied = len(texts) > _SHORT_TEXT and 2 * len(set(texts[:_SHORT_TEXT])) > _SHORT_TEXT
+    return (
+        pl.Series(texts, dtype=pl.String) if varied and not polars_is_lost() else factorised(texts)
+    )
+
+
+def from_arrow(column: Any) -> pl.Series:
+    """Makes a Polars column, even of a zone such as +05:30 or of the widest decimals."""
+    import pyarrow as pa
+
+    if pa.types.is_timestamp(column.type) and (column.type.tz or "").startswith(("+", "-")):
+        column = column.cast(pa.timestamp(column.type.unit, "UTC"))
+    elif pa.types.is_decimal256(column.type):
+        column = column.cast(pa.string()).cast(pa.float64())  # which rounds only once
+    return pl.Series(column)
+
+
+def _from_arrow(column: Any, name: str) -> Cells:
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(column.type):  # whose order Polars would lose
+        joined = column.combine_chunks() if hasattr(column, "combine_chunks") else column
+        codes = joined.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+        return Labels(codes, [_label(value) for value in joined.dictionary.to_pylist()])
+    if not polars_is_lost():
+        return from_arrow(column)
+    whole = pa.types.is_integer(column.type)  # with a gap, NumPy would make floats of them
+    return cells_of(column.to_pylist() if whole else np.asarray(column), name)

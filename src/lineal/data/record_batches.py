@@ -1,0 +1,131 @@
+"""The base of every format that yields Arrow record batches, with a schema."""
+
+import functools
+import sys
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+
+from lineal.data.batch import ColumnType, RowPlaces
+from lineal.data.cells import strings
+from lineal.data.columns import from_arrow, type_of
+from lineal.data.source import SAMPLE_ROWS, Chunk, Partition, Source
+from lineal.errors import LinealError, printable
+
+_LEAST_PARTITION_ROWS = 8192
+_PARTITION_CELLS = 1 << 20
+
+
+def partition_rows(columns: Sequence[int]) -> int:
+    return max(_LEAST_PARTITION_ROWS, _PARTITION_CELLS // max(8, len(columns)))
+
+
+class RecordBatches(Source):
+    """A format gives an Arrow or Polars schema, and defines `batches`.
+
+    A column is typed only when it is used, so that an odd one beside it does no harm.
+    """
+
+    first_row = 0  # of a share, in the whole
+
+    def __init__(self, name: str, schema: Any) -> None:
+        self.name, self.schema = name, schema
+        self.header = self._names = (
+            schema.names() if isinstance(schema, pl.Schema) else schema.names
+        )
+
+    @abstractmethod
+    def batches(self, columns: Sequence[int], rows: int) -> Iterator[Sequence[Any]]:
+        """Yields these columns of every batch, as Arrow or Polars arrays. `rows` is a hint."""
+
+    def slice(self, columns: Sequence[int], start: int, rows: int) -> list[pl.Series]:
+        """Returns some rows. A format that can seek to them has a faster way."""
+        found, at = [], self.first_row
+        for arrays in self.batches(columns, SAMPLE_ROWS):
+            if at + len(arrays[0]) > start:
+                found.append([array[max(0, start - at) : start + rows - at] for array in arrays])
+            if (at := at + len(arrays[0])) >= start + rows:
+                break
+        return self._joined(columns, found)
+
+    def _joined(self, columns: Sequence[int], batches: Sequence[Sequence[Any]]) -> list[pl.Series]:
+        return [
+            pl.concat([self._series(column, arrays[i]) for arrays in batches], rechunk=False)
+            if batches
+            else pl.Series(self._names[column], dtype=self._dtype(column))
+            for i, column in enumerate(columns)
+        ]
+
+    def _dtype(self, column: int) -> pl.DataType:
+        if isinstance(self.schema, pl.Schema):
+            return self.schema[self._names[column]]
+        import pyarrow as pa
+
+        field = self.schema.field(column)
+        if pa.types.is_dictionary(field.type):  # the field's metadata may make it an Enum
+            return pl.DataFrame(pa.schema([field]).empty_table()).dtypes[0]
+        return _polars_type(field.type)
+
+    def _series(self, column: int, array: Any) -> pl.Series:
+        if isinstance(array, pl.Series):
+            return array
+        cells = from_arrow(array).rename(self._names[column])
+        return cells.cast(self._dtype(column)) if hasattr(array.type, "index_type") else cells
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Turns a library's failure into an error that names the source."""
+        arrow = getattr(sys.modules.get("pyarrow"), "ArrowException", OSError)
+        try:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, arrow) as error:
+            raise self._damaged(printable(str(error).partition("\n")[0][:200])) from None
+
+    def _damaged(self, cause: str) -> LinealError:
+        return LinealError(
+            f"{self.subject} cannot be read; it may be cut short or damaged ({cause}). "
+            "Copy or export it again."
+        )
+
+    def native_type(self, column: int) -> ColumnType | None:
+        with self._reading():
+            return type_of(self._dtype(column), self.header[column])
+
+    def sample(self, column: int) -> list[str]:
+        with self._reading():
+            first = self.slice([column], self.first_row, SAMPLE_ROWS)
+        return strings(first[0])
+
+    def partitions(
+        self, columns: Sequence[int], plain: Collection[int] = ()
+    ) -> Iterator[Partition]:
+        start, step, read = self.first_row, partition_rows(columns), columns or [0]
+        with self._reading():
+            for arrays in self.batches(read, step):
+                for at in range(0, len(arrays[0]), step):
+                    cells = list(map(self._series, read, (each[at : at + step] for each in arrays)))
+                    yield functools.partial(self._chunk, dict(zip(read, cells, strict=True)), start)
+                    start += len(cells[0])
+            if start == self.first_row:  # no rows still have columns
+                empty = dict(zip(read, self._joined(read, []), strict=True))
+                yield functools.partial(self._chunk, empty, 0)
+
+    def _chunk(self, cells: dict[int, pl.Series], start: int) -> Chunk:
+        rows = len(next(iter(cells.values())))
+        where = RowPlaces(self.name, range(start + 1, start + rows + 1))
+        return Chunk(rows, {**cells}, where, functools.partial(self._fields, cells, start))
+
+    def _fields(self, cells: dict[int, pl.Series], start: int, row: int) -> tuple[object, ...]:
+        with self._reading():
+            found = self.slice(range(len(self.header)), start + row, 1)
+            return tuple(column.to_list()[0] for column in found)
+
+
+@functools.lru_cache
+def _polars_type(arrow_type: Any) -> pl.DataType:
+    import pyarrow as pa
+
+    return from_arrow(pa.nulls(0, arrow_type)).dtype

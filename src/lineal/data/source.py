@@ -1,0 +1,121 @@
+"""What each format offers: a header, and partitions that any thread can turn into cells."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from lineal.data.batch import ColumnType, Where
+from lineal.data.cells import Cells, as_text, is_temporal, rows_of, stored_numbers
+from lineal.linalg.arrays import Floats
+from lineal.place import IN_MEMORY
+
+SAMPLE_ROWS = 1000
+
+
+@dataclass
+class Chunk:
+    """The cells of one partition."""
+
+    rows: int
+    cells: dict[int, Cells]  # by position in the header
+    where: Where
+    fields: Callable[[int], Sequence[object]]  # all those of a row, wanted or not
+    blank_rows: int = 0  # rows of bare separators that were passed over
+
+
+Partition: TypeAlias = Callable[[], Chunk]
+
+
+class Source(ABC):
+    """One file or frame. It can be pickled, and a pass over it changes nothing in it.
+
+    A format sets `name` and `header`, and defines `sample` and `partitions`. One that yields Arrow
+    record batches needs still less: see `RecordBatches`.
+    """
+
+    name: str
+    header: list[str]
+    separator: str | None = None  # of a text file
+    rows_in_memory = 0  # 0 for a file
+    typed = True  # whether text that looks like a number was stored as text on purpose
+    is_array = False  # and so is never searched for totals or codes
+    is_copy = False  # whether only this process can read it
+    notes: Sequence[str] = ()  # choices made in opening it
+    index_columns: Collection[str] = ()  # those that hold a data frame's saved index
+
+    @abstractmethod
+    def sample(self, column: int) -> list[str]:
+        """Returns the first cells of a column, as text."""
+
+    @abstractmethod
+    def partitions(
+        self, columns: Sequence[int], plain: Collection[int] = ()
+    ) -> Iterator[Partition]:
+        """Yields one or more, in order. `plain` columns are likely to parse as numbers at once."""
+
+    @property
+    def subject(self) -> str:
+        """The name, to begin a sentence. A path keeps its case."""
+        return self.name.capitalize() if self.name == IN_MEMORY else self.name
+
+    @property
+    def description(self) -> str:
+        return "a table with stored types"
+
+    @property
+    def points_by_default(self) -> bool:
+        """Whether 1.234 is a fraction when no cell shows what it is."""
+        return self.separator in (",", None) or len(self.header) == 1
+
+    def native_type(self, column: int) -> ColumnType | None:
+        """Returns the stored type, or None for text, whose meaning has to be worked out."""
+        return None
+
+    def kept(self, column: int) -> pl.Series | None:
+        """Returns a whole column for the predictions, if its cells have lost their type."""
+        return None
+
+    def held(self, columns: Collection[int], paired: bool, cleanup: ExitStack) -> "Source":
+        """Returns a source that gives these columns' rows in the same order in every pass."""
+        return self
+
+    def whole_numbers(self, columns: Sequence[int]) -> dict[int, Floats | None]:
+        """Returns the first values of stored number columns, or None where any has a fraction."""
+        found: dict[int, Floats | None] = {}
+        for partition in self.partitions(columns):
+            for column, cells in partition().cells.items():
+                if column not in found and len(values := _first_values(cells)):
+                    found[column] = values if (values == np.rint(values)).all() else None
+            if len(found) == len(columns):
+                break
+        return dict.fromkeys(columns) | found
+
+    def cut(self, size: int) -> list["Source"]:
+        """Cuts it into consecutive shares of about `size` bytes, for other processes to read."""
+        return [self]
+
+    def ends_with_a_row(self) -> bool:
+        """Whether a share ends where a row does."""
+        return True
+
+    def texts(self, column: int) -> Iterator[tuple[Where, pl.Series]]:
+        """Yields one column as text without padding, for a search."""
+        for partition in self.partitions([column]):
+            chunk = partition()
+            yield chunk.where, as_text(chunk.cells[column]).str.strip_chars()
+
+
+def _first_values(cells: Cells) -> Floats:
+    """Returns the numbers among the first cells, or from further down if those are all missing."""
+    if is_temporal(cells):
+        return np.full(1, np.nan)  # durations are no whole numbers
+    for rows in (slice(SAMPLE_ROWS), slice(None)):
+        values = stored_numbers(rows_of(cells, rows))
+        if len(values := values[~np.isnan(values)]):
+            break
+    return values[:SAMPLE_ROWS].copy()
