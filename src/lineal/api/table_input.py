@@ -112,9 +112,8 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
     if cluster is not None:
         types = {**design.types, cluster: design.types.get(cluster) or codes[cluster]}
         design = replace(design, types=types, keys=(cluster,))
-    if not job.as_is:
-        levels = design.types.keys() - {weights, *design.target.columns, *design.measured}
-        table = table.audited(Auditor(weights, levels))
+    levels = design.types.keys() - {weights, *design.target.columns, *design.measured}
+    table = table.audited(None if job.as_is else Auditor(weights, levels))
     # Only plain least squares, with no totals to go back to, is the same in any order.
     plain = job.as_is and not (job.method or job.held_out or job.missing == "impute")
     names = [*design.types, *reserved]

@@ -123,7 +123,7 @@ def _from_numpy(values: Array, name: str) -> Cells:
         return values.astype(f"{values.dtype.kind}8[us]")
     objects = values.tolist()
     classes: set[type] = {str} if values.dtype.kind == "U" else set(map(type, objects))
-    gaps = np.equal(values, np.array(None)) if type(None) in classes else None
+    gaps = np.array([each is None for each in objects]) if type(None) in classes else None
     classes -= {type(None)}
 
     def typed(cells: Array, dtype: type) -> Array:

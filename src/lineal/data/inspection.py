@@ -14,7 +14,6 @@ import polars as pl
 
 from lineal.data import spelling
 from lineal.data.batch import Batch, ColumnType, labels_of_numbers, number_label
-from lineal.data.checks.audit import Auditor
 from lineal.data.checks.codes import Ends
 from lineal.data.kinds import nearly_unique
 from lineal.data.opening import open_table
@@ -166,7 +165,7 @@ def inspect(data: Any) -> Inspection:
         notes += [*table.notes, *(column.problem for column in columns if column.problem)]
         try:
             types = {c.name: c.kind for c in columns if c.kind.kind == "number"}
-            list(table.audited(Auditor()).map(types, lambda batch: None, fitting=True))
+            list(table.map(types, lambda batch: None, fitting=True))
         except LinealError as refusal:
             notes.append(str(refusal))
         rows = [

@@ -48,7 +48,7 @@ class Table:
             first.source.header,
         )
         self.name = first.source.name + (" and the other files" if self.readers[1:] else "")
-        self._auditor: Auditor | None = None
+        self._auditor: Auditor | None = Auditor()
         self._numbered = False
         self._only: Only = None
         # Views share these.
@@ -62,11 +62,16 @@ class Table:
         view._numbered, view._only = True, only
         return view
 
-    def audited(self, auditor: Auditor) -> "Table":
-        """Returns a view that refuses totals and codes in a pass for fitting."""
+    def audited(self, auditor: Auditor | None) -> "Table":
+        """Returns a view whose passes for fitting have this auditor, or take the rows as is."""
         view = copy.copy(self)
         view._auditor = auditor
         return view
+
+    def _weigh(self, column: str) -> None:
+        self._auditor = Auditor(column)
+
+    weights = property(fset=_weigh, doc="Sets the column by which the default auditor weighs rows.")
 
     def in_one_order(self, names: Iterable[str]) -> "Table":
         """Returns a view in which these columns' rows come in the same order in every pass."""

@@ -1,4 +1,4 @@
-"""A Dask frame or array as sources in memory, one for each partition, made on the workers."""
+"""A Dask frame or array as frames in memory, one for each partition, made on the workers."""
 
 import functools
 import hashlib
@@ -27,7 +27,7 @@ _LEAST_PART_ROWS = 8192
 
 @dataclass(frozen=True)
 class Partitions:
-    """A Dask frame or array as sources that workers make, with any Dask columns beside it."""
+    """A Dask frame or array as frames that workers make, with any Dask columns beside it."""
 
     parts: list[Item]
     unordered: Collection[str] = ()
