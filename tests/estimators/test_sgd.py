@@ -288,14 +288,14 @@ def test_plain_steps_warn_of_a_rare_level_that_the_loss_hides():
     X, y = simple(20_000, 1)
     data = {"x": X[:, 0], "g": np.where(np.arange(len(y)) < 2, "rare", "common"), "y": y}
     y[:2] += 8
-    with pytest.warns(LinealWarning, match=r": g\[rare\] had not settled"):
+    with pytest.warns(LinealWarning, match=r": g\[rare\] had not converged"):
         model = lineal.fit(data, "y ~ x + g", solver=SGD(0.003, 10, 3, standardize=False))
     assert model.loss < 1.01 * assert_converges(data, "y ~ x + g").loss
 
 
 def test_plain_steps_warn_of_a_valley_that_single_coefficients_hide():
     a, b, noise = np.random.default_rng(0).normal(size=(3, 3000))
-    with pytest.warns(LinealWarning, match="x[12] and x[12] had not settled"):
+    with pytest.warns(LinealWarning, match="x[12] and x[12] had not converged"):
         lineal.fit(np.c_[a, a + 0.01 * b], a + b + 0.1 * noise, solver=SGD(0.01, epochs=20))
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lineal import formatting
 from lineal.data import spelling
 from lineal.data.batch import Batch, ColumnType, labels_of_numbers, number_label
 from lineal.data.checks.codes import Ends
@@ -124,28 +125,17 @@ class Inspection:
     notes: list[str]
 
     def __repr__(self) -> str:
-        from rich.cells import cell_len
-
-        cells = [("Column", "Type", "Missing", "Values", "Hint")]
-        cells += [
-            (printable(n), t, f"{m:,}", v, printable(h or ""))
-            for n, t, m, v, h in self.table.rows()
+        columns = [formatting.Column(name) for name in ("Column", "Type", "Values", "Hint")]
+        columns.insert(2, formatting.Column("Missing", "right"))
+        rows = [
+            (printable(name), kind, f"{missing:,}", values, printable(hint or ""))
+            for name, kind, missing, values, hint in self.table.rows()
         ]
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        lines = [
-            *self.reading,
-            f"{counted(self.rows, 'row')}, {counted(self.table.height, 'column')}",
-            "",
-        ]
-        for row in cells:
-            gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-            padded = [
-                g + c if i == 2 else c + g for i, (c, g) in enumerate(zip(row, gaps, strict=True))
-            ]
-            lines.append("  ".join(padded).rstrip())
-        return "\n".join(
-            [*lines, *(["", "Notes"] if self.notes else []), *(f"- {n}" for n in self.notes)]
-        )
+        size = f"{counted(self.rows, 'row')}, {counted(self.table.height, 'column')}"
+        lines = [*self.reading, size, "", formatting.Table(columns, rows).text(ruled=False)]
+        if self.notes:
+            lines += ["", "Notes", *(f"- {note}" for note in self.notes)]
+        return "\n".join(lines)
 
 
 def inspect(data: Any) -> Inspection:

@@ -68,11 +68,6 @@ class Table:
         view._auditor = auditor
         return view
 
-    def _weigh(self, column: str) -> None:
-        self._auditor = Auditor(column)
-
-    weights = property(fset=_weigh, doc="Sets the column by which the default auditor weighs rows.")
-
     def in_one_order(self, names: Iterable[str]) -> "Table":
         """Returns a view in which these columns' rows come in the same order in every pass."""
         positions, source = set(map(self.position, names)), self.readers[0].source
