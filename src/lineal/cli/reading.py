@@ -16,6 +16,7 @@ from lineal.errors import LinealError, import_extra, quoted, warn
 _FLAGS: dict[str, tuple[Any, str]] = {
     "sheet": ("NAME", "The worksheet, by name or by number from 1."),
     "na": ("TEXT", "A cell value that means missing, in every column. Repeatable."),
+    "stray": (["missing"], "Read any other word in a column of numbers or dates as missing."),
     "decimal": ([".", ","], "The decimal mark, where 1,234 could be read two ways."),
     "dates": (["dmy", "mdy"], "The order in dates such as 01/02/2024."),
     "case": (["merge", "keep"], "What to do with labels that differ only in letter case."),

@@ -20,6 +20,7 @@ class File:
 
     sheet: the worksheet of an Excel workbook, by name or by number from 1.
     na: more cell values that mean "missing", in every column.
+    stray: "missing" reads any other word in a column of numbers, dates or booleans as missing.
     decimal: the decimal mark, "." or ",".
     dates: the order in dates such as 01/02/2024, "dmy" or "mdy".
     case: "merge" or "keep" labels that differ only in letter case.
@@ -33,6 +34,7 @@ class File:
     _: KW_ONLY
     sheet: str | int | None = None
     na: str | Sequence[str] = ()
+    stray: Literal["missing"] | None = None
     decimal: Literal[".", ","] | None = None
     dates: Literal["dmy", "mdy"] | None = None
     case: Literal["merge", "keep"] | None = None
@@ -42,6 +44,7 @@ class File:
     footer: int | None = None
 
     def __post_init__(self) -> None:
+        check_choice("stray", self.stray, (None, "missing"))
         check_choice("decimal", self.decimal, (None, ".", ","))
         check_choice("dates", self.dates, (None, "dmy", "mdy"))
         check_choice("case", self.case, (None, "merge", "keep"))
