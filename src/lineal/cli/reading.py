@@ -23,6 +23,8 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "separator": ("CHAR", r"The character between fields; \t for a tab."),
     "encoding": ("NAME", "The text encoding, if not UTF-8, UTF-16 or Windows-1252."),
     "header": (int, "The line that holds the column names."),
+    "no_header": (bool, "The first row is data; the columns are x1, x2, ..."),
+    "names": ("A,B,...", "A name for each column, in place of the file's own."),
     "footer": (int, "Rows at the end that are not data; 0 keeps one that looks like totals."),
 }
 
@@ -35,6 +37,12 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
         flags = {name: arguments.pop(name) for name in _FLAGS}
         if flags["separator"] == r"\t":
             flags["separator"] = "\t"
+        if flags.pop("no_header"):
+            if flags["header"] is not None:
+                raise LinealError("--header and --no-header contradict each other. Give one.")
+            flags["header"] = False
+        if flags["names"] is not None:
+            flags["names"] = flags["names"].split(",")
         # Once Polars is loaded, Ctrl-C no longer ends a wait for the keyboard: so wait first.
         if typed := data == "-" and sys.stdin is not None and sys.stdin.isatty():
             warn("Reading the table from the keyboard. End it with Ctrl-D.")
@@ -42,7 +50,8 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
             command(data=read(), **arguments)
 
     for name, (kind, text) in reversed(_FLAGS.items()):
-        option(f"--{name}", kind, text, group="Reading the file", multiple=name == "na")(run)
+        flag = "--" + name.replace("_", "-")
+        option(flag, kind, text, group="Reading the file", multiple=name == "na")(run)
     about = "A CSV, Parquet or Excel file, a quoted glob, or - for standard input."
     return click.argument("data", help=about)(run)
 

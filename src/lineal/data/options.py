@@ -2,13 +2,20 @@
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 from lineal.errors import LinealError, check_choice, check_whole, quoted
 
 Path = str | os.PathLike[str]
+
+
+def _checked_names(given: object) -> tuple[str, ...]:
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str | set) else ()
+    if not names or not all(isinstance(name, str) for name in names):
+        raise LinealError(f'names is {quoted(given)}; give a list of text, as in ["x", "y"].')
+    return tuple(name.strip() for name in names)
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,9 @@ class File:
     case: "merge" or "keep" labels that differ only in letter case.
     separator: the character between fields.
     encoding: any that Python knows.
-    header: the line that holds the column names, from 1.
+    header: the line that holds the column names, from 1. False says that there is none, so the
+        columns are x1, x2, ...; True says that there is one, even if it looks like data.
+    names: a name for each column, in place of the header's or of x1, x2, ...
     footer: how many rows at the end are not data; 0 says that a row like a total is data.
     """
 
@@ -40,7 +49,8 @@ class File:
     case: Literal["merge", "keep"] | None = None
     separator: str | None = None
     encoding: str | None = None
-    header: int | None = None
+    header: int | bool | None = None
+    names: Sequence[str] | None = None
     footer: int | None = None
 
     def __post_init__(self) -> None:
@@ -48,9 +58,12 @@ class File:
         check_choice("decimal", self.decimal, (None, ".", ","))
         check_choice("dates", self.dates, (None, "dmy", "mdy"))
         check_choice("case", self.case, (None, "merge", "keep"))
-        for name, least in (("header", 1), ("footer", 0)):
-            if getattr(self, name) is not None:
-                check_whole(name, getattr(self, name), least)
+        if not isinstance(self.header, bool | None):
+            check_whole("header", self.header, 1)
+        if self.footer is not None:
+            check_whole("footer", self.footer, 0)
+        if self.names is not None:
+            object.__setattr__(self, "names", _checked_names(self.names))
         separator = self.separator
         single = isinstance(separator, str) and len(separator) == 1 and separator.isascii()
         if separator is not None and (not single or separator in '"\r\n'):
