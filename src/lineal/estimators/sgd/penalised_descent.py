@@ -111,7 +111,8 @@ class PenalisedRun(Run):
         def done(length: float, error: float) -> bool:  # by the residual: the gap does the rest
             return error * math.sqrt(self.damping) <= length / 100
 
-        while distance > allowed:
+        # Passes over a small table cost little, so it gets a last step even when it has converged.
+        while distance > (0 if self.problem.small else allowed):
             hessian = Hessian(self.problem, ridge=ridge, free=free)
             move = hessian.step(slope, self.damping, done).move
             # A coefficient may leave 0 only downhill.
