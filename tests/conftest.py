@@ -6,8 +6,7 @@ import pytest
 SIZES = {
     "block_rows": "data.arrays._MOST_BLOCK_ROWS",
     "cached_bytes": "design.cached._MOST_HELD_BYTES",
-    "compiled_cells": "linalg.moments.COMPILED_FROM_CELLS",
-    "compiled_leverage_cells": "linalg.leverage.COMPILED_FROM_CELLS",
+    "compiled_cells": "linalg.backends.choice.COMPILED_FROM_CELLS",
     "descent_rounds": "estimators.penalised.descent._MOST_ROUNDS",
     "descent_sweeps": "estimators.penalised.descent._SWEEPS",
     "device_block_cells": "data.array_source._DEVICE_BLOCK_CELLS",

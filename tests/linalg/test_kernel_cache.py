@@ -1,104 +1,100 @@
-"""The kernels' disk cache, with a toy kernel in a copy of the package."""
+"""The kernels' cache of object code, with toy kernels."""
 
+import importlib
+import io
 import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-import lineal
+import numpy as np
+import pytest
+
+from lineal.linalg.backends.numba import compiler, loader
 
 KERNEL = """
-from lineal.linalg import toy_helper
 from lineal.linalg.backends.numba.simd import kernel
+from toy_helper import scaled
 
 @kernel
-def toy(x):
-    return toy_helper.scaled(x)
+def toy(values_in, times, out):
+    for i in range(len(values_in)):
+        out[i] = scaled(values_in[i]) * times
+    return out[0], out[1]
 """
 HELPER = """
 from lineal.linalg.backends.numba.simd import inner
-from lineal.linalg.toy_constant import FACTOR
+from toy_constant import FACTOR
 
 @inner
 def scaled(x):
-    return FACTOR * x
-"""
-# Each call imports the toy afresh, as a new process would, at the cost of one start of Numba.
-SCRIPT = """
-import importlib, pathlib, resource, signal, sys
-import llvmlite
-from numba.core import event
-
-def run():
-    for name in [name for name in sys.modules if name.startswith("lineal.linalg.toy")]:
-        del sys.modules[name]
-        delattr(sys.modules["lineal.linalg"], name.rpartition(".")[2])
-    cache = importlib.import_module("lineal.linalg.backends.numba.kernel_cache")
-    cache.stamp_of.cache_clear()
-    cache._source.cache_clear()
-    with event.install_recorder("numba:compile") as compiled:
-        value = importlib.import_module("lineal.linalg.toy").toy(1.0)
-    return value, "compiled" if compiled.buffer else "loaded"
-
-def set_factor(text):
-    pathlib.Path("lineal/linalg/toy_constant.py").write_text(f"FACTOR = {text}")
-
-set_factor("2.0")
-assert (run(), run()) == ((2, "compiled"), (2, "loaded"))
-set_factor("30.0")
-assert (run(), run()) == ((30, "compiled"), (30, "loaded"))
-llvmlite.__version__ += ".1"
-assert (run(), run()) == ((30, "compiled"), (30, "loaded"))
-
-for ending in ("nbi", "nbc"):
-    for share in (0, 0.5):
-        (path,) = pathlib.Path("cache").rglob(f"*.{ending}")
-        path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
-        assert (run(), run()) == ((30, "compiled"), (30, "loaded")), (ending, share)
-
-# A disk with room for the index but not for the code must not leave the old code in use.
-set_factor("400.0")
-signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size // 2, resource.RLIM_INFINITY))
-assert (run(), run()) == ((400, "compiled"), (400, "compiled"))
-
-# Files stand where every folder of the cache would be.
-pathlib.Path("cache").rename("old")
-for name in ("cache", "lineal/linalg/__pycache__"):
-    pathlib.Path(name).touch()
-assert (run(), run()) == ((400, "compiled"), (400, "compiled"))
+    return FACTOR * x{}
 """
 
 
-def test_the_cache_is_renewed_and_survives_damage(tmp_path):
-    copy = tmp_path / "lineal"
-    shutil.copytree(
-        Path(lineal.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__")
-    )
-    (copy / "linalg/toy.py").write_text(KERNEL)
-    (copy / "linalg/toy_helper.py").write_text(HELPER)
-    folders = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(tmp_path / "cache"))
-    done = subprocess.run(
-        [sys.executable, "-B", "-c", SCRIPT],
-        cwd=tmp_path,
-        env=os.environ | folders | {"PYTHONPATH": str(tmp_path)},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Imports the toy afresh, as a new process would, and says whether it was compiled."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("LINEAL_CACHE", str(tmp_path / "cache"))
+    calls, compiled = [], compiler.compiled
+    monkeypatch.setattr(compiler, "compiled", lambda *given: calls.append(1) or compiled(*given))
+
+    def run(factor=2.0, more=""):
+        texts = {"toy": KERNEL, "toy_helper": HELPER.format(more)}
+        for name, text in (texts | {"toy_constant": f"FACTOR = {factor}"}).items():
+            (tmp_path / f"{name}.py").write_text(text)
+            sys.modules.pop(name, None)
+        importlib.invalidate_caches()
+        loader._file_digest.cache_clear()
+        calls.clear()
+        found = importlib.import_module("toy").toy(np.arange(9, dtype="f4")[1::4], 3, np.empty(2))
+        return found, "compiled" if calls else "loaded"
+
+    return run
 
 
-def test_a_real_kernel_is_keyed_on_its_helpers(monkeypatch):
-    from lineal.linalg.backends.numba import kernel_cache, sparse
+def test_the_cache_is_renewed_when_anything_in_a_kernel_changes(run, monkeypatch):
+    assert (run(), run()) == (((6, 30), "compiled"), ((6, 30), "loaded"))
+    assert run(factor=10.0) == ((30, 150), "compiled")
+    assert run(more=" + 1") == ((9, 33), "compiled")
+    assert run() == ((6, 30), "loaded")
+    monkeypatch.setattr(loader, "_tools", lambda: "another library, or another processor")
+    assert run() == ((6, 30), "compiled")
 
-    read, source = set(), kernel_cache._source
-    monkeypatch.setattr(kernel_cache, "_source", lambda name: read.add(name) or source(name))
-    kernel_cache.stamp_of.__wrapped__(sparse.__name__)
-    helpers = (
-        "linalg.backends.numba.extended",
-        "linalg.backends.numba.tiles",
-        "linalg.backends.numba.simd",
-        "linalg.double_double",
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_a_damaged_file_is_replaced(run, share, tmp_path):
+    run()
+    (path,) = (tmp_path / "cache").iterdir()
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    assert (run(), run()) == (((6, 30), "compiled"), ((6, 30), "loaded"))
+
+
+def test_no_folder_is_needed(run, tmp_path):
+    (tmp_path / "cache").touch()
+    assert run() == run() == ((6, 30), "compiled")
+
+
+def test_a_compilation_says_so_only_on_a_terminal(run, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", screen := io.StringIO())
+    run()
+    assert not screen.getvalue()
+    screen.isatty = lambda: True
+    run(factor=3.0), run(factor=3.0)
+    assert screen.getvalue() == "lineal is compiling toy for this machine, once.\n"
+
+
+def modules_after_a_fit(rows, **environment):
+    script = (
+        f"import sys, numpy, lineal; X = numpy.random.default_rng(0).random(({rows}, 9)); "
+        "lineal.fit(X[:, 1:], X[:, 0]); print(*sys.modules)"
     )
-    assert {f"lineal.{name}" for name in helpers} <= read
+    command, environment = [sys.executable, "-c", script], os.environ | environment
+    return subprocess.check_output(command, env=environment, text=True).split()
+
+
+def test_a_small_fit_compiles_nothing_and_a_cached_kernel_needs_no_numba(tmp_path):
+    assert "llvmlite" not in modules_after_a_fit(5000, LINEAL_CACHE=str(tmp_path))
+    modules_after_a_fit(50_000)
+    assert {"llvmlite", "numba"}.intersection(modules_after_a_fit(50_000)) == {"llvmlite"}

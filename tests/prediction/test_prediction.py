@@ -218,7 +218,7 @@ def test_limits_of_large_arrays_equal_those_of_small_ones(width, intercept, offs
     model = lineal.fit(X, y, intercept=intercept)
     X[5, 0], X[200, -1] = np.nan, np.inf
     expected = model.intervals(X).drop("note").to_numpy() - model.predict(X)[:, None]
-    tune(compiled_leverage_cells=0)
+    tune(compiled_cells=0)
     found = model.intervals(X).drop("note").to_numpy() - model.predict(X)[:, None]
     np.testing.assert_allclose(found, expected, atol=1e-8 if offset else 1e-13)
     assert np.isnan(found).any(axis=1).sum() == 2

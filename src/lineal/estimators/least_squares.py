@@ -3,6 +3,7 @@
 import functools
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,18 @@ _PILOT_FROM_FILE_CELLS = 8192
 _PILOT_FROM_CELLS = 200_000
 _MOST_PILOT_WIDTH = 400
 _ROUGH = 1e-3  # an error past which a solution is no guide
+_HOPELESS_INFLATION = 1e8  # a plain pass keeps the promise up to about 1e5
 _AS_IT_IS = nullcontext()
+
+
+class _Pilot(NamedTuple):
+    """What a few rows suggest. If they mislead, that costs time, and never digits."""
+
+    guess: Floats | None = None  # rough coefficients
+    ill_conditioned: bool = False  # so much that a plain pass would be in vain
+
+
+_NO_PILOT = _Pilot()
 
 
 def least_squares(dataset: Dataset) -> Factorisation:
@@ -49,9 +61,12 @@ def rough_least_squares(dataset: Dataset) -> Factorisation:
 
 def _solve(dataset: Dataset, first: Block) -> Factorisation:
     origin = central_origin(first, dataset.intercept)
+    pilot = _NO_PILOT
     if _repays_a_pilot(dataset.cells_in_memory, first):
-        origin = Origin(origin.shift, _pilot(first, origin, dataset.intercept))
-    solution = _try_plain(dataset, origin)
+        pilot = _pilot(first, origin, dataset.intercept)
+    solution = None
+    if not pilot.ill_conditioned:
+        solution = _try_plain(dataset, origin := Origin(origin.shift, pilot.guess))
     if solution and not _good_enough(solution) and _guess_would_help(solution, origin):
         guess = np.nan_to_num(solution.coef[dataset.columns.dense])
         solution = _try_plain(dataset, Origin(origin.shift, guess))
@@ -90,7 +105,7 @@ def _try_plain(dataset: Dataset, origin: Origin) -> Factorisation | None:
 def _without_aliases(dataset: Dataset, origin: Origin, moments: Moments) -> Factorisation | None:
     columns = dataset.columns
     gram = gram_matrix(moments, columns).high
-    terms = rank.suspects(gram[:-1, :-1])
+    terms = rank.suspects(rank.inflations(gram[:-1, :-1]))
     guessed = origin.guess is not None and origin.guess[np.isin(columns.dense, terms)].any()
     if guessed or not 0 < len(terms) < columns.size:
         return None
@@ -120,21 +135,23 @@ def _repays_a_pilot(cells: int, first: Block) -> bool:
     return cells >= max(_PILOT_FROM_CELLS, 64 * width**2)
 
 
-def _pilot(block: Block, origin: Origin, intercept: bool) -> Floats | None:
-    """Rough coefficients from a few rows. A poor guess costs time, and never digits."""
+def _pilot(block: Block, origin: Origin, intercept: bool) -> _Pilot:
     width = block.numbers.shape[1]
     count = min(len(block), 256 + 4 * width)
     if not 0 < width <= min(count // 2, _MOST_PILOT_WIDTH):
-        return None
+        return _NO_PILOT
     step = len(block) // count
     sample = Block(block.numbers[::step][:count], block.target[::step][:count])
     try:
         gram = summarise(sample, origin).dense.high[0 if intercept else 1 :]
     except NotFinite:
-        return None
+        return _NO_PILOT
     matrix = gram[:-1, 0 if intercept else 1 : -1]
-    kept = np.delete(np.arange(len(matrix)), rank.suspects(matrix))  # as the fit will leave them
+    inflation = rank.inflations(matrix)
+    kept = np.delete(np.arange(len(matrix)), rank.suspects(inflation))  # as the fit will leave them
+    if inflation[kept].max(initial=0) > _HOPELESS_INFLATION:
+        return _Pilot(ill_conditioned=True)
     matrix += np.diag(matrix.diagonal() * 1e-10 + 1e-300)
     coef = np.zeros(len(matrix))
     coef[kept] = np.linalg.solve(matrix[np.ix_(kept, kept)], gram[kept, -1])
-    return coef[-width:]
+    return _Pilot(coef[-width:])

@@ -11,7 +11,7 @@ from lineal.estimators.least_squares import least_squares
 from lineal.estimators.retransformation import Inverse, OneOutTotals
 from lineal.linalg.arrays import Floats
 from lineal.linalg.block import Block, LinearMap
-from lineal.linalg.leverage import whitened_lengths
+from lineal.linalg.row_products import whitened_lengths
 
 _FULL_LEVERAGE = 1 - 1e-7
 

@@ -8,6 +8,7 @@ from lineal.linalg.arrays import Floats
 from lineal.linalg.double_double import Double, row_products
 
 _MOST_SINGLY = 12  # rows that are quicker one at a time than by sliced matrix products
+_MOST_IN_KERNEL = 400
 
 
 class Elimination:
@@ -18,7 +19,8 @@ class Elimination:
     The target comes last, so its relation is the fit.
     """
 
-    def __init__(self, gram: Double, tolerance: Floats, most_rank: int) -> None:
+    def __init__(self, gram: Double, tolerance: Floats, most_rank: int, compiled: bool) -> None:
+        self._compiled = compiled
         self.size = len(tolerance)
         self.work = Double(
             np.hstack([gram.high, np.eye(self.size)]),
@@ -31,6 +33,9 @@ class Elimination:
         self._eliminate(0, self.size)
 
     def _eliminate(self, start: int, stop: int) -> None:
+        if self._compiled and stop - start <= _MOST_IN_KERNEL:
+            self._eliminate_in_kernel(start, stop)
+            return
         if stop - start <= _MOST_SINGLY:
             for index in range(start, stop):
                 if self._finish(index) and index + 1 < stop:
@@ -46,13 +51,24 @@ class Elimination:
         self.work[middle:stop, band] = self.work[middle:stop, band] - update
         self._eliminate(middle, stop)
 
-    def _finish(self, index: int) -> bool:
+    def _eliminate_in_kernel(self, index: int, stop: int) -> None:
+        from lineal.linalg.backends.numba.elimination import eliminate
+
+        while index < stop:
+            most = min(stop, self.size - 1, index + self.rank_left)
+            left = int(eliminate(self.work.high, self.work.low, self.tolerance, index, stop, most))
+            self.rank_left -= left - index
+            if left < stop:
+                self._finish(left, dependent=left < most)
+            index = left + 1
+
+    def _finish(self, index: int, dependent: bool = False) -> bool:
         """Returns whether the column is independent."""
         row = self.work[index]
         row[:index] = Double(0.0)
         pivot, relation = row[index].map(float), row[self.size :]
         slack = math.sqrt((tolerance := relation.high * self.tolerance).dot(tolerance))
-        independent = self.rank_left > 0 and pivot.high > slack * slack
+        independent = not dependent and self.rank_left > 0 and pivot.high > slack * slack
         if independent and index < self.size - 1:
             self.work[index] = row * pivot.sqrt().reciprocal()
             self.rank_left -= 1

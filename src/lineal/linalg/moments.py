@@ -10,15 +10,13 @@ import numpy as np
 
 from lineal.linalg.arrays import is_sparse
 from lineal.linalg.backends import numpy_sums
+from lineal.linalg.backends.choice import suits_kernels, suits_product_kernel
 from lineal.linalg.block import Block, Group, NotFinite
 from lineal.linalg.double_double import Double
 from lineal.linalg.origin import Origin
 from lineal.linalg.pairings import pairings
 from lineal.linalg.tensors import is_tensor
 
-COMPILED_FROM_CELLS = 1_000_000
-_PLAIN_PATIENCE = 8  # NumPy is that much nearer to Numba on plain sums of dense columns
-BLAS_FROM_WIDTH = 250
 _SPARSE_SHARE = 0.2  # of a row: a fuller one is quicker in dense tiles
 
 
@@ -62,21 +60,18 @@ def summarise(block: Block, origin: Origin, job_cells: int = 0) -> Moments:
 def _products(block: Block, origin: Origin, job_cells: int) -> tuple[Double, list[Double]]:
     """By Numba where the job repays the time that it takes to load, and by NumPy otherwise."""
     width, matrix = len(origin.shift) + 1, cast(Any, block.numbers)
+    cells = job_cells or len(block) * (width + 4 * len(block.codes))  # a file goes block by block
     wanted = pairings(block.groups, width) if block.groups else []
     if is_sparse(matrix):
         entries = matrix.nnz / len(block) + np.count_nonzero(origin.shift)
-        if job_cells >= COMPILED_FROM_CELLS and entries < _SPARSE_SHARE * width:
+        if suits_kernels(cells) and entries < _SPARSE_SHARE * width:
             from lineal.linalg.backends.numba import passes
 
             return passes.sparse_products(block, origin), []
         tiles = block.tiles(width, least=numpy_sums.TILE_ROWS)
         sums = (_products(tile, origin, job_cells)[0] for tile in tiles)
         return functools.reduce(operator.add, sums), []
-    if wanted or origin.extended:
-        repays = job_cells >= COMPILED_FROM_CELLS
-    else:
-        repays = job_cells >= _PLAIN_PATIENCE * COMPILED_FROM_CELLS and width < BLAS_FROM_WIDTH
-    if repays:
+    if suits_product_kernel(cells, 0 if wanted or origin.extended else width):
         from lineal.linalg.backends.numba import passes
 
         return passes.products(block, origin, wanted)

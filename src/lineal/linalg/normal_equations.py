@@ -19,6 +19,7 @@ from lineal.linalg.arrays import (
     power_of_two_above,
     row_norms,
 )
+from lineal.linalg.backends.choice import suits_kernels
 from lineal.linalg.block import Columns
 from lineal.linalg.double_double import Double, row_products
 from lineal.linalg.elimination import Elimination
@@ -168,7 +169,7 @@ def solve_extended(
     scale = slopes_by_term(columns, scale, slopes) * balance
     shift = by_term(columns, origin.shift)
     tolerance = tolerances(columns, rounding, np.abs(shift) * scale * math.sqrt(weight), norms)
-    done = Elimination(gram, tolerance, moments.rows)
+    done = Elimination(gram, tolerance, moments.rows, suits_kernels(moments.rows * (size + 1)))
 
     fit = -done.relations.pop(size)[:size]
     spread = math.hypot(*(fit.high * norms[:size]).tolist(), norms[size])

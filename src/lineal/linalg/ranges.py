@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lineal.linalg.arrays import Floats, is_sparse
+from lineal.linalg.backends.choice import suits_kernels
 from lineal.linalg.tensors import is_tensor, library, on_host
 
 _RUN_CELLS = 1024  # NumPy is slow along short rows, so several are taken as one
@@ -12,12 +13,19 @@ _TILE_CELLS = 1 << 16
 
 
 def column_ranges(matrix: Any) -> Floats:
-    """Of a matrix that has rows. Both ends are NaN where a value is."""
+    """Returns those of a matrix that has rows.
+
+    A NaN among the values is either passed over or given as both ends.
+    """
     if is_tensor(matrix):
         return on_host(library(matrix).stack([matrix.amin(0), matrix.amax(0)]))
     if is_sparse(matrix):
         return _sparse_ranges(matrix)
     rows, width = matrix.shape
+    if suits_kernels(matrix.size, width):
+        from lineal.linalg.backends.numba import passes
+
+        return passes.fitted_and_ranges(matrix, np.zeros(width + 1), np.empty(0))[1]
     if rows == 1 or not width:
         return np.array([matrix[0], matrix[0]], np.float64)
     if abs(matrix.strides[0]) < abs(matrix.strides[1]) or matrix.size <= _RUN_CELLS:
@@ -28,7 +36,7 @@ def column_ranges(matrix: Any) -> Floats:
     step, whole = run * max(16, _TILE_CELLS // (run * width)), rows - rows % run
     tiles = (matrix[start : min(start + step, whole)] for start in range(0, whole, step))
     found = [_ends(tile.reshape(-1, run * width)).reshape(-1, width) for tile in tiles]
-    return column_ranges(np.asfortranarray(np.concatenate([*found, matrix[whole:]])))
+    return _ends(np.concatenate([*found, matrix[whole:]]))
 
 
 def _ends(matrix: Any) -> Floats:

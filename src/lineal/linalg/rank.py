@@ -22,9 +22,14 @@ def tolerances(
     return np.asarray((offsets + norms) * rounded * ROUNDINGS + RESOLUTION * norms)
 
 
+def suspects(inflation: Floats) -> Ints:
+    """Returns the terms of which the earlier ones leave less than a faint ridge does."""
+    return np.flatnonzero(_RIDGE * inflation > 0.5)
+
+
 @np.errstate(all="ignore")
-def suspects(gram: Floats) -> Ints:
-    """The terms of which the earlier ones leave less than a faint ridge does."""
+def inflations(gram: Floats) -> Floats:
+    """Returns how many times the earlier terms shrink each one's square, about; 0 if unknown."""
     norms = np.sqrt(gram.diagonal())
     unit = np.where(norms > 0, norms, 1.0)
     scaled = gram / unit / unit[:, None]
@@ -32,5 +37,5 @@ def suspects(gram: Floats) -> Ints:
     try:
         inverse = invert_upper(np.asarray(np.linalg.cholesky(scaled, upper=True), np.float64))
     except np.linalg.LinAlgError:
-        return np.empty(0, np.intp)
-    return np.flatnonzero(_RIDGE * row_squares(inverse.T) > 0.5)
+        return np.zeros(len(norms))
+    return row_squares(inverse.T)

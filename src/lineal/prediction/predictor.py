@@ -13,7 +13,7 @@ from lineal.fitted.statistics import Fitted
 from lineal.inference.distributions import t_multiplier
 from lineal.linalg.arrays import Floats, Mask
 from lineal.linalg.block import Block, LinearMap
-from lineal.linalg.leverage import whitened_lengths
+from lineal.linalg.row_products import fitted_values, whitened_lengths
 from lineal.linalg.solution import Factorisation
 from lineal.prediction.extrapolation import Extrapolation
 from lineal.prediction.new_rows import NewRows
@@ -101,8 +101,7 @@ class Predictor:
     def fitted(self, rows: NewRows) -> Floats:
         """On the formula's scale; NaN, with a note in `rows`, where there is no answer."""
         block = rows.block
-        direct = self._fit.shift is None and block.numbers.dtype == np.float64
-        fit = self._fit(block) if direct else self._fit.in_tiles(block)
+        fit = fitted_values(self._fit, block)
         if not np.isfinite(fit.sum()):
             rows.refuse(~np.isfinite(fit), "missing, infinite or too large value")
         if self._relations:

@@ -8,6 +8,7 @@ import numpy as np
 
 from lineal.linalg.arrays import Array, Floats
 from lineal.linalg.backends.numba.extended import extended_pass
+from lineal.linalg.backends.numba.fitted import fitted_pass
 from lineal.linalg.backends.numba.lengths import lengths_pass
 from lineal.linalg.backends.numba.plain import plain_pass
 from lineal.linalg.backends.numba.simd import LANES
@@ -49,12 +50,11 @@ def products(
     shift[1:width] = origin.shift
     if origin.scale is None:
         guess = _NONE if origin.guess is None else origin.guess.copy()
-        tile = _aligned_tile(height, 256 if width < 60 else 384)
-        reach = np.tile(np.repeat([np.inf, -np.inf], LANES), (width - 2, 1))
+        tile = _aligned_tile(height, 256 if width < 250 else 384)
+        reach = _no_reach(width - 2)
         data += (shift, guess, tile, high, low, reach)
         plain_pass(*data)
-        reached = reach[:, :LANES].min(axis=1), reach[:, LANES:].max(axis=1)
-        block.ranges = np.array(reached) + origin.shift[:-1]
+        block.ranges = _ranges(reach) + origin.shift[:-1]
     else:
         tiles = _aligned_tile(height, 256), _aligned_tile(height, 256)
         data += (shift, origin.scale.copy(), *tiles, np.zeros((2, height)), high, low)
@@ -108,6 +108,25 @@ def whitened_lengths(whiten: LinearMap, block: Block) -> Floats:
     lengths_pass(_native(block.numbers), shift, lower, _aligned_tile(len(lower), step), out)
     lengths = out[0, : len(block)]
     return np.sqrt(lengths, out=lengths)
+
+
+def fitted_and_ranges(numbers: Array, shift: Floats, coef: Floats) -> tuple[Floats, Floats]:
+    """`shift` and `coef` begin with the intercept's. Without any `coef`, there are only ranges."""
+    count, width = numbers.shape
+    out, reach = np.empty((1, count * bool(len(coef)) + 2 * LANES)), _no_reach(width)
+    tile = _aligned_tile(width + 1, 16 * min(32, max(4, 128 // (width + 1))))
+    fitted_pass(_native(numbers), shift, coef, tile, reach, out)
+    return out[0, :count], _ranges(reach) + shift[1:]
+
+
+def _no_reach(width: int) -> Floats:
+    reach = np.full((width, 2 * LANES), np.inf)
+    reach[:, LANES:] = -np.inf
+    return reach
+
+
+def _ranges(reach: Floats) -> Floats:
+    return np.array([reach[:, :LANES].min(axis=1), reach[:, LANES:].max(axis=1)])
 
 
 def _native(numbers: Array) -> Array:

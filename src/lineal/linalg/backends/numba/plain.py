@@ -1,27 +1,24 @@
 """Cross-products of dense rows in float64."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from lineal.linalg.arrays import Array, Floats, Ints
 from lineal.linalg.backends.numba.simd import (
     LANES,
+    add_lane_sums,
     fma,
     inner,
     kernel,
-    lane_sum,
     load,
-    maximum,
-    minimum,
     prefetch,
     prefetch_near,
     splat,
     store,
     two_sum,
 )
-from lineal.linalg.backends.numba.tiles import PADDING, clear, fill, mirror
+from lineal.linalg.backends.numba.tiles import PADDING, clear, fill, mirror, widen
 
 _STRIP = 48  # columns that stay in the second-level cache while the others pass by
 
@@ -43,36 +40,6 @@ def _subtract_guess(tile: Floats, rows: int, guess: Floats) -> None:
 
 
 @inner
-def _widen(reach: Floats, tile: Floats, rows: int) -> None:
-    """reach[j] holds a vector of column j's least shifted values, then one of its greatest."""
-    whole = rows - rows % (2 * LANES)
-    for j in range(len(reach)):
-        a = b = load(reach, j, 0)
-        c = d = load(reach, j, LANES)
-        for r in range(0, whole, 2 * LANES):
-            x, y = load(tile, j + 1, r), load(tile, j + 1, r + LANES)
-            a, b, c, d = minimum(a, x), minimum(b, y), maximum(c, x), maximum(d, y)
-        for r in range(whole, rows):
-            a, c = minimum(a, splat(tile[j + 1, r])), maximum(c, splat(tile[j + 1, r]))
-        store(reach, j, 0, minimum(a, b))
-        store(reach, j, LANES, maximum(c, d))
-
-
-@inner
-def _add(high: Floats, low: Floats, i: int, j: int, value: float) -> None:
-    high[i, j], error = two_sum(high[i, j], value)
-    low[i, j] += error
-
-
-@inner
-def _add_column(high: Floats, low: Floats, i: int, j: int, a: Any, b: Any, c: Any, d: Any) -> None:
-    _add(high, low, j, i, lane_sum(a))
-    _add(high, low, j, i + 1, lane_sum(b))
-    _add(high, low, j, i + 2, lane_sum(c))
-    _add(high, low, j, i + 3, lane_sum(d))
-
-
-@inner
 def _plain_products(
     tile: Floats, rows: int, high: Floats, low: Floats, ahead: int, stop: int, target_ahead: int
 ) -> None:
@@ -90,10 +57,10 @@ def _plain_products(
             aa, ab, ac, ad = fma(a, a, aa), fma(a, b, ab), fma(a, c, ac), fma(a, d, ad)
             bb, bc, bd = fma(b, b, bb), fma(b, c, bc), fma(b, d, bd)
             cc, cd, dd = fma(c, c, cc), fma(c, d, cd), fma(d, d, dd)
-        _add_column(high, low, i, i, aa, zero, zero, zero)
-        _add_column(high, low, i, i + 1, ab, bb, zero, zero)
-        _add_column(high, low, i, i + 2, ac, bc, cc, zero)
-        _add_column(high, low, i, i + 3, ad, bd, cd, dd)
+        add_lane_sums(high, low, i, i, aa, zero, zero, zero)
+        add_lane_sums(high, low, i + 1, i, ab, bb, zero, zero)
+        add_lane_sums(high, low, i + 2, i, ac, bc, cc, zero)
+        add_lane_sums(high, low, i + 3, i, ad, bd, cd, dd)
     for strip in range(0, width, _STRIP):
         for i in range(0, min(width, strip + _STRIP), 4):
             first = i + 4 + max(0, (strip - i - 2) // 3 * 3)
@@ -116,9 +83,9 @@ def _plain_products(
                     dx, dy, dz = fma(a, x, dx), fma(a, y, dy), fma(a, z, dz)
                 if ahead < stop:
                     ahead += 8 * rows
-                _add_column(high, low, i, j, ax, bx, cx, dx)
-                _add_column(high, low, i, j + 1, ay, by, cy, dy)
-                _add_column(high, low, i, j + 2, az, bz, cz, dz)
+                add_lane_sums(high, low, j, i, ax, bx, cx, dx)
+                add_lane_sums(high, low, j + 1, i, ay, by, cy, dy)
+                add_lane_sums(high, low, j + 2, i, az, bz, cz, dz)
 
 
 @kernel
@@ -148,7 +115,7 @@ def plain_pass(
         if rows < step:
             clear(tile, rows)
         fill(numbers_in, start, rows, shift, tile, 1)
-        _widen(reach, tile, rows)
+        widen(reach, tile, rows)
         fill(target_in, start, rows, shift, tile, dense + 1)
         if slopes_in.shape[1]:
             fill(slopes_in, start, rows, shift, tile, dense + 2)

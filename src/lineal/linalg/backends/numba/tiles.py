@@ -6,6 +6,9 @@ from lineal.linalg.backends.numba.simd import (
     inner,
     load,
     load_down,
+    load_transposed,
+    maximum,
+    minimum,
     splat,
     store,
     two_sum,
@@ -18,7 +21,14 @@ PADDING = 8
 def fill(source: Array, start: int, rows: int, shift: Floats, tile: Floats, first: int) -> None:
     """tile[first + j, r] = source[start + r, j] - shift[first + j], read in memory order."""
     width, whole = source.shape[1], rows - rows % (2 * LANES)
-    if width > 4 and abs(source.strides[1]) < abs(source.strides[0]):
+    if width >= LANES and source.strides[1] == source.itemsize:
+        for r in range(0, whole, LANES):
+            for column in range(0, width, LANES):
+                j = min(column, width - LANES)  # the last square overlaps the one before
+                square = load_transposed(source, start + r, j)
+                for k in range(LANES):
+                    store(tile, first + j + k, r, square[k] - splat(shift[first + j + k]))
+    elif width > 4 and abs(source.strides[1]) < abs(source.strides[0]):
         for r in range(0, whole, 2 * LANES):
             for j in range(width):
                 by = splat(shift[first + j])
@@ -52,3 +62,19 @@ def mirror(high: Floats, low: Floats) -> None:
     for i in range(len(high)):
         for j in range(i + 1):
             high[i, j], low[i, j] = high[j, i], low[j, i] = two_sum(high[i, j], low[i, j])
+
+
+@inner
+def widen(reach: Floats, tile: Floats, rows: int) -> None:
+    """reach[j] holds a vector of column j's least shifted values, then one of its greatest."""
+    whole = rows - rows % (2 * LANES)
+    for j in range(len(reach)):
+        a = b = load(reach, j, 0)
+        c = d = load(reach, j, LANES)
+        for r in range(0, whole, 2 * LANES):
+            x, y = load(tile, j + 1, r), load(tile, j + 1, r + LANES)
+            a, b, c, d = minimum(a, x), minimum(b, y), maximum(c, x), maximum(d, y)
+        for r in range(whole, rows):
+            a, c = minimum(a, splat(tile[j + 1, r])), maximum(c, splat(tile[j + 1, r]))
+        store(reach, j, 0, minimum(a, b))
+        store(reach, j, LANES, maximum(c, d))
