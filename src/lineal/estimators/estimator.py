@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
@@ -11,6 +10,7 @@ from lineal.design.dataset import Dataset
 from lineal.estimators.estimate import Estimate
 from lineal.estimators.folds import Folding
 from lineal.estimators.retransformation import Inverse
+from lineal.execution.resources import memory_bytes
 from lineal.linalg.arrays import Floats, Ints
 from lineal.linalg.block import Block
 
@@ -22,11 +22,7 @@ _MOST_TERMS_SAVED = 12_000  # beyond this the model's file would pass its size l
 @functools.cache
 def most_terms() -> int:
     """Returns how many terms fit in memory as a matrix of terms by terms."""
-    try:
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError):  # Windows
-        memory = 16 << 30
-    return min(math.isqrt(memory // _BYTES_PER_PRODUCT), _MOST_TERMS_SAVED)
+    return min(math.isqrt(memory_bytes() // _BYTES_PER_PRODUCT), _MOST_TERMS_SAVED)
 
 
 class HeldOut(NamedTuple):

@@ -9,22 +9,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from lineal.errors import LinealError, quoted
+from lineal.execution.resources import thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_DEFAULT_MOST_THREADS = 16  # each holds a block, and more gain little
-
-
-def thread_count() -> int:
-    setting = os.environ.get("LINEAL_THREADS")
-    if not setting:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min(cores or 1, _DEFAULT_MOST_THREADS)
-    if not setting.isdecimal() or int(setting) < 1:
-        raise LinealError(f"LINEAL_THREADS is {quoted(setting)}; set it to a whole number from 1.")
-    return int(setting)
 
 
 class _SingleThreadedBlas:
