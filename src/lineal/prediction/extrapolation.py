@@ -33,8 +33,8 @@ class Extrapolation:
             columns = [batch.numbers[name] for name in self._design.measured]
             ends = np.array([(each.min(), each.max()) for each in columns]).reshape(-1, 2).T
         else:
-            columns, ends = numbers.T, rows.block.ranges
-            ends = column_ranges(numbers) if ends is None else ends
+            columns, known = numbers.T, rows.block.ranges
+            ends = column_ranges(numbers) if known is None else known
         inside = (ends[0] >= self._low) & (ends[1] <= self._high)
         if inside.all():
             return

@@ -44,7 +44,7 @@ def _numba_type(name: str, kind: tuple[str, int] | str) -> Any:
 
 def _unpacker(kinds: Sequence[Any]) -> Any:
     """An instruction that reads a Python tuple of arrays and floats, where it lies in memory."""
-    result = types.Tuple(kinds)
+    result = types.containers.Tuple(kinds)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         def field(address: Any, offset: int, kind: Any = _WORD) -> Any:

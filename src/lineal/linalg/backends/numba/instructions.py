@@ -96,7 +96,7 @@ def load_transposed(_: Any, array: Any, row: Any, column: Any) -> Any:
                 ]
         return cgutils.pack_array(builder, rows)
 
-    return types.UniTuple(vector, LANES)(array, types.intp, types.intp), emit
+    return types.containers.UniTuple(vector, LANES)(array, types.intp, types.intp), emit
 
 
 @_instruction
@@ -168,7 +168,7 @@ def add_lane_sums(
             orders = first, [i + run // 2 for i in first]
             return builder.fadd(*(builder.shuffle_vector(x, y, _lanes(order)) for order in orders))
 
-        ab, cd = (halved(*args[at : at + 2], LANES, 2 * LANES) for at in (4, 6))
+        ab, cd = (halved(args[at], args[at + 1], LANES, 2 * LANES) for at in (4, 6))
         sums = halved(ab, cd, LANES // 2, 2 * LANES)
         if LANES == 8:
             sums = halved(sums, sums, 2, LANES)
