@@ -1,7 +1,7 @@
 """Least squares by the cheapest pass over the rows that keeps the promised digits."""
 
 import functools
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError
 from lineal.estimators import aliases
+from lineal.estimators.saturated import is_wide, saturated_fit
 from lineal.execution.threads import single_threaded_blas
 from lineal.linalg import rank
 from lineal.linalg.arrays import Floats
@@ -61,6 +62,10 @@ def rough_least_squares(dataset: Dataset) -> Factorisation:
 
 def _solve(dataset: Dataset, first: Block) -> Factorisation:
     origin = central_origin(first, dataset.intercept)
+    if is_wide(dataset, first):
+        with suppress(NotFinite), single_threaded_blas():
+            if saturated := saturated_fit(dataset, origin.shift):
+                return saturated
     pilot = _NO_PILOT
     if _repays_a_pilot(dataset.cells_in_memory, first):
         pilot = _pilot(first, origin, dataset.intercept)

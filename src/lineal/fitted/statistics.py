@@ -183,6 +183,8 @@ class Fitted:
         if plain and self.df_model and self.sigma > 0:
             ratio = self.solution.explained_norm / self.sigma
             return FTest(ratio * ratio / self.df_model, self.df_model, self.df_resid)
+        if plain and self.df_model and not self.df_resid:  # which spares a search of the aliases
+            return FTest(math.nan, self.df_model, 0, "the standard errors are 0 or undefined")
         return self.are_zero(range(self.design.intercept, len(self.coef)))
 
     def are_zero(self, terms: Any, without: Any = ()) -> FTest:

@@ -154,7 +154,7 @@ def solve_plain(
 
 @np.errstate(all="ignore")
 def solve_extended(
-    moments: Moments, origin: Origin, columns: Columns, rounding: Floats | float
+    moments: Moments, origin: Origin, columns: Columns, rounding: Floats | float, job_cells: int = 0
 ) -> Factorisation:
     """In double-double, deciding rank as it goes."""
     assert origin.scale is not None
@@ -169,7 +169,8 @@ def solve_extended(
     scale = slopes_by_term(columns, scale, slopes) * balance
     shift = by_term(columns, origin.shift)
     tolerance = tolerances(columns, rounding, np.abs(shift) * scale * math.sqrt(weight), norms)
-    done = Elimination(gram, tolerance, moments.rows, suits_kernels(moments.rows * (size + 1)))
+    compiled = suits_kernels(job_cells or moments.rows * (size + 1))
+    done = Elimination(gram, tolerance, moments.rows, compiled)
 
     fit = -done.relations.pop(size)[:size]
     spread = math.hypot(*(fit.high * norms[:size]).tolist(), norms[size])
