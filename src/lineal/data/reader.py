@@ -15,6 +15,7 @@ from lineal.data.kinds import Use, are_compact_dates, has_long_codes, kind_of_te
 from lineal.data.learned import Learned
 from lineal.data.options import File
 from lineal.data.source import SAMPLE_ROWS, Chunk, Source
+from lineal.data.spelling import stata_hint
 from lineal.errors import LinealError, file_option, listed, quoted, suggestion
 from lineal.execution.forks import needs_polars, polars_is_lost
 from lineal.linalg.arrays import Floats
@@ -58,7 +59,8 @@ class Reader:
                 f"{listed(str(i + 1) for i in found)}). Give them different names."
             )
         if not found:
-            hint = " A formula uses ~, as in y ~ x." if " = " in name else suggestion(name, header)
+            hint = " A formula uses ~, as in y ~ x." if " = " in name else ""
+            hint = hint or stata_hint(name, header) or suggestion(name, header)
             raise LinealError(
                 f"{self.source.subject} has no column {quoted(name)}.{hint} "
                 f"Its columns are {listed(map(quoted, header), 25)}."

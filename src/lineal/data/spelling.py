@@ -186,6 +186,21 @@ def in_formula(name: str) -> str:
     return name if name.replace(".", "_").isidentifier() else f"`{printable(name)}`"
 
 
+def stata_hint(name: str, header: Collection[str]) -> str | None:
+    """Explains a column under one of Stata's operators, which the bare column would not replace."""
+    operator, _, column = name.partition(".")
+    if column not in header:
+        return None
+    written = in_formula(column)
+    if operator in ("i", "c"):
+        return f" For Stata's {operator}., write {'factor' if operator == 'i' else 'I'}({written})."
+    if base := re.fullmatch("i?b([0-9]+)", operator):
+        return f" For Stata's {operator}., write factor({written}, ref = {base[1]})."
+    if re.fullmatch("(?i)(?:[ldfs][0-9]*)+", operator):
+        return " Lags, leads and differences are not available: make that a column first."
+    return None
+
+
 def folded(name: str) -> str:
     """A column name without what an export may have changed."""
     return " ".join(clean_label(name).casefold().split())

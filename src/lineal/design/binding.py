@@ -11,6 +11,7 @@ from lineal.design.code_columns import code_type, with_spellings
 from lineal.design.design import Design, title
 from lineal.errors import LinealError, quoted
 from lineal.formula import functions
+from lineal.formula.advice import check_functions
 from lineal.formula.parser import FormulaError, Node, parse_formula, spelled
 from lineal.formula.terms import MOST_TERMS, Expansion
 
@@ -31,9 +32,8 @@ class Formula:
         text = text.strip().replace("\n", " ")
         try:
             target, right = parse_formula(text)
+            check_functions(target, right)  # before area(m2) is taken for a missing column m2
             functions.check(target, whole=False)
-            for node in right.walk():  # before area(m2) is taken for a missing column m2
-                functions.check_name(node)
             if not target.columns:
                 raise FormulaError("The target needs a column in it.")
         except FormulaError as error:

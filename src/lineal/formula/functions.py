@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from lineal.errors import quoted, suggestion
+from lineal.errors import quoted
 from lineal.formula import bases
 from lineal.formula.parser import FormulaError, Node
 from lineal.linalg.arrays import Floats
@@ -23,16 +23,11 @@ _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "
 _FACTORS = ("factor", "C")
 # The keyword that sets the number of columns, and its least and greatest value.
 _WIDTHS = {"poly": ("degree", 1, 30), "bs": ("df", 3, 200), "ns": ("df", 1, 200)}
-_FUNCTIONS = [*_ELEMENTWISE, *_FACTORS, *_WIDTHS, "scale", "missing"]
+NAMES = [*_ELEMENTWISE, *_FACTORS, *_WIDTHS, "scale", "missing"]
 _DOMAINS = {
-    **dict.fromkeys(("log", "log2", "log10"), "a positive number (log1p also takes 0)"),
+    **dict.fromkeys(("log", "log2", "log10"), "a positive number"),
     "log1p": "a number above -1",
     "sqrt": "a number that is not negative",
-}
-
-_FROM_PATSY = {
-    "Q": " Write such a name between backticks, as in `floor area`.",
-    "Treatment": ' Choose the baseline with C(x, ref = "North").',
 }
 
 Learned = Mapping[str, bases.State]
@@ -67,14 +62,20 @@ def reference_level(node: Node) -> str | None:
     return node.parts[1].value or node.parts[1].text
 
 
-def check_name(node: Node) -> None:
-    if node.kind == "call" and node.value not in _FUNCTIONS:
-        hint = _FROM_PATSY.get(node.value) or suggestion(node.value.rpartition(".")[2], _FUNCTIONS)
-        raise FormulaError(
-            f"There is no function {quoted(node.value)}.{hint} There are {', '.join(_FUNCTIONS)}. "
-            "A column with parentheses in its name goes between backticks.",
-            node.at,
-        )
+def _keyword(function: str) -> str:
+    return "ref" if function in _FACTORS else _WIDTHS.get(function, ("",))[0]
+
+
+def form(function: str) -> str:
+    keyword = _keyword(function)
+    return f"{function}(x, {keyword} = ...)" if keyword else f"{function}(x)"
+
+
+def has_its_form(call: Node) -> bool:
+    """Whether the function exists, and takes these arguments."""
+    keyword = _keyword(call.value)
+    forms = [("",), ("", ""), ("", keyword)] if keyword else [("",)]
+    return call.value in NAMES and call.labels in forms
 
 
 def check(node: Node, whole: bool = True) -> None:
@@ -87,16 +88,14 @@ def check(node: Node, whole: bool = True) -> None:
         for part in node.parts:
             check(part, whole=False)
         return
-    check_name(node)
+    if not has_its_form(node):
+        raise FormulaError(f"{quoted(node.text)} is not available.", node.at)
     if not whole and (is_factor_call(node) or has_many_columns(node)):
         raise FormulaError(f"{node.value}() can only be a term, or in an interaction.", node.at)
     if not node.columns and (whole or learns(node) or node.value == "missing"):
         raise FormulaError("This needs a column in it.", node.at)
     check(node.parts[0], whole=False)
-    keyword = "ref" if is_factor_call(node) else _WIDTHS.get(node.value, ("",))[0]
-    if node.labels not in ([("",), ("", ""), ("", keyword)] if keyword else [("",)]):
-        form = f"{node.value}(x, {keyword} = ...)" if keyword else f"{node.value}(x)"
-        raise FormulaError(f"Write this as {form}.", node.at)
+    keyword = _keyword(node.value)
     for option in node.parts[1:]:
         if keyword == "ref":
             if (option.parts[0] if option.kind == "negative" else option).kind not in (

@@ -109,7 +109,7 @@ class _Parser:
             kind = str(found.lastgroup)
             value = "^" if kind == "symbol" and found[kind] == "**" else found[kind]
             self.tokens.append(_Token(kind, value, found.start()))
-        self.depth = 0
+        self.depth = self.calls = 0  # how many operands, and how many calls, are open
 
     def accept(self, symbols: str) -> str:
         token = self.tokens[-1]
@@ -123,13 +123,40 @@ class _Parser:
         token = self.tokens[-1]
         found = "the end" if token.kind == "end" else quoted(token.value)
         hint = ""
-        if token.value in ("`", '"', "'"):
+        if foreign := self.foreign_hint():
+            hint = f" {foreign}"
+        elif token.value in ("`", '"', "'"):
             hint = " This quote is never closed."
-        elif token.kind in ("other", "symbol") and token.value in "<>!=" and self.depth:
-            hint = " A formula cannot compare values: add that as a column first."
+        elif token.kind in ("other", "symbol") and (
+            token.value in ("<", ">", "!") or (token.value in ("=", "&", "|", "%") and self.depth)
+        ):
+            hint = " A formula cannot compare values, or take remainders: make that a column first."
         elif token.kind in ("name", "number", "other"):
-            hint = " Put a name with spaces or symbols between backticks, as in `floor area`."
+            hint = (
+                " Join terms with +, and put a name with spaces or symbols between backticks, as "
+                "in `floor area`."
+            )
         raise FormulaError(f"The formula needs {expected} here, not {found}.{hint}", token.at)
+
+    def foreign_hint(self) -> str | None:
+        """Explains an operator of R or Stata that stands next."""
+        token = self.tokens[-1]
+        ahead = "".join(each.value for each in reversed(self.tokens[-3:]))
+        if token.kind not in ("other", "symbol") or self.calls:
+            return None
+        if ahead == "%in%":
+            return "Write b:a for b %in% a."
+        if token.value == "|" and self.depth:
+            return "Random effects are not available."
+        if token.value == "|" and any(each[:2] == ("symbol", "~") for each in self.tokens):
+            return "Instruments are not available."
+        if token.value == "|":
+            return "If fixed effects follow it, add each as a term, as in + factor(firm)."
+        if token.value == "#":
+            return "Stata's i.g##c.x is factor(g) * x, and c.x#c.x is I(x^2)."
+        if token.value == ":":
+            return "Write a function without its package, as in ns(x, df = 4)."
+        return "Name a column without its table." if token.value == "$" else None
 
     def chain(self, operators: str, operand: Callable[[], Node]) -> Node:
         parts, labels = [operand()], [""]
@@ -182,6 +209,7 @@ class _Parser:
     def call(self, function: str, at: int) -> Node:
         parts: list[Node] = []
         keywords = []
+        self.calls += 1
         while not parts or self.accept(","):
             named = self.tokens[-1].kind == "name" and self.tokens[-2][:2] == ("symbol", "=")
             keywords.append(self.tokens.pop().value if named else "")
@@ -189,6 +217,7 @@ class _Parser:
                 self.tokens.pop()
             parts.append(self.sum())
         self.expect(")")
+        self.calls -= 1
         return Node("call", function, tuple(parts), tuple(keywords), at)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from lineal.errors import printable
 from lineal.formula.parser import FormulaError, Node
 
 MOST_TERMS = 100_000
@@ -57,7 +58,7 @@ class Expansion:
             if operator == "^":
                 return self._power(terms, node)
             if operator == "/":
-                raise FormulaError("Put a ratio inside I(), as in I(a / b).", part.at)
+                raise FormulaError(_slash(node, place), part.at)
             if operator in ":*" and "number" in (part.kind, node.parts[0].kind):
                 raise FormulaError("Put arithmetic inside I(), as in I(2 * x).", part.at)
             other = self._expand(part, adding != (operator == "-"))
@@ -110,6 +111,17 @@ class Expansion:
         self._work += work
         if self._work > 30 * MOST_TERMS:
             raise _too_many(node)
+
+
+def _slash(chain: Node, place: int) -> str:
+    """A bare a/b nests b in a, in R and patsy, though its writer may mean a ratio."""
+    pair = chain.parts[place - 1 : place + 1]
+    simple = len(chain.parts) == 2 and all(part.kind in ("name", "call") for part in pair)
+    a, b = (printable(part.text) for part in pair) if simple else ("a", "b")
+    return (
+        f"A bare / is not available. To nest {b} in {a}, as it does in R, write {a} + {a}:{b}. "
+        f"For a ratio, write I({a}/{b})."
+    )
 
 
 def _written(node: Node) -> Iterator[Node]:

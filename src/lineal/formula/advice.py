@@ -1,0 +1,227 @@
+"""What to tell someone who writes a function of R, patsy or Stata that formulas here lack.
+
+Another spelling is offered only if it gives the same columns, and so the same coefficients.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from lineal.errors import printable, quoted
+from lineal.formula import functions
+from lineal.formula.parser import FormulaError, Node, parse_expression, spelled
+
+_MODULES = ("np", "numpy", "math")
+_SYNONYMS = {
+    "ln": "log",
+    "absolute": "abs",
+    "fabs": "abs",
+    **dict.fromkeys(("as.factor", "pd.Categorical", "i"), "factor"),
+}
+_TRUTHS = {"TRUE": True, "T": True, "True": True, "FALSE": False, "F": False, "False": False}
+_TREATMENT = ("Treatment", "contr.treatment")
+_MOST_POWERS = 30
+
+_MAKE_A_COLUMN = "Compute it as a column of the data first, and name that column."
+_MAKE_COLUMNS = "Compute its columns in the data first, and name them."
+_INSTEAD = {
+    "offset": (
+        "Subtract the offset from the target, as in I(y - z) ~ x. The coefficients are the same, "
+        "and the predictions lack the offset."
+    ),
+    "cbind": "Fit each target on its own, or join predictors with +.",
+    **dict.fromkeys(("bs", "ns", "poly", "cr", "cc", "rcs", "polym"), _MAKE_COLUMNS),
+    **dict.fromkeys(("s", "te"), "lineal fits no penalised smooths."),
+    **dict.fromkeys(
+        ("C", "factor", "relevel", "ordered", "as.ordered"),
+        'Categories have treatment contrasts, and ref = "North" names the baseline. For any other '
+        "coding, compute its columns in the data first.",
+    ),
+}
+
+
+def check_functions(target: Node, right: Node) -> None:
+    """Refuses functions and arguments that do not exist, with the same model if there is one."""
+    changed: list[Node] = []
+    sides = _translated(target, False, changed), _translated(right, True, changed)
+    if changed:
+        first = min(changed, key=lambda node: node.at)
+        formula = printable(" ~ ".join(side.text for side in sides))
+        raise FormulaError(f"{_problem(first)} Write the same model as: {formula}", first.at)
+
+
+def _problem(call: Node) -> str:
+    if call.value in functions.NAMES:
+        return f"{quoted(call.text)} is not available: the form is {functions.form(call.value)}."
+    return f"There is no function {quoted(call.value)}."
+
+
+def _translated(node: Node, is_term: bool, changed: list[Node]) -> Node:
+    """Returns the node in this language. Only one that `is_term` may become a sum of terms."""
+    if not node.parts:
+        return node
+    if node.kind != "call":
+        is_term = is_term and "^" not in node.labels  # which would cross the parts of the sum
+        return replace(node, parts=tuple(_translated(p, is_term, changed) for p in node.parts))
+    if not _is_known(node) and _name(node) not in _REWRITES:
+        raise _unavailable(node)
+    call = replace(node, parts=(_translated(node.parts[0], False, changed), *node.parts[1:]))
+    if _is_known(node):
+        return call
+    text = _REWRITES[_name(node)](call) if node.labels[0] in ("", "x") else None
+    if text is None or (text.startswith("(") and not is_term):
+        raise _unavailable(node)
+    changed.append(node)
+    return parse_expression(text)
+
+
+def _is_known(call: Node) -> bool:
+    if not functions.has_its_form(call):
+        return False
+    # Second to a category stands a level here, and a coding in R and patsy.
+    coding = functions.is_factor_call(call) and call.labels == ("", "")
+    return not (coding and call.parts[1].kind in ("name", "call"))
+
+
+def _name(call: Node) -> str:
+    module, _, name = call.value.rpartition(".")
+    name = name if module in _MODULES else call.value
+    return _SYNONYMS.get(name, name)
+
+
+def _unavailable(call: Node) -> FormulaError:
+    instead = _INSTEAD.get(_name(call), _MAKE_A_COLUMN)
+    if _name(call) in _REWRITES and call.value not in functions.NAMES:
+        return FormulaError(f"{quoted(call.text)} is not available. {instead}", call.at)
+    if call.value in functions.NAMES:
+        return FormulaError(f"{_problem(call)} {instead}", call.at)
+    return FormulaError(
+        f"{_problem(call)} {_slip(call.value) or instead} There are {', '.join(functions.NAMES)}. "
+        "A column with parentheses in its name goes between backticks.",
+        call.at,
+    )
+
+
+def _slip(name: str) -> str | None:
+    """Knows only swapped letters, or one that a long name has lost: lag is no slip for log."""
+    if name in ("LOG", "Log"):  # a spreadsheet's has base 10
+        return "The natural logarithm is log, and that to base 10 is log10."
+    for known in functions.NAMES:
+        swapped = len(known) > 2 and sorted(name.lower()) == sorted(known)
+        shortened = (known[:i] + known[i + 1 :] for i in range(len(known)))
+        if swapped or (len(known) > 5 and name in shortened):
+            return f"Did you mean {quoted(known)}?"
+    return None
+
+
+def _options(call: Node, *names: str) -> dict[str, Node] | None:
+    """Names the arguments after the first, or returns None if there is any other."""
+    given = dict(zip(call.labels[1:], call.parts[1:], strict=True))
+    unnamed = [part for key, part in zip(call.labels[1:], call.parts[1:], strict=True) if not key]
+    found = {key: part for key, part in given.items() if key}
+    found |= zip([name for name in names if name not in found], unnamed, strict=False)
+    return found if len(found) == len(call.parts) - 1 and found.keys() <= {*names} else None
+
+
+def _operand(node: Node) -> str:
+    return f"({node.text})" if node.kind in ("chain", "negative") else node.text
+
+
+def _renamed(call: Node) -> str | None:
+    return None if call.parts[1:] else f"{_name(call)}({call.parts[0].text})"
+
+
+def _logarithm(call: Node) -> str | None:
+    if not call.parts[1:]:
+        return _renamed(call)
+    options = _options(call, "base")
+    if not options or call.value not in ("log", "math.log"):  # NumPy's second is its output
+        return None
+    x, base = call.parts[0].text, options["base"]
+    if base.kind != "number":
+        return None
+    return f"log{base.text}({x})" if base.text in ("2", "10") else f"I(log({x})/log({base.text}))"
+
+
+def _power(call: Node) -> str | None:
+    if call.labels != ("", "") or any(node.kind == "call" for node in call.parts[1].walk()):
+        return None
+    return f"I({_operand(call.parts[0])}^{_operand(call.parts[1])})"
+
+
+def _square(call: Node) -> str | None:
+    return None if call.parts[1:] else f"I({_operand(call.parts[0])}^2)"
+
+
+def _polynomial(call: Node) -> str | None:
+    if (options := _options(call, "degree", "coefs", "raw")) is None or "coefs" in options:
+        return None
+    x, degree = call.parts[0], options["degree"].text if "degree" in options else "1"
+    raw = _TRUTHS.get(options["raw"].text) if "raw" in options else False
+    if raw is None or not degree.isdecimal() or not 1 <= int(degree) <= _MOST_POWERS:
+        return None
+    if not raw:
+        return f"poly({x.text}, {degree})"
+    first = x.text if x.kind in ("name", "call") else f"I({x.text})"
+    powers = [f"I({_operand(x)}^{power})" for power in range(2, int(degree) + 1)]
+    return f"({' + '.join([first, *powers])})"
+
+
+def _spline(call: Node) -> str | None:
+    """Drops the arguments that only repeat a default."""
+    defaults = ["intercept", "include_intercept", *(["degree"] if call.value == "bs" else [])]
+    if "" in call.labels[2:] or not (options := _options(call, "df", *defaults)):
+        return None
+    df = options.pop("df", None)
+    for key, value in options.items():
+        if not (value.text == "3" if key == "degree" else _TRUTHS.get(value.text) is False):
+            return None
+    return df and f"{call.value}({call.parts[0].text}, df = {df.text})"
+
+
+def _scale(call: Node) -> str | None:
+    options = _options(call, "center", "scale")
+    if options is None or not all(_TRUTHS.get(value.text) for value in options.values()):
+        return None
+    return f"scale({call.parts[0].text})"
+
+
+def _category(call: Node) -> str | None:
+    x = call.parts[0]
+    x = x.parts[0] if functions.is_factor_call(x) and not x.parts[1:] else x
+    if not call.parts[1:]:
+        return None if call.value == "relevel" else f"factor({x.text})"
+    if call.parts[2:] or call.value not in ("C", "relevel", "i"):
+        return None
+    key, level = call.labels[1], call.parts[1]
+    if call.value == "C":
+        if key not in ("", "contr", "contrast") or level.value not in _TREATMENT:
+            return None
+        if level.kind == "name":
+            return f"C({x.text})"
+        if level.value != "Treatment" or level.labels not in (("",), ("reference",)):
+            return None
+        level = level.parts[0]
+    elif key not in ("", "ref"):
+        return None
+    # A number may be a level's position, and not its name.
+    return f"C({x.text}, ref = {level.text})" if level.kind == "text" else None
+
+
+def _quoted_name(call: Node) -> str | None:
+    name = call.parts[0]
+    return spelled(name.value) if name.kind == "text" and not call.parts[1:] else None
+
+
+_REWRITES: dict[str, Callable[[Node], str | None]] = {
+    **dict.fromkeys(("I", "log1p", "log2", "log10", "sqrt", "exp", "abs", "missing"), _renamed),
+    "log": _logarithm,
+    "power": _power,
+    "pow": _power,
+    "square": _square,
+    "poly": _polynomial,
+    "bs": _spline,
+    "ns": _spline,
+    "scale": _scale,
+    **dict.fromkeys(("C", "factor", "relevel"), _category),
+    "Q": _quoted_name,
+}
