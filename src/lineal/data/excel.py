@@ -1,6 +1,7 @@
 """A worksheet, whose cells are read as text, with every digit of its numbers."""
 
 import functools
+import io
 import re
 import zipfile
 import zlib
@@ -28,6 +29,8 @@ SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _FILLED = rb'"[^>]*(?<!/)>'  # a cell that is only formatted closes itself
 _FAR_COLUMNS = re.compile(rb' r="([T-Z]|[A-Z]{2,3})[0-9]+' + _FILLED)
 _FAR_ROWS = re.compile(rb' r="[A-Z]+([0-9]{4,10})' + _FILLED)
+# Between a cell's type and its value stand at most a formula's two tags.
+_ERROR_CELL = re.compile(rb"""( t=["']e["'][^<]*+(?:<[^<]*+){0,2}?<(?:\w+:)?v>)#[^<]*""")
 
 _POINTED = r"^(?P<whole>-?[0-9]+)\.(?P<fraction>[0-9]+)(?:e(?P<exponent>[-+]?[0-9]+))?$"
 _GROUPS_OR_COMMA = r",|\.[0-9]{3}\."
@@ -98,12 +101,20 @@ def open_sheet(path: Path, name: str, options: File, wanted: Collection[str]) ->
     """Opens the chosen sheet, or else the first that has the wanted columns."""
     import fastexcel
 
+    def read(content: bytes) -> tuple[list[str], pl.DataFrame, bool]:
+        book = fastexcel.read_excel(content)
+        titles = list(_candidates(book, name, options.sheet, set(map(folded, wanted))))
+        return titles, *_as_text(book, titles[0], options.decimal)
+
     try:
         if zipfile.is_zipfile(path):
             _check_size(path, name)
-        book = fastexcel.read_excel(path.read_bytes())
-        titles = list(_candidates(book, name, options.sheet, set(map(folded, wanted))))
-        text, doubtful = _as_text(book, titles[0], options.decimal)
+        try:
+            titles, text, doubtful = read(path.read_bytes())
+        except fastexcel.FastExcelError as error:
+            if "Unsupported cell error" not in str(error):
+                raise
+            titles, text, doubtful = read(_with_older_errors(path))
     except (
         fastexcel.FastExcelError,
         zipfile.BadZipFile,
@@ -123,6 +134,15 @@ def open_sheet(path: Path, name: str, options: File, wanted: Collection[str]) ->
             f"Choose with {file_option('sheet', titles[1])}.",
         )
     return sheet
+
+
+def _with_older_errors(path: Path) -> bytes:
+    """Returns the workbook with #N/A for each error, since its reader refuses any like #SPILL!."""
+    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy := io.BytesIO(), "w") as mended:
+        for member in archive.infolist():
+            content = _ERROR_CELL.sub(rb"\1#N/A", archive.read(member))
+            mended.writestr(member.filename, content, zipfile.ZIP_DEFLATED, 1)
+    return copy.getvalue()
 
 
 def _check_size(path: Path, name: str) -> None:
