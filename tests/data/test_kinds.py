@@ -86,8 +86,6 @@ def test_few_values_with_and_without_a_unit(store):
         [f"A{i}" for i in range(30)],
         [f"{i}{seat}" for i in range(1, 9) for seat in "ABCD"],
         [f"{i} Elm St" for i in range(30)],
-        [f"{year}-{month}" for year in range(2000, 2012) for month in ("Jan", "Jul")],
-        [f"{year} Q{quarter}" for year in range(2000, 2012) for quarter in range(1, 5)],
     ],
 )
 def test_honest_labels_pass(labels):

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lineal.data import periods
 from lineal.data.arrays import vector
 from lineal.data.batch import ColumnType, Labels, number_label
 from lineal.data.cells import Cells, factorised
@@ -26,8 +27,22 @@ _SHORT_TEXT = 4096  # cells
 _WHOLE = re.compile("-?[0-9]{1,38}")
 
 
+class OddColumn(LinealError):
+    """A column that holds neither numbers, text nor dates."""
+
+    content = ""
+
+
+def _odd(name: str, content: str, remedy: str = "Leave it out.") -> OddColumn:
+    error = OddColumn(f"Column {quoted(name)} holds {content}. {remedy}")
+    error.content = content
+    return error
+
+
 def type_of(dtype: pl.DataType, name: str) -> ColumnType | None:
     """Returns the type of a Polars column, or None for text."""
+    if isinstance(dtype, pl.BaseExtension):
+        dtype = unwrapped(pl.Series([], dtype=dtype)).dtype
     if dtype == pl.String:
         return None
     if isinstance(dtype, pl.Enum):
@@ -41,23 +56,39 @@ def type_of(dtype: pl.DataType, name: str) -> ColumnType | None:
     if dtype.is_numeric() or dtype in (pl.Null, pl.Duration):
         narrow: dict[type, float] = {pl.Float32: 2.0**-23, pl.Float16: 2.0**-10}
         return ColumnType("number", rounding=narrow.get(type(dtype), EPSILON))
-    raise LinealError(
-        f"Column {quoted(name)} holds {printable(str(dtype))} values. Convert it to numbers, "
-        "text or dates, or leave it out."
-    )
+    content = "lists or records" if dtype.is_nested() else f"{printable(str(dtype))} values"
+    raise _odd(name, content, "Convert it to numbers, text or dates, or leave it out.")
+
+
+def unwrapped(column: pl.Series) -> pl.Series:
+    """Returns what an extension type stores, or the dates of periods."""
+    if not isinstance(dtype := column.dtype, pl.BaseExtension):
+        return column
+    if dtype.ext_name() == periods.EXTENSION:
+        return periods.from_ordinals(column.ext.storage(), dtype.ext_metadata() or "")
+    return column.ext.storage()
+
+
+def with_unwrapped(query: pl.LazyFrame) -> pl.LazyFrame:
+    for place, dtype in enumerate(query.collect_schema().dtypes()):
+        if isinstance(dtype, pl.BaseExtension):
+            plain = unwrapped(pl.Series([], dtype=dtype)).dtype
+            column = pl.nth(place).map_batches(unwrapped, plain, is_elementwise=True)
+            query = query.with_columns(column)
+    return query
 
 
 def cells_of(column: Any, name: str) -> Cells:
     """Converts a column, without a copy if it holds plain numbers."""
     if getattr(getattr(column, "dtype", None), "kind", "") == "c":
-        raise LinealError(f"Column {quoted(name)} holds complex numbers. Make two columns.")
+        raise _odd(name, "complex numbers", "Make two columns.")
     library = type(column).__module__.partition(".")[0]
     if library == "pandas" and column.ndim == 1:
         return _from_pandas(column, name)
     if library == "pyarrow":
         return _from_arrow(column, name)
     if library == "polars" and not polars_is_lost():
-        return column  # type: ignore[no-any-return]
+        return unwrapped(column)
     if is_tensor(column):
         return vector(column, f"Column {quoted(name)}")
     if library == "polars":
@@ -66,7 +97,7 @@ def cells_of(column: Any, name: str) -> Cells:
         column = column.tolist()
     values = np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
     if values.ndim != 1:
-        raise LinealError(f"Column {quoted(name)} is not 1-D.")
+        raise _odd(name, "lists, and so is not 1-D")
     return _from_numpy(values, name)
 
 
@@ -107,13 +138,16 @@ def _from_pandas(column: Any, name: str) -> Cells:
         return _from_numpy(np.asarray(column.dt.tz_convert(None) if zoned else column), name)
     try:
         codes, distinct = column.factorize()
-    except TypeError:
+    except (TypeError, NotImplementedError):
         raise _containers(name) from None
-    return Labels(codes, [_label(value) for value in distinct.tolist()])
+    labels = [_label(value) for value in distinct.tolist()]
+    if isinstance(column.dtype, pd.PeriodDtype):
+        labels = periods.labelled(labels, distinct.asi8, distinct.freqstr)
+    return Labels(codes, labels)
 
 
 def _containers(name: str) -> LinealError:
-    return LinealError(f"Column {quoted(name)} holds lists or other containers. Leave it out.")
+    return _odd(name, "lists or other containers")
 
 
 def _from_numpy(values: Array, name: str) -> Cells:
@@ -166,15 +200,47 @@ def _from_text(texts: list[str | None]) -> Cells:
     )
 
 
-def from_arrow(column: Any) -> pl.Series:
-    """Makes a Polars column, even of a zone such as +05:30 or of the widest decimals."""
+def from_arrow(column: Any, field: Any = None) -> pl.Series:
+    """Makes a Polars column of any type. Without pandas, only the `field` tells of periods."""
     import pyarrow as pa
 
+    about = getattr(field, "metadata", None) or {}
+    if isinstance(kind := column.type, pa.BaseExtensionType):
+        chunks = [each.storage for each in getattr(column, "chunks", [column])]
+        column = pa.chunked_array(chunks, kind.storage_type)
+        if kind.extension_name == periods.EXTENSION:
+            return periods.from_ordinals(pl.Series(column), kind.__arrow_ext_serialize__())
+    elif about.get(b"ARROW:extension:name") == periods.EXTENSION.encode():
+        return periods.from_ordinals(pl.Series(column), about[b"ARROW:extension:metadata"])
+    if pa.types.is_run_end_encoded(column.type):
+        import pyarrow.compute as pc
+
+        column = pc.run_end_decode(column)
     if pa.types.is_timestamp(column.type) and (column.type.tz or "").startswith(("+", "-")):
         column = column.cast(pa.timestamp(column.type.unit, "UTC"))
     elif pa.types.is_decimal256(column.type):
         column = column.cast(pa.string()).cast(pa.float64())  # which rounds only once
+    elif not _suits_polars(column.type):  # as a record it can be kept, and is never a level
+        texts = [None if value is None else str(value) for value in column.to_pylist()]
+        return pl.DataFrame({"value": texts}, {"value": pl.String}).to_struct()
     return pl.Series(column)
+
+
+def _suits_polars(kind: Any) -> bool:
+    from pyarrow import types
+
+    lacking = (
+        types.is_decimal256,
+        types.is_interval,
+        types.is_union,
+        types.is_list_view,
+        types.is_large_list_view,
+        types.is_run_end_encoded,
+    )
+    kind = getattr(kind, "storage_type", kind)
+    inner = [kind.field(i).type for i in range(kind.num_fields)]
+    inner += [kind.value_type] if types.is_dictionary(kind) else []
+    return not any(test(kind) for test in lacking) and all(map(_suits_polars, inner))
 
 
 def _from_arrow(column: Any, name: str) -> Cells:

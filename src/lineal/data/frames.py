@@ -13,7 +13,7 @@ import polars as pl
 from lineal.data.arrays import rounding_of, row_ranges
 from lineal.data.batch import ColumnType, Labels, RowPlaces
 from lineal.data.cells import Cells, as_series, rows_of, stored_kind, strings
-from lineal.data.columns import cells_of, from_arrow, type_of
+from lineal.data.columns import cells_of, from_arrow, type_of, unwrapped
 from lineal.data.source import SAMPLE_ROWS, Chunk, Partition, Source
 from lineal.errors import LinealError, quoted
 from lineal.execution.forks import polars_is_lost
@@ -91,9 +91,12 @@ class Frame(Source):
     def kept(self, column: int) -> pl.Series | None:
         given = self.column(column)
         if isinstance(given, pl.Series):
-            return None if given.dtype in (pl.Categorical, pl.Enum) else given
+            return None if given.dtype in (pl.Categorical, pl.Enum) else unwrapped(given)
         if isinstance(given, list | tuple):
-            dates = set(map(type, given)) - {type(None)} in ({datetime.date}, {datetime.datetime})
+            classes = set(map(type, given)) - {type(None)}
+            if not classes.isdisjoint((list, tuple, dict, set)):
+                return pl.Series([None if cell is None else str(cell) for cell in given])
+            dates = classes in ({datetime.date}, {datetime.datetime})
             return pl.Series(given) if dates else None
         if not hasattr(given, "iloc") or given.dtype == "category":
             return None
@@ -105,7 +108,10 @@ class Frame(Source):
         if given.dtype != object or pd.api.types.infer_dtype(given) in self._kept_objects:
             with suppress(pa.ArrowException, OverflowError):  # such as integers beyond 64 bits
                 return as_series(from_arrow(pa.array(given)))
-        return from_arrow(pa.array(given.astype("string"), pa.string()))
+        with suppress(UnicodeDecodeError):  # bytes need not be text
+            given = given.astype("string")
+        texts = given.map(str, na_action="ignore") if given.dtype == object else given
+        return from_arrow(pa.array(texts, pa.string()))
 
     def partitions(
         self, columns: Sequence[int], plain: Collection[int] = ()

@@ -13,6 +13,7 @@ _LEAST_DISTINCT_COMPACT_DATES = 5
 _LEAST_DISTINCT_WITH_UNIT = 20
 _LEAST_DISTINCT_WITH_SOME_BARE = 8
 _MOST_MARKS = 7  # more are names, as in 2020 Jan
+_YEAR_AND_PART = re.compile(r"([0-9]{4})[-/]([0-9]{2})")
 _STREET = re.compile(r"[A-Z][a-z]{2,} [A-Z].*")
 
 
@@ -55,6 +56,15 @@ def are_marked_numbers(distinct: Collection[str]) -> bool:
     return both_ways or len(numbers) >= _LEAST_DISTINCT_WITH_SOME_BARE
 
 
+def _periods(distinct: Collection[str]) -> set[str]:
+    """Returns the months and quarters, unless they are seasons or codes: 2011-12, 2021-15."""
+    pairs = list(filter(None, map(_YEAR_AND_PART.fullmatch, distinct)))
+    seasons = len(pairs) > 1 and all((int(pair[1]) + 1) % 100 == int(pair[2]) for pair in pairs)
+    if seasons or not all(spelling.is_period(pair[0]) for pair in pairs):
+        return set()
+    return set(filter(spelling.is_period, distinct))
+
+
 def kind_of_text(sample: list[str], use: Use, digits_are_codes: bool) -> Kind:
     """`sample` has no missing cells. A doubtful column is a number, so that its words get named."""
     distinct = set(sample)
@@ -74,6 +84,7 @@ def kind_of_text(sample: list[str], use: Use, digits_are_codes: bool) -> Kind:
     dates = set(filter(spelling.is_date, distinct - numbers))
     if use == "factor":
         return "date" if dates == distinct else "label"
+    dates |= _periods(distinct)
     for matching in filter(None, (dates, numbers)):
         share = sum(cell in matching for cell in sample) / len(sample)
         if max(share, len(matching) / len(distinct)) >= 0.5:

@@ -38,6 +38,7 @@ def plain_value(cell: str, kind: Kind) -> float | None:
         return _BOOLEANS.get(lowered)
     if kind == "number":
         return float(cell) if _PLAIN_NUMBER.fullmatch(lowered) else None
+    cell = f"{cell}-01" if re.fullmatch(spelling.PERIODS[0], cell) else cell
     if _PLAIN_DATE.fullmatch(cell):
         with suppress(ValueError):
             moment = datetime.fromisoformat(cell)
@@ -96,12 +97,31 @@ def read_dates(cells: pl.Series, order: str) -> Floats:
     """Days since 1970-01-01 (UTC, where a zone is given); NaN for a cell that is not a date."""
     days = np.full(len(cells), np.nan)
     cells = cells.str.replace(r"^([0-9]{8})\.0$", "$1")  # as pandas writes whole numbers with gaps
+    cells = _with_first_days(cells)
     for pattern in spelling.date_patterns(order):
         left: Mask = np.isnan(days)
         if left.any():
             parts = cells.filter(left).str.extract_groups(pattern).struct.unnest()
             days[left] = _days(parts)
     return days
+
+
+def _with_first_days(cells: pl.Series) -> pl.Series:
+    """Writes each month or quarter as its first day."""
+    for pattern in spelling.PERIODS:
+        if (found := cells.str.contains(pattern)).any():
+            parts = cells.str.extract_groups(pattern).struct.unnest()
+            if "quarter" in parts:
+                month = (3 * parts["quarter"].cast(pl.Int8) - 2).cast(pl.String)
+            else:
+                month = _month_numbers(parts["month"])
+            cells = (parts["year"] + "-" + month + "-01").zip_with(found, cells)
+    return cells
+
+
+def _month_numbers(months: pl.Series) -> pl.Series:
+    names = {name: str(number) for number, name in enumerate(spelling.MONTHS, 1)}
+    return months.str.to_lowercase().str.slice(0, 3).replace(names)
 
 
 def compact_days(numbers: Floats) -> Floats:
@@ -120,8 +140,7 @@ def _days(parts: pl.DataFrame) -> Floats:
     def field(column: pl.Series) -> Floats:
         return column.cast(pl.Float64, strict=False).fill_null(0).to_numpy()
 
-    names = {name: str(number) for number, name in enumerate(spelling.MONTHS, 1)}
-    month = field(parts["month"].str.to_lowercase().str.slice(0, 3).replace(names))
+    month = field(_month_numbers(parts["month"]))
     year, day, hour, minute, second = (
         field(parts[name]) for name in ("year", "day", "hour", "minute", "second")
     )

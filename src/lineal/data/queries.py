@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import numpy as np
 import polars as pl
 
+from lineal.data.columns import with_unwrapped
 from lineal.data.record_batches import RecordBatches, partition_rows
 from lineal.data.source import Partition
 from lineal.errors import LinealError, printable
@@ -24,9 +25,9 @@ class Query(RecordBatches):
     _spooled: Sequence[int] = ()  # columns
 
     def __init__(self, query: pl.LazyFrame) -> None:
-        self._query = query
         with self._reading():
-            super().__init__(IN_MEMORY, query.collect_schema())
+            self._query = with_unwrapped(query)
+            super().__init__(IN_MEMORY, self._query.collect_schema())
 
     def held(self, columns: Collection[int], paired: bool, cleanup: ExitStack) -> "Query":
         """Runs the query once, and returns a copy that reads these columns from a temporary file.

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from lineal.data import cells, codes, parsing, spelling, units
+from lineal.data import cells, codes, parsing, periods, spelling, units
 from lineal.data.batch import ColumnType, Labels, StrayWord, number_label
 from lineal.data.conventions import Conventions
 from lineal.data.kinds import Use, are_compact_dates, has_long_codes, kind_of_text
@@ -87,6 +87,8 @@ class Reader:
         column = self.find(name)
         found = self.source.native_type(column)
         if found is None:
+            if use != "factor" and self._has_periods(column):
+                return ColumnType("date")
             # Whole numbers that a frame holds as text, with no "?" to explain it, are codes.
             marks = (spelling.MISSING | self.markers) - {""}
             are_codes = self.source.typed and marks.isdisjoint(
@@ -107,6 +109,10 @@ class Reader:
         ):
             return ColumnType("label")
         return ColumnType("number") if use == "number" and found.kind == "label" else found
+
+    def _has_periods(self, column: int) -> bool:
+        first = self.source.sample(column) if self.source.rows_in_memory else ()
+        return isinstance(next(filter(None, first), None), periods.Period)
 
     def look_ahead(self, columns: Iterable[int]) -> None:
         """Reads the first values of stored number columns, which typing needs, all at once."""
@@ -255,6 +261,9 @@ class Reader:
     def _from_text(
         self, chunk: Chunk, name: str, column: int, kind: ColumnType, learned: Learned
     ) -> tuple[Floats, Learned]:
+        stored = chunk.cells[column]
+        if kind.kind == "date" and isinstance(stored, Labels) and periods.are_all(stored.values):
+            return periods.days_of(stored.values)[stored.codes], learned
         if (found := self._from_plain_text(chunk, name, column, kind)) is not None:
             return found, learned
         text, conventions = cells.as_text(chunk.cells[column]), self._conventions

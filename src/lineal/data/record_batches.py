@@ -67,12 +67,15 @@ class RecordBatches(Source):
         field = self.schema.field(column)
         if pa.types.is_dictionary(field.type):  # the field's metadata may make it an Enum
             return pl.DataFrame(pa.schema([field]).empty_table()).dtypes[0]
+        if field.metadata or isinstance(field.type, pa.BaseExtensionType):
+            return from_arrow(pa.nulls(0, field.type), field).dtype
         return _polars_type(field.type)
 
     def _series(self, column: int, array: Any) -> pl.Series:
         if isinstance(array, pl.Series):
             return array
-        cells = from_arrow(array).rename(self._names[column])
+        field = None if isinstance(self.schema, pl.Schema) else self.schema.field(column)
+        cells = from_arrow(array, field).rename(self._names[column])
         return cells.cast(self._dtype(column)) if hasattr(array.type, "index_type") else cells
 
     @contextmanager

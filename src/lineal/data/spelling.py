@@ -18,6 +18,15 @@ _SHEET_ERRORS = (
     "null!",
     "spill!",
     "calc!",
+    "getting_data",
+    "field!",
+    "blocked!",
+    "connect!",
+    "busy!",
+    "unknown!",
+    "external!",
+    "python!",
+    "timeout!",
 )
 MISSING = frozenset(["", "na", "n/a", "nan", "-nan", "null", "?", "<na>", "nat"]) | {
     f"#{error}" for error in _SHEET_ERRORS
@@ -84,6 +93,27 @@ _UNMISTAKABLE = [
     rf"^{_WEEKDAY}{_DAY}\.?[- /]?{_MONTH},?[- /]?{_YEAR}{_TIME}",
     rf"^{_WEEKDAY}{_MONTH}[- /]{_DAY},?[- /]{_YEAR}{_TIME}",
 ]
+_FULL_YEAR = r"(?P<year>(?:1[5-9]|2[01])[0-9]{2})"
+_IN_YEAR = r"(?P<month>0[1-9]|1[0-2])"
+# Months and quarters. 2021.01 is a number, and Jan 21 may be a day.
+PERIODS = [
+    rf"^{_FULL_YEAR}[-/]{_IN_YEAR}$",
+    rf"^{_IN_YEAR}[-/]{_FULL_YEAR}$",
+    rf"^{_FULL_YEAR}[- ]?[Mm](?P<month>0?[1-9]|1[0-2])$",
+    rf"^{_MONTH},?[- /]?{_FULL_YEAR}$",
+    rf"^{_FULL_YEAR}[- /]{_MONTH}$",
+    rf"^{_FULL_YEAR}[- ]?[Qq](?P<quarter>[1-4])$",
+    rf"^[Qq](?P<quarter>[1-4])[- /]{_FULL_YEAR}$",
+]
+
+
+def is_period(cell: str) -> bool:
+    return bool(_any_period().match(cell))
+
+
+@functools.cache
+def _any_period() -> re.Pattern[str]:
+    return re.compile(re.sub(r"\?P<\w+>", "?:", "|".join(PERIODS)))
 
 
 def date_patterns(order: str) -> list[str]:

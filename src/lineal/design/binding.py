@@ -2,8 +2,10 @@
 
 import functools
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from lineal.data.columns import OddColumn
 from lineal.data.kinds import Use
 from lineal.data.table import Table
 from lineal.design import row_names
@@ -70,6 +72,8 @@ def bind(
                 continue
             if row_names.is_unnamed(name):
                 notes.append(f"Column {position + 1} has no name, so . leaves it out.")
+            elif content := _odd_content(table, position):
+                notes.append(f"{quoted(name)} holds {content}, so . leaves it out.")
             elif position not in spellings and (reason := _names_rows(table, name)):
                 notes.append(
                     f"{quoted(name)} {reason}, so . leaves it out. "
@@ -129,7 +133,8 @@ def rebind(design: Design, formula: Formula, table: Table, weights: str | None) 
         taken = set(map(table.position, known))
         for position, name in enumerate(table.header):
             left_out = row_names.is_unnamed(name) or row_names.is_saved_index(table, name)
-            if position not in taken and not left_out and not row_names.has_id_name(name):
+            left_out = left_out or row_names.has_id_name(name)
+            if position not in taken and not left_out and not _odd_content(table, position):
                 raise LinealError(
                     f"The . now stands for {quoted(name)} too, which the earlier rows lack. "
                     "Give every batch the same columns, or name the terms."
@@ -149,10 +154,20 @@ def rebind(design: Design, formula: Formula, table: Table, weights: str | None) 
 
 def _look_ahead(table: Table, positions: Iterable[int | None]) -> None:
     """Has a stream give the first stored numbers of these columns in one read, for typing."""
-    source = table.readers[0].source
+    source, kinds = table.readers[0].source, {}
     if source.typed and not source.rows_in_memory:
-        kinds = {i: source.native_type(i) for i in positions if i is not None}
+        for position in (i for i in positions if i is not None):
+            with suppress(OddColumn):
+                kinds[position] = source.native_type(position)
         table.readers[0].look_ahead(i for i, k in kinds.items() if k and k.kind == "number")
+
+
+def _odd_content(table: Table, position: int) -> str | None:
+    try:
+        table.readers[0].source.native_type(position)
+    except OddColumn as odd:
+        return odd.content
+    return None
 
 
 def _names_rows(table: Table, name: str) -> str | None:

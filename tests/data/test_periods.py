@@ -1,0 +1,81 @@
+"""Months, quarters and pandas periods are dates."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import lineal
+
+pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
+
+MONTHS = pd.period_range("2020-11", periods=14, freq="M")
+QUARTERS = pd.period_range("2020Q3", periods=14, freq="Q")
+
+
+def days(periods):
+    return ((periods.start_time - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy()
+
+
+def assert_is_days(data, expected):
+    """The target is the first day itself, so the fit is the identity."""
+    model = lineal.fit(data, "y ~ t")
+    assert model.terms == ["Intercept", "t"]
+    assert_allclose(model.coef, [0, 1], atol=1e-6)
+    assert_allclose(model.predict(data), expected)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y", "%Y %b", "%YM%m", "%YQ%q", "Q%q %Y"],
+)
+def test_text(form, tmp_path):
+    periods = QUARTERS if "q" in form else MONTHS
+    frame = pd.DataFrame({"t": periods.strftime(form), "y": days(periods)})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    assert_is_days(frame, days(periods))
+    assert_is_days(tmp_path / "t.csv", days(periods))
+
+
+@pytest.mark.parametrize(
+    "frequency", ["M", "2M", "Q", "Q-MAR", "Y", "Y-JUN", "W", "W-WED", "D", "h", "min"]
+)
+def test_pandas_periods(frequency, tmp_path):
+    periods = pd.period_range("1968-12-30", periods=40, freq=frequency).insert(3, pd.NaT)
+    frame = pd.DataFrame({"t": periods, "y": days(periods)})
+    frame.to_parquet(path := tmp_path / "t.parquet")
+    for data in (frame, path, pa.table(frame), pl.read_parquet(path), pl.scan_parquet(path)):
+        assert_is_days(data, days(periods))
+
+
+def test_saved_periods_where_pandas_is_not_loaded(tmp_path):
+    pd.DataFrame({"t": MONTHS, "y": days(MONTHS)}).to_parquet(path := tmp_path / "t.parquet")
+    code = "import sys, lineal; print(lineal.fit(sys.argv[1], 'y ~ t').coef[1])"
+    done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, check=True)
+    assert float(done.stdout) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["2009-10", "2010-11", "2011-12"], ["2021-01", "2021-02", "2021-15"], ["Jan", "Feb", "Mar"]],
+)
+def test_seasons_and_codes_are_labels(cells):
+    assert lineal.fit({"t": cells * 3, "y": np.arange(9.0)}, "y ~ t").rank == 3
+
+
+@pytest.mark.parametrize("frequency", ["M", "Q", "Y", "W"])
+def test_a_model_saved_with_labels_keeps_them(frequency, tmp_path):
+    periods = pd.period_range("2021-01", periods=3, freq=frequency).repeat(2)
+    frame = pd.DataFrame({"t": periods, "y": [1, 3, 8, 10, 4, 6]})
+    labels = frame.assign(t=frame.t.astype(str).astype("category"))
+    lineal.fit(labels, "y ~ t").save(path := tmp_path / "model.json")
+    assert '"label"' in json.dumps(json.loads(path.read_text()))
+    for model in (lineal.load(path), lineal.fit(frame, "y ~ C(t)")):
+        for data in (frame, frame.astype({"t": str})):
+            assert_allclose(model.predict(data), [2, 2, 9, 9, 5, 5])
