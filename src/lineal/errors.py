@@ -52,6 +52,8 @@ def _flag(name: str, value: object) -> str:
     flag = "--" + name.replace("_", "-")
     if value is True:
         return flag
+    if value is False and name == "header":
+        return "--no-header"
     return (
         f"{flag} '{value}'" if isinstance(value, str) and not value.isalnum() else f"{flag} {value}"
     )

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 import lineal
 from lineal import LinealError
 from lineal.data import excel
-from lineal.data.csv import header
+from lineal.data.csv import layout
 from lineal.design import binding
 from lineal.export import document
 
@@ -56,7 +56,7 @@ def test_a_wide_file(tmp_path):
 @pytest.mark.parametrize(
     ("module", "limit", "message"),
     [
-        (header, "MOST_COLUMNS", "more than 2 fields"),
+        (layout, "MOST_COLUMNS", "more than 2 fields"),
         (binding, "MOST_TERMS", "more than 2 columns"),
     ],
 )

@@ -15,7 +15,15 @@ import polars as pl
 from lineal.data.arrays import row_ranges
 from lineal.data.batch import RowPlaces
 from lineal.data.cells import strings
-from lineal.data.csv.header import Record, find_header, no_header, top_rows
+from lineal.data.csv.header import (
+    Record,
+    column_names,
+    find_header,
+    header_advice,
+    header_notes,
+    no_header,
+    top_rows,
+)
 from lineal.data.options import File
 from lineal.data.source import SAMPLE_ROWS, Chunk, Partition, Source
 from lineal.data.spelling import filled, folded, number_pattern
@@ -58,8 +66,8 @@ class Sheet(Source):
             raise LinealError(f"{name} is empty. Check that the export finished.")
         top = rows[rows < top_rows(options)].tolist() or rows[: top_rows(options)].tolist()
         records = [Record(row, row + 1, [cell or "" for cell in cells.row(row)]) for row in top]
-        if not (header := find_header(records, wanted, options.header)):
-            raise no_header(name)
+        if not (header := find_header(records, wanted, options)):
+            raise no_header(name, options)
         self._header_row, self.header = header.end_line, list(map(str.strip, header.fields))
         rows = rows[rows >= header.end_line]
         rows = rows[: max(0, len(rows) - (options.footer or 0))]
@@ -67,6 +75,9 @@ class Sheet(Source):
         rows = span if cells.width == 1 else rows  # in one column, a blank row is a missing cell
         while not self.header[-1] and not used[len(self.header) - 1, rows[:SAMPLE_ROWS]].any():
             self.header.pop()
+        self.header = column_names(header, self.header, options, name)
+        self.notes = header_notes(header, len(self.header), options)
+        self.header_advice, self._has_header = header_advice(header, options), header.present
         if (beside := used[len(self.header) :, rows].any(axis=0)).any():
             raise LinealError(
                 f"{Place(name, 'row', int(rows[beside.argmax()]) + 1)} has a value to the right of "
@@ -80,7 +91,8 @@ class Sheet(Source):
 
     @property
     def description(self) -> str:
-        return f"Excel workbook; names in row {self._header_row}"
+        names = f"names in row {self._header_row}" if self._has_header else "no header"
+        return f"Excel workbook; {names}"
 
     def sample(self, column: int) -> list[str]:
         return strings(self._cells.to_series(column)[:SAMPLE_ROWS])
@@ -130,6 +142,7 @@ def open_sheet(path: Path, name: str, options: File, wanted: Collection[str]) ->
     sheet = Sheet(f"{name}, sheet {quoted(titles[0])}", text, doubtful, options, wanted)
     if titles[1:]:
         sheet.notes = (
+            *sheet.notes,
             f"Read sheet {quoted(titles[0])} of {name}, and not {listed(map(quoted, titles[1:]))}. "
             f"Choose with {file_option('sheet', titles[1])}.",
         )

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -63,9 +64,17 @@ class Reader:
             hint = hint or stata_hint(name, header) or suggestion(name, header)
             raise LinealError(
                 f"{self.source.subject} has no column {quoted(name)}.{hint} "
-                f"Its columns are {listed(map(quoted, header), 25)}."
+                f"Its columns are {listed(map(quoted, header), 25)}.{self.advice([name])}"
             )
         return found[0]
+
+    def advice(self, absent: Iterable[str]) -> str:
+        """Says how the first row may have been misread, after a message on `absent` columns."""
+        if self.source.header_advice or self.source.typed or self.options.header is False:
+            return self.source.header_advice
+        if self.options.names or not any(re.fullmatch("x[0-9]+", name) for name in absent):
+            return ""
+        return f" If those are data, say so with {file_option('header', False)}."
 
     def _sample(self, column: int) -> list[str]:
         """Returns the first cells that say something, however far down they are."""

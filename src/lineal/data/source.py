@@ -46,6 +46,7 @@ class Source(ABC):
     is_array = False  # and so is never searched for totals or codes
     is_copy = False  # whether only this process can read it
     notes: Sequence[str] = ()  # choices made in opening it
+    header_advice = ""  # for when a column is not found
     index_columns: Collection[str] = ()  # those that hold a data frame's saved index
 
     @abstractmethod

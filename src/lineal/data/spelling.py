@@ -232,5 +232,6 @@ def stata_hint(name: str, header: Collection[str]) -> str | None:
 
 
 def folded(name: str) -> str:
-    """A column name without what an export may have changed."""
-    return " ".join(clean_label(name).casefold().split())
+    """A column name without what an export may have changed, or the # of a comment before it."""
+    plain = " ".join(clean_label(name).casefold().split())
+    return plain.lstrip("# ") or plain

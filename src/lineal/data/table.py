@@ -102,7 +102,7 @@ class Table:
 
     @property
     def notes(self) -> list[str]:
-        return [note for reader in self.readers for note in reader.source.notes]
+        return list(dict.fromkeys(note for each in self.readers for note in each.source.notes))
 
     def is_identifier(self, name: str) -> bool:
         """Whether a column is text that is nearly unique for each row."""

@@ -29,6 +29,7 @@ class LabelledRows(Protocol):
 def label_notes(design: Design, table: LabelledRows) -> Iterator[str]:
     """Yields notes on the labels, and raises where they would make a wrong model."""
     design.check_references()
+    kept: dict[str, list[str]] = {}
     for factor, levels in zip(design.factors, design.levels, strict=True):
         if len(levels) == 1:
             yield f"{title(factor)} is {quoted(levels[0])} in every row, so it explains nothing."
@@ -48,16 +49,15 @@ def label_notes(design: Design, table: LabelledRows) -> Iterator[str]:
             _refuse_case_twins(name, levels, table)
         if factor.kind == "name":
             yield from _number_notes(name, levels, table)
-        if kept := [level for level in levels if level.lower() in spelling.MISSING]:
-            remedy = (
-                "set it to missing"
-                if table.rows_in_memory
-                else f"pass {file_option('na', kept[0])}"
-            )
-            yield (
-                f"In {quoted(name)}, {listed(map(quoted, kept))} is kept as a level. "
-                f"If it means missing, {remedy}."
-            )
+        for level in levels:
+            if level.lower() in spelling.MISSING:
+                kept.setdefault(level, []).append(name)
+    for level, names in kept.items():
+        remedy = "set it to missing" if table.rows_in_memory else f"pass {file_option('na', level)}"
+        yield (
+            f"In {listed(map(quoted, dict.fromkeys(names)))}, {quoted(level)} is kept as a level. "
+            f"If it means missing, {remedy}."
+        )
 
 
 def _refuse_garbled_twins(name: str, levels: Sequence[str], table: LabelledRows) -> None:

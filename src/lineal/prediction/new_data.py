@@ -79,6 +79,7 @@ def open_new_rows(
             raise LinealError(
                 f"{table.readers[0].source.subject} has no column {listed(map(quoted, absent))}, "
                 f"which the model needs. Its columns are {listed(map(quoted, table.header), 25)}."
+                f"{table.readers[0].advice(absent)}"
             )
         types = {name: design.types[name] for name in design.inputs}
         weights = _weight_column(design, table, request)

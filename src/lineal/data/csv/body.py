@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from lineal.data.csv import text
+from lineal.data.csv.comments import Comments, line_end
 from lineal.data.csv.header import Record, is_blank, records
+from lineal.data.csv.spaces import as_tabs, without_blank_lines
 from lineal.data.csv.text import TextFile, count_byte, whole_records
 from lineal.place import Place
+
+_COMMENT = "\x01#"  # stands for one in a single column, where a blank line would be a row
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Body:
     width: int = 0  # fields in a row
     lines_above: int = 0
     footer: int = 0
+    comments: Comments | None = None
+    aligned: bool = False  # whether runs of blanks separate the fields, and stand for tabs
 
     def joined(self) -> Iterator[tuple[bytes, bool]]:
         """Yields one or more pieces, none tiny, so that the header and footer each lie in one.
@@ -50,10 +56,24 @@ class Body:
                 piece = piece.rstrip(b"\r\n\x1a")
         return piece
 
+    def lined(self, piece: bytes) -> bytes:
+        """Returns a piece as plain delimited text, in which each row is still on its line."""
+        piece = self.comments.replaced(piece, self._placeholder) if self.comments else piece
+        return as_tabs(piece) if self.aligned else piece
+
+    def compact(self, piece: bytes) -> bytes:
+        """Returns the same rows without the lines of comments, for Polars."""
+        piece = self.comments.replaced(piece, lambda line: b"") if self.comments else piece
+        return without_blank_lines(as_tabs(piece)) if self.aligned else piece
+
+    def _placeholder(self, comment: bytes) -> bytes:
+        return (_COMMENT.encode() if self.width == 1 else b"") + line_end(comment)
+
     def data_records(self, piece: bytes, strict: bool = False) -> Iterator[Record]:
         for row in records(piece, self.separator, strict):
             if not is_blank(row.fields):
-                yield row
+                if row.fields != [_COMMENT]:
+                    yield row
             elif self.width == 1:  # here a blank line is a missing cell
                 yield row._replace(fields=[""])
 
@@ -87,5 +107,5 @@ class LinePlaces:
 
     def __call__(self, offset: int) -> Place:
         piece, line = self.body.seek(self.piece)
-        row = self.body.record(piece, self.tidy, offset)
+        row = self.body.record(self.body.lined(piece), self.tidy, offset)
         return Place(self.body.text.name, "line", line + row.first_line)

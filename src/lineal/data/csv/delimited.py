@@ -12,9 +12,19 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from lineal.data.cells import Cells
+from lineal.data.csv import bare_na
 from lineal.data.csv.body import Body, LinePlaces
-from lineal.data.csv.header import find_layout, is_blank, records, top_rows
+from lineal.data.csv.comments import Comments, line_end
+from lineal.data.csv.header import (
+    column_names,
+    header_advice,
+    header_notes,
+    holds_values,
+    is_blank,
+    records,
+    top_rows,
+)
+from lineal.data.csv.layout import Layout, find_layout
 from lineal.data.csv.text import TextFile, count_byte, whole_records
 from lineal.data.options import File
 from lineal.data.source import SAMPLE_ROWS, Chunk, Partition, Source
@@ -23,6 +33,8 @@ from lineal.place import Place
 
 _SAMPLE_CELLS = 200_000
 _SAMPLED_PIECES = 3
+_COMPRESSED = (b"x", b"(", b"\x1f")  # Polars unpacks what begins as zlib, zstd or gzip does: x^2
+_BLANK_CELL = "Write NA in each blank cell, and put quotes around a value that has a space in it."
 
 _Types = Mapping[int, type[pl.DataType]]  # of the columns that are not parsed as text
 
@@ -41,28 +53,60 @@ class Delimited(Source):
                 f"{name} holds NUL bytes, so it is damaged or not a text file. "
                 "Save it as CSV or Parquet."
             )
-        self.separator, header, self._width = find_layout(head, name, options, wanted)
-        self._body = Body(text, self.separator, self._width, header.end_line, options.footer or 0)
+        layout = find_layout(head, name, options, wanted)
+        self.separator, header, self._width = layout.separator, layout.header, layout.width
+        numeric = frozenset(i for i in range(self._width) if holds_values(layout.rows, i))
+        comments = Comments(self.separator, layout.aligned, self._width, numeric)
+        above, footer = header.end_line, options.footer or 0
+        self._body = Body(
+            text, self.separator, self._width, above, footer, comments, layout.aligned
+        )
+        self._has_header = header.present
+        self._check_grid(layout, has_labels := len(numeric) < self._width)
+        self._grid = layout.grid if has_labels else None
         self.header_line, mark = header.first_line + 1, re.escape(self.separator).encode()
         self._bare_row = re.compile(rb'(?m)^[ "]*%s[ "%s]*\r?$' % (mark, mark))
         self.header = [field.strip() for field in header.fields[: self._width]]
         later = itertools.islice(self._body.pieces(), 1, _SAMPLED_PIECES)
-        pieces = itertools.chain([self._body.rows_of(head, True, whole)], () if whole else later)
+        first = self._body.compact(self._body.rows_of(head, True, whole))
+        pieces = itertools.chain([first], () if whole else map(self._body.compact, later))
         rows = itertools.islice(
             itertools.chain.from_iterable(map(self._body.data_records, pieces)),
             min(SAMPLE_ROWS, max(50, _SAMPLE_CELLS // self._width)),
         )
         full = [row.fields for row in rows if len(row.fields) == self._width]
         self._sample = list(zip(*full, strict=True))  # by column
-        while not self.header[-1] and is_blank(self.sample(len(self.header) - 1)):
+        while self.header[1:] and not self.header[-1]:
+            if not is_blank(self.sample(len(self.header) - 1)):
+                break
             self.header.pop()
+        self.header = column_names(header, self.header, options, name)
+        self.notes = header_notes(header, len(self.header), options)
+        if layout.row_names:
+            self.notes.append(
+                "The header has no name over the first column, so that is read as row names."
+            )
+        self.header_advice = header_advice(header, options)
+        self._quoted = frozenset[int]()
+        if has_labels or not layout.rows:
+            names = head.split(b"\n", self.header_line)[: self.header_line][-1].lstrip()
+            quoted_names = header.present and names.startswith(b'"')
+            self._quoted = bare_na.quoted_columns(first, self.separator, len(full), quoted_names)
+
+    def _check_grid(self, layout: Layout, has_labels: bool) -> None:
+        """Refuses a fixed-width table with more columns than any of its rows has cells."""
+        grid, doubtful = layout.grid, has_labels or not layout.header.present
+        even = layout.agreeing == 1 and len(layout.rows) > 2  # or else a row's length will tell
+        if grid and len(grid.starts) > self._width and doubtful and even:
+            raise self._shifted(Place(self.name, "line", grid.rarest + 1))
 
     @property
     def description(self) -> str:
         encoding = (self._body.text.with_encoding().encoding or "ascii").replace("_", "-").upper()
+        separator = "spaces" if self._body.aligned else repr(self.separator)
+        names = f"names on line {self.header_line}" if self._has_header else "no header"
         return (
-            f"{encoding.replace('CP1252', 'Windows-1252')} text, separated by {self.separator!r}; "
-            f"names on line {self.header_line}"
+            f"{encoding.replace('CP1252', 'Windows-1252')} text, separated by {separator}; {names}"
         )
 
     def sample(self, column: int) -> list[str]:
@@ -102,25 +146,51 @@ class Delimited(Source):
                 yield functools.partial(self._read, piece, number, columns, types, bool(commas))
 
     def _read(
-        self, piece: bytes, number: int, columns: Sequence[int], types: _Types, commas: bool
+        self, raw: bytes, number: int, columns: Sequence[int], types: _Types, commas: bool
     ) -> Chunk:
-        frame = self._parse(piece, columns, types, commas)
+        self._check_lines(raw, number)
+        piece = self._body.compact(raw)
+        labels = self._quoted.intersection(columns).difference(types)
+        parsed = bare_na.marked(piece) if labels else piece
+        frame = self._parse(parsed, columns, types, commas)
         if frame is None and types:
-            frame = self._parse(piece, columns, {}, False)
-        cells: dict[int, Cells]
-        if frame is not None and self._is_regular(piece, frame):
+            frame = self._parse(parsed, columns, {}, False)
+        if frame is not None and self._is_regular(parsed, frame):
             tidy, count, blank = True, frame.height, 0
             cells = {column: frame[str(column)] for column in columns}
         else:
-            rows = self._checked_rows(piece, number)
+            lined = self._body.lined(raw)
+            rows = self._checked_rows(bare_na.marked(lined) if labels else lined, number)
             tidy, count, blank = (
                 False,
                 len(rows),
                 len(self._bare_row.findall(self._body.trimmed(piece))),
             )
             cells = {i: pl.Series([row[i] for row in rows], dtype=pl.String) for i in columns}
+        if labels:
+            marks = len(parsed) > len(piece)
+            cells = {i: bare_na.restored(cells[i], i in labels, marks) for i in columns}
         fields = functools.partial(self._fields, piece, tidy, count)
-        return Chunk(count, cells, LinePlaces(self._body, number, tidy), fields, blank)
+        return Chunk(count, {**cells}, LinePlaces(self._body, number, tidy), fields, blank)
+
+    def _check_lines(self, piece: bytes, number: int) -> None:
+        """Refuses a line that has the right number of fields, but may not mean them."""
+        if not (comments := self._body.comments) or not (self._grid or b"#" in piece):
+            return
+        piece = comments.replaced(piece, line_end)
+        if (line := comments.commented_out(piece)) is not None:
+            raise LinealError(
+                f"{self._place(number, line)} is a row of numbers after a #. Delete the line if it "
+                "is a comment, or the # if it is data."
+            )
+        if self._grid and (line := self._grid.first_shifted(piece)) is not None:
+            raise self._shifted(self._place(number, line))
+
+    def _shifted(self, place: Place) -> LinealError:
+        return LinealError(
+            f"{place} does not line up with the other rows, so its cells would be read into the "
+            f"wrong columns. {_BLANK_CELL}"
+        )
 
     def _fields(self, piece: bytes, tidy: bool, count: int, row: int) -> list[str]:
         tail = self._body.trimmed(piece).rpartition(b"\n")[2] if row == count - 1 else None
@@ -135,9 +205,11 @@ class Delimited(Source):
         chosen = sorted({*columns, *range(len(self.header), self._width), self._width - 1})
         # With decimal commas, Polars still reads 1.234 as a fraction. So points must be elsewhere.
         points = count_byte(piece, ".") if commas and b"." in piece else 0
+        guarded = piece.startswith(_COMPRESSED)
         try:
             frame = pl.read_csv(
-                piece,
+                b"\n" + piece if guarded else piece,
+                skip_lines=int(guarded),
                 has_header=False,
                 separator=self.separator,
                 decimal_comma=commas,
@@ -211,14 +283,17 @@ class Delimited(Source):
 
     def _ragged(self, place: Place, fields: int) -> LinealError:
         if fields >= self._width:
-            problem = "too many"
-            remedy = f"Put quotes around a value that has {self.separator!r} in it."
+            problem, mark = "too many", "a space" if self._body.aligned else repr(self.separator)
+            remedy = f"Put quotes around a value that has {mark} in it."
         else:
             problem = "too few"
             footer = file_option("footer", self._body.footer + 1)
             remedy = f"Complete the row or, if it is a closing note, skip it with {footer}."
+            if self._body.aligned:
+                remedy += " Write NA in each blank cell."
+        top = "header" if self._has_header else "table that begins"
         return LinealError(
-            f"{place} has {problem} fields: {fields}, where the header on line "
+            f"{place} has {problem} fields: {fields}, where the {top} on line "
             f"{self.header_line} has {counted(len(self.header), 'column')}. {remedy}"
         )
 

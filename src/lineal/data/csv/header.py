@@ -1,8 +1,7 @@
-"""Finds the table in a file: the row of names, under any titles, and the separator that fits it."""
+"""Finds the row of names among the first rows of a file or a sheet, or finds that it has none."""
 
 import csv
 import io
-import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -10,12 +9,12 @@ from typing import NamedTuple
 
 from lineal.data.csv.text import MOST_LINE_BYTES
 from lineal.data.options import File
-from lineal.data.spelling import folded, is_date, is_number
-from lineal.errors import LinealError, file_option
+from lineal.data.spelling import MISSING, folded, is_date, is_number
+from lineal.errors import LinealError, counted, file_option
 
-_SEPARATORS = "\t;|,"  # on a tie, the one least likely to be inside a cell
 _HEAD_ROWS = 120
-MOST_COLUMNS = 250_000
+_TYPED_ROWS = 20  # that show whether a column holds numbers
+_YEAR = re.compile(r"(?:1[89]|20)[0-9]{2}(?:\.0)?|2100")
 
 
 class Record(NamedTuple):
@@ -24,10 +23,13 @@ class Record(NamedTuple):
     fields: list[str]
 
 
-class Layout(NamedTuple):
-    separator: str
-    header: Record
-    width: int  # fields in a row, a trailing separator's included
+class Header(NamedTuple):
+    """The row of names. If there is none, its fields are blank and the rows follow `end_line`."""
+
+    first_line: int
+    end_line: int
+    fields: list[str]
+    present: bool = True
 
 
 def records(data: bytes, separator: str, strict: bool = False) -> Iterator[Record]:
@@ -47,7 +49,7 @@ def is_blank(fields: Sequence[str]) -> bool:
     return not any(map(str.strip, fields))
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return is_number(cell.strip()) or is_date(cell.strip())
 
 
@@ -55,10 +57,15 @@ def _filled(record: Record) -> int:
     return sum(bool(field.strip()) for field in record.fields)
 
 
-def _has_names(row: Record, names: set[str]) -> bool:
+def has_names(fields: Sequence[str], wanted: Collection[str]) -> bool:
+    names = set(map(folded, wanted))
     # One look at the whole row rules out most, and is far faster than one at each cell.
-    likely = bool(names) and max(names, key=len) in folded(" ".join(row.fields))
-    return likely and names <= set(map(folded, row.fields))
+    likely = bool(names) and max(names, key=len) in folded(" ".join(fields))
+    return likely and names <= set(map(folded, fields))
+
+
+def numbered(count: int) -> list[str]:
+    return [f"x{number}" for number in range(1, count + 1)]
 
 
 def top_rows(options: File) -> int:
@@ -66,81 +73,132 @@ def top_rows(options: File) -> int:
     return _HEAD_ROWS + (options.header or 0)
 
 
-def find_header(rows: Sequence[Record], wanted: Collection[str], line: int | None) -> Record | None:
-    """The row that has the wanted names, or else the first that is full and has no numbers."""
-    if line is not None:
-        return next((row for row in rows if row.first_line == line - 1), None)
-    names = set(map(folded, wanted))
-    if named := list(itertools.islice((row for row in rows if _has_names(row, names)), 2)):
-        return max(named, key=_filled)
-    width = Counter(len(row.fields) for row in rows).most_common(1)[0][0]
-    most = max(map(_filled, rows))
-    full = [row for row in rows if abs(len(row.fields) - width) <= 1 and 2 * _filled(row) > most]
-    first_with_values = next((r for r in full if any(map(_is_value, r.fields))), None)
-    above = [
-        r for r in full if first_with_values is None or r.first_line < first_with_values.first_line
-    ]
-    if above:
-        return max(above, key=_filled) if first_with_values else above[0]
-    for row, following in itertools.pairwise(full):
-        # Names may be numbers, such as years, but then the first is a word or the row a count.
-        if not any(map(_is_value, following.fields)):
-            return following
-        counts = [str(i) for i in range(len(row.fields))] == row.fields
-        return row if counts or not all(map(_is_value, filter(None, row.fields))) else None
-    return None
+def usual_width(rows: Sequence[Record]) -> int:
+    return Counter(len(row.fields) for row in rows).most_common(1)[0][0]
 
 
-def find_layout(head: bytes, name: str, options: File, wanted: Collection[str]) -> Layout:
-    declared = re.match(rb'"?sep=([\x01-\x7f])"?[,;]*\r?\n', head, re.IGNORECASE)
-    given = options.separator or (declared and declared[1].decode())
-    names = set(map(folded, wanted))
-    best: tuple[tuple[float, ...], Layout] | None = None
-    headless = False
-    candidates = given or _SEPARATORS
-    absent = [separator for separator in candidates if separator.encode() not in head]
-    # Those that are not in the file all make the same single column, so one of them is enough.
-    for separator in [*(each for each in candidates if each not in absent), *absent[:1]]:
-        if separator in absent and best and best[0][1] and (best[0][0] or not names):
+def _column(rows: Sequence[Record], column: int) -> list[str]:
+    cells = (row.fields[column].strip() for row in rows if column < len(row.fields))
+    return [cell for cell in cells if cell.lower() not in MISSING][:_TYPED_ROWS]
+
+
+def holds_values(rows: Sequence[Record], column: int) -> bool:
+    """Whether most of a column's first cells are numbers or dates."""
+    cells = _column(rows, column)
+    return 2 * sum(map(is_value, cells)) > len(cells)
+
+
+def find_header(rows: Sequence[Record], wanted: Collection[str], options: File) -> Header | None:
+    """The row that has the wanted names, or else the first that is full and is not data.
+
+    Returns None if the options point to a line that is blank.
+    """
+    if not isinstance(options.header, bool | None):
+        return next((Header(*row) for row in rows if row.first_line == options.header - 1), None)
+    width = usual_width(rows)
+    near = [row for row in rows if abs(len(row.fields) - width) <= 1]
+    most = max(map(_filled, near))
+    full = [row for row in near if 2 * _filled(row) > most]
+    if options.header is False:
+        return _no_header(rows, full[0], width)
+    if options.names is None:
+        named = [row for row in rows if has_names(row.fields, wanted)][:2]
+        if named and not (_is_data(named[0], rows) and named[0].first_line > full[0].first_line):
+            return Header(*max(named, key=lambda row: (row in near, _filled(row))))
+    start = next((i for i, row in enumerate(full) if any(map(is_value, row.fields))), None)
+    if start is None:
+        return Header(*full[0])
+    if above := [row for row in full[:start] if not _is_data(row, full[start:])]:
+        return Header(*max(above, key=_filled))
+    valued = [any(map(is_value, row.fields)) for row in full[1:4]]
+    if any(valued) and not valued[0] and not _is_data(full[1], full[2:]):
+        return Header(*full[1])  # under a title that has a number
+    if options.header or not _is_data(full[0], full[1:] or full):
+        return Header(*full[0])
+    return _no_header(rows, full[0], width)
+
+
+def _is_data(row: Record, others: Sequence[Record]) -> bool:
+    """Whether a row is typed like the others: it has no word above a column of numbers."""
+    cells = {i: c for i, c in enumerate(map(str.strip, row.fields)) if c.lower() not in MISSING}
+    others = [other for other in others if other.first_line >= row.first_line]
+    if len(row.fields) < usual_width(others or [row]) and not any(map(is_value, cells.values())):
+        return False
+    if any(not is_value(cell) and holds_values(others, i) for i, cell in cells.items()):
+        return False
+    values = {i: cell for i, cell in cells.items() if is_value(cell)}
+    if not values:
+        return any(holds_values(others, i) for i in range(len(row.fields)) if row.fields[i].strip())
+    if len(cells) > 1 and list(cells.values()) == list(map(str, range(len(cells)))):
+        return False  # as pandas names the columns of an array
+    # Years and dates are names, if what is under them is something else.
+    return not all(map(_is_time, values.values())) or all(
+        all(map(_is_time, _column(others, i))) for i in values
+    )
+
+
+def _is_time(cell: str) -> bool:
+    return bool(_YEAR.fullmatch(cell)) or is_date(cell)
+
+
+def _no_header(rows: Sequence[Record], first_full: Record, width: int) -> Header:
+    """Passes over the titles, but not over a row that is only short or has gaps."""
+    end = 0
+    for row in rows:
+        sparse = len(row.fields) == width > 1 and not row.fields[0].strip()
+        values = sum(map(is_value, row.fields))
+        if row is first_full or sparse or 2 * values >= _filled(row):
             break
-        first = itertools.islice(records(head, separator), top_rows(options))
-        rows = [row for row in first if not is_blank(row.fields)][bool(declared) :]
-        if not rows:
-            raise LinealError(f"{name} is empty. Check that the export finished.")
-        if max(len(row.fields) for row in rows) > MOST_COLUMNS:
-            raise LinealError(
-                f"{name} has a line of more than {MOST_COLUMNS:,} fields. Check that it is a "
-                "table with a line for each row, or pass it as an array."
-            )
-        if not (header := find_header(rows, wanted, options.header)):
-            headless |= len(rows[0].fields) > 1
-            continue
-        body = [row for row in rows if row.first_line > header.first_line]
-        named = max(i for i, field in enumerate(header.fields) if field.strip()) + 1
-        # Rows may end in separators that the header lacks, or the other way round.
-        fitting = Counter(
-            len(row.fields)
-            for row in body
-            if len(row.fields) >= named and is_blank(row.fields[len(header.fields) :])
-        )
-        width, agreeing = fitting.most_common(1)[0] if fitting else (len(header.fields), 0)
-        score = (
-            _has_names(header, names),
-            named > 1,
-            agreeing / max(len(body), 1),
-            -header.first_line,
-            -candidates.index(separator),
-        )
-        if best is None or score > best[0]:
-            best = score, Layout(separator, header, width)
-    # A separator that is not in the file makes a name of any first line.
-    if best is None or (headless and not any(best[0][:2])):
-        raise no_header(name)
-    return best[1]
+        end = row.end_line
+    return Header(row.first_line, end, [""] * width, present=False)
 
 
-def no_header(name: str) -> LinealError:
+def column_names(header: Header, own: list[str], options: File, name: str) -> list[str]:
+    """Returns the given names, or else the table's `own`, or else x1, x2 and so on."""
+    if options.names is None:
+        return own if header.present else numbered(len(own))
+    names = list(options.names)
+    if header.present and not own[0] and len(names) == len(own) - 1:
+        return ["", *names]  # row names need none
+    if not len(own) <= len(names) <= len(header.fields):
+        raise LinealError(
+            f"{name} has {counted(len(own), 'column')}, but names (--names) has {len(names):,}. "
+            "Give one name for each column."
+        )
+    return names
+
+
+def header_notes(header: Header, count: int, options: File) -> list[str]:
+    """Says what was decided about the first row, where the names do not show it."""
+    if options.header is not None:
+        return []
+    if options.names is not None:
+        replaced = (
+            "The first row is read as a header, and the given names replace it. If it is data, "
+            f"say so with {file_option('header', False)}."
+        )
+        return [replaced] if header.present else []
+    names = "the column is x1" if count == 1 else f"the columns are x1 to x{count}"
+    taken = (
+        f"The first row is typed like the rest, so it is read as data, and {names}. If it holds "
+        f"names, say so with {file_option('header', header.first_line + 1)}."
+    )
+    return [] if header.present else [taken]
+
+
+def header_advice(header: Header, options: File) -> str:
+    """What to try when a column is not found in a table whose columns were numbered."""
+    if header.present or options.names is not None:
+        return ""
+    return (
+        " It has no row of column names. Give them with --names (in Python, "
+        "lineal.File(path, names=[...])), or point to the row with "
+        f"{file_option('header', header.first_line + 1)}."
+    )
+
+
+def no_header(name: str, options: File) -> LinealError:
     return LinealError(
-        f"{name} has no row of column names. Add one, or point to it with "
-        f"{file_option('header', 1)}."
+        f"{name} has no row of column names on line {options.header}. Point to the line that has "
+        f"them, or say that there is none with {file_option('header', False)}."
     )

@@ -1,0 +1,94 @@
+"""Lines that begin with #. Each is a comment, unless it reads as a row."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from lineal.data.csv.header import is_value, records
+from lineal.data.csv.spaces import as_tabs
+from lineal.data.spelling import MISSING
+
+# A # that is followed by a blank, or stands alone or in a run, is not part of a word.
+DETACHED = rb"#+(?:[ \t][^\n]*|\r*)(?![^\n])"
+
+
+def rewritten(piece: bytes, pattern: bytes, separator: str, new: Callable[[bytes], bytes]) -> bytes:
+    """Replaces each line that has this pattern, with its end, unless it is inside quotes."""
+    parts, start = [], 0
+    for first, end in _lines(piece, pattern, separator) if b"#" in piece else ():
+        parts += [piece[start:first], new(piece[first:end])]
+        start = end
+    return b"".join([*parts, piece[start:]]) if parts else piece
+
+
+def _lines(piece: bytes, pattern: bytes, separator: str) -> Iterator[tuple[int, int]]:
+    opening = rb"(?<![^%s\r\n ])" % re.escape(separator).encode()
+    closed = re.compile(rb'(?:[^"]++|%s"(?:[^"]++|"")*+"|(?!%s)")*+' % (opening, opening))
+    outside = 0  # a place that is outside quotes
+    for found in re.finditer(rb"\n[ \t]*" + pattern, b"\n" + piece):
+        first, end = found.span()
+        if piece.find(b'"', outside, first) >= 0:
+            outside = closed.match(piece, outside, first).end()  # type: ignore[union-attr]
+            if outside < first:
+                continue
+        # In a row, a quote may open a cell of several lines. In prose it may never be closed.
+        outside = end if re.match(DETACHED, found[0].lstrip()) else first
+        yield first, end
+
+
+def line_end(line: bytes) -> bytes:
+    return line[len(line.rstrip(b"\r\n")) :]
+
+
+def fields_of(line: bytes, separator: str, aligned: bool) -> list[str]:
+    return next(records((as_tabs(line) if aligned else line) or b"\n", separator)).fields
+
+
+@dataclass(frozen=True)
+class Comments:
+    """Tells comments from rows, by what the first rows are like."""
+
+    separator: str
+    aligned: bool
+    width: int
+    numeric: frozenset[int]  # the columns of numbers or dates
+
+    def replaced(self, piece: bytes, new: Callable[[bytes], bytes]) -> bytes:
+        if b"#" not in piece:
+            return piece
+        # Rows such as #1,5 may be all that there are, so the pattern passes over them.
+        mark = rb" \t" if self.aligned else re.escape(self.separator).encode()
+        pattern = rb"#(?![^\s#][^\n]*[%s] *[-+.]?[0-9])[^\n]*" % mark
+        return rewritten(
+            piece, pattern, self.separator, lambda line: line if self._is_row(line) else new(line)
+        )
+
+    def commented_out(self, piece: bytes) -> int | None:
+        """Finds a row whose number has a # before it, which may or may not be meant as data."""
+        if 0 not in self.numeric or self.width == 1 or b"#" not in piece:
+            return None
+        start = b"#" if self.aligned else b"# +"
+        found = _lines(piece, start + rb"[-+.]?[0-9][^\n]*", self.separator)
+        return next((piece.count(b"\n", 0, first) for first, _ in found), None)
+
+    def _is_row(self, line: bytes) -> bool:
+        fields = [field.strip() for field in fields_of(line, self.separator, self.aligned)]
+        first, numeric = fields[0], self.numeric - {0}
+        if not first.startswith("#") or first.lower() in MISSING:
+            return True
+        if not re.match(DETACHED, line.lstrip()):
+            marks = (is_value(f) or (f and f.lower() in MISSING) for f in [first[1:], *fields[1:]])
+            if any(marks):
+                return True
+            if not self.aligned and len(fields) == self.width and 0 not in self.numeric:
+                return len(fields) == 1 or " " not in first
+        elif 0 in self.numeric and (self.aligned or self.width == 1):
+            return False
+        if len(fields) != self.width and (len(fields) < self.width - 1 or self.aligned):
+            return False
+        if not numeric:
+            return len(fields) == self.width and (self.width == 1 or any(fields[1:]))
+        cells = [fields[i] for i in numeric if i < len(fields)]
+        if self.aligned:  # where any prose has many fields
+            return all(is_value(cell) or cell.lower() in MISSING for cell in cells)
+        return any(is_value(cell) or (cell and cell.lower() in MISSING) for cell in cells)
