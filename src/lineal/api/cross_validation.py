@@ -20,6 +20,7 @@ from lineal.estimators.folds import ONE_FOLD, grouped, require_folds, shuffled
 from lineal.estimators.penalised.settings import ElasticNet
 from lineal.estimators.retransformation import measured_correction
 from lineal.execution import progress
+from lineal.execution.threads import blas_for
 from lineal.fitted.scales import inverse_of
 from lineal.linalg.arrays import Floats, Ints, Mask
 from lineal.linalg.block import Block
@@ -146,7 +147,8 @@ class _Run:
         return {name: v for name, v in vars(self).items() if name not in ("given", "dataset")}
 
     def result(self) -> CrossValidation:
-        sums = sum(self._all_sums(), np.zeros((2, 6, self.folding.count)))
+        with blas_for(self.dataset.cells_in_memory, self.dataset.sample().rough_terms):
+            sums = sum(self._all_sums(), np.zeros((2, 6, self.folding.count)))
         present = np.flatnonzero(sums[0, _ROWS]).tolist()
         layout = self.dataset.layout
         notes = [n.text for n in (*layout.counts.notes(), *self.given.notes(layout.design))]

@@ -1,7 +1,7 @@
 """Least squares by the cheapest pass over the rows that keeps the promised digits."""
 
 import functools
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from lineal.design.dataset import Dataset
 from lineal.errors import LinealError
 from lineal.estimators import aliases
 from lineal.estimators.saturated import is_wide, saturated_fit
-from lineal.execution.threads import single_threaded_blas
+from lineal.execution.threads import blas_for, single_threaded_blas
 from lineal.linalg import rank
 from lineal.linalg.arrays import Floats
 from lineal.linalg.block import Block, NotFinite
@@ -28,7 +28,6 @@ _PILOT_FROM_CELLS = 200_000
 _MOST_PILOT_WIDTH = 400
 _ROUGH = 1e-3  # an error past which a solution is no guide
 _HOPELESS_INFLATION = 1e8  # a plain pass keeps the promise up to about 1e5
-_AS_IT_IS = nullcontext()
 
 
 class _Pilot(NamedTuple):
@@ -43,14 +42,8 @@ _NO_PILOT = _Pilot()
 
 def least_squares(dataset: Dataset) -> Factorisation:
     first = dataset.sample()
-    with blas_for(dataset.cells_in_memory, first.numbers.shape[1]):
+    with blas_for(dataset.cells_in_memory, first.rough_terms):
         return _solve(dataset, first)
-
-
-def blas_for(cells: int, width: int) -> AbstractContextManager[None]:
-    """BLAS threads spin after even a small solve, and would take cores from the next pass."""
-    tall = cells >= _LARGE_CELLS and width <= _MOST_PILOT_WIDTH
-    return single_threaded_blas() if tall else _AS_IT_IS
 
 
 def rough_least_squares(dataset: Dataset) -> Factorisation:

@@ -6,13 +6,17 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from lineal.execution.resources import thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_THREADED_FROM_TERMS = 1000  # where one factorisation takes tens of milliseconds
+_FEW_TERMS, _FEW_CELLS = 32, 100_000  # below both, BLAS starts no thread of its own accord
+_AS_IT_IS = nullcontext()
 
 
 class _SingleThreadedBlas:
@@ -58,6 +62,16 @@ class _SingleThreadedBlas:
 
 
 single_threaded_blas = _SingleThreadedBlas()
+
+
+def blas_for(cells: int, terms: int) -> AbstractContextManager[None]:
+    """Holds BLAS to one thread, unless a job has so many terms that its calls are long.
+
+    BLAS threads spin while they wait for each other. In short calls they gain little, take cores
+    from the next pass, and stall whenever another process has one of the cores.
+    """
+    tiny = terms < _FEW_TERMS and cells < _FEW_CELLS
+    return _AS_IT_IS if tiny or terms >= _THREADED_FROM_TERMS else single_threaded_blas()
 
 
 def one_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:

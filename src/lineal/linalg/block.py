@@ -72,6 +72,14 @@ class Block:
         return _LazyPlace(self.where or partial(Place, None, "row"), row)
 
     @property
+    def rough_terms(self) -> int:
+        """About how many columns its design matrix has, going by the levels that it knows of."""
+        width: int = self.numbers.shape[1]
+        for factors, values in self.groups:
+            width += len(values) * math.prod(self.sizes[factor] for factor in factors)
+        return width
+
+    @property
     def row_weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
 

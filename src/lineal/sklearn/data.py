@@ -16,12 +16,12 @@ from lineal.design.dataset import Dataset
 from lineal.errors import LinealError
 from lineal.estimators.estimator import most_terms
 from lineal.estimators.folds import Folding
-from lineal.estimators.least_squares import blas_for
 from lineal.estimators.line import Line
 from lineal.estimators.penalised.estimator import Penalised
 from lineal.estimators.penalised.folded import Folded, fold_rows, whole_loss
 from lineal.estimators.penalised.quadratic import Quadratic
 from lineal.estimators.penalised.settings import Ridge
+from lineal.execution.threads import blas_for
 from lineal.linalg.arrays import Floats, is_sparse
 from lineal.model import Model
 from lineal.notes import warn_of_notes

@@ -17,6 +17,7 @@ from lineal.estimators.penalised.leave_one_out import ridge_predictions
 from lineal.estimators.penalised.quadratic import CONVERGED_GAP
 from lineal.estimators.penalised.settings import ElasticNet
 from lineal.estimators.retransformation import Inverse
+from lineal.execution.threads import blas_for
 from lineal.inference.intervals import HeldOutErrors
 from lineal.linalg.solution import Solution
 from lineal.notes import Note, Unavailable
@@ -50,7 +51,9 @@ class Penalised(Estimator):
 
     def fit(self, dataset: Dataset) -> Estimate:
         folding = shuffled(self.penalty.folds, self.penalty.seed)
-        return penalised_estimate(*penalised_fit(dataset, self.penalty, folding, self.most_terms))
+        with blas_for(dataset.cells_in_memory, dataset.sample().rough_terms):
+            found = penalised_fit(dataset, self.penalty, folding, self.most_terms)
+        return penalised_estimate(*found)
 
     def shortcut(
         self, dataset: Dataset, folding: Folding | None, inverse: Inverse | None
