@@ -11,7 +11,6 @@ from sklearn import linear_model
 
 import lineal
 from lineal import SGD, ElasticNet, Lasso, LinealError, LinealWarning, Ridge
-from lineal.estimators.penalised import descent
 
 each_ratio = pytest.mark.parametrize("ratio", [0.0, 0.5, 1.0])
 both_scalings = pytest.mark.parametrize("standardize", [True, False])
@@ -288,11 +287,9 @@ def test_a_log_target():
     assert_allclose(own["lower"], np.exp(logs["lower"]))
 
 
-def test_no_convergence_is_warned_of(monkeypatch, tune):
+def test_no_convergence_is_warned_of(tune):
     X, y, _ = arrays()
-    tune(descent_rounds=1)
-    tune(descent_sweeps=1)
-    monkeypatch.setattr(descent, "_jump", lambda *_: None)
+    tune(descent_rounds=0, descent_sweeps=1)
     with pytest.warns(LinealWarning, match="duality gap"):
         lineal.fit(X, y, penalty=Lasso(0.01))
     with pytest.warns(LinealWarning, match="did not converge in 10 folds"):

@@ -88,11 +88,16 @@ def _split(block: Block, folding: Folding) -> Iterator[tuple[int, Block]]:
 
 
 @np.errstate(all="ignore")
-def fold_moments(dataset: Dataset, folding: Folding, origin: Origin) -> dict[int, Moments]:
-    """For each fold that has rows, in order."""
-    cells = dataset.cells_in_memory
+def fold_moments(
+    dataset: Dataset, folding: Folding, origin: Origin, dummies: bool = False
+) -> dict[int, Moments]:
+    """For each fold that has rows, in order. With `dummies`, every term is a dense column."""
+    cells, columns = dataset.cells_in_memory, dataset.columns if dummies else None
 
     def run(block: Block) -> dict[int, Moments]:
+        if columns:
+            numbers = columns.expanded(block)[:, int(columns.intercept) :]
+            block = Block(numbers, block.target, block.weights, index=block.index)
         return {fold: summarise(part, origin, cells) for fold, part in _split(block, folding)}
 
     def both(a: dict[int, Moments], b: dict[int, Moments]) -> dict[int, Moments]:

@@ -20,9 +20,9 @@ class AlphaSearch:
         require_folds(len(folded.folds))
         self._whole, self._l1_ratio, self._weights = whole, l1_ratio, np.array(folded.weights)
         self._alphas, self._fold_paths = _grid(whole, l1_ratio, folded.rows), list[FoldPath]()
-        for fold, training in zip(folded.folds, folded.training_losses(), strict=True):
+        for path in folded.fold_paths(self._alphas, l1_ratio):
             progress.report("Cross-validating", len(self._fold_paths) / len(folded.folds))
-            self._fold_paths.append(folded.fold_path(fold, training, self._alphas, l1_ratio))
+            self._fold_paths.append(path)
         self._squares = np.array([each.errors for each in self._fold_paths])
         self._errors = self._squares.sum(axis=0) / self._weights.sum()
         self._best = int(self._errors.argmin())

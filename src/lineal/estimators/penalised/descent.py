@@ -1,47 +1,33 @@
-"""The least of a quadratic with an L1 term, by sweeps over the columns and jumps between them."""
+"""The least of a quadratic with an L1 term, at each of a series of penalties."""
 
 import numpy as np
 
 from lineal.linalg.arrays import Floats
 
-_SWEEPS = 40  # between attempts to solve for the active columns at once
-_MOST_ROUNDS = 300
+_SWEEPS = 10  # of coordinate descent, before Newton steps take over on a few columns
+_MOST_ROUNDS = 100_000  # of Newton steps, which also end when they gain nothing
 
 
-def coordinate_descent(
+def l1_path(
     gram: Floats,
     cross: Floats,
     variance: float,
-    coef: Floats,
-    l1: float,
-    l2: float,
+    start: Floats,
+    penalties: Floats,
     positive: bool,
     tolerance: float,
-) -> float:
-    """Improves `coef` in place, and returns the duality gap."""
-    from lineal.estimators.penalised.kernels import descend
+) -> tuple[Floats, Floats]:
+    """Returns the coefficients and the duality gap for each falling row (l1, l2) of `penalties`."""
+    from lineal.estimators.penalised.kernels import WORK_ROWS, descend
+    from lineal.linalg.backends.numba.simd import LANES
 
-    correlation, gap = np.empty(len(coef)), np.inf
-    for _ in range(_MOST_ROUNDS):
-        gap = descend(
-            gram, cross, variance, l1, l2, bool(positive), tolerance, _SWEEPS, coef, correlation
-        )
-        if gap <= tolerance:
-            break
-        _jump(gram, cross, coef, l1, l2)
-    return gap
-
-
-def _jump(gram: Floats, cross: Floats, coef: Floats, l1: float, l2: float) -> None:
-    """Solves for the active columns with their signs fixed, where single steps would crawl."""
-    for _ in range(20):
-        active = np.flatnonzero(coef)
-        held = coef[active]
-        matrix = gram[np.ix_(active, active)] + l2 * np.eye(len(active))
-        downhill = cross[active] - l1 * np.sign(held) - matrix @ held
-        move = np.linalg.solve(matrix + 1e-13 * np.diag(matrix.diagonal()), downhill)
-        crossing = np.divide(-held, move, out=np.full(len(held), np.inf), where=held * move < 0)
-        length = crossing.min(initial=1.0)
-        coef[active] = np.where(crossing <= length, 0.0, held + length * move)
-        if length == 1:
-            return
+    size = len(start)
+    path, gaps = np.empty((len(penalties), size)), np.empty(len(penalties))
+    # Every row starts on a cache line. Pages that the factor never reaches are never mapped.
+    height, width = size + WORK_ROWS, (size // LANES + 2) * LANES
+    memory = np.zeros(height * width + 8)
+    rows = memory[-memory.ctypes.data % 64 // 8 :][: height * width].reshape(height, width)
+    limits = bool(positive), float(tolerance), _SWEEPS, _MOST_ROUNDS
+    scratch = rows[WORK_ROWS:], rows[:WORK_ROWS], np.empty(size, np.int64)
+    descend(gram, cross, variance, penalties, *limits, start.copy(), path, gaps, *scratch)
+    return path, gaps

@@ -15,13 +15,17 @@ from lineal.estimators.folds import ONE_FOLD, Folding, all_but_each, fold_moment
 from lineal.estimators.least_squares import total_moments
 from lineal.estimators.penalised.from_rows import FromRows, WideRows
 from lineal.estimators.penalised.quadratic import CONVERGED_GAP, FromSummary, Quadratic
+from lineal.execution.threads import ordered_map
 from lineal.linalg.arrays import Floats
-from lineal.linalg.block import Block, NotFinite
+from lineal.linalg.block import Block, Columns, NotFinite
 from lineal.linalg.gram import by_term, gram_matrix
 from lineal.linalg.moments import Moments
 from lineal.linalg.origin import Origin, central_origin
 
 _WIDE_FROM_COLUMNS = 1000
+_MOST_DUMMY_CELLS = 20_000_000
+_TABLE_COST, _ROW_COST = 2_000_000, 20_000  # of a table, and of reading a row, in products
+_THREADED_TERMS = range(64, 1000)  # fewer take no time, and more take much memory
 _TOO_LARGE = "Values above 1e150 are too large to be squared. Rescale them."
 
 
@@ -52,8 +56,12 @@ class Folded(ABC):
     def squared_errors(self, fold: int, coef: Floats) -> Floats:
         """Returns the weighted sum of squared errors on one fold, for each row of `coef`."""
 
-    def fold_path(
-        self, fold: int, training: Quadratic, alphas: Floats, l1_ratio: float
+    @abstractmethod
+    def fold_paths(self, alphas: Floats, l1_ratio: float) -> Iterator[FoldPath]:
+        """Yields the path without each fold."""
+
+    def _fold_path(
+        self, alphas: Floats, l1_ratio: float, fold: int, training: Quadratic
     ) -> FoldPath:
         """Fits the training loss at each alpha, and measures the fits on the fold."""
         coef = training.coefficients(training.path(alphas, l1_ratio, CONVERGED_GAP)[0])
@@ -107,13 +115,40 @@ def _checked_origin(dataset: Dataset) -> Origin:
     return origin
 
 
+def _suits_dummies(dataset: Dataset, folds: int) -> bool:
+    """Whether to multiply dummies out, since each fold's table for each pair of factors has a cost.
+
+    That takes a pass to find the levels, so the first batch is asked before all the rows are.
+    """
+    sample = dataset.sample()
+    tables = folds * len(sample.groups) ** 2 / 2
+
+    def is_quicker(rows: int, terms: int) -> bool:
+        fits = folds * terms**2 <= _MOST_DUMMY_CELLS and rows * terms <= _MOST_DUMMY_CELLS
+        return fits and rows * (terms**2 + _ROW_COST) <= tables * _TABLE_COST
+
+    return (
+        len(sample.groups) > 3
+        and is_quicker(
+            len(sample) if sample.index is None else sample.index[-1], sample.rough_terms
+        )
+        and is_quicker(dataset.layout.counts.used, dataset.columns.size)
+    )
+
+
 class Summarised(Folded):
     """Folds held as the sums of products of each, from one pass."""
 
     def __init__(self, dataset: Dataset, folding: Folding, standardize: bool) -> None:
         self.origin, self._standardize = _checked_origin(dataset), standardize
-        self._hold(fold_moments(dataset, folding, self.origin))
-        self.columns = dataset.columns
+        if not _suits_dummies(dataset, folding.count):
+            self._hold(fold_moments(dataset, folding, self.origin))
+            self.columns = dataset.columns
+            return
+        size, first = dataset.columns.size, int(dataset.intercept)
+        self.origin = Origin(by_term(dataset.columns, self.origin.shift)[first:])
+        self._hold(fold_moments(dataset, folding, self.origin, dummies=True))
+        self.columns = Columns(size, dataset.intercept, np.arange(first, size))
 
     def regrouped(self, into: Callable[[int], int | None]) -> "Summarised":
         """Returns a copy with each fold added to the one that `into` names, or dropped for None."""
@@ -144,6 +179,12 @@ class Summarised(Folded):
         gram = gram_matrix(self.moments[fold], self.columns).high
         return np.vecdot(combinations @ gram, combinations).clip(0)  # type: ignore[no-any-return]
 
+    def fold_paths(self, alphas: Floats, l1_ratio: float) -> Iterator[FoldPath]:
+        each: Callable[..., Iterator[FoldPath]]
+        each = ordered_map if self.columns.size in _THREADED_TERMS else map
+        pairs = zip(self.folds, self.training_losses(), strict=True)
+        return each(lambda pair: self._fold_path(alphas, l1_ratio, *pair), pairs)
+
 
 class Wide(Folded):
     """Folds held as the rows themselves, which take less room than their products."""
@@ -171,7 +212,7 @@ class Wide(Folded):
         self.weights = np.bincount(self._folds, weights)[self.folds].tolist()
         self.rows, self.log_weights = len(target), float(np.log(weights).sum())
 
-    def _without(self, fold: int) -> Quadratic:
+    def _without(self, fold: int) -> FromRows:
         return FromRows(self._rows, np.flatnonzero(self._folds != fold), self._standardize)
 
     def whole(self) -> Quadratic:
@@ -185,12 +226,14 @@ class Wide(Folded):
         errors = rows.design[held] @ coef.T - (rows.target[held] + rows.shift[-1])[:, None]
         return np.asarray(rows.weights[held] @ errors**2, np.float64)
 
-    def fold_path(
-        self, fold: int, training: Quadratic, alphas: Floats, l1_ratio: float
-    ) -> FoldPath:
-        if l1_ratio:
-            return super().fold_path(fold, training, alphas, l1_ratio)
-        assert isinstance(training, FromRows)
+    def fold_paths(self, alphas: Floats, l1_ratio: float) -> Iterator[FoldPath]:
+        if l1_ratio:  # one at a time, since each copies the rows
+            run = functools.partial(self._fold_path, alphas, l1_ratio)
+            return map(run, self.folds, self.training_losses())
+        return ordered_map(functools.partial(self._ridge_path, alphas), self.folds)
+
+    def _ridge_path(self, alphas: Floats, fold: int) -> FoldPath:
+        training = self._without(fold)
         errors, duals = training.ridge_errors(alphas, held := np.flatnonzero(self._folds == fold))
         return FoldPath(
             errors**2 @ self._rows.weights[held],

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lineal.estimators.penalised.descent import coordinate_descent
+from lineal.estimators.penalised.descent import l1_path
 from lineal.estimators.penalised.quadratic import Quadratic
 from lineal.linalg.arrays import EPSILON, Floats, Ints
 
@@ -131,10 +131,17 @@ class FromRows(Quadratic):
         return self.from_duals(self._duals(*self.row_spectrum, alphas))
 
     def _descend(
-        self, coef: Floats, l1: float, l2: float, positive: bool, tolerance: float
-    ) -> float:
+        self, penalties: Floats, positive: bool, tolerance: float
+    ) -> tuple[Floats, Floats]:
+        path, gaps = np.zeros((len(penalties), len(self.scale))), np.zeros(len(penalties))
+        for step, penalty in enumerate(penalties):
+            path[step] = path[step - 1]
+            gaps[step] = self._improve(path[step], penalty, positive, tolerance)
+        return path, gaps
+
+    def _improve(self, coef: Floats, penalty: Floats, positive: bool, tolerance: float) -> float:
         """Solves on a working set, which grows until no column outside violates optimality."""
-        active = coef != 0
+        active, l1 = coef != 0, penalty[0]
         negative_gradient = self.cross - (self.design[:, active] @ coef[active]) @ self.design
         for _ in range(_MOST_ROUNDS):
             scores = negative_gradient if positive else np.abs(negative_gradient)
@@ -143,10 +150,12 @@ class FromRows(Quadratic):
             working_set = np.union1d(np.flatnonzero(coef), added)
             part, found = self.design[:, working_set], coef[working_set]
             gram, cross = part.T @ part, self.cross[working_set]
-            gap = coordinate_descent(gram, cross, self.variance, found, l1, l2, positive, tolerance)
+            (found,), (gap,) = l1_path(
+                gram, cross, self.variance, found, penalty[None], positive, tolerance
+            )
             coef[working_set] = found
             negative_gradient = (self.target - part @ found) @ self.design
             outside = np.delete(negative_gradient, working_set)
             if (outside if positive else np.abs(outside)).max(initial=0) <= l1:
-                return gap
+                return float(gap)
         return np.inf

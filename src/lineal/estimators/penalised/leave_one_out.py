@@ -31,7 +31,7 @@ def ridge_predictions(
     """
     folded = Summarised(dataset, ONE_FOLD, standardize=False)
     require_folds(folded.rows)
-    whole, columns, alpha = folded.whole(), folded.columns, float(penalty.alpha or 0)
+    whole, columns, alpha = folded.whole(), dataset.columns, float(penalty.alpha or 0)
     level_totals = [table[0] for table in level_weights(dataset, ONE_FOLD)]
     diagonal, totals = np.arange(columns.size), None
     full_coef = solve_at(whole, alpha, 0.0)[0]

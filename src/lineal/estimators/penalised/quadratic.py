@@ -7,7 +7,7 @@ import numpy as np
 
 from lineal.estimators.line import Line
 from lineal.estimators.non_negative import non_negative_ridge
-from lineal.estimators.penalised.descent import coordinate_descent
+from lineal.estimators.penalised.descent import l1_path
 from lineal.linalg.arrays import EPSILON, Floats, invert_upper, row_squares
 from lineal.linalg.block import Columns
 from lineal.linalg.gram import by_term, gram_matrix
@@ -69,13 +69,12 @@ class Quadratic(ABC):
         if not l1_ratio:
             return self._without_l1(alphas, positive), np.zeros(len(alphas))
         path, gaps = np.zeros((len(alphas), len(self.scale))), np.zeros(len(alphas))
-        nonzero = [alpha for alpha in alphas.tolist() if alpha]
-        for step, alpha in enumerate(nonzero if self.variance else ()):
-            path[step] = path[step - 1]
-            strengths = alpha * l1_ratio, alpha * (1 - l1_ratio)
-            gap = self._descend(path[step], *strengths, positive, tolerance * self.variance)
-            gaps[step] = gap / self.variance
-        if (done := len(nonzero)) < len(alphas):
+        done = np.count_nonzero(alphas)
+        if done and self.variance:
+            penalties = np.outer(alphas[:done], (float(l1_ratio), 1 - l1_ratio))
+            path[:done], gaps[:done] = self._descend(penalties, positive, tolerance * self.variance)
+            gaps /= self.variance
+        if done < len(alphas):
             path[done:] = self._without_l1(alphas[done:], positive)
         return path, gaps
 
@@ -97,9 +96,9 @@ class Quadratic(ABC):
 
     @abstractmethod
     def _descend(
-        self, coef: Floats, l1: float, l2: float, positive: bool, tolerance: float
-    ) -> float:
-        """Improves `coef` in place by coordinate descent, and returns the duality gap."""
+        self, penalties: Floats, positive: bool, tolerance: float
+    ) -> tuple[Floats, Floats]:
+        """Returns the scaled coefficients and the duality gap for each row (l1, l2)."""
 
 
 class FromSummary(Quadratic):
@@ -167,8 +166,7 @@ class FromSummary(Quadratic):
         return path
 
     def _descend(
-        self, coef: Floats, l1: float, l2: float, positive: bool, tolerance: float
-    ) -> float:
-        return coordinate_descent(
-            self.gram, self.cross, self.variance, coef, l1, l2, positive, tolerance
-        )
+        self, penalties: Floats, positive: bool, tolerance: float
+    ) -> tuple[Floats, Floats]:
+        start = np.zeros(len(self.cross))
+        return l1_path(self.gram, self.cross, self.variance, start, penalties, positive, tolerance)
