@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from lineal.data.batch import Batch, ColumnType, Labels, codes_of_numbers
+from lineal.data.batch import ColumnType, Labels
 from lineal.data.spelling import LOST_BY_PANDAS
 from lineal.design import levels
 from lineal.design.design import Design, title
-from lineal.design.levels import recode
+from lineal.design.keys import Key, Seen
 from lineal.design.selection import RowCounts
 from lineal.errors import LinealError
 from lineal.linalg.arrays import Floats, Ints
@@ -72,40 +72,6 @@ def _by_label(labels: Labels, sums: Ints | Floats) -> Counter[str]:
 
 
 @dataclass(frozen=True)
-class Key:
-    """The distinct values of a column that groups the rows, such as their clusters."""
-
-    numbers: Floats  # sorted
-    labels: Mapping[str, int] = field(default_factory=dict)  # each with its number
-
-    def __len__(self) -> int:
-        return len(self.numbers) + len(self.labels)
-
-    @classmethod
-    def found(cls, batch: Batch, name: str, design: Design) -> "Key":
-        if name in batch.numbers:
-            return cls(codes_of_numbers(batch.numbers[name])[1])
-        labels = design.matchable(batch.labels[name])
-        present = sorted(_by_label(labels, np.bincount(labels.codes)))  # readers give any order
-        return cls(np.empty(0), {label: number for number, label in enumerate(present)})
-
-    def __add__(self, other: "Key") -> "Key":
-        labels = dict(self.labels)
-        for label in other.labels:
-            labels.setdefault(label, len(labels))
-        # A stable sort merges two sorted runs in linear time.
-        both = np.sort(np.concatenate([self.numbers, other.numbers]), kind="stable")
-        return Key(both[np.diff(both, prepend=-np.inf) > 0], labels)
-
-    def codes(self, batch: Batch, name: str, design: Design) -> Ints:
-        """Each row's number among the values."""
-        if name not in batch.numbers:
-            return recode(design.matchable(batch.labels[name]), self.labels)
-        codes, distinct = codes_of_numbers(batch.numbers[name])
-        return np.searchsorted(self.numbers, distinct)[codes]
-
-
-@dataclass(frozen=True)
 class Layout:
     """Of all the rows. The design has its levels, and the types as they turned out to be."""
 
@@ -121,7 +87,7 @@ class Survey(NamedTuple):
     counts: RowCounts
     ranges: Floats | None = None
     levels: Sequence[Levels] = ()
-    keys: Sequence[Key] = ()
+    keys: Sequence[Seen] = ()
 
     def joined(self, other: "Survey", design: Design) -> "Survey":
         counts = self.counts + other.counts
@@ -150,5 +116,5 @@ class Survey(NamedTuple):
                 levels=[found.names for found in self.levels],
                 shares=[found.shares(design) for found in self.levels] if weighing else (),
             )
-        keys = dict(zip(design.keys, self.keys, strict=True))
+        keys = dict(zip(design.keys, map(Key, self.keys), strict=True))
         return Layout(design, self.counts, self.ranges, keys)

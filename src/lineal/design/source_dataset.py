@@ -13,7 +13,8 @@ from lineal.data.batch import Batch, BatchSource, Labels, Pass, Result
 from lineal.design.dataset import Dataset, Reduced, Renumber
 from lineal.design.design import Design
 from lineal.design.imputation import with_imputation
-from lineal.design.layout import Key, Layout, Levels, Survey
+from lineal.design.keys import Seen
+from lineal.design.layout import Layout, Levels, Survey
 from lineal.design.learning import with_learned
 from lineal.design.selection import Missing, RowCounts, refuse_undefined, usable_rows
 from lineal.errors import LinealError
@@ -74,7 +75,7 @@ class _Reading:
             ranges = np.array(list(map(filled.range_of, design.measured))).reshape(-1, 2).T
         else:
             ranges = column_ranges(batch.matrix) if block.ranges is None else block.ranges
-        found = [Key.found(batch, name, design) for name in design.keys]
+        found = [Seen.found(batch, name, design) for name in design.keys]
         return _Part([result], Survey(counts, ranges, levels, found))
 
     def run(

@@ -5,6 +5,8 @@ With W the solution's whitener, a combination c of the coefficients has the whit
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from lineal.linalg.solution import Factorisation
 
 NEGLIGIBLE = 1e-7  # of a typical standard error: the root of the rounding in a variance
 _HARMLESS_CANCELLATION = 1e3
+_STRIP = 256
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,12 @@ class Covariance:
     df: int
     clusters: int = 0
     withheld: tuple[int, ...] = ()  # terms whose errors are too small to test with
-    # Rows of leverage 1, whitened. Their noise is unknown, and so is any variance that needs it.
+    # Rows of leverage 1, whitened, or a sketch of many. Any variance that needs one is unknown.
     blind: Floats = field(default_factory=lambda: np.empty((0, 0)))
     confined: tuple[int, ...] = ()  # terms that rest on a level within one cluster; not saved
     error: float = 0.0  # estimated relative error of the worst standard error; not saved
+    # What the notes and the model both ask for, and is slow to find with many terms.
+    known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def description(self) -> str:
@@ -35,23 +40,36 @@ class Covariance:
             return f"errors clustered in {self.clusters:,} groups"
         return f"{self.kind.upper()} errors"
 
+    @cached_property
+    def largest(self) -> float:
+        """The root's largest entry, against which others count as rounding."""
+        return float(max(np.max(self.root), -np.min(self.root)))
+
+    @cached_property
+    def columns(self) -> Floats:
+        """The root without the zero columns that pad it."""
+        root = np.asarray(self.root)
+        return root[:, : np.flatnonzero(root.any(axis=0)).max(initial=-1) + 1]
+
     def standard_errors(self, intercept: bool) -> Floats:
         """Returns the standard error of each coefficient."""
         unit_se = self.bread.unit_se
         if isinstance(self.root, float):
             return self.root * unit_se
-        # Rows of unit length, since a column's units may be too extreme to square.
-        with np.errstate(all="ignore"):
-            return self.errors(whitened(self.bread, intercept) / unit_se[:, None]) * unit_se
+        if (key := ("errors", intercept)) not in self.known:
+            readers, starts = unit_readers(self.bread, intercept), range(0, len(unit_se), _STRIP)
+            errors = [self.errors(readers[i : i + _STRIP, i:], i) for i in starts]
+            self.known[key] = np.concatenate(errors) * unit_se
+        return np.array(self.known[key])
 
-    def errors(self, whitened: Floats) -> Floats:
-        """The standard error of each row's combination."""
+    def errors(self, whitened: Floats, skipped: int = 0) -> Floats:
+        """The standard error of each row's combination. The rows may skip some leading zeros."""
         if isinstance(self.root, float):
             return self.root * row_norms(whitened)
-        sizes, errors = row_norms(whitened), row_norms(whitened @ self.root)
-        errors[errors <= NEGLIGIBLE * sizes * np.abs(self.root).max()] = 0.0
+        sizes, errors = row_norms(whitened), row_norms(whitened @ self.columns[skipped:])
+        errors[errors <= NEGLIGIBLE * sizes * self.largest] = 0.0
         if self.blind.size:
-            errors[row_norms(whitened @ self.blind.T) > NEGLIGIBLE * sizes] = np.nan
+            errors[row_norms(whitened @ self.blind[:, skipped:].T) > NEGLIGIBLE * sizes] = np.nan
         return errors
 
 
@@ -61,10 +79,18 @@ def whitened(
     """A row for each combination of the coefficients, or else for each coefficient."""
     readers = solution.whitener.T.copy()
     if intercept:
-        reader = readers[0] - solution.shift @ readers
-        parts = np.abs(solution.shift) @ np.abs(readers)
-        if parts.max() > _HARMLESS_CANCELLATION * np.abs(reader).max():
-            at_zero = np.append(1.0, -solution.shift[1:])[:, None]
-            reader = (Double(at_zero) * Double(readers)).folded().high
+        used = np.flatnonzero(at_zero := np.append(1.0, -solution.shift[1:]))
+        at_zero, parts = at_zero[used], readers[used]
+        reader, sizes = at_zero @ parts, np.abs(at_zero[1:]) @ np.abs(parts[1:])
+        if sizes.max() > _HARMLESS_CANCELLATION * np.abs(reader).max():
+            reader = (Double(at_zero[:, None]) * Double(parts)).folded().high
         readers[0] = reader
     return readers if combinations is None else combinations @ readers
+
+
+def unit_readers(solution: Factorisation, intercept: bool) -> Floats:
+    """The same in rows of unit length, since a column's units may be too extreme to square."""
+    readers = whitened(solution, intercept)
+    with np.errstate(all="ignore"):
+        readers /= np.where(np.isnan(solution.coef), 1.0, solution.unit_se)[:, None]
+    return readers

@@ -7,27 +7,50 @@ columns are nearly dependent; and the square root of the summed scores.
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from lineal.inference.covariance import NEGLIGIBLE, whitened
+from lineal.inference.covariance import NEGLIGIBLE, unit_readers
+from lineal.inference.matrices import MANY_TERMS, probes, sketched, solve_lower
 from lineal.inference.scores import residual_unit
-from lineal.linalg.arrays import EPSILON, Floats, row_norms, row_squares
+from lineal.linalg.arrays import EPSILON, Floats, Mask, row_norms
 from lineal.linalg.block import Columns
 from lineal.linalg.solution import Factorisation
 
 _PLAIN_NOISE = 4e-16  # of a sum of products, as is typical; the solver's estimate allows for more
 
 
+class Squared(NamedTuple):
+    """Products from which a root was taken, in some orthonormal basis or in the whitened one."""
+
+    diagonal: Floats
+    lacking: Floats | None  # what the root's square lacks of them, beyond rounding
+    basis: Floats | None = None
+
+
+def _column_norms(solution: Factorisation) -> Floats:
+    """Of the shifted and weighted columns. For many terms they are estimated."""
+    if len(solution.coef) < MANY_TERMS:
+        factor = solution.factor()
+    else:
+        kept, lower = ~np.isnan(solution.coef), solution.whitener
+        lower = lower[np.ix_(kept, kept)] if solution.aliases else lower
+        found = solve_lower(lower, probes(len(lower))).T
+        factor = np.zeros((len(found), len(kept)))
+        factor[:, kept] = found
+        for alias in solution.aliases:
+            factor[:, alias.term] = -found @ alias.relation[kept]
+    return np.asarray(np.hypot.reduce(factor, axis=0, initial=0.0))
+
+
 class Rounding:
     """Sizes are in the target's own units."""
 
     def __init__(self, solution: Factorisation, columns: Columns) -> None:
-        norms = np.hypot.reduce(solution.factor(), axis=0, initial=0.0)
+        norms = _column_norms(solution)
         parts = math.hypot(*(solution.fitted(columns).matrix * norms).tolist())
-        self.norms = np.append(
-            norms, math.hypot(parts, solution.residual_norm)
-        )  # with the target's
+        self.norms = np.append(norms, math.hypot(parts, solution.residual_norm))  # target last
         self.of_a_residual = EPSILON * self.norms[-1] / math.sqrt(solution.rows)
         self.sigma = solution.residual_norm / math.sqrt(solution.df_resid)
         condition = float(row_norms(solution.whitener * norms).max())
@@ -35,38 +58,43 @@ class Rounding:
         self.of_the_whitener = EPSILON * condition + summed
         self._unit = residual_unit(solution)
         self._kept = ~np.isnan(solution.coef)
-        unit_se = np.where(self._kept, solution.unit_se, 1.0)
-        self.readers = whitened(solution, columns.intercept) / unit_se[:, None]
+        self.readers = unit_readers(solution, columns.intercept)
 
     def overall(self, noise: float) -> float:
         """For an error of the classical size, given the noise in the scores."""
         return noise / self.sigma + self.of_the_whitener if self.sigma else 0.0
 
     def of_plain(
-        self, root: Floats, meat: Floats, noise: float, misfit: Floats, doubted: Sequence[int]
+        self,
+        root: Floats,
+        squared: Squared | None,
+        noise: float,
+        misfit: Floats,
+        doubted: Sequence[int],
     ) -> float:
-        """For a root of `meat` by eigenvectors. The `doubted` terms have a warning of their own.
+        """For a root in the residuals' unit. The `doubted` terms have a warning of their own.
 
         The scores are off by `noise` in any direction, and by `misfit` along one.
         """
-        root = root / self._unit
-        readers = self._readers(root, doubted)
-        parts = readers @ root
-        variances = row_squares(parts)
-        moved = np.abs(np.vecdot(readers @ meat, readers) - variances) / 2
-        moved += 2 * EPSILON * (readers * readers) @ meat.diagonal()
-        moved += self.of_the_whitener * row_norms(parts * row_norms(root.T))
-        moved += (noise + np.abs(readers @ misfit)) / self._unit * np.sqrt(variances)
+        readers, (errors, counts) = self.readers, self._errors(root, doubted)
+        moved = self.of_the_whitener * row_norms(readers @ (root @ sketched(root.T)))
+        moved += (noise + np.abs(readers @ misfit)) / self._unit * errors
+        if squared:
+            readers = readers if squared.basis is None else readers @ squared.basis
+            moved += 2 * EPSILON * ((readers * readers) @ squared.diagonal)
+            if squared.lacking is not None:
+                moved += np.abs(np.vecdot(readers @ squared.lacking, readers)) / 2
         overall = self.overall(noise + math.hypot(*misfit.tolist()))
-        return max(overall, float((moved / variances).max(initial=0.0)))
+        return max(overall, float((moved[counts] / errors[counts] ** 2).max(initial=0.0)))
 
     def of_precise(self, root: Floats, doubted: Sequence[int]) -> float:
         """Only the root itself is still rounded to float64."""
-        root = root / self._unit
-        errors = row_norms(self._readers(root, doubted) @ root)
-        return float(2 * EPSILON * np.abs(root).max() / errors.min(initial=np.inf))
+        errors, counts = self._errors(root, doubted)
+        return float(2 * EPSILON * np.abs(root).max() / errors[counts].min(initial=np.inf))
 
-    def _readers(self, root: Floats, doubted: Sequence[int]) -> Floats:
-        counts = self._kept & (row_norms(self.readers @ root) > NEGLIGIBLE * np.abs(root).max())
+    def _errors(self, root: Floats, doubted: Sequence[int]) -> tuple[Floats, Mask]:
+        """Each term's, over its classical one for a sigma of 1, and whether its digits count."""
+        errors = row_norms(self.readers @ sketched(root))
+        counts = self._kept & (errors > NEGLIGIBLE * max(root.max(), -root.min()))
         counts[list(doubted)] = False
-        return np.asarray(self.readers[counts])
+        return errors, counts

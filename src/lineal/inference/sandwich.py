@@ -12,8 +12,9 @@ import numpy as np
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError, option
 from lineal.inference.covariance import NEGLIGIBLE, Covariance
+from lineal.inference.matrices import add_rows, sketched, square_root, triangle
 from lineal.inference.nesting import Nesting, resting_on_whole_clusters
-from lineal.inference.rounding import Rounding
+from lineal.inference.rounding import Rounding, Squared
 from lineal.inference.scores import PreciseScores, Scores
 from lineal.linalg.arrays import EPSILON, Floats, Ints, row_norms
 from lineal.linalg.block import Block
@@ -23,23 +24,6 @@ from lineal.place import Place
 _NO_FREEDOM = 1e-9  # 1 − leverage, below which the fit passes through a row
 _FAR_ROW = 4.0  # standard deviations from the mean, in any one direction
 _MOST_NAMED = 5
-_SUMMED_CELLS = 1 << 19  # building a sparse matrix for fewer costs more than using it
-
-
-def _triangle(scores: Floats) -> Floats:
-    """A square R with RᵀR = scoresᵀ·scores, which keeps the digits that squaring would lose."""
-    upper = np.asarray(np.linalg.qr(scores, mode="r"))
-    return np.pad(upper, ((0, upper.shape[1] - len(upper)), (0, 0)))
-
-
-def _root(total: Floats, precise: bool) -> Floats:
-    """From the triangle of precise scores, or the products of plain ones."""
-    if precise:
-        return np.ascontiguousarray(total.T)
-    values, vectors = np.linalg.eigh(total)
-    return np.ascontiguousarray(
-        vectors * np.sqrt(np.where(values > 1e-14 * values[-1], values, 0.0))
-    )
 
 
 @dataclass
@@ -49,41 +33,59 @@ class _Meat:
     explained: Floats  # what the columns explain of the residuals: 0, but for rounding
     freedom: float  # the least 1 − leverage, apart from rows of leverage 1
     target: float  # the largest, times √weight
+    by_level: Floats  # if the scores have levels: sums of the predictors, of 1 and of the residuals
     lone: list[Floats] = field(default_factory=list)  # rows of leverage 1
     places: list[Callable[[], Place]] = field(default_factory=list)
 
     def __add__(self, other: "_Meat") -> "_Meat":
         both = self.total, other.total
         return _Meat(
-            _triangle(np.vstack(both)) if self.precise else np.add(*both),
+            triangle(np.vstack(both)) if self.precise else np.add(*both),
             self.precise,
             self.explained + other.explained,
             min(self.freedom, other.freedom),
             max(self.target, other.target),
+            self.by_level + other.by_level,
             self.lone + other.lone,
             (self.places + other.places)[:_MOST_NAMED],
         )
 
 
 def _meat(dataset: Dataset, scores: Scores, power: float) -> _Meat:
+    levels, cells = scores.levels, dataset.layout.counts.used * scores.size
+
+    def by_level(tile: Block, z: Floats, residuals: Floats, raised: Floats) -> Floats:
+        if not levels:
+            return np.empty(0)
+        owners, roots = levels.of(tile), np.sqrt(tile.row_weights)
+        add_rows(sums := np.zeros((len(levels), scores.size)), owners, z, raised**2 * roots, cells)
+        more = (
+            np.bincount(owners, each, len(levels))
+            for each in ((raised * roots) ** 2, residuals * roots)
+        )
+        return np.column_stack([sums, *more])
+
     def of_tile(tile: Block, block: Block, start: int) -> _Meat:
         z, residuals, freedom = scores.with_freedom(tile)
         explained, lone = residuals @ z, np.flatnonzero(freedom < _NO_FREEDOM)
-        freedom[lone], residuals[lone] = 1.0, 0.0
-        weighed = z * (residuals / freedom**power if power else residuals)[:, None]
+        freedom[lone] = 1.0
+        raised = residuals / freedom**power if power else residuals.copy()
+        raised[lone] = 0.0
+        weighed = z * raised[:, None]
         target = tile.target if tile.weights is None else tile.target * np.sqrt(tile.weights)
         return _Meat(
-            _triangle(weighed) if scores.precise else weighed.T @ weighed,
+            triangle(weighed) if scores.precise else weighed.T @ weighed,
             scores.precise,
             explained,
             float(freedom.min()),
             float(max(target.max(), -target.min())),
-            list(z[lone]),
+            by_level(tile, z, residuals, raised),
+            [scores.in_full(z[lone], tile.take(lone))] if len(lone) else [],
             [block.place(start + row) for row in lone[:_MOST_NAMED].tolist()],
         )
 
     def run(block: Block) -> _Meat:
-        tiles = block.tiles(scores.size)
+        tiles = block.tiles(scores.size + 1, least=max(2 * scores.size, len(levels or ())))
         meat = of_tile(tile := next(tiles), block, 0)
         start = len(tile)
         for tile in tiles:
@@ -94,6 +96,16 @@ def _meat(dataset: Dataset, scores: Scores, power: float) -> _Meat:
     return dataset.reduce(run, _Meat.__add__).value
 
 
+def _plain_root(meat: _Meat, scores: Scores) -> tuple[Floats, Squared, Floats]:
+    """The root, what it was taken from, and what the columns explain of the residuals."""
+    if not (levels := scores.levels):
+        root, lacking = square_root(meat.total)
+        return root, Squared(meat.total.diagonal(), lacking), meat.explained
+    root, lacking = levels.root(meat.total, meat.by_level[:, :-2], meat.by_level[:, -2])
+    explained = levels.basis @ meat.explained + meat.by_level[:, -1] @ levels.rests
+    return root, Squared(meat.total.diagonal(), lacking, levels.basis), explained
+
+
 def heteroskedastic(
     dataset: Dataset, solution: Factorisation, kind: str
 ) -> tuple[Covariance, list[Place], int]:
@@ -102,31 +114,30 @@ def heteroskedastic(
     scores, rounding = Scores(solution, columns), Rounding(solution, columns)
     power = {"hc2": 0.5, "hc3": 1.0}.get(kind, 0.0)
 
-    def finished(meat: _Meat) -> tuple[Floats, Floats, list[int]]:
-        lone = np.array(meat.lone).reshape(-1, scores.size)
-        doubted = np.flatnonzero(row_norms(rounding.readers @ lone.T) > NEGLIGIBLE)
-        return _root(meat.total, meat.precise) * scores.unit, lone, doubted.tolist()
+    def blind_spots(meat: _Meat) -> tuple[Floats, list[int]]:
+        lone = sketched(np.vstack([np.empty((0, columns.size)), *meat.lone]).T)
+        doubted = np.flatnonzero(row_norms(rounding.readers @ lone) > NEGLIGIBLE)
+        return np.ascontiguousarray(lone.T), doubted.tolist()
 
-    root, lone, doubted = finished(meat := _meat(dataset, scores, power))
+    meat = _meat(dataset, scores, power)
+    (root, squared, explained), (blind, doubted) = _plain_root(meat, scores), blind_spots(meat)
     leverage, magnified = 1 - meat.freedom, meat.freedom**-power
-    misfit = meat.explained * (scores.unit * magnified)
+    misfit = explained * (scores.unit * magnified)
     noise = (rounding.of_a_residual + EPSILON * meat.target) * magnified
     noise += math.hypot(*misfit.tolist()) * _FAR_ROW / math.sqrt(solution.rows)
     misfit *= math.sqrt(max(leverage, 0.0))
-    error = rounding.of_plain(root, meat.total, noise, misfit, doubted)
+    error = rounding.of_plain(root, squared, noise, misfit, doubted)
     error += power * rounding.of_the_whitener * leverage / meat.freedom
     if not solution.residual_norm:
         error = 0.0
     elif not error <= PROMISED_ERROR:
         meat = _meat(dataset, PreciseScores(solution, dataset, rounding.norms), power)
-        root, lone, doubted = finished(meat)
+        root, (blind, doubted) = meat.total.T, blind_spots(meat)
         error = rounding.of_precise(root, doubted)
-    if kind == "hc1":
-        root *= math.sqrt(solution.rows / df)
-    covariance = Covariance(
-        kind, solution, root, df, blind=lone if power else lone[:0], error=error
-    )
-    return covariance, [place() for place in meat.places], len(lone)
+    root *= scores.unit * (math.sqrt(solution.rows / df) if kind == "hc1" else 1.0)
+    root, blind = np.ascontiguousarray(root), blind if power else blind[:0]
+    covariance = Covariance(kind, solution, root, df, blind=blind, error=error)
+    return covariance, [place() for place in meat.places], sum(map(len, meat.lone))
 
 
 def _by_cluster(
@@ -136,40 +147,47 @@ def _by_cluster(
 
     With `of_ones`, each residual is taken to be 1, and the count is of weight.
     """
-    from scipy.sparse import csc_array
-
-    columns = dataset.columns
+    columns, levels, count = dataset.columns, scores.levels, len(dataset.layout.keys[key])
+    cells = dataset.layout.counts.used * columns.size
 
     def run(block: Block) -> tuple[Ints, Floats, Floats, Nesting]:
-        clusters = block.keys[key]
-        sizes = np.bincount(clusters, block.weights if of_ones else None)
-        present = np.flatnonzero(sizes)
-        local, count = ((sizes > 0).cumsum() - 1)[clusters], len(present)
-        sums, start = np.zeros((count, scores.size)), 0
-        for tile in block.tiles(scores.size, least=max(count, _SUMMED_CELLS // scores.size)):
+        present, local = np.arange(min(count, len(block))), block.keys[key]
+        if count > len(block):  # then each run of rows has its sums, so no block pays for all
+            starts = np.diff(local, prepend=-1) != 0
+            present, local = local[starts], starts.cumsum() - 1
+        sums, start, factors = np.zeros((len(present), scores.size)), 0, []
+        for tile in block.tiles(scores.size + 1):
             z, residuals = scores(tile)
-            if of_ones:
-                residuals = np.ones(len(tile)) if tile.weights is None else np.sqrt(tile.weights)
-            owners = local[start : (start := start + len(tile))]
-            entries = residuals, owners, np.arange(len(tile) + 1)
-            sums += np.asarray(csc_array(entries, (count, len(tile))) @ z)
+            factors.append(np.sqrt(tile.row_weights) if of_ones else residuals)
+            add_rows(sums, local[start : (start := start + len(tile))], z, factors[-1], cells)
+        if levels:
+            weighed = np.concatenate(factors) * np.sqrt(block.row_weights)
+            sums = levels.sums_in_full(sums, local, block, weighed)
+        sizes = np.bincount(local, block.weights if of_ones else None, len(present))
         nesting = Nesting(columns, None if of_ones else block, key)
-        return present, sizes[present].astype(np.float64), sums, nesting
+        return present, sizes.astype(np.float64), sums, nesting
 
-    count, nesting = len(dataset.layout.keys[key]), Nesting(columns)
-    total, sizes = np.zeros((count, scores.size)), np.zeros(count)
+    total, sizes, nesting = np.zeros((count, columns.size)), np.zeros(count), Nesting(columns)
     for clusters, counts, sums, found in dataset.scan(run, keys=True):
-        total[clusters] += sums
-        sizes[clusters] += counts
+        add_rows(total, clusters, sums, np.ones(len(sums)), cells)
+        np.add.at(sizes, clusters, counts)
         nesting.add(found)
     return total, sizes, nesting
 
 
-def _cluster_root(total: Floats, scores: Scores, sigma: float) -> Floats:
-    root = _root(_triangle(total) if scores.precise else total.T @ total, scores.precise)
+def _cluster_root(total: Floats, scores: Scores, sigma: float) -> tuple[Floats, Squared | None]:
+    count, size = total.shape
+    squared = None
+    if count <= size:
+        root = np.pad(total.T, ((0, 0), (0, size - count)))
+    elif scores.precise:
+        root = triangle(total).T
+    else:
+        root, lacking = square_root(products := total.T @ total)
+        squared = Squared(products.diagonal(), lacking)
     # Where each cluster has a fit of its own, the sums are nothing but rounding.
-    lost = np.abs(root).max() <= NEGLIGIBLE * sigma / scores.unit
-    return np.zeros_like(root) if lost else root * scores.unit
+    lost = max(root.max(), -root.min()) <= NEGLIGIBLE * sigma / scores.unit
+    return np.zeros((size, size)) if lost else np.ascontiguousarray(root), squared
 
 
 def clustered(dataset: Dataset, solution: Factorisation, key: str) -> Covariance:
@@ -177,33 +195,32 @@ def clustered(dataset: Dataset, solution: Factorisation, key: str) -> Covariance
     columns = dataset.columns
     scores, rounding = Scores(solution, columns), Rounding(solution, columns)
     total, sizes, nesting = _by_cluster(dataset, key, scores)
-    if (count := int(np.count_nonzero(sizes))) < 2:
+    if (count := len(sizes)) < 2:
         raise LinealError(
             "All the rows used are in one cluster, and clustered errors compare clusters. "
             f"Choose a column with many, or use {option('se', 'hc3')}."
         )
     withheld, confined = nesting.terms(columns, sizes)
-    total, shares = total[sizes > 0], sizes[sizes > 0] / solution.rows
-    misfit = math.hypot(*total.sum(axis=0).tolist()) * scores.unit * math.sqrt(shares.max())
+    share = sizes.max() / solution.rows
+    misfit = math.hypot(*total.sum(axis=0).tolist()) * scores.unit * math.sqrt(share)
     noise = 2 * rounding.of_a_residual + misfit
 
     def precisely() -> tuple[Scores, Floats, Floats]:
         precise = PreciseScores(solution, dataset, rounding.norms)
-        sums, counts, _ = _by_cluster(dataset, key, precise)
-        sums = sums[counts > 0]
-        return precise, sums, _cluster_root(sums, precise, rounding.sigma)
+        sums = _by_cluster(dataset, key, precise)[0]
+        return precise, sums, _cluster_root(sums, precise, rounding.sigma)[0]
 
+    squared = None
     if rounding.overall(noise) <= PROMISED_ERROR:
-        root = _cluster_root(total, scores, rounding.sigma)
+        root, squared = _cluster_root(total, scores, rounding.sigma)
     else:
         scores, total, root = precisely()
     # A cluster that the columns single out leaves residuals that sum to 0, and a singular root.
     if columns.intercept:
-        suspect = (
-            np.abs(total[:, 0]).min() <= NEGLIGIBLE * rounding.sigma / scores.unit * shares.max()
-        )
+        suspect = np.abs(total[:, 0]).min() <= NEGLIGIBLE * rounding.sigma / scores.unit * share
     else:
-        suspect = scores.precise or np.count_nonzero(root.any(axis=0)) < solution.rank
+        rank = min(count - 1, int(np.count_nonzero(root.any(axis=0))))
+        suspect = scores.precise or rank < solution.rank
     if suspect and solution.residual_norm and not nesting.has_nested_factor(columns):
         sums, weights, _ = _by_cluster(dataset, key, scores, of_ones=True)
         every, terms = resting_on_whole_clusters(sums, weights, rounding.readers)
@@ -213,7 +230,7 @@ def clustered(dataset: Dataset, solution: Factorisation, key: str) -> Covariance
     doubted = sorted(withheld | confined)
     error = 0.0
     if not scores.precise:
-        error = rounding.of_plain(root, total.T @ total, noise, np.zeros(scores.size), doubted)
+        error = rounding.of_plain(root, squared, noise, np.zeros(columns.size), doubted)
     if not error <= PROMISED_ERROR:
         scores, _, root = precisely()
     if scores.precise:
@@ -222,7 +239,7 @@ def clustered(dataset: Dataset, solution: Factorisation, key: str) -> Covariance
     return Covariance(
         "cluster",
         solution,
-        root * math.sqrt(adjustment),
+        root * (scores.unit * math.sqrt(adjustment)),
         count - 1,
         count,
         tuple(sorted(withheld)),

@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from lineal.design.dataset import Dataset
+from lineal.inference.levels import Levels, largest_category
 from lineal.linalg.arrays import Floats, power_of_two_above, row_squares
 from lineal.linalg.block import Block, Columns, LinearMap
 from lineal.linalg.double_double import Double, row_products, two_sum
@@ -21,14 +22,21 @@ def residual_unit(solution: Factorisation) -> float:
 
 
 class Scores:
-    """In float64. Predictors and residuals are both multiplied by √weight."""
+    """In float64. Predictors and residuals are both multiplied by √weight.
+
+    With `levels`, the predictors lack the part that depends on the level alone.
+    """
 
     precise = False
+    levels: Levels | None = None
 
     def __init__(self, solution: Factorisation, columns: Columns) -> None:
-        self.size, self.unit = columns.size, residual_unit(solution)
+        self.levels, readers = largest_category(solution, columns), solution.whitener.T
+        if self.levels:
+            readers = readers @ self.levels.basis
+        self.size, self.unit = readers.shape[1], residual_unit(solution)
         # The fit rides along as one more column, so that each tile is shifted once.
-        both = np.column_stack([solution.whitener.T, solution.fitted(columns).matrix])
+        both = np.column_stack([readers, solution.fitted(columns).matrix])
         self._map = LinearMap(columns, both, solution.shift)
         self._exact = not solution.residual_norm
 
@@ -42,7 +50,17 @@ class Scores:
     def with_freedom(self, tile: Block) -> tuple[Floats, Floats, Floats]:
         """Also 1 − leverage."""
         z, residuals = self(tile)
-        return z, residuals, 1 - row_squares(z)
+        freedom = 1 - row_squares(z)
+        if self.levels:
+            freedom -= self.levels.leverages[self.levels.of(tile)] * tile.row_weights
+        return z, residuals, freedom
+
+    def in_full(self, z: Floats, tile: Block) -> Floats:
+        """The whitened rows, from the predictors that a call gave for the tile."""
+        if not self.levels:
+            return z
+        rests = self.levels.rests[self.levels.of(tile)] * np.sqrt(tile.row_weights)[:, None]
+        return z @ self.levels.basis.T + rests
 
 
 class PreciseScores(Scores):

@@ -1,15 +1,19 @@
 """F tests of linear hypotheses about the coefficients."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lineal.inference.covariance import NEGLIGIBLE, Covariance, whitened
 from lineal.inference.distributions import f_p_value
 from lineal.inference.estimable import zero_hypothesis
-from lineal.linalg.arrays import Array, Floats
+from lineal.inference.matrices import MANY_TERMS, probes, solve_lower, solve_upper, triangle
+from lineal.linalg.arrays import Array, Floats, Ints, row_norms
+
+_WELL_CONDITIONED = 1e-2  # of a matrix whose square still gives 12 digits
 
 
 class FTest(NamedTuple):
@@ -36,10 +40,27 @@ def are_zero(
     covariance: Covariance, intercept: bool, terms: Sequence[int], without: Sequence[int] = ()
 ) -> FTest:
     """Tests that some terms are 0, in the model that does without some others."""
+    size, aliased = len(covariance.bread.coef), {alias.term for alias in covariance.bread.aliases}
+    first = size - len(terms)
+    last = not without and first >= intercept and list(terms) == list(range(first, size))
+    if last and aliased < set(terms):
+        if (key := ("last terms", first)) not in covariance.known:
+            covariance.known[key] = _last_are_zero(covariance, np.setdiff1d(terms, list(aliased)))
+        return covariance.known[key]  # type: ignore[no-any-return]
     combinations, given = zero_hypothesis(covariance.bread, intercept, terms, without)
     if terms and len(combinations) == given:
         return FTest(math.nan, 0, covariance.df, "it adds nothing to the other terms")
     return wald_test(covariance, intercept, combinations, 0.0, given)
+
+
+def _last_are_zero(covariance: Covariance, terms: Ints) -> FTest:
+    """The whitener is triangular, so the last terms are 0 if the last whitened effects are."""
+    solution, df = covariance.bread, len(terms)
+    if why := _objection(covariance, bool(np.isin(covariance.withheld, terms).any())):
+        return FTest(math.nan, df, covariance.df, why)
+    rows: Any = terms if solution.aliases else slice(terms[0], None)
+    gaps = solve_upper(solution.whitener.T[rows][:, rows], solution.coef[rows])
+    return _test(covariance, lambda matrix: matrix[rows], gaps, 0)
 
 
 def wald_test(
@@ -54,28 +75,61 @@ def wald_test(
     The others are made uncorrelated with those, under the covariance that the test uses.
     """
     solution, df = covariance.bread, len(combinations) - ignoring
+    why = _objection(covariance, bool(combinations[:, covariance.withheld].any()))
+    if why or not df:
+        return FTest(math.nan, df, covariance.df, why if df else "there is no coefficient to test")
+    basis, upper = np.linalg.qr(whitened(solution, intercept, combinations).T)
+    gaps = solve_lower(upper.T, combinations @ np.nan_to_num(solution.coef) - values)
+    return _test(covariance, lambda matrix: basis.T @ matrix, gaps, ignoring)
 
-    def undefined(note: str) -> FTest:
-        return FTest(math.nan, df, covariance.df, note)
 
-    if not df:
-        return undefined("there is no coefficient to test")
-    if combinations[:, covariance.withheld].any():
-        return undefined("it involves a factor that is nested in the clusters")
-    if not np.abs(covariance.root).max() > 0:
-        return undefined("the standard errors are 0 or undefined")
-    basis, triangle = np.linalg.qr(whitened(solution, intercept, combinations).T)
-    gaps = combinations @ np.nan_to_num(solution.coef) - values
-    gaps = np.linalg.solve(triangle.T, gaps)
+def _objection(covariance: Covariance, withheld: bool) -> str | None:
+    if withheld:
+        return "it involves a factor that is nested in the clusters"
+    return None if covariance.largest > 0 else "the standard errors are 0 or undefined"
+
+
+def _test(
+    covariance: Covariance, in_basis: Callable[[Floats], Floats], gaps: Floats, ignoring: int
+) -> FTest:
+    """`gaps` are in an orthonormal basis, to which `in_basis` takes whitened columns."""
+    df, blind = len(gaps) - ignoring, covariance.blind
     if isinstance(covariance.root, float):
         return FTest(_mean_square(gaps[ignoring:] / covariance.root), df, covariance.df)
-    if np.isnan(covariance.errors(np.asarray(basis.T, np.float64))).any():
-        return undefined("it depends on a row of leverage 1")
-    spread = np.asarray(np.linalg.qr(covariance.root.T @ basis, mode="r"))
-    if np.linalg.svdvals(spread)[-1] <= 10 * NEGLIGIBLE * np.abs(covariance.root).max():
-        few = 0 < covariance.clusters <= len(combinations)
-        return undefined("the covariance is singular" + (", with so few clusters" if few else ""))
-    return FTest(_mean_square(np.linalg.solve(spread.T, gaps)[ignoring:]), df, covariance.df)
+    if blind.size and row_norms(in_basis(blind.T)).max() > NEGLIGIBLE:
+        return FTest(math.nan, df, covariance.df, "it depends on a row of leverage 1")
+    if (upper := _factor(in_basis(covariance.columns), covariance.largest)) is None:
+        few = ", with so few clusters" if 0 < covariance.clusters <= len(gaps) else ""
+        return FTest(math.nan, df, covariance.df, f"the covariance is singular{few}")
+    spread = solve_lower(upper.T, gaps / covariance.largest)
+    return FTest(_mean_square(spread[ignoring:]), df, covariance.df)
+
+
+def _factor(root: Floats, unit: float) -> Floats | None:
+    """A triangular R with RᵀR = root·rootᵀ, in this unit. None if it is singular."""
+    if root.shape[1] < len(root):
+        return None
+    root = root / unit
+    if len(root) >= MANY_TERMS:
+        with suppress(np.linalg.LinAlgError):
+            products = root @ root.T
+            upper = np.asarray(np.linalg.cholesky(products.T).T, np.float64)
+            if _least_stretch(upper) > _WELL_CONDITIONED * math.sqrt(products.diagonal().max()):
+                return upper
+    upper = triangle(root.T)
+    return upper if _least_stretch(upper) > 10 * NEGLIGIBLE else None
+
+
+def _least_stretch(upper: Floats) -> float:
+    """The least singular value. Of a large matrix, it is estimated by inverse iteration."""
+    if len(upper) < MANY_TERMS:
+        return float(np.linalg.svdvals(upper)[-1])
+    if (least := float(np.abs(upper.diagonal()).min())) < NEGLIGIBLE:
+        return least
+    vector = probes(len(upper))[:, 0]
+    for _ in range(2):
+        vector = solve_upper(upper, solve_lower(upper.T, vector / np.linalg.norm(vector)))
+    return float(np.linalg.norm(vector) ** -0.5)
 
 
 def _mean_square(values: Array) -> float:

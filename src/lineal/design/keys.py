@@ -1,0 +1,83 @@
+"""Numbers the distinct values of a column that groups the rows, such as their clusters."""
+
+from dataclasses import dataclass
+from itertools import compress, repeat
+from typing import Any
+
+import numpy as np
+
+from lineal.data.batch import Batch, Labels, codes_of_numbers
+from lineal.design.design import Design
+from lineal.errors import LinealError
+from lineal.linalg.arrays import Floats, Ints
+
+_TABLE_SPREAD = 8  # whole numbers that are no sparser than this are looked up in a table
+
+
+def _present(batch: Batch, name: str, design: Design) -> Labels:
+    """Without the labels that no row has, of which a categorical column may list millions."""
+    codes, values = batch.labels[name]
+    if len(values) > 4 * len(codes):
+        used, codes = np.unique(codes, return_inverse=True)
+        values = list(map(values.__getitem__, used.tolist()))
+    return design.matchable(Labels(codes, values))
+
+
+def _distinct(numbers: Floats) -> Floats:
+    numbers = np.sort(numbers)
+    return numbers[np.append(True, numbers[1:] != numbers[:-1])]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The values in some rows, as arrays of numbers or sets of labels, which may overlap.
+
+    The parts are merged only once the later ones outweigh the first, so the time stays linear.
+    """
+
+    parts: tuple[Any, ...]
+
+    @classmethod
+    def found(cls, batch: Batch, name: str, design: Design) -> "Seen":
+        if name in batch.numbers:
+            return cls((_distinct(batch.numbers[name]),))
+        codes, values = _present(batch, name, design)
+        return cls((set(compress(values, np.bincount(codes).tolist())),))
+
+    def __add__(self, other: "Seen") -> "Seen":
+        both = Seen(parts := self.parts + other.parts)
+        return Seen((both.merged(),)) if sum(map(len, parts)) > 3 * len(parts[0]) else both
+
+    def merged(self) -> Any:
+        labelled = isinstance(self.parts[0], set)
+        return set().union(*self.parts) if labelled else _distinct(np.concatenate(self.parts))
+
+
+class Key:
+    """The values in all the rows, numbered in sorted order, which no reader or thread changes."""
+
+    def __init__(self, seen: Seen) -> None:
+        self._values, self._table = seen.merged(), None
+        if isinstance(values := self._values, set):
+            self._values = dict(zip(sorted(values), range(len(values)), strict=True))
+        elif values[-1] - values[0] < _TABLE_SPREAD * len(values) and not (values % 1).any():
+            self._table = np.full(int(values[-1] - values[0]) + 1, -1, np.int32)
+            self._table[(values - values[0]).astype(np.intp)] = np.arange(len(values))
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def codes(self, batch: Batch, name: str, design: Design) -> Ints:
+        """Each row's number among the values."""
+        if name not in batch.numbers:
+            codes, labels = _present(batch, name, design)
+            found = np.fromiter(map(self._values.get, labels, repeat(-1)), np.intp)[codes]
+        elif self._table is not None:
+            places = (batch.numbers[name] - self._values[0]).astype(np.intp)
+            found = self._table.take(places, mode="clip").astype(np.intp)
+        else:
+            codes, distinct = codes_of_numbers(batch.numbers[name])
+            found = np.searchsorted(self._values, distinct)[codes]
+        if found.min() < 0 or found.max() >= len(self):  # a kernel would write out of bounds
+            raise LinealError("The data gave other rows when it was read again. Save it first.")
+        return found
