@@ -46,6 +46,7 @@ HEADED = {
     "aligned": TABLE.to_string(index=False),
     "aligned with an index": TABLE.to_string(),
     "aligned under a title": "Readings of a, b and y\n\n" + TABLE.to_string(index=False),
+    "aligned under a title of its names": "y a b\n\n" + SPACES,
     "left-aligned": lines("{:<6}{:<9}{}\n", "a     b        y\n"),
     "tabs and spaces": lines("{} \t{}  {}\n", "a b y\n"),
     "blocks": among(SPACES, "\n"),
@@ -63,6 +64,7 @@ HEADED = {
     "write.table with tabs": NAMED.to_csv(sep="\t", index_label=False, quoting=2),
     "write.table with commas": NAMED.to_csv(index_label=False, quoting=2),
     "write.table without quotes": NAMED.to_csv(sep=" ", index_label=False),
+    "row names and trailing tabs": NAMED.to_csv(sep="\t", index_label=False, lineterminator="\t\n"),
     "write.csv": NAMED.to_csv(quoting=2),
 }
 BESIDE_LABELS = {
@@ -91,6 +93,7 @@ HEADLESS = {
     "comments": "# three plain words\n" + BARE.replace(",", " "),
     "labels": lines("{},{},{},{g}\n"),
     "labels after tabs": lines("{}\t{}\t{}\tRoom {i}\n"),
+    "addresses": lines("{},{},{},{i} Main St {i}\n"),
     "uci": lines('{:<6}{:<9}{:<7}\t"ford {g} 500"\n'),
     "savetxt": lines("{:.18e} {:.18e} {:.18e}\n"),
 }
@@ -242,14 +245,20 @@ FIXED = lines("{g}orthern   {:>4} {:>7} {:>6}\n", "g           a       b      y\
         (among(SPACES, "# c\n\n") + SPACES[6:] * 20, "1 word 3\n", "'word' is not a number"),
         (among(CSV, "# c\n") + BARE * 20, "1,word,3\n", "'word' is not a number"),
         (among(CSV, "# c\n"), "#1,2\n", "too few fields"),
+        ("g,a,b,y\n" + lines("{g},{},{},{}\n"), "# of beds,one,two,three\n", "not a number"),
         (CSV, "# 1,2,3\n", "Delete the line"),
         (SPACES, "#1 2 3\n", "Delete the line"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_line_is_named(above, row, words, save, pieces):
     with pytest.raises(lineal.LinealError, match=f"line {above.count(chr(10)) + 1}[ ,].*{words}"):
         lineal.fit(save(above + row + above.splitlines()[1] + "\n"), "y ~ a + b")
+
+
+def test_a_lone_quote_at_the_end(save):
+    with pytest.raises(lineal.LinealError, match="line 32: a quote opens"):
+        lineal.fit(save(CSV + '1,2,"'), "y ~ a + b")
 
 
 def test_a_wide_value_may_push_its_row_along(save):

@@ -20,13 +20,13 @@ def quoted_columns(piece: bytes, separator: str, rows: int, quoted_names: bool) 
     if not quoted_names and b'"' not in piece:
         return frozenset()
     top = b"\n".join(piece.split(b"\n", rows)[:rows])
-    quoted, bare, width = set[int](), set[int](), 0
-    for row in itertools.islice(records(_QUOTED.sub(b"\x01", top), separator), rows):
-        width = max(width, len(row.fields))
-        for column, cell in enumerate(map(str.strip, row.fields)):
-            if cell not in ("", "NA"):
-                (quoted if cell == "\x01" else bare).add(column)
-    return frozenset((set(range(width)) if quoted_names else quoted) - bare)
+    found = (row.fields for row in records(_QUOTED.sub(b"\x01", top), separator))
+    return frozenset(
+        number
+        for number, cells in enumerate(itertools.zip_longest(*found, fillvalue=""))
+        if all(cell.strip() in ("", "NA", "\x01") for cell in cells)
+        and (quoted_names or "\x01" in map(str.strip, cells))
+    )
 
 
 def marked(piece: bytes) -> bytes:

@@ -1,10 +1,11 @@
 """Lines that begin with #. Each is a comment, unless it reads as a row."""
 
+import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from lineal.data.csv.header import is_value, records
+from lineal.data.csv.header import Record, holds_values, is_value, records
 from lineal.data.csv.spaces import as_tabs
 from lineal.data.spelling import MISSING
 
@@ -51,7 +52,12 @@ class Comments:
     separator: str
     aligned: bool
     width: int
-    numeric: frozenset[int]  # the columns of numbers or dates
+    rows: Sequence[Record]
+
+    @functools.cached_property
+    def numeric(self) -> frozenset[int]:
+        """The columns of numbers or dates."""
+        return frozenset(i for i in range(self.width) if holds_values(self.rows, i))
 
     def replaced(self, piece: bytes, new: Callable[[bytes], bytes]) -> bytes:
         if b"#" not in piece:
@@ -65,7 +71,7 @@ class Comments:
 
     def commented_out(self, piece: bytes) -> int | None:
         """Finds a row whose number has a # before it, which may or may not be meant as data."""
-        if 0 not in self.numeric or self.width == 1 or b"#" not in piece:
+        if b"#" not in piece or 0 not in self.numeric or self.width == 1:
             return None
         start = b"#" if self.aligned else b"# +"
         found = _lines(piece, start + rb"[-+.]?[0-9][^\n]*", self.separator)
@@ -73,22 +79,20 @@ class Comments:
 
     def _is_row(self, line: bytes) -> bool:
         fields = [field.strip() for field in fields_of(line, self.separator, self.aligned)]
-        first, numeric = fields[0], self.numeric - {0}
+        first, full = fields[0], len(fields) == self.width
         if not first.startswith("#") or first.lower() in MISSING:
             return True
-        if not re.match(DETACHED, line.lstrip()):
-            marks = (is_value(f) or (f and f.lower() in MISSING) for f in [first[1:], *fields[1:]])
-            if any(marks):
-                return True
-            if not self.aligned and len(fields) == self.width and 0 not in self.numeric:
-                return len(fields) == 1 or " " not in first
-        elif 0 in self.numeric and (self.aligned or self.width == 1):
-            return False
-        if len(fields) != self.width and (len(fields) < self.width - 1 or self.aligned):
-            return False
-        if not numeric:
-            return len(fields) == self.width and (self.width == 1 or any(fields[1:]))
-        cells = [fields[i] for i in numeric if i < len(fields)]
+        if not re.match(DETACHED, line.lstrip()) and any(map(_is_cell, [first[1:], *fields[1:]])):
+            return True
+        labelled = 0 not in self.numeric
+        cells = [fields[i] for i in self.numeric if 0 < i < len(fields)]
         if self.aligned:  # where any prose has many fields
-            return all(is_value(cell) or cell.lower() in MISSING for cell in cells)
-        return any(is_value(cell) or (cell and cell.lower() in MISSING) for cell in cells)
+            return full and labelled and all(map(_is_cell, cells))
+        if full and labelled and self.separator.encode() + b" " not in line:
+            return True
+        return len(fields) >= self.width - 1 and any(map(_is_cell, cells))
+
+
+def _is_cell(field: str) -> bool:
+    """Whether it is a number, a date or a mark for a missing one, and so no word of prose."""
+    return is_value(field) or (bool(field) and field.lower() in MISSING)

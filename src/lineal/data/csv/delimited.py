@@ -19,7 +19,6 @@ from lineal.data.csv.header import (
     column_names,
     header_advice,
     header_notes,
-    holds_values,
     is_blank,
     records,
     top_rows,
@@ -33,6 +32,7 @@ from lineal.place import Place
 
 _SAMPLE_CELLS = 200_000
 _SAMPLED_PIECES = 3
+_TYPED_ROWS = 30
 _COMPRESSED = (b"x", b"(", b"\x1f")  # Polars unpacks what begins as zlib, zstd or gzip does: x^2
 _BLANK_CELL = "Write NA in each blank cell, and put quotes around a value that has a space in it."
 
@@ -55,14 +55,14 @@ class Delimited(Source):
             )
         layout = find_layout(head, name, options, wanted)
         self.separator, header, self._width = layout.separator, layout.header, layout.width
-        numeric = frozenset(i for i in range(self._width) if holds_values(layout.rows, i))
-        comments = Comments(self.separator, layout.aligned, self._width, numeric)
+        comments = Comments(self.separator, layout.aligned, self._width, layout.rows[:_TYPED_ROWS])
         above, footer = header.end_line, options.footer or 0
         self._body = Body(
             text, self.separator, self._width, above, footer, comments, layout.aligned
         )
         self._has_header = header.present
-        self._check_grid(layout, has_labels := len(numeric) < self._width)
+        has_labels = bool(layout.grid) and len(comments.numeric) < self._width
+        self._check_grid(layout, has_labels)
         self._grid = layout.grid if has_labels else None
         self.header_line, mark = header.first_line + 1, re.escape(self.separator).encode()
         self._bare_row = re.compile(rb'(?m)^[ "]*%s[ "%s]*\r?$' % (mark, mark))
@@ -80,6 +80,7 @@ class Delimited(Source):
             if not is_blank(self.sample(len(self.header) - 1)):
                 break
             self.header.pop()
+        header = header._replace(fields=header.fields[: self._width])
         self.header = column_names(header, self.header, options, name)
         self.notes = header_notes(header, len(self.header), options)
         if layout.row_names:
@@ -87,11 +88,9 @@ class Delimited(Source):
                 "The header has no name over the first column, so that is read as row names."
             )
         self.header_advice = header_advice(header, options)
-        self._quoted = frozenset[int]()
-        if has_labels or not layout.rows:
-            names = head.split(b"\n", self.header_line)[: self.header_line][-1].lstrip()
-            quoted_names = header.present and names.startswith(b'"')
-            self._quoted = bare_na.quoted_columns(first, self.separator, len(full), quoted_names)
+        names = head.split(b"\n", self.header_line)[: self.header_line][-1].lstrip()
+        quoted_names = header.present and names.startswith(b'"')
+        self._quoted = bare_na.quoted_columns(first, self.separator, len(full), quoted_names)
 
     def _check_grid(self, layout: Layout, has_labels: bool) -> None:
         """Refuses a fixed-width table with more columns than any of its rows has cells."""
@@ -205,6 +204,8 @@ class Delimited(Source):
         chosen = sorted({*columns, *range(len(self.header), self._width), self._width - 1})
         # With decimal commas, Polars still reads 1.234 as a fraction. So points must be elsewhere.
         points = count_byte(piece, ".") if commas and b"." in piece else 0
+        if piece[-64:].replace(self.separator.encode(), b" ").split()[-1:] == [b'"']:
+            return None  # Polars panics if a number is a lone quote
         guarded = piece.startswith(_COMPRESSED)
         try:
             frame = pl.read_csv(

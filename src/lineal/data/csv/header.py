@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -79,7 +80,7 @@ def usual_width(rows: Sequence[Record]) -> int:
 
 def _column(rows: Sequence[Record], column: int) -> list[str]:
     cells = (row.fields[column].strip() for row in rows if column < len(row.fields))
-    return [cell for cell in cells if cell.lower() not in MISSING][:_TYPED_ROWS]
+    return list(itertools.islice((c for c in cells if c.lower() not in MISSING), _TYPED_ROWS))
 
 
 def holds_values(rows: Sequence[Record], column: int) -> bool:
@@ -88,9 +89,12 @@ def holds_values(rows: Sequence[Record], column: int) -> bool:
     return 2 * sum(map(is_value, cells)) > len(cells)
 
 
-def find_header(rows: Sequence[Record], wanted: Collection[str], options: File) -> Header | None:
+def find_header(
+    rows: Sequence[Record], wanted: Collection[str], options: File, prose: bool = False
+) -> Header | None:
     """The row that has the wanted names, or else the first that is full and is not data.
 
+    With `prose`, a title has as many fields as words, so the row nearest the data is preferred.
     Returns None if the options point to a line that is blank.
     """
     if not isinstance(options.header, bool | None):
@@ -101,15 +105,21 @@ def find_header(rows: Sequence[Record], wanted: Collection[str], options: File) 
     full = [row for row in near if 2 * _filled(row) > most]
     if options.header is False:
         return _no_header(rows, full[0], width)
-    if options.names is None:
-        named = [row for row in rows if has_names(row.fields, wanted)][:2]
-        if named and not (_is_data(named[0], rows) and named[0].first_line > full[0].first_line):
-            return Header(*max(named, key=lambda row: (row in near, _filled(row))))
     start = next((i for i, row in enumerate(full) if any(map(is_value, row.fields))), None)
+    named = [] if options.names else [row for row in rows if has_names(row.fields, wanted)][:2]
+    if named and not (named[0].first_line > full[0].first_line and _is_data(named[0], rows)):
+        if (
+            start is not None
+            and named[0].first_line < full[start].first_line < named[-1].first_line
+        ):
+            del named[1]  # it heads a second table
+        if prose and start is not None and named[-1] in near:
+            return Header(*named[-1])
+        return Header(*max(named, key=_filled))
     if start is None:
         return Header(*full[0])
     if above := [row for row in full[:start] if not _is_data(row, full[start:])]:
-        return Header(*max(above, key=_filled))
+        return Header(*(above[-1] if prose else max(above, key=_filled)))
     valued = [any(map(is_value, row.fields)) for row in full[1:4]]
     if any(valued) and not valued[0] and not _is_data(full[1], full[2:]):
         return Header(*full[1])  # under a title that has a number

@@ -119,8 +119,13 @@ def _is_better(aligned: Layout, other: Layout) -> bool:
 def _has_several_numbers(rows: Sequence[Record], column: int) -> bool:
     cells = [row.fields[column].strip() for row in rows[:5] if column < len(row.fields)]
     return bool(cells) and all(
-        sum(map(is_number, cell.split())) > 1 and not is_value(cell) for cell in cells
+        " " in cell and not is_value(cell) and all(map(_fits_numbers, cell.split()))
+        for cell in cells
     )
+
+
+def _fits_numbers(cell: str) -> bool:
+    return is_number(cell) or cell.lower() in MISSING
 
 
 class _Top:
@@ -139,7 +144,7 @@ class _Top:
             rows = self._rows(as_tabs(self._head) if aligned else self._head, separator)
         if not rows:
             raise LinealError(f"{self._name} is empty. Check that the export finished.")
-        header = find_header(rows, self._wanted, self._options)
+        header = find_header(rows, self._wanted, self._options, prose=aligned)
         if text is not self._head:
             header = self._in_comment(header, rows, separator, aligned) or header
         if not header:
@@ -240,16 +245,14 @@ def _has_row_names(
     names = [row.fields[0] for row in rows]
     if width != len(header.fields) + 1 or len(set(names)) < len(names) or not header.fields[0]:
         return False
-    if is_blank([row.fields[-1] for row in rows]):
-        return False  # a trailing separator
+    if header.fields[-1].strip() and is_blank([row.fields[-1] for row in rows]):
+        return False  # a trailing separator that the header lacks
     if all(lines[row.first_line].startswith(b'"') for row in rows) and top.startswith(b'"'):
         return True
     # Otherwise the field too many may be part of a cell that was not quoted.
     if separator != "\t" or width < 3 or len(rows) < 2:
         return False
-    if b"\t" not in top and not any(
-        is_number(cell) or cell.lower() in MISSING for cell in rows[0].fields[-2:]
-    ):
+    if b"\t" not in top and not any(map(_fits_numbers, rows[0].fields[-2:])):
         return False
     if all(re.fullmatch("[0-9]{1,18}", name) for name in names):
         return all(int(a) < int(b) for a, b in itertools.pairwise(names))

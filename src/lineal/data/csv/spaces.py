@@ -76,7 +76,7 @@ class Grid:
     def of(cls, numbered: Mapping[int, bytes]) -> "Grid | None":
         """Finds the stretches that no line leaves blank, if the lines are padded with spaces."""
         plain = {i: line for i, line in numbered.items() if line.isascii() and b"\t" not in line}
-        if not any(b"  " in line for line in plain.values()):
+        if not any(b"  " in line.rstrip() for line in plain.values()):
             return None
         lines, starts, ends = _fields(b"\n".join(plain.values()))
         size = int(ends.max()) + 1
