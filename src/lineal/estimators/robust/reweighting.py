@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from lineal.design.cached import CachedDataset
 from lineal.estimators.least_squares import rough_least_squares
 from lineal.estimators.robust.noise import typical_size
 from lineal.linalg.arrays import EPSILON, Floats
+from lineal.linalg.row_products import fitted_values
 from lineal.linalg.solution import Factorisation
 
 MOST_STEPS = 300
@@ -42,9 +44,10 @@ class Iterate:
         self.residuals = self._target - self._fitted(now)
 
     def _fitted(self, step: Factorisation) -> Floats:
-        apply = step.fitted(self._rows.columns)
-        fitted: Floats = np.concatenate(list(self._rows.scan(apply.in_tiles)))
-        return fitted * self._roots
+        apply = partial(fitted_values, step.fitted(self._rows.columns))
+        fitted: Floats = np.concatenate(list(self._rows.scan(apply)))
+        fitted *= self._roots
+        return fitted
 
     def step(self, weights: Floats, target: Floats) -> tuple[Factorisation, Floats]:
         """Returns a weighted least-squares fit to `target`, and its fitted values."""
