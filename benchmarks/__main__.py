@@ -2,7 +2,18 @@ import sys
 import warnings
 
 # Importing them registers their cases.
-from benchmarks import arrays, cluster, files, gpu, inference, least_squares, penalties, sgd, tables  # noqa: F401
+from benchmarks import (  # noqa: F401
+    arrays,
+    cluster,
+    commands,
+    files,
+    gpu,
+    inference,
+    least_squares,
+    penalties,
+    sgd,
+    tables,
+)
 from benchmarks.harness import CASES, print_worst_first, run_case
 
 warnings.simplefilter("ignore")

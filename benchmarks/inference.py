@@ -1,8 +1,9 @@
-"""Robust errors, Huber's loss and prediction, on 1M x 20."""
+"""Robust errors, Huber's loss and prediction, on 1M x 20 unless a case says otherwise."""
 
 import functools
 
 import numpy as np
+import polars as pl
 import pyfixest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -37,13 +38,88 @@ case("inference: HC3 errors")(functools.partial(robust_errors, False))
 case("inference: clustered errors")(functools.partial(robust_errors, True))
 
 
-@case("inference: Huber")
-def huber():
-    X, y = arrays(ROWS, WIDTH, noise=0)
-    y += np.random.default_rng(1).standard_t(3, ROWS)
+def many_levels(singletons, **options):
+    """Against lineal's own classical fit, through to the summary. Twice its time is the target."""
+    frame = labelled(30_000, 3, g=2000).assign(firm=np.arange(30_000) % 199)
+    if singletons:
+        frame.loc[frame.g >= "g1500", "g"] = "g0000"
+        frame.loc[:499, "g"] = [f"lone{i}" for i in range(500)]
+
+    def summary(**options):
+        model = lineal.fit(frame, "y ~ x0 + x1 + x2 + g", **options)
+        assert model.se[1] > 0 and str(model)
+        return model.coef
+
+    return Race(lambda: summary(**options), {"its classical fit": summary}, {"fastest": 0.5})
+
+
+for name, singletons, options in [
+    ("HC1, 2,000 levels", False, {"se": "hc1"}),
+    ("HC3, 2,000 levels, 500 of one row", True, {"se": "hc3"}),
+    ("clustered, 2,000 levels", False, {"cluster": "firm"}),
+]:
+    case(f"inference: {name}")(functools.partial(many_levels, singletons, **options))
+
+
+def many_clusters(text):
+    """Against ten fits of a tenth. It may take half as long again, since it outgrows the caches."""
+
+    def errors(rows):
+        groups = pl.Series(np.random.default_rng(1).permutation(rows) // 5)
+        frame = frame_of(*arrays(rows, 3)).with_columns(
+            g="g" + groups.cast(str) if text else groups
+        )
+        return lambda: lineal.fit(frame, "y ~ x0 + x1 + x2", cluster="g").se * rows**0.5
+
+    whole, tenth = errors(4_000_000), errors(400_000)
+    peers = {"a tenth, ten times": lambda: np.mean([tenth() for _ in range(10)], axis=0)}
+    return Race(whole, peers, {"fastest": 0.67}, 0.02)
+
+
+case("inference: 4M rows in 800,000 clusters")(functools.partial(many_clusters, False))
+case("inference: 4M rows in 800,000 text clusters")(functools.partial(many_clusters, True))
+
+
+def heavy_tailed(rows, width):
+    X, y = arrays(rows, width, noise=0)
+    return X, y + np.random.default_rng(1).standard_t(3, rows)
+
+
+def huber(rows, width, target):
+    X, y = heavy_tailed(rows, width)
     with_ones = sm.add_constant(X)
     peers = {"statsmodels RLM": lambda: sm.RLM(y, with_ones).fit().params}
-    return Race(lambda: lineal.fit(X, y, noise="huber").coef, peers, {"fastest": 10})
+    return Race(lambda: lineal.fit(X, y, noise="huber").coef, peers, {"fastest": target})
+
+
+case("inference: Huber")(functools.partial(huber, ROWS, WIDTH, 10))
+case("inference: Huber, 100k x 17")(functools.partial(huber, 100_000, 17, 20))
+
+
+@case("inference: Huber, 20k x 17 skewed like prices")
+def skewed_huber():
+    """On so large a scale RLM's own test stops it early, so it gets the fewest steps that agree."""
+    rng = np.random.default_rng(0)
+    X = np.exp(rng.normal(size=(20_000, 17)) / 2 + rng.normal(size=(20_000, 1)) / 2)
+    y = 1e5 * X.mean(axis=1) ** 1.5 * rng.lognormal(0, 0.4, len(X))
+    with_ones, coef = sm.add_constant(X), lineal.fit(X, y, noise="huber").coef
+
+    def theirs(steps):
+        return sm.RLM(y, with_ones).fit(maxiter=steps, conv="coefs")
+
+    gaps = np.abs(theirs(50).fit_history["params"][1:] - coef).max(axis=1) / np.abs(coef).max()
+    steps = int(np.argmax(gaps < 1e-6)) + 1
+    peers = {f"statsmodels RLM, {steps} steps": lambda: theirs(steps).params}
+    return Race(lambda: lineal.fit(X, y, noise="huber").coef, peers, {"fastest": 20})
+
+
+@case("inference: Laplace, 100k x 17")
+def laplace():
+    X, y = heavy_tailed(100_000, 17)
+    with_ones = sm.add_constant(X)
+    peers = {"statsmodels QuantReg": lambda: sm.QuantReg(y, with_ones).fit().params}
+    # QuantReg reweights, and stops short of the optimum.
+    return Race(lambda: lineal.fit(X, y, noise="laplace").coef, peers, {"fastest": 2}, 1e-3)
 
 
 @case("inference: intervals")
