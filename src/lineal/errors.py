@@ -4,7 +4,7 @@ import importlib
 import numbers
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 
@@ -54,9 +54,11 @@ def _flag(name: str, value: object) -> str:
         return flag
     if value is False and name == "header":
         return "--no-header"
-    return (
-        f"{flag} '{value}'" if isinstance(value, str) and not value.isalnum() else f"{flag} {value}"
-    )
+    if isinstance(value, list):
+        return " ".join(_flag(name, each) for each in value)
+    if isinstance(value, str) and not value.isalnum():
+        value = "'" + value.replace("'", r"'\''") + "'"
+    return f"{flag} {value}"
 
 
 def option(name: str, value: object = None) -> str:
@@ -69,7 +71,20 @@ def option(name: str, value: object = None) -> str:
 
 def file_option(name: str, value: object) -> str:
     """Spells an option of `lineal.File` for both the command line and Python."""
-    return f"{_flag(name, value)} (in Python, lineal.File(path, {name}={value!r}))"
+    return file_options({name: value})
+
+
+def file_options(values: Mapping[str, object]) -> str:
+    """Spells several, as in: --footer 2 --na a --na b (in Python, ...footer=2, na=["a", "b"])."""
+    flags = " ".join(_flag(name, value) for name, value in values.items())
+    arguments = ", ".join(f"{name}={_literal(value)}" for name, value in values.items())
+    return f"{flags} (in Python, lineal.File(path, {arguments}))"
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    return f'"{repr(value)[1:-1]}"' if isinstance(value, str) and '"' not in value else repr(value)
 
 
 def suggestion(name: str, known: Sequence[str]) -> str:

@@ -27,7 +27,7 @@ SLIPS = {
     "no column 'x' and 'z', which": lambda: MODEL.predict(FRAME[["g"]]),
     "Name the model before the data": lambda: lineal.load("examples/houses.csv"),
     "Give the name of the file": lambda: MODEL.save(io.BytesIO()),
-    "or set it to missing.$": lambda: MODEL.predict({"x": ["big"], "z": [1], "g": ["a"]}),
+    "write 'NA' in them": lambda: MODEL.predict({"x": ["big"], "z": [1], "g": ["a"]}),
 }
 
 

@@ -39,7 +39,7 @@ def test_codes_are_refused_and_the_remedies_work(codes, column, tmp_path):
     remedy = re.sub(r"\(in Python.*?\)\)", "", str(caught.value).partition("--na ")[2])
     markers = re.findall(r"-?[0-9.]*[0-9]", remedy)
     assert sorted(map(float, markers)) == sorted(codes)
-    with pytest.raises(lineal.LinealError, match=r"data.replace\(\["):
+    with pytest.raises(lineal.LinealError, match=r"data.replace\({"):
         lineal.fit(d, FORMULA)
     want = lineal.fit(d[~d[column].isin(codes)], FORMULA).coef
     assert_allclose(lineal.fit(lineal.File(path, na=markers), FORMULA).coef, want)

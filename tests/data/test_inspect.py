@@ -63,7 +63,7 @@ def test_hints():
         "price": None,
         "same": "is constant",
         "none": "is empty",
-        "alley": "keeps 'NA' as a level: see --na NA (in Python, lineal.File(path, na='NA'))",
+        "alley": "keeps 'NA' as a level",
         "tree": "has labels that differ only in letter case",
         "ratio": "has infinite values",
     }

@@ -223,7 +223,7 @@ def test_eight_digit_dates(store, gap):
     assert_allclose(model.coef, [0, 2], atol=1e-6)
     assert_allclose(model.predict(data)[1:], frame.y[1:])
     assert_allclose(model.predict({"day": [20240229]}), model.predict({"day": ["2024-02-29"]}))
-    with pytest.raises(LinealError, match="20230229 is not a date"):
+    with pytest.raises(LinealError, match="20230229' is not a date"):
         model.predict({"day": [20230229]})
 
 

@@ -45,7 +45,7 @@ BAD_ROWS = {
     "other mark": ('a,"1,5",3', "'1,5'", "decimal mark"),
     "second header": ("g,x,y", "is not a number", "heading"),
     "too many": ("a,1,5,3", "too many fields: 4", "3 columns", "quotes"),
-    "too few": ("a,1", "too few fields: 2", "--footer 1"),
+    "too few": ("a,1", "too few fields: 2", "Complete the row"),
     "long and short": ("a,1,5,3\na,1", "too many fields"),
     "open quote": ('"a,1,3', "quote"),
     "text after a quote": ('"a"b,1,3', "quote"),

@@ -12,10 +12,11 @@ from lineal.api.inputs import with_input
 from lineal.api.job import Job
 from lineal.api.resumed import summary_behind
 from lineal.api.running_summary import RunningSummary, SavedSummary
+from lineal.data.faults import stray_note
 from lineal.data.table import Table
 from lineal.design.label_checks import label_notes
 from lineal.design.selection import NothingUsable, RowCounts
-from lineal.errors import LinealError
+from lineal.errors import LinealError, warn
 from lineal.estimators.estimator import most_terms
 from lineal.estimators.least_squares import total_moments
 from lineal.estimators.ols import ols_estimate
@@ -223,6 +224,8 @@ def _summarise(given: Input) -> tuple[RunningSummary | None, RowCounts]:
     if isinstance(table := dataset.source, Table):
         ordered = any(kind.order is not None for kind in design.types.values())
         keep_case = table.case == "keep" or ordered
+        if table.strays:
+            warn(stray_note(table.strays))
     found = RunningSummary(design, origin, moments, rounding, layout.ranges, keep_case)
     found.check_case()
     return found, layout.counts

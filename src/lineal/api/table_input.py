@@ -113,7 +113,7 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
         types = {**design.types, cluster: design.types.get(cluster) or codes[cluster]}
         design = replace(design, types=types, keys=(cluster,))
     levels = design.types.keys() - {weights, *design.target.columns, *design.measured}
-    table = table.audited(None if job.as_is else Auditor(weights, levels))
+    table = table.audited(None if job.as_is else Auditor(weights, levels), [*design.types])
     # Only plain least squares, with no totals to go back to, is the same in any order.
     plain = job.as_is and not (job.method or job.held_out or job.missing == "impute")
     names = [*design.types, *reserved]
@@ -121,7 +121,8 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
         table = table.in_one_order(names)
 
     def notes(found: Design) -> list[Note]:
-        return [Note.warning("columns", text) for text in (*on_columns, *label_notes(found, table))]
+        texts = dict.fromkeys((*on_columns, *table.notes, *label_notes(found, table)))
+        return [Note.warning("columns", text) for text in texts]
 
     def read_groups() -> Ints:
         assert groups is not None

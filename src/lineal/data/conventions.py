@@ -106,10 +106,12 @@ class Conventions:
                 f"year first, {ways}",
                 " If the year is first, write it with four digits.",
             )
+        remedy = f"Say which with {file_option(*one)}, or {other}."
+        if not self._options.path:
+            remedy = f"Convert the column to {'dates' if dates else 'numbers'} first."
         raise LinealError(
             f"{where(row)}, column {quoted(self._source.header[column])}: {quoted(cell)} is "
-            f"ambiguous. It can be read {ways}, and no other cell settles it. Say which with "
-            f"{file_option(*one)}, or {other}.{advice}"
+            f"ambiguous. It can be read {ways}, and no other cell settles it. {remedy}{advice}"
         )
 
     def _refuse_points(self, column: int, proof: str) -> None:
@@ -118,10 +120,11 @@ class Conventions:
             plain = text.cast(pl.Float64, strict=False).is_not_null()
             rows = (plain & text.str.contains(".", literal=True)).arg_true()
             if len(rows):
+                remedy = f" or, if points mark thousands, say so with {file_option('decimal', ',')}"
                 raise LinealError(
                     f"{where(rows[0])}, column {quoted(self._source.header[column])}: "
                     f"{quoted(text[rows[0]])} is ambiguous beside {quoted(proof)}. Write them one "
-                    f"way or, if points mark thousands, say so with {file_option('decimal', ',')}."
+                    f"way{remedy if self._options.path else ''}."
                 )
 
     def _mark_by_context(self, cell: str, kind: ColumnType) -> str | None:

@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import polars as pl
 from lineal.data.arrays import row_ranges
 from lineal.data.batch import RowPlaces
 from lineal.data.cells import strings
+from lineal.data.closing import Line, Lined
 from lineal.data.csv.header import (
     Record,
     column_names,
@@ -24,8 +25,9 @@ from lineal.data.csv.header import (
     no_header,
     top_rows,
 )
+from lineal.data.faults import BadRow
 from lineal.data.options import File
-from lineal.data.source import SAMPLE_ROWS, Chunk, Partition, Source
+from lineal.data.source import SAMPLE_ROWS, Chunk, Partition
 from lineal.data.spelling import filled, folded, number_pattern
 from lineal.errors import LinealError, file_option, listed, printable, quoted, suggestion
 from lineal.place import Place
@@ -49,7 +51,7 @@ _MILLISECONDS_A_DAY = 86_400_000
 _MOST_HEADINGS = 3  # words above the numbers: a name, and titles
 
 
-class Sheet(Source):
+class Sheet(Lined):
     """A worksheet's cells under its row of names, typed by the rules for text."""
 
     typed, is_copy = False, True
@@ -58,7 +60,7 @@ class Sheet(Source):
     def __init__(
         self, name: str, cells: pl.DataFrame, doubtful: bool, options: File, wanted: Collection[str]
     ) -> None:
-        self.name, self._doubtful = name, doubtful
+        self.name, self._doubtful, self._opened = name, doubtful, (cells, wanted)
         used = np.zeros((cells.width, cells.height), bool)
         for marks, column in zip(used, cells, strict=True):
             marks[:] = column.str.contains(r"\S").fill_null(False).to_numpy()
@@ -70,6 +72,7 @@ class Sheet(Source):
             raise no_header(name, options)
         self._header_row, self.header = header.end_line, list(map(str.strip, header.fields))
         rows = rows[rows >= header.end_line]
+        self._filled_rows = rows + 1
         rows = rows[: max(0, len(rows) - (options.footer or 0))]
         span = np.arange(header.end_line, rows.max(initial=0) + 1)
         rows = span if cells.width == 1 else rows  # in one column, a blank row is a missing cell
@@ -78,11 +81,7 @@ class Sheet(Source):
         self.header = column_names(header, self.header, options, name)
         self.notes = header_notes(header, len(self.header), options)
         self.header_advice, self._has_header = header_advice(header, options), header.present
-        if (beside := used[len(self.header) :, rows].any(axis=0)).any():
-            raise LinealError(
-                f"{Place(name, 'row', int(rows[beside.argmax()]) + 1)} has a value to the right of "
-                f"the names in row {self._header_row}. Clear it, or give its column a name."
-            )
+        self._too_wide = np.asarray(used[len(self.header) :, rows].any(axis=0))
         self._cells, self._numbers, self._blank_rows = cells[rows], rows + 1, len(span) - len(rows)
 
     @property
@@ -105,8 +104,31 @@ class Sheet(Source):
 
     def _chunk(self, columns: Sequence[int], rows: slice) -> Chunk:
         cells, where = self._cells[rows], RowPlaces(self.name, self._numbers[rows])
+        if (wide := self._too_wide[rows]).any():
+            raise BadRow(
+                f"{where(int(wide.argmax()))} has a value to the right of the names in row "
+                f"{self._header_row}.",
+                "Clear it, or give its column a name.",
+            )
         blank = 0 if rows.start else self._blank_rows
         return Chunk(len(cells), {i: cells.to_series(i) for i in columns}, where, cells.row, blank)
+
+    def lines(self) -> Iterator[Iterable[Line]]:
+        yield self._lines()
+
+    def _lines(self) -> Iterator[Line]:
+        previous = self._header_row
+        numbers = self._numbers.tolist()
+        for number, wide, row in zip(numbers, self._too_wide, self._cells.iter_rows(), strict=True):
+            if any(fields := [cell or "" for cell in row]):
+                yield Line(Place(self.name, "row", number), fields, not wide, number > previous + 1)
+                previous = number
+
+    def footer_from(self, place: Place) -> int:
+        return int((self._filled_rows >= place.number).sum())
+
+    def reopened(self, options: File) -> "Sheet":
+        return Sheet(self.name, self._opened[0], self._doubtful, options, self._opened[1])
 
 
 def open_sheet(path: Path, name: str, options: File, wanted: Collection[str]) -> Sheet:

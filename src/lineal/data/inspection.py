@@ -18,6 +18,7 @@ from lineal.data.batch import Batch, ColumnType, labels_of_numbers, number_label
 from lineal.data.checks.codes import Ends
 from lineal.data.kinds import nearly_unique
 from lineal.data.opening import open_table
+from lineal.data.options import File
 from lineal.data.reader import Reader
 from lineal.data.scan import Scheduler
 from lineal.data.table import Table
@@ -69,7 +70,7 @@ class _Column:
             return " to ".join(number_label(end, "date") for end in ends)
         return " to ".join(f"{end:.{15 if self.whole else 6}g}" for end in ends)
 
-    def hints(self) -> Iterator[str]:
+    def hints(self, options: File) -> Iterator[str]:
         distinct, counts = len(self.counts), self.counts
         unique = nearly_unique(distinct, counts.total())
         if math.inf in (self.high, -self.low):
@@ -82,8 +83,7 @@ class _Column:
             if len({label.casefold() for label in counts}) < distinct:
                 yield "has labels that differ only in letter case"
             if kept := [label for label in counts if label.lower() in spelling.MISSING]:
-                remedy = file_option("na", kept[0])
-                yield f"keeps {listed(map(quoted, kept))} as a level: see {remedy}"
+                yield f"keeps {listed(map(quoted, kept))} as a level{_see_na(kept, options)}"
         elif self.kind.kind == "number" and self.whole:
             numbered = distinct >= 20 and self.high - self.low + 1 == self.rows - self.missing
             written = spelling.in_formula(self.name)
@@ -103,8 +103,8 @@ class _Column:
             elif 2 < distinct <= 6 and self.rows >= 10 * distinct:
                 yield f"has {distinct} values: if they are codes, write factor({written})"
         if self.kind.kind == "number" and (codes := self.ends.codes()):
-            code = number_label(codes[0])
-            yield f"{code} is frequent, and far from the rest: see {file_option('na', code)}"
+            labels = list(map(number_label, codes))
+            yield f"{labels[0]} is frequent, and far from the rest{_see_na(labels, options)}"
         elif self.kind.kind == "number" and distinct >= 20 and self._has_far_zeros():
             yield "0 is frequent, and far from the rest: does it mean none or missing?"
 
@@ -113,6 +113,11 @@ class _Column:
         low, second, *_ = sorted(self.ends.counts)
         far = low == 0 and second > 5 * (self.high - second)
         return far and self.ends.counts[low] >= max(3, (self.rows - self.missing) / 100)
+
+
+def _see_na(cells: list[str], options: File) -> str:
+    markers = [*sorted(options.missing_markers), *cells]
+    return f": see {file_option('na', markers)}" if options.path else ""
 
 
 @dataclass(frozen=True, repr=False)
@@ -164,7 +169,8 @@ def inspect(data: Any) -> Inspection:
                 _type_name(column.kind),
                 column.missing,
                 column.values(),
-                "; ".join([*["see the notes"] * bool(column.problem), *column.hints()]) or None,
+                "; ".join([*["see the notes"] * bool(column.problem), *column.hints(table.options)])
+                or None,
             )
             for column in columns
         ]

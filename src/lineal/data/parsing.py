@@ -12,7 +12,9 @@ import polars as pl
 from lineal.data import spelling
 from lineal.data.batch import Kind
 from lineal.data.cells import MICROSECONDS_A_DAY
-from lineal.linalg.arrays import Floats, Mask
+from lineal.linalg.arrays import Floats, Ints, Mask
+
+NO_ROWS: Ints = np.empty(0, np.intp)
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)")
 _PLAIN_DATE = re.compile(
@@ -21,13 +23,6 @@ _PLAIN_DATE = re.compile(
 )
 _BOOLEANS = {**spelling.BOOLEANS, "1": 1.0, "0": 0.0}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-class Unreadable(Exception):
-    """A cell that is neither a value of its column's type nor a mark for a missing one."""
-
-    def __init__(self, row: int, cell: str) -> None:
-        self.row, self.cell = row, cell
 
 
 def plain_value(cell: str, kind: Kind) -> float | None:
@@ -49,11 +44,14 @@ def plain_value(cell: str, kind: Kind) -> float | None:
 
 def text_numbers(
     text: pl.Series, markers: frozenset[str], plain: bool, read: Callable[[pl.Series], Floats]
-) -> Floats:
-    """Cast what is `plain`, and `read` each distinct cell that is left and is not missing."""
+) -> tuple[Floats, Ints]:
+    """Casts what is `plain`, and `read`s each distinct cell that is left and is not missing.
+
+    Returns the values, and the rows that are neither a value nor a mark for a missing one.
+    """
     values = text.cast(pl.Float64, strict=False) if plain else None
     if values is not None and values.null_count() == text.null_count():
-        return values.to_numpy()
+        return values.to_numpy(), NO_ROWS
     untidy = text.is_not_null() if values is None else values.is_null() & text.is_not_null()
     rows = untidy.arg_true().to_numpy()
     cells = text.filter(untidy).str.strip_chars()
@@ -65,12 +63,9 @@ def text_numbers(
     if not gaps.all():
         numbers[~gaps] = read(distinct.filter(~gaps))
     codes = cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    if (failed := np.isnan(numbers) & ~gaps).any():
-        first = int(failed[codes].argmax())
-        raise Unreadable(int(rows[first]), cells[first])
     result = np.full(len(text), np.nan) if values is None else values.to_numpy(writable=True)
     result[rows] = numbers[codes]
-    return result
+    return result, rows[(np.isnan(numbers) & ~gaps)[codes]].astype(np.intp)
 
 
 def read_numbers(cells: pl.Series, decimal: str) -> Floats:

@@ -19,8 +19,7 @@ from lineal.data.source import SAMPLE_ROWS, Chunk, Source
 from lineal.data.spelling import stata_hint
 from lineal.errors import LinealError, file_option, listed, quoted, suggestion
 from lineal.execution.forks import needs_polars, polars_is_lost
-from lineal.linalg.arrays import Floats
-from lineal.place import Place
+from lineal.linalg.arrays import Floats, Ints
 
 _FEW_CELLS = 256
 _PLAIN_EXAMPLES = {"number": "1234.5", "date": "2024-01-31", "boolean": "true"}
@@ -180,14 +179,16 @@ class Reader:
 
     def numbers(
         self, chunk: Chunk, name: str, column: int, kind: ColumnType, learned: Learned
-    ) -> tuple[Floats, Learned]:
-        """Returns a chunk's column as float64, and adds what it shows to what was `learned`."""
-        stored = chunk.cells[column]
+    ) -> tuple[Floats, Learned, Ints]:
+        """Returns a chunk's column as float64, and adds what it shows to what was `learned`.
+
+        Last come the rows of stray cells, which are NaN.
+        """
+        stored, strays, compact = chunk.cells[column], parsing.NO_ROWS, False
         if not cells.is_text(stored):
             values, are_dates = cells.stored_numbers(stored), cells.stored_kind(stored) == "date"
-            if kind.kind == "date" and not are_dates:
-                values = self._compact_days(chunk, name, values)
-            elif kind.kind != "date" and are_dates and not np.isnan(values).all():
+            compact = kind.kind == "date" and not are_dates
+            if kind.kind != "date" and are_dates and not np.isnan(values).all():
                 raise LinealError(
                     f"Column {quoted(name)} of {self.source.name} must hold numbers, as it did "
                     "when it was first read. Convert it."
@@ -195,37 +196,20 @@ class Reader:
         else:
             if kind.code_width is not None:
                 self._check_codes(chunk, name, column, kind.code_width)
-            try:
-                values, learned = self._from_text(chunk, name, column, kind, learned)
-            except parsing.Unreadable as found:
-                raise self._stray(chunk.where(found.row), name, found.cell, kind) from None
-        if self._numeric_markers and kind.kind == "number":
+            values, learned, strays = self._from_text(chunk, name, column, kind, learned)
+        if self._numeric_markers and (compact or kind.kind != "date"):
             values = np.where(np.isin(values, self._numeric_markers), np.nan, values)
         if kind.unit and kind.unit.sign == "%":
             native = self.source.native_type(column) is not None
             units.check_bare(name, stored, chunk.where, values, kind.unit, native)
-        if (
-            kind.kind == "boolean"
-            and (other := (values != 0) & (values != 1) & ~np.isnan(values)).any()
-        ):
-            row = int(other.argmax())
-            raise self._stray(chunk.where(row), name, f"{values[row]:g}", kind)
-        return values, learned
-
-    def _compact_days(self, chunk: Chunk, name: str, values: Floats) -> Floats:
-        days = parsing.compact_days(values)
-        if (wrong := np.isnan(days) & ~np.isnan(values)).any():
-            wrong &= ~np.isin(values, self._numeric_markers)
-        if wrong.any():
-            row = int(wrong.argmax())
-            error = StrayWord(
-                f"{chunk.where(row)}, column {quoted(name)}: {number_label(float(values[row]))} "
-                "is not a date such as 20240131, and the column must hold dates, as it did when "
-                "it was first read. Convert it, or set it to missing."
-            )
-            error.column = name
-            raise error
-        return days
+        if compact or kind.kind == "boolean":
+            given = ~np.isnan(values)
+            if compact:
+                values = parsing.compact_days(values)
+            else:
+                values = np.where((values == 0) | (values == 1), values, np.nan)
+            strays = np.union1d(strays, np.flatnonzero(given & np.isnan(values)))
+        return values, learned, strays
 
     def _check_codes(self, chunk: Chunk, name: str, column: int, width: int) -> None:
         """Refuses a code of another width, so that the fit starts again with it as text."""
@@ -269,12 +253,12 @@ class Reader:
 
     def _from_text(
         self, chunk: Chunk, name: str, column: int, kind: ColumnType, learned: Learned
-    ) -> tuple[Floats, Learned]:
+    ) -> tuple[Floats, Learned, Ints]:
         stored = chunk.cells[column]
         if kind.kind == "date" and isinstance(stored, Labels) and periods.are_all(stored.values):
-            return periods.days_of(stored.values)[stored.codes], learned
+            return periods.days_of(stored.values)[stored.codes], learned, parsing.NO_ROWS
         if (found := self._from_plain_text(chunk, name, column, kind)) is not None:
-            return found, learned
+            return found, learned, parsing.NO_ROWS
         text, conventions = cells.as_text(chunk.cells[column]), self._conventions
 
         def settled() -> str | None:
@@ -303,29 +287,5 @@ class Reader:
             commas = text.str.contains(",", literal=True).any()
             if commas or not conventions.points_are_decimal(column, kind):
                 plain = settled() != ","
-        values = parsing.text_numbers(text, self.markers, plain, read)
-        return values, learned
-
-    def _stray(self, place: Place, name: str, cell: str, kind: ColumnType) -> LinealError:
-        expected = {"date": "a date", "boolean": "true or false"}.get(kind.kind, "a number")
-        is_word = False
-        if kind.kind == "number" and spelling.decimal_marks(cell):
-            remedy = "Its decimal mark differs from the column's; write them all one way."
-        elif spelling.is_total(cell) and not self.source.typed:
-            footer = file_option("footer", (self.options.footer or 0) + 1)
-            remedy = f"If this is a final row of totals, skip it with {footer}."
-        elif spelling.has_unit(cell):
-            remedy, is_word = "Take the unit or flag out of the cells.", True
-        else:
-            marker = (
-                "set it to missing"
-                if self.source.rows_in_memory
-                else (f"call it missing with {file_option('na', cell[:40])}")
-            )
-            remedy = f"Correct it, delete the row if it holds units or a heading, or {marker}."
-            is_word = True
-        error = StrayWord(
-            f"{place}, column {quoted(name)}: {quoted(cell)} is not {expected}. {remedy}"
-        )
-        error.column, error.is_word = name, is_word
-        return error
+        values, strays = parsing.text_numbers(text, self.markers, plain, read)
+        return values, learned, strays

@@ -13,6 +13,7 @@ from lineal.data import cells
 from lineal.data.batch import Batch, ColumnType, Combine, Only
 from lineal.data.checks.summary import Searched, Summary
 from lineal.data.checks.totals import texts_of
+from lineal.data.faults import BadCell, Strays, joined_strays
 from lineal.data.kinds import Use
 from lineal.data.learned import Learned
 from lineal.data.reader import Reader
@@ -41,6 +42,7 @@ class Request:
     combine: Combine[Any] = None  # workers may join neighbouring results with this
     until: Callable[[Any], bool] | None = None  # and may stop at a result that ends a search
     first_row: int = 0  # the number of the row at which `attached` begin
+    lenient: bool = False  # whether stray cells are missing, and counted
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Findings:
     blank_rows: int = 0
     last_fields: tuple[str, ...] = ()  # of a text file's last row with a number
     shares: tuple[int, ...] = ()  # the rows that each worker's task read
+    strays: Mapping[str, Strays] = field(default_factory=dict)
 
     def __add__(self, later: "Findings") -> "Findings":
         return Findings(
@@ -60,6 +63,7 @@ class Findings:
             self.blank_rows + later.blank_rows,
             later.last_fields or self.last_fields,
             self.shares + later.shares,
+            joined_strays(self.strays, later.strays),
         )
 
 
@@ -153,7 +157,7 @@ class _Task:
         )
 
     def run(self, job: _Job) -> tuple[Chunk, Findings, Any]:
-        chunk, request, learned = job.partition(), self.request, {}
+        chunk, request, learned, strays = job.partition(), self.request, {}, {}
         batch = Batch(chunk.rows, {}, {}, set(), chunk.where)
         for name, kind in request.types.items():
             column = self.found[name]
@@ -163,7 +167,13 @@ class _Task:
                     batch.gappy.add(name)
             else:
                 before = job.known.get(name, _NOTHING)
-                batch.numbers[name], after = self.reader.numbers(chunk, name, column, kind, before)
+                values, after, bad = self.reader.numbers(chunk, name, column, kind, before)
+                batch.numbers[name] = values
+                if len(bad):
+                    # A word among codes is one more code: the fit starts again with them as text.
+                    if not request.lenient or kind.code_width is not None:
+                        raise BadCell.at(chunk.where, name, chunk.cells[column], int(bad[0]), kind)
+                    strays[name] = Strays.of(chunk.cells[column], bad)
                 if after is not _NOTHING:
                     learned[name] = after
         self._add_beside(batch, chunk, job.start or 0)
@@ -176,7 +186,8 @@ class _Task:
         if job.start is not None:
             batch.index = np.arange(job.start, job.start + batch.rows)
             batch = batch.take(np.flatnonzero(request.only(batch.index))) if request.only else batch
-        return chunk, Findings(summary, learned, chunk.blank_rows), request.function(batch)
+        found = Findings(summary, learned, chunk.blank_rows, strays=strays)
+        return chunk, found, request.function(batch)
 
     def _add_beside(self, batch: Batch, chunk: Chunk, start: int) -> None:
         """Adds the columns that were given as arrays, and those that predictions keep."""

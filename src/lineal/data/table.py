@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
@@ -17,13 +17,16 @@ from lineal.data.checks.audit import Auditor
 from lineal.data.checks.codes import Ends
 from lineal.data.checks.summary import Searched, Summary
 from lineal.data.checks.totals import check_totals
+from lineal.data.faults import BadCell, BadRow, Strays, TotalRow, joined_strays, stray_note
 from lineal.data.kinds import Use, nearly_unique
 from lineal.data.learned import Learned
 from lineal.data.reader import Reader
+from lineal.data.remedies import advise
 from lineal.data.scan import Findings, Known, Request, Scheduler
 from lineal.data.spelling import folded, is_plain_number
 from lineal.data.units import check_currencies
 from lineal.errors import LinealError
+from lineal.execution.forks import polars_is_lost
 from lineal.linalg.arrays import Array, Ints
 from lineal.place import Place
 
@@ -51,7 +54,10 @@ class Table:
         self._auditor: Auditor | None = Auditor()
         self._numbered = False
         self._only: Only = None
+        self._is_trial = False
+        self._fitted: Collection[str] = ()  # the columns of a fit, of which a pass may read few
         # Views share these.
+        self.strays: dict[str, Strays] = {}  # that were read as missing
         self._attached: dict[str, Array] = {}
         self._types: dict[tuple[str, Use], ColumnType] = {}
         self._known: list[Known] = [{}] * len(self.readers)  # saves later passes their searches
@@ -62,10 +68,10 @@ class Table:
         view._numbered, view._only = True, only
         return view
 
-    def audited(self, auditor: Auditor | None) -> "Table":
+    def audited(self, auditor: Auditor | None, fitted: Collection[str] = ()) -> "Table":
         """Returns a view whose passes for fitting have this auditor, or take the rows as is."""
         view = copy.copy(self)
-        view._auditor = auditor
+        view._auditor, view._fitted = auditor, fitted
         return view
 
     def in_one_order(self, names: Iterable[str]) -> "Table":
@@ -102,7 +108,10 @@ class Table:
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for each in self.readers for note in each.source.notes))
+        notes = list(dict.fromkeys(note for each in self.readers for note in each.source.notes))
+        if self.strays:
+            notes.append(stray_note(self.strays))
+        return notes
 
     def is_identifier(self, name: str) -> bool:
         """Whether a column is text that is nearly unique for each row."""
@@ -161,6 +170,8 @@ class Table:
         kept = {name: self._differs_by_file(name) for name in keep}
         rows = self._numbered, self._only
         request = Request(own, function, attached, kept, searched, *rows, ahead, combine, until)
+        if self._is_trial or self.options.stray:
+            request = replace(request, lenient=True)
         found: dict[int, Findings] = {}
         return Pass(
             self._results(request, types, found),
@@ -180,6 +191,7 @@ class Table:
     ) -> Generator[Any, None, None]:
         """Yields the results of a pass, merges its findings into `found`, and judges them."""
         ends: dict[str, Ends] = {}
+        strays: Mapping[str, Strays] = {}
 
         def finish(file: int) -> None:
             summary, look = (
@@ -201,18 +213,43 @@ class Table:
                     found[file] = found[file] + more if file in found else more
                     for name in more.learned:
                         check_currencies(name, found[file].learned[name], types[name].unit)
+                    strays = joined_strays(strays, more.strays)
                     self._known[file] = {**self._known[file], **found[file].learned}
+                for name, each in strays.items():  # every whole pass counts the same
+                    if each.count > self.strays.get(name, Strays()).count:
+                        self.strays[name] = each
                 yield from step.results
             if request.searched.columns:
                 finish(len(self.readers) - 1)
-        except LinealError:
+        except LinealError as error:
             self._unchanged()  # a file that is being written also looks malformed
+            if isinstance(error, BadCell | BadRow | TotalRow):
+                is_code = isinstance(error, BadCell) and types[error.column].code_width is not None
+                if not (self._is_trial or is_code or polars_is_lost()):
+                    advise(error, self.readers, functools.partial(self._trial, request.types))
             raise
         self._unchanged()
         if self._auditor and ends:
             whole = copy.copy(self)
             whole._numbered, whole._only = False, None
-            self._auditor.clear(whole, types, ends, in_file=bool(self.options.path))
+            self._auditor.clear(whole, types, ends, self.options)
+
+    def _trial(
+        self, types: Mapping[str, ColumnType], readers: Sequence[Reader] | None
+    ) -> tuple["Table", Mapping[str, ColumnType]]:
+        """Returns a table that counts stray cells, and the types of all the columns in use."""
+        trial = Table(Scheduler(readers) if readers else self._scheduler, self._cleanup)
+        trial._is_trial = True
+        trial._auditor = copy.deepcopy(self._auditor) if self._fitted else None
+        found = dict(types)
+        for (name, use), kind in self._types.items():
+            if name not in self._fitted:
+                continue
+            if (name, "factor") in self._types:
+                found[name] = ColumnType("label")
+            elif found.setdefault(name, kind) == kind and readers:
+                found[name] = trial.column_type(name, use)  # closing lines may have swayed it
+        return trial, found
 
     def _as_learned(self, name: str, kind: ColumnType, found: Mapping[int, Findings]) -> ColumnType:
         learned = [

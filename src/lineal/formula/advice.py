@@ -175,7 +175,7 @@ def _spline(call: Node) -> str | None:
     for key, value in options.items():
         if not (value.text == "3" if key == "degree" else _TRUTHS.get(value.text) is False):
             return None
-    return df and f"{call.value}({call.parts[0].text}, df = {df.text})"
+    return f"{call.value}({call.parts[0].text}, df = {df.text})" if df else None
 
 
 def _scale(call: Node) -> str | None:

@@ -2,14 +2,15 @@
 
 import functools
 import operator
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
 
-from lineal.data.batch import Batch, BatchSource, ColumnType
-from lineal.data.checks.codes import Ends
+from lineal.data.batch import Batch, BatchSource, ColumnType, number_label
+from lineal.data.checks.codes import Ends, refusal
 from lineal.data.checks.summary import Searched
+from lineal.data.options import File
 from lineal.linalg.arrays import Floats, Ints
 from lineal.place import Place
 
@@ -38,19 +39,37 @@ class Auditor:
         table: _Rows,
         types: Mapping[str, ColumnType],
         found: Mapping[str, Ends],
-        in_file: bool,
+        options: File,
     ) -> None:
         """Refuses a code at the ends of any column. If there is none, they need no more search."""
         weights = self._weights if self._weights in types else None
+        coded = {}
         for name, ends in found.items():
             column = {each: types[each] for each in (name, weights) if each}
             if ends.is_doubtful:
                 exactly = functools.partial(_exact_ends, name, weights)
                 ends = sum(table.map(column, exactly, combine=operator.add), Ends())
-            if codes := ends.codes():
-                rows = functools.partial(_rows_with, name, weights, codes[0])
-                raise ends.refusal(table.first_place(column, rows), name, in_file)
+            if ends.codes():
+                coded[name] = ends
+        if coded:
+            name, ends = next(iter(coded.items()))
+            column = {each: types[each] for each in (name, weights) if each}
+            place = table.first_place(
+                column, functools.partial(_rows_with, name, weights, ends.codes()[0])
+            )
+            codes = {code for each in coded.values() for code in each.codes()}
+            # `na` acts on every column, and a code of one may be an ordinary value of another.
+            inside = [(c, n) for c in codes for n in found if found[n].surrounds(c)]
+            inside = [(c, n) for c, n in inside if n not in coded or c not in coded[n].codes()]
+            held = functools.partial(_first_held, inside)
+            shared = table.first(types, held) if inside and options.path else None
+            raise refusal(place, coded, options, shared)
         self._cleared.update(found)
+
+
+def _first_held(pairs: Sequence[tuple[float, str]], batch: Batch) -> tuple[str, str] | None:
+    held = (pair for pair in pairs if (batch.numbers[pair[1]] == pair[0]).any())
+    return next(((number_label(code), name) for code, name in held), None)
 
 
 def _weighted(name: str, weights: str | None, batch: Batch) -> Floats:

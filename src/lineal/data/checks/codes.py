@@ -1,13 +1,15 @@
 """Recognises codes for missing values, such as -999, at the ends of a column's range."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from lineal.data.batch import number_label
-from lineal.errors import LinealError, counted, file_option, listed, option, quoted
+from lineal.data.faults import MissingCodes
+from lineal.data.options import File
+from lineal.errors import counted, file_option, listed, option, quoted
 from lineal.linalg.arrays import Floats
 from lineal.place import Place
 
@@ -116,23 +118,43 @@ class Ends:
             return []
         return sorted(apart, key=lambda value: -self.counts[value])
 
-    def refusal(self, place: Place, name: str, in_file: bool) -> LinealError:
-        codes = self.codes()
-        others, labels = self.counts.keys() - codes, list(map(number_label, codes))
-        if in_file:
-            remedy = f"with {file_option('na', labels[0])}"
-            if labels[1:]:
-                remedy += f", and likewise {listed(labels[1:])}: repeat the flag, or give a list"
-        else:
-            remedy = (
-                f"with data.replace([{', '.join(labels)}], float('nan')) in pandas or Dask, "
-                f"pl.col({quoted(name)}).replace([{', '.join(labels)}], None) in Polars, or "
-                f"for a file {file_option('na', labels[0])}"
-            )
-        beside = f" So does {listed(map(_written, codes[1:]))}." if codes[1:] else ""
-        return LinealError(
-            f"{place}, column {quoted(name)}: {_written(codes[0])} looks like a code for a missing "
-            f"value. It is in {counted(self.counts[codes[0]], 'row')}, and lies far from the other "
-            f"values ({min(others):.6g} to {max(others):.6g}).{beside} Call such cells missing "
-            f"{remedy}. If they are data, give {option('as_is', True)}."
+    def surrounds(self, value: float) -> bool:
+        return min(self.counts, default=value) < value < max(self.counts, default=value)
+
+
+def refusal(
+    place: Place, coded: Mapping[str, Ends], options: File, shared: tuple[str, str] | None
+) -> MissingCodes:
+    """Names the codes of all the columns. `shared` is a code, and a column in which it is data."""
+    (name, ends), *others = coded.items()
+    codes = {each: list(map(number_label, found.codes())) for each, found in coded.items()}
+    first = ends.codes()
+    rest = ends.counts.keys() - first
+    beside = [*map(_written, first[1:]), *(f"{listed(codes[n])} in {quoted(n)}" for n, _ in others)]
+    likewise = f" So does {listed(beside)}." if beside else ""
+    problem = (
+        f"{place}, column {quoted(name)}: {_written(first[0])} looks like a code for a missing "
+        f"value. It is in {counted(ends.counts[first[0]], 'row')}, and lies far from the other "
+        f"values ({min(rest):.6g} to {max(rest):.6g}).{likewise} "
+        f"If they are data, give {option('as_is', True)}."
+    )
+    labels = list(dict.fromkeys(code for each in codes.values() for code in each))
+    marked = file_option("na", [*sorted(options.missing_markers), *labels])
+    if not options.path:
+        lists = {n: f"[{', '.join(each)}]" for n, each in codes.items()}
+        by_column = ", ".join(f"{n!r}: {each}" for n, each in lists.items())
+        columns = ", ".join(f"pl.col({n!r}).replace({each}, None)" for n, each in lists.items())
+        return MissingCodes(
+            problem,
+            f"If not, make them missing: data.replace({{{by_column}}}, float('nan')) in pandas or "
+            f"Dask, or data.with_columns({columns}) in Polars.",
         )
+    if shared:
+        return MissingCodes(
+            problem,
+            f"If not, empty those cells. The option na would also take {shared[0]} from "
+            f"{quoted(shared[1])}.",
+        )
+    error = MissingCodes(problem, f"If not, call them missing with {marked}.")
+    error.codes = labels
+    return error

@@ -13,6 +13,8 @@ import polars as pl
 
 from lineal.data.checks.matches import MOST_CLOSING_ROWS, Match, Search
 from lineal.data.checks.summary import Summary
+from lineal.data.closing import Lined
+from lineal.data.faults import Fault, TotalRow
 from lineal.data.reader import Reader
 from lineal.data.source import Chunk, Source
 from lineal.data.spelling import is_total, mentions_total
@@ -85,17 +87,24 @@ def check_totals(
         row, kind, signs = last, "totals", [f"it says {quoted(word)}"]
     else:
         return
-    remedy = "Delete every such row" if kind == "subtotals" else "Delete it"
+    remedy, footer = "Delete every such row" if kind == "subtotals" else "Delete it", 0
     if kind != "subtotals" and row >= (first := min(labels.first_closing_row(), last)):
         if not source.typed:
-            skipped = (reader.options.footer or 0) + sums.rows - first
-            remedy = f"Skip it with {file_option('footer', skipped)}"
+            footer = (reader.options.footer or 0) + int(sums.rows - first)
+            if isinstance(source, Lined):  # which also counts comments, and lines within cells
+                footer = source.footer_from(look([int(first)], _place)[0])
+            remedy = f"Skip it with {file_option('footer', footer)}"
         elif first < last:
             remedy = f"Delete the last {sums.rows - first} rows"
-    raise LinealError(
-        f"{look([row], _place)[0]} is a row of {kind}: {listed(signs)}. {remedy}. If it is data, "
-        f"give {option('as_is', True)}."
+    problem = (
+        f"{look([row], _place)[0]} is a row of {kind}: {listed(signs)}. If it is data, give "
+        f"{option('as_is', True)}."
     )
+    if not footer:
+        raise Fault(problem, f"{remedy} if it is not.")
+    error = TotalRow(problem, f"{remedy}.")
+    error.footer = footer
+    raise error
 
 
 def _meaning(match: Match, last: int) -> str:

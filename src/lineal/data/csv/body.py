@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from lineal.data.csv import text
 from lineal.data.csv.comments import Comments, line_end
+from lineal.data.csv.footer import with_whole_footer, without_footer
 from lineal.data.csv.header import Record, is_blank, records
 from lineal.data.csv.spaces import as_tabs, without_blank_lines
 from lineal.data.csv.text import TextFile, count_byte, whole_records
@@ -32,6 +33,10 @@ class Body:
 
         Each comes with whether it is the last.
         """
+        pieces = self._large_pieces()
+        return with_whole_footer(pieces, self.footer, self.separator) if self.footer else pieces
+
+    def _large_pieces(self) -> Iterator[tuple[bytes, bool]]:
         held = b""
         for piece in whole_records(self.text.pieces(), self.separator, self.text.name):
             if held and len(piece) >= text.PIECE_BYTES >> 6 and piece.endswith(b"\n"):
@@ -50,8 +55,7 @@ class Body:
             lines = io.TextIOWrapper(io.BytesIO(piece), "latin-1", newline="")
             piece = piece[sum(map(len, itertools.islice(lines, self.lines_above))) :]
         if last:
-            for _ in range(self.footer):
-                piece = self.trimmed(piece).rpartition(b"\n")[0]
+            piece = without_footer(piece, self.footer, self.separator)
             if piece.endswith((b"\n\n", b"\n\r\n", b"\x1a")):
                 piece = piece.rstrip(b"\r\n\x1a")
         return piece

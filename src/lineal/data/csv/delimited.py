@@ -5,13 +5,14 @@ import csv
 import functools
 import itertools
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from lineal.data.closing import Line, Lined
 from lineal.data.csv import bare_na
 from lineal.data.csv.body import Body, LinePlaces
 from lineal.data.csv.comments import Comments, line_end
@@ -24,27 +25,30 @@ from lineal.data.csv.header import (
     top_rows,
 )
 from lineal.data.csv.layout import Layout, find_layout
+from lineal.data.csv.lines import footer_from, lines_of
 from lineal.data.csv.text import TextFile, count_byte, whole_records
+from lineal.data.faults import BadRow
 from lineal.data.options import File
 from lineal.data.source import SAMPLE_ROWS, Chunk, Partition, Source
-from lineal.errors import LinealError, counted, file_option
+from lineal.errors import LinealError, counted
 from lineal.place import Place
 
 _SAMPLE_CELLS = 200_000
 _SAMPLED_PIECES = 3
 _TYPED_ROWS = 30
+_MOST_SHARED_FOOTER = 1000  # lines, which have to lie in the last share
 _COMPRESSED = (b"x", b"(", b"\x1f")  # Polars unpacks what begins as zlib, zstd or gzip does: x^2
 _BLANK_CELL = "Write NA in each blank cell, and put quotes around a value that has a space in it."
 
 _Types = Mapping[int, type[pl.DataType]]  # of the columns that are not parsed as text
 
 
-class Delimited(Source):
+class Delimited(Lined):
     typed = False
     separator: str
 
     def __init__(self, path: Path, name: str, options: File, wanted: Collection[str]) -> None:
-        self.name = name
+        self.name, self._opened = name, (path, wanted)
         text = TextFile(path.absolute(), name, options.encoding, top_rows(options))
         head, whole = next(Body(text, ",").joined())
         text = text if head.isascii() else text.with_encoding()  # or each pass would seek it
@@ -67,6 +71,8 @@ class Delimited(Source):
         self.header_line, mark = header.first_line + 1, re.escape(self.separator).encode()
         self._bare_row = re.compile(rb'(?m)^[ "]*%s[ "%s]*\r?$' % (mark, mark))
         self.header = [field.strip() for field in header.fields[: self._width]]
+        if footer:  # which may begin in the first piece
+            head, whole = next(self._body.joined())
         later = itertools.islice(self._body.pieces(), 1, _SAMPLED_PIECES)
         first = self._body.compact(self._body.rows_of(head, True, whole))
         pieces = itertools.chain([first], () if whole else map(self._body.compact, later))
@@ -113,7 +119,8 @@ class Delimited(Source):
 
     def cut(self, size: int) -> list[Source]:
         shares: list[Source] = []
-        body = self._body
+        if (body := self._body).footer > _MOST_SHARED_FOOTER:
+            return [self]
         for start, stop in itertools.pairwise([0, *body.text.line_ends(size), body.text.stop]):
             shares.append(share := copy.copy(self))
             share._body = replace(
@@ -186,9 +193,10 @@ class Delimited(Source):
             raise self._shifted(self._place(number, line))
 
     def _shifted(self, place: Place) -> LinealError:
-        return LinealError(
+        return BadRow(
             f"{place} does not line up with the other rows, so its cells would be read into the "
-            f"wrong columns. {_BLANK_CELL}"
+            "wrong columns.",
+            _BLANK_CELL,
         )
 
     def _fields(self, piece: bytes, tidy: bool, count: int, row: int) -> list[str]:
@@ -266,36 +274,47 @@ class Delimited(Source):
         rows, line = [], 0
         try:
             for row in self._body.data_records(re.sub(padding, b'"', piece), strict=True):
-                # A row may lack the trailing separator, if that cannot hide a lost field.
-                full = len(row.fields) == len(self.header) and row.fields[-1].strip()
-                fits = full or len(row.fields) == self._width
-                if not fits or not is_blank(row.fields[len(self.header) :]):
+                if not self._fits(row.fields):
                     raise self._ragged(self._place(number, row.first_line), len(row.fields))
                 rows.append(row.fields)
                 line = row.end_line
         except UnicodeError:
             raise self._body.text.not_text("UTF-8") from None
         except csv.Error:
-            raise LinealError(
+            raise BadRow(
                 f"{self._place(number, line)}: a quote opens a field and does not close it at the "
-                'field\'s end. Close it, and write a quote inside a field as "".'
+                "field's end.",
+                'Close it, and write a quote inside a field as "".',
             ) from None
         return rows
+
+    def _fits(self, fields: list[str]) -> bool:
+        # A row may lack the trailing separator, if that cannot hide a lost field.
+        full = len(fields) == len(self.header) and bool(fields[-1].strip())
+        return (full or len(fields) == self._width) and is_blank(fields[len(self.header) :])
+
+    def lines(self) -> Iterator[Iterable[Line]]:
+        return lines_of(self._body, self._fits)
+
+    def footer_from(self, place: Place) -> int:
+        return footer_from(self._body, place.number)
+
+    def reopened(self, options: File) -> "Delimited":
+        return Delimited(self._opened[0], self.name, options, self._opened[1])
 
     def _ragged(self, place: Place, fields: int) -> LinealError:
         if fields >= self._width:
             problem, mark = "too many", "a space" if self._body.aligned else repr(self.separator)
             remedy = f"Put quotes around a value that has {mark} in it."
         else:
-            problem = "too few"
-            footer = file_option("footer", self._body.footer + 1)
-            remedy = f"Complete the row or, if it is a closing note, skip it with {footer}."
+            problem, remedy = "too few", "Complete the row, or delete it."
             if self._body.aligned:
                 remedy += " Write NA in each blank cell."
         top = "header" if self._has_header else "table that begins"
-        return LinealError(
+        return BadRow(
             f"{place} has {problem} fields: {fields}, where the {top} on line "
-            f"{self.header_line} has {counted(len(self.header), 'column')}. {remedy}"
+            f"{self.header_line} has {counted(len(self.header), 'column')}.",
+            remedy,
         )
 
     def _place(self, piece: int, line: int) -> Place:

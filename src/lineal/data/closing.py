@@ -1,0 +1,120 @@
+"""Finds where a table ends, if notes or a second table stand below it."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from lineal.data import spelling
+from lineal.data.cells import is_text
+from lineal.data.options import File
+from lineal.data.source import Partition, Source
+from lineal.errors import LinealError
+from lineal.place import Place
+
+_FIRST_CELLS = 5
+_MOST_BROKEN_ROWS = 1  # at the end, that may yet be a note with a number in it
+
+_Kind = Literal["data", "broken", "names", "note", "total", "empty"]
+
+
+class Line(NamedTuple):
+    place: Place
+    fields: Sequence[str]
+    fits: bool  # whether it has the table's columns
+    after_gap: bool
+
+
+class Lined(Source):
+    """A source from whose end `footer` takes lines."""
+
+    @abstractmethod
+    def lines(self) -> Iterator[Iterable[Line]]:
+        """Yields the lines of each partition, parsed only on demand, or all of them at once."""
+
+    @abstractmethod
+    def footer_from(self, place: Place) -> int:
+        """Returns the footer that begins at this line."""
+
+    @abstractmethod
+    def reopened(self, options: File) -> "Lined":
+        """Returns the same file, read with other options."""
+
+
+class Closing(NamedTuple):
+    place: Place  # of the first line that is not data
+    content: str
+
+
+def find_closing(source: Lined) -> Closing | None:
+    """Finds a second table, or else the lines at the end that are not data.
+
+    A second table has a row of names, after a gap or a title. Names alone are a repeated header.
+    """
+    valued = [i for i in range(len(source.header)) if _begins_with_values(source.sample(i))]
+    first = valued[:1]
+    start: Closing | None = None  # of the lines since the last row of data
+    title: Place | None = None  # a row that is empty but for its labels
+    broken = 0
+    for partition, lines in zip(source.partitions(first, first), source.lines(), strict=False):
+        if not start and not title and first and _is_all_data(partition, first[0]):
+            continue
+        for line in lines:
+            kind = _kind(line, valued, len(source.header))
+            if kind == "data":
+                start, title, broken = None, None, 0
+            elif kind == "names" and (start or title or line.after_gap):
+                return Closing(start.place if start else title or line.place, "a second table")
+            elif start:
+                broken += bool(broken) and kind == "broken"  # many are rows that lost a column
+            elif line.after_gap or kind in ("note", "total") or (kind == "names" and not line.fits):
+                start = Closing(line.place, "totals" if kind == "total" else "closing notes")
+            elif kind == "broken" and len(line.fields) < len(source.header):
+                start, broken = Closing(line.place, "a note, or a row that was cut short"), 1
+            else:
+                title = line.place if _is_title(line) else None
+    return start if broken <= _MOST_BROKEN_ROWS else None
+
+
+def _is_value(cell: str) -> bool:
+    return bool(cell) and (
+        spelling.is_number(cell)
+        or spelling.is_date(cell)
+        or spelling.is_period(cell)
+        or cell.lower() in spelling.BOOLEANS
+    )
+
+
+def _begins_with_values(sample: Sequence[str]) -> bool:
+    first = spelling.filled(sample, frozenset())[:_FIRST_CELLS]
+    return 2 * sum(map(_is_value, first)) > len(first)
+
+
+def _is_all_data(partition: Partition, column: int) -> bool:
+    """Whether every row has a number in the column, which saves reading them one by one."""
+    with suppress(LinealError):
+        cells = partition().cells[column]
+        return not is_text(cells) and not getattr(cells, "has_nulls", bool)()
+    return False
+
+
+def _is_title(line: Line) -> bool:
+    return bool(line.fields[0].strip()) and not any(map(str.strip, line.fields[1:]))
+
+
+def _kind(line: Line, valued: Sequence[int], width: int) -> _Kind:
+    cells = [line.fields[i].strip() for i in valued if i < len(line.fields)]
+    if line.fits and any(map(spelling.is_total, cells)):
+        return "total"
+    if any(map(_is_value, cells)) or (line.fits and not valued):
+        return "data" if line.fits else "broken"
+    words = spelling.filled(cells, frozenset())
+    if line.fits and not words:
+        return "empty" if _is_title(line) else "data"
+    if width == 1 and line.fits:
+        return "empty"
+    filled = list(filter(None, map(str.strip, line.fields)))
+    named = sum(any(map(str.isalpha, cell)) for cell in words) == len(cells)
+    if named and len(set(filled)) == len(filled) > 1:
+        return "names"
+    return "data" if line.fits and not _is_title(line) else "note"
