@@ -116,6 +116,6 @@ def precise_race(rows, width, gap):
 
 for rows, width in [(1000, 7), (20_000, 33), (3_000_000, 7), (300_000, 64), (30_000, 300)]:
     for kind, gap in (("aliased", 0), ("ill-conditioned", 1e-5)):
-        case(f"precise {rows:,} x {width}, {kind}")(
+        case(f"precise {rows:,} x {width}, {kind}", first_call=rows == 20_000)(
             functools.partial(precise_race, rows, width, gap)
         )

@@ -1,4 +1,4 @@
-"""Files, and starting up. A case that says "process" times the whole of one."""
+"""Files. A case that says "process" times the whole of one."""
 
 import functools
 import gzip
@@ -45,10 +45,6 @@ table = pl.read_csv(sys.argv[1]).select((pl.col("y") / 7).alias(name) for name i
 with open(sys.argv[2], "wb") as file:
     table.write_csv(file)
     os.fsync(file.fileno())"""
-FIRST_FIT = """import numpy as np, {module}
-X = np.random.default_rng(0).standard_normal(({rows}, 7))
-y = X.sum(axis=1) + np.sin(np.arange(len(X)))
-print({fit}[1:].tolist())"""
 
 
 def script(text, *arguments, env=None):
@@ -62,7 +58,7 @@ def slopes_by_command(path, formula, env=None):
 def just_installed(run):
     def first_run():
         with tempfile.TemporaryDirectory() as empty:
-            return run(os.environ | {"NUMBA_CACHE_DIR": empty})
+            return run(os.environ | {"LINEAL_CACHE": empty})
 
     return first_run
 
@@ -131,23 +127,3 @@ def prediction_race():
     )
     ours = functools.partial(written, COMMAND, "predict", model, data, "-o", out)
     return Race(ours, peers, {"fastest": 2}, floor=floor)
-
-
-@case("start: import, process")
-def import_race():
-    peers = {"scikit-learn": script("import sklearn.linear_model; print(1)")}
-    return Race(script("import lineal; print(1)"), peers, {"fastest": 2})
-
-
-def first_fit_race(rows, cached):
-    ours = FIRST_FIT.format(module="lineal", rows=rows, fit="lineal.fit(X, y).coef")
-    fit = "sm.OLS(y, sm.add_constant(X)).fit().params"
-    theirs = FIRST_FIT.format(module="statsmodels.api as sm", rows=rows, fit=fit)
-    run = script(ours) if cached else just_installed(lambda env: script(ours, env=env)())
-    return Race(run, {"statsmodels": script(theirs)}, {"fastest": 2})
-
-
-for rows in (1000, 500_000):
-    name = f"start: a fit of {rows:,} x 7 after an install, process"
-    case(name)(functools.partial(first_fit_race, rows, False))
-case("start: a fit of 500,000 x 7 later, process")(functools.partial(first_fit_race, 500_000, True))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 CASES = {}
+FIRST_CALLS = set()  # the cases whose first call in a new process is timed too
 RATIOS = {}  # for each case that has run, against the peer with the target that is furthest off
 
 
@@ -24,9 +25,19 @@ class Race:
     remark: Callable[[], str] = field(default=lambda: "")
 
 
-def case(name):
+@dataclass
+class Timed:
+    """An answer with the time that its own process measured for it."""
+
+    seconds: float
+    answer: list
+
+
+def case(name, first_call=False):
     def register(build):
         CASES[name] = build
+        if first_call:
+            FIRST_CALLS.add(name)
         return build
 
     return register
@@ -38,6 +49,8 @@ def best_time(run, budget=1.0):
     start = time.perf_counter()
     answer = run()
     first = time.perf_counter() - start
+    if isinstance(answer, Timed):
+        return min(run().seconds for _ in range(4)), answer.answer
     times, stop = [first], time.perf_counter() + budget
     while len(times) < (2 if first > budget else 4) or time.perf_counter() < stop:
         start = time.perf_counter()
@@ -67,11 +80,23 @@ def _shown(seconds):
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
+def first_call(name):
+    """The time of lineal's first call here. The benchmarks have imported the peers' libraries."""
+    run = CASES[name]().lineal
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
 def run_case(name):
     """Returns whether every peer agreed."""
     race = CASES[name]()
     ours, answer = best_time(race.lineal)
-    print(f"\n{name}\n  {'lineal':<26}{_shown(ours):>10}  {race.remark()}".rstrip(), flush=True)
+    remark = race.remark()
+    if name in FIRST_CALLS:
+        first = float(process(sys.executable, "-m", "benchmarks", "--first-call", name))
+        remark = f"first call {_shown(first)}  {remark}"
+    print(f"\n{name}\n  {'lineal':<26}{_shown(ours):>10}  {remark}".rstrip(), flush=True)
     results = sorted(
         ((*best_time(run), peer) for peer, run in race.peers.items()), key=lambda r: r[0]
     )

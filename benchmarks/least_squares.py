@@ -68,10 +68,22 @@ for name, *shape in [
     ("array 10M x 2", 10_000_000, 2, {"bare NumPy": 3}),
     ("array 2M x 20", 2_000_000, 20, {"bare NumPy": 2}),
     ("array 500k x 100", 500_000, 100, {"bare NumPy": 2}),
-    ("array 50k x 1,000", 50_000, 1000, {"bare NumPy": 1.1}),
+    ("array 40k x 900", 40_000, 900, {"bare NumPy": 1}),
     ("array 1,000 x 2", 1000, 2, {"statsmodels": 1.5}),
 ]:
-    case(name)(functools.partial(array_race, *shape))
+    case(name, first_call=True)(functools.partial(array_race, *shape))
+
+
+@case("array 100 x 3,000", first_call=True)
+def wide_race():
+    """By fitted values, since the coefficients are not unique. The target is to be within 5x."""
+    X, y = arrays(100, 3000)
+
+    def ours():
+        coef = np.nan_to_num(lineal.fit(X, y).coef)
+        return coef[0] + X @ coef[1:]
+
+    return Race(ours, {"lstsq": lambda: X @ np.linalg.lstsq(X, y)[0]}, {"lstsq": 0.2})
 
 
 @case("frame 500k x 10, categories of 200 and 12 levels")

@@ -97,7 +97,7 @@ class Table:
         return None if name in self._attached else self.readers[0].find(name)
 
     def has(self, name: str) -> bool:
-        return folded(name) in map(folded, self.header)
+        return name in self.header or folded(name) in map(folded, self.header)
 
     def column_type(self, name: str, use: Use) -> ColumnType:
         if name in self._attached:

@@ -31,7 +31,10 @@ class Extrapolation:
         columns: Any
         if batch.matrix is None:
             columns = [batch.numbers[name] for name in self._design.measured]
-            ends = np.array([(each.min(), each.max()) for each in columns]).reshape(-1, 2).T
+            if batch.rows == 1:
+                ends = np.array([columns, columns]).reshape(2, -1)
+            else:
+                ends = np.array([(each.min(), each.max()) for each in columns]).reshape(-1, 2).T
         else:
             columns, known = numbers.T, rows.block.ranges
             ends = column_ranges(numbers) if known is None else known

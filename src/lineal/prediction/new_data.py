@@ -15,7 +15,7 @@ from lineal.errors import LinealError, counted, listed, option, quoted, warn
 from lineal.execution.dask import is_dask
 from lineal.pairing import check_pairing
 from lineal.prediction.new_rows import Encoder, NewRows
-from lineal.prediction.records import as_columns
+from lineal.prediction.records import as_columns, plain_record
 
 if TYPE_CHECKING:
     from lineal.data.table import Table
@@ -35,6 +35,11 @@ class Request:
     def __post_init__(self) -> None:
         if self.weights is not None and not self.weighted:
             raise LinealError("This model was fitted without weights, so new rows take none.")
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether only the predictors are wanted."""
+        return not (self.weighted or self.keep or self.observed) and self.client is None
 
 
 def map_new_rows(
@@ -60,6 +65,9 @@ def open_new_rows(
     if design.by_position and arrays.is_array(data):
         check_pairing(beside)
         yield _map_array(design, data, function, request)
+        return
+    if request.is_bare and design.inputs and (batch := plain_record(data, design)):
+        yield iter([function(Encoder(_weighted_by(design, None))(batch))])
         return
     data = as_columns(data, design.inputs)
     _check_unnamed(design, data)

@@ -120,8 +120,11 @@ class Encoder:
 
     def _codes(self, rows: NewRows, factor: int, labels: Labels) -> Ints:
         design = self.design
-        codes, name = design.known_codes(factor, labels), title(design.factors[factor])
+        codes = design.known_codes(factor, labels)
+        if len(codes) and codes[codes.argmin()] >= 0:  # as `min`, at a third of the cost on one row
+            return codes
         if (unseen := codes == UNSEEN).any():
+            name = title(design.factors[factor])
             outcome = ": took the average of the levels" if design.shares else ""
             texts = [
                 f"missing value in {name}{outcome}"

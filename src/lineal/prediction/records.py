@@ -1,9 +1,42 @@
-"""Rows as people hold a few of them, turned into a dict of columns."""
+"""Rows as people hold a few of them, turned into a batch or a dict of columns."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from lineal.data.batch import Batch, Labels, RowPlaces
+from lineal.design.design import Design
+from lineal.place import IN_MEMORY
+
+_NUMBERS = (float, int, np.float64, np.int64, type(None))
+_FIRST = np.zeros(1, np.int32)
+_FIRST.flags.writeable = False
+_ONLY_ROW = RowPlaces(IN_MEMORY, range(1), from_zero=True)
+
+
+def plain_record(data: Any, design: Design) -> Batch | None:
+    """Returns the batch of a dict that needs no reading: it holds numbers and known levels."""
+    if type(data) is not dict or not all(map(_is_single, data.values())):
+        return None
+    labels, numbers = {}, {}
+    for factor, levels in zip(design.factors, design.level_numbers, strict=True):
+        if type(value := data.get(name := factor.columns[0])) is str and value in levels:
+            labels[name] = Labels(_FIRST, [value])
+    for name in design.inputs:
+        kind = design.types[name]
+        if name in labels and kind.kind == "label":
+            continue
+        percent = kind.unit and kind.unit.sign == "%"
+        if kind.kind != "number" or percent or type(value := data.get(name, "")) not in _NUMBERS:
+            return None
+        if type(value) is int and abs(value) > 2**53:
+            return None
+        numbers[name] = math.nan if value is None else value
+    gappy = {name for name, value in numbers.items() if not math.isfinite(value)}
+    columns = np.array(list(numbers.values()), np.float64)[:, None]
+    return Batch(1, dict(zip(numbers, columns, strict=True)), labels, gappy, _ONLY_ROW)
 
 
 def as_columns(data: Any, inputs: Sequence[str]) -> Any:
@@ -28,7 +61,7 @@ def as_columns(data: Any, inputs: Sequence[str]) -> Any:
 
 def _is_single(value: Any) -> bool:
     return (
-        isinstance(value, str)
+        isinstance(value, str | float | int)
         or not isinstance(value, Iterable)
         or (getattr(value, "ndim", 1) == 0)
     )
