@@ -12,11 +12,15 @@ from benchmarks import (  # noqa: F401
     least_squares,
     penalties,
     sgd,
+    starting,
     tables,
 )
-from benchmarks.harness import CASES, print_worst_first, run_case
+from benchmarks.harness import CASES, first_call, print_worst_first, run_case
 
 warnings.simplefilter("ignore")
+if sys.argv[1:2] == ["--first-call"]:
+    print(first_call(sys.argv[2]))
+    sys.exit()
 chosen = [name for name in CASES if not sys.argv[1:] or any(w in name for w in sys.argv[1:])]
 print("Best of several runs. A ratio is the peer's time over lineal's.")
 results = [run_case(name) for name in chosen]

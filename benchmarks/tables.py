@@ -11,6 +11,7 @@ from glum import GeneralizedLinearRegressor
 import lineal
 from benchmarks.harness import Race, case
 from benchmarks.least_squares import arrays, frame_of
+from benchmarks.real_tables import mixed_table
 
 STATSMODELS_ROWS = 100_000
 
@@ -92,3 +93,13 @@ def splines(rows):
 
 for rows in (1000, 1_000_000):
     case(f"table of {rows:,} rows, two splines")(functools.partial(splines, rows))
+
+
+@case("one row from a dict, 80 mixed columns", first_call=True)
+def one_row():
+    """Against only building the frame that a peer would need, so the answers are its shape."""
+    frame = mixed_table()
+    model = lineal.fit(frame, "log(price) ~ .", missing="impute", penalty=lineal.Ridge(0.1))
+    row = frame.iloc[3].to_dict()
+    peers = {"a pandas frame of it": lambda: len(pd.DataFrame([row]))}
+    return Race(lambda: len(model.predict(row)), peers, {"fastest": 1})
