@@ -24,10 +24,13 @@ SIZES = {
     "share_bytes": "data.dask.workers.SHARE_BYTES",
     "sketch_capacity": "formula.quantiles.CAPACITY",
     "sparse_share": "linalg.moments._SPARSE_SHARE",
+    "spool_cells": "data.formats.spooled.PIECE_CELLS",
+    "statistical_bytes": "data.formats.statistical._PIECE_BYTES",
     "stream_cells": "data.record_batches._PARTITION_CELLS",
     "stream_rows": "data.record_batches._LEAST_PARTITION_ROWS",
     "synthetic_cells": "synthetic._BLOCK_CELLS",
     "unpacked_bytes": "data.excel.MOST_UNPACKED_BYTES",
+    "unpacked_file_bytes": "data.formats.packing.MOST_UNPACKED_BYTES",
     "wide_columns": "estimators.penalised.folded._WIDE_FROM_COLUMNS",
 }
 

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 import lineal
-from lineal.data.parquet import Parquet
+from lineal.data.formats.parquet import Parquet
 
 N = 3000
 RANDOM, ROW = np.random.default_rng(0), np.arange(N)

@@ -101,13 +101,15 @@ def test_truncated_parquet_and_other_formats(save):
     assert_refused(save(parquet.getvalue()[:-20]), "data.csv", "cut short")
     with zipfile.ZipFile(archive, "w") as members:
         members.writestr(zipfile.ZipInfo("data.csv"), GOOD)
-    assert_refused(save(archive.getvalue()), "data.csv", "Save it as")
+        members.writestr(zipfile.ZipInfo("more.csv"), GOOD)
+    assert_refused(save(archive.getvalue()), "'data.csv' and 'more.csv'", "Unpack it")
 
 
 def test_bad_paths(save, tmp_path):
     good = save(GOOD)
     assert_refused(tmp_path / "date.csv", "Cannot read", "Did you mean 'data.csv'")
-    assert_refused(tmp_path, "*.csv")
+    (tmp_path / "empty").mkdir()
+    assert_refused(tmp_path / "empty", "holds no table")
     assert_refused(str(tmp_path / "*.tsv"), "Cannot read")
     assert_refused([good, save("g,y\na,1\n", "b.csv")], "b.csv has no column 'x'")
 

@@ -195,7 +195,7 @@ def test_what_is_not_a_workbook(book, tmp_path):
     path = book(TABLE)
     path.write_bytes(path.read_bytes()[:2000])
     with zipfile.ZipFile(other := tmp_path / "d.zip", "w") as archive:
-        archive.writestr("d.csv", "x,y\n1,2\n")
+        archive.writestr("[Content_Types].xml", "<Types/>")
     for damaged in (path, other):
         with pytest.raises(LinealError, match="cannot be read as a workbook"):
             lineal.fit(damaged, "y ~ x")

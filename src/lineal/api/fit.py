@@ -36,8 +36,8 @@ def fit(
     """Fit ŷ = Xw + b, by least squares unless told otherwise.
 
     data: a 2-D array, tensor or sparse matrix; a pandas, Polars or Arrow table; a dict of
-        columns; or the path, glob or list of paths of CSV or Parquet files, which are streamed.
-        `lineal.File` adds options.
+        columns; a list of dicts; a database cursor; an Arrow dataset or stream; or files, as a
+        path, a glob, a folder, an open file or a list. `lineal.File` adds options.
     target: a formula such as "log(price) ~ log(area) + district"; a column's name, to fit it
         on all the others; or an array with a value for each row.
     intercept: for arrays; a formula drops the intercept with "0 +".

@@ -20,6 +20,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "decimal": ([".", ","], "The decimal mark, where 1,234 could be read two ways."),
     "dates": (["dmy", "mdy"], "The order in dates such as 01/02/2024."),
     "case": (["merge", "keep"], "What to do with labels that differ only in letter case."),
+    "codes": ("COLUMN", "Read a column with value labels as its numbers. Repeatable."),
     "separator": ("CHAR", r"The character between fields; \t for a tab."),
     "encoding": ("NAME", "The text encoding, if not UTF-8, UTF-16 or Windows-1252."),
     "header": (int, "The line that holds the column names."),
@@ -51,8 +52,8 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
 
     for name, (kind, text) in reversed(_FLAGS.items()):
         flag = "--" + name.replace("_", "-")
-        option(flag, kind, text, group="Reading the file", multiple=name == "na")(run)
-    about = "A CSV, Parquet or Excel file, a quoted glob, or - for standard input."
+        option(flag, kind, text, group="Reading the file", multiple=name in ("na", "codes"))(run)
+    about = "A table's file, a folder, a quoted glob, or - for standard input."
     return click.argument("data", help=about)(run)
 
 

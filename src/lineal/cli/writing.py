@@ -38,9 +38,9 @@ def write_table(tables: Iterator["pl.DataFrame"], path: str) -> None:
     with ExitStack() as stack:
         stream = sys.stdout.buffer if path == "-" else stack.enter_context(replacing(path))
         if suffix == ".gz":
-            from isal import igzip
+            from xopen import xopen
 
-            stream = stack.enter_context(igzip.IGzipFile("", "wb", fileobj=stream))
+            stream = stack.enter_context(xopen(stream, "wb", 2, threads=0, format="gz"))
         (_write_parquet if suffix == ".parquet" else _write_csv)(tables, stream)
 
 

@@ -1,6 +1,6 @@
 """Users' arrays, as NumPy sees them, without a copy wherever there is a way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,9 @@ def is_array(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return data.dtype.names is None
     if isinstance(data, list | tuple):
-        return not data or not (isinstance(data[0], str) or hasattr(data[0], "__fspath__"))
+        first = data[0] if data else None
+        is_file = hasattr(first, "__fspath__") or hasattr(type(first), "read")
+        return not (is_file or isinstance(first, str | Mapping))
     named = any(hasattr(type(data), name) for name in ("columns", "column_names", "__dask_graph__"))
     return not named and (hasattr(data, "__array__") or is_sparse(data))
 

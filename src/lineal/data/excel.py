@@ -34,7 +34,6 @@ from lineal.place import Place
 
 MOST_UNPACKED_BYTES = 1 << 30
 MOST_CELLS = 20_000_000
-SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _FILLED = rb'"[^>]*(?<!/)>'  # a cell that is only formatted closes itself
 _FAR_COLUMNS = re.compile(rb' r="([T-Z]|[A-Z]{2,3})[0-9]+' + _FILLED)

@@ -1,14 +1,18 @@
 """How to read a file, where the file itself leaves it open."""
 
-import glob
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
+from lineal.data.formats.folders import files_of
 from lineal.errors import LinealError, check_choice, check_whole, quoted
 
-Path = str | os.PathLike[str]
+Path = str | os.PathLike[str] | IO[str] | IO[bytes]
+
+
+def is_open_file(data: object) -> bool:
+    return not hasattr(type(data), "columns") and callable(getattr(data, "read", None))
 
 
 def _checked_names(given: object) -> tuple[str, ...]:
@@ -20,7 +24,7 @@ def _checked_names(given: object) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class File:
-    """A path, a glob or a list of paths, with the options for reading it.
+    """A path, a glob, a folder, an open file or a list of them, with the options for reading.
 
     Every option is worked out from the file where it can be. One that is needed is named in the
     error that asks for it.
@@ -31,6 +35,7 @@ class File:
     decimal: the decimal mark, "." or ",".
     dates: the order in dates such as 01/02/2024, "dmy" or "mdy".
     case: "merge" or "keep" labels that differ only in letter case.
+    codes: columns of a Stata, SPSS or SAS file to read as numbers, without their value labels.
     separator: the character between fields.
     encoding: any that Python knows.
     header: the line that holds the column names, from 1. False says that there is none, so the
@@ -47,6 +52,7 @@ class File:
     decimal: Literal[".", ","] | None = None
     dates: Literal["dmy", "mdy"] | None = None
     case: Literal["merge", "keep"] | None = None
+    codes: str | Sequence[str] = ()
     separator: str | None = None
     encoding: str | None = None
     header: int | bool | None = None
@@ -74,16 +80,26 @@ class File:
             raise LinealError(f"There is no encoding {quoted(self.encoding)}.") from None
 
     @property
-    def paths(self) -> list[str]:
-        """With globs expanded, in sorted order. A file that exists is never taken for a glob."""
+    def given(self) -> list[Any]:
+        """Each path as text, and each open file as it is."""
         given: Sequence[Any] = self.path if isinstance(self.path, list | tuple) else [self.path]
-        if not given or not all(isinstance(entry, str | os.PathLike) for entry in given):
-            raise LinealError("lineal.File needs a path, a glob or a list of paths.")
-        found = []
-        for path in map(os.path.expanduser, given):
-            matches = [] if os.path.lexists(path) else glob.glob(path, recursive=True)  # noqa: PTH207
-            found += sorted(matches) or [path]
-        return found
+        if not given or not all(isinstance(e, str | os.PathLike) or is_open_file(e) for e in given):
+            raise LinealError("lineal.File needs a path, a glob, an open file or a list of them.")
+        return [os.path.expanduser(e) if isinstance(e, str | os.PathLike) else e for e in given]  # noqa: PTH111
+
+    @property
+    def files(self) -> list[Any]:
+        """The paths, with globs and folders expanded, and the open files."""
+        found = (files_of(each) if isinstance(each, str) else [each] for each in self.given)
+        return [file for files in found for file in files]
+
+    @property
+    def paths(self) -> list[str]:
+        return [each for each in self.files if isinstance(each, str)]
+
+    @property
+    def code_columns(self) -> list[str]:
+        return [self.codes] if isinstance(self.codes, str) else list(map(str, self.codes or ()))
 
     @property
     def missing_markers(self) -> frozenset[str]:

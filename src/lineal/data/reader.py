@@ -93,13 +93,15 @@ class Reader:
 
     def column_type(self, name: str, use: Use) -> ColumnType:
         column = self.find(name)
+        self.source.check_use(column, use)
         found = self.source.native_type(column)
         if found is None:
             if use != "factor" and self._has_periods(column):
                 return ColumnType("date")
             # Whole numbers that a frame holds as text, with no "?" to explain it, are codes.
             marks = (spelling.MISSING | self.markers) - {""}
-            are_codes = self.source.typed and marks.isdisjoint(
+            on_purpose = self.source.typed and column not in self.source.mixed_columns
+            are_codes = on_purpose and marks.isdisjoint(
                 cell.strip().lower() for cell in set(self.source.sample(column))
             )
             found = ColumnType(kind_of_text(sample := self._sample(column), use, are_codes))

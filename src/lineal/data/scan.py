@@ -144,6 +144,8 @@ class _Task:
         self.found = found = {name: reader.find(name) for name in (*types, *keep)}
         # Asking for the type also refuses lists and the like, which new rows may hold too.
         texts = [name for name in types if source.native_type(found[name]) is None]
+        for name in (name for name, kind in types.items() if kind.kind == "number"):
+            source.check_use(found[name], "number")
         self.whole = {n: whole for n in keep if (whole := source.kept(found[n])) is not None}
         self.columns = sorted({i for n, i in found.items() if n in types or n not in self.whole})
         kept = {found[name] for name in keep}

@@ -48,6 +48,7 @@ class Source(ABC):
     notes: Sequence[str] = ()  # choices made in opening it
     header_advice = ""  # for when a column is not found
     index_columns: Collection[str] = ()  # those that hold a data frame's saved index
+    mixed_columns: Collection[int] = ()  # text only because words stand among their numbers
 
     @abstractmethod
     def sample(self, column: int) -> list[str]:
@@ -76,6 +77,9 @@ class Source(ABC):
     def native_type(self, column: int) -> ColumnType | None:
         """Returns the stored type, or None for text, whose meaning has to be worked out."""
         return None
+
+    def check_use(self, column: int, use: str) -> None:  # noqa: B027
+        """Refuses a column that cannot be put to this `Use` as it stands."""
 
     def kept(self, column: int) -> pl.Series | None:
         """Returns a whole column for the predictions, if its cells have lost their type."""

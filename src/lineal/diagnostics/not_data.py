@@ -1,14 +1,11 @@
 """Searches the rows under check for totals and codes for missing values, as a fit would."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 from lineal.data import arrays
 from lineal.data.batch import ColumnType
 from lineal.data.checks.audit import Auditor
-from lineal.data.opening import open_table
-from lineal.data.options import File
+from lineal.data.opening import can_be_read_again, open_table
 from lineal.design.design import Design
 from lineal.errors import LinealError
 from lineal.prediction.records import as_columns
@@ -22,7 +19,7 @@ def refusal_of(design: Design, data: Any) -> str | None:
     if arrays.is_array(data):
         return None
     data = as_columns(data, design.inputs)
-    if not _can_be_read_again(data):
+    if not can_be_read_again(data):
         return None
     with open_table(data, design.inputs) as table:
         names = [name for name in (*design.target.columns, *design.measured) if table.has(name)]
@@ -35,11 +32,3 @@ def refusal_of(design: Design, data: Any) -> str | None:
         except LinealError as refusal:
             return str(refusal)
     return None
-
-
-def _can_be_read_again(data: Any) -> bool:
-    if isinstance(data, str | os.PathLike | list | tuple):
-        data = File(data)
-    if isinstance(data, File):
-        return all(path != "-" and Path(path).is_file() for path in data.paths)
-    return hasattr(data, "shape") or not hasattr(data, "__arrow_c_stream__")

@@ -14,7 +14,7 @@ import matplotlib
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from lineal.data import arrays
+from lineal.data.opening import names_files
 from lineal.data.options import File
 from lineal.diagnostics.checks import caveats
 from lineal.diagnostics.findings import findings
@@ -54,7 +54,7 @@ def write_report(
 
 
 def _paths(data: Any) -> list[str]:
-    if isinstance(data, str | os.PathLike | list | tuple) and not arrays.is_array(data):
+    if names_files(data) and not isinstance(data, File):
         data = File(data)
     paths = data.paths if isinstance(data, File) else []
     return ["/dev/stdin" if path == "-" else path for path in paths]

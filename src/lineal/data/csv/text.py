@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from isal import igzip, isal_zlib
 
+from lineal.data.formats.packing import packing_of, unpacked
 from lineal.errors import LinealError, file_option
 from lineal.execution import progress
 
@@ -82,12 +82,7 @@ class TextFile:
         size = self.path.stat().st_size
         with self.path.open("rb") as file:
             file.seek(self.start)
-            stream = (
-                igzip.GzipFile(fileobj=file)
-                if not self.start and file.peek(2)[:2] == b"\x1f\x8b"
-                else file
-            )
-            try:
+            with unpacked(file, self.name) as stream:
                 for number in itertools.count():
                     # Each look at the top reads the first two pieces, so they are small.
                     step = PIECE_BYTES >> 3 if number < 2 else PIECE_BYTES
@@ -103,10 +98,6 @@ class TextFile:
                         if b"\x80" <= stream.peek(1)[:1] < b"\xc0":
                             piece += stream.read(1)
                     yield piece[: len(piece) - max(0, file.tell() - self.stop)]
-            except (EOFError, igzip.BadGzipFile, isal_zlib.error):
-                raise LinealError(
-                    f"{self.name} is a gzip file that is truncated or damaged. Copy it again."
-                ) from None
 
     def line_ends(self, size: int) -> list[int]:
         """Finds line starts about `size` apart, or none if the file cannot be entered."""
@@ -114,7 +105,7 @@ class TextFile:
         with self.path.open("rb") as file:
             if (
                 _is_wide(head := file.read(1024))
-                or head.startswith(b"\x1f\x8b")
+                or packing_of(head)
                 or self.encoding not in (None, *_NARROW)
             ):
                 return []

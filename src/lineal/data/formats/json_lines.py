@@ -1,0 +1,81 @@
+"""JSON lines: an object on each line. Any line may bring a new key, or a new type for one."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from lineal.data.csv import text
+from lineal.data.formats import spooled
+from lineal.data.options import File
+from lineal.errors import LinealError
+from lineal.place import Place
+
+MOST_KEYS = 10_000
+
+_LEAST_PIECE_ROWS = 1024
+_REMEDY = "Write one object on each line, as pandas' to_json(orient='records', lines=True) does."
+
+
+class JsonLines(spooled.Spooled):
+    def __init__(self, path: Path, name: str, options: File, cleanup: ExitStack) -> None:
+        super().__init__(name, [], cleanup)
+        positions: dict[str, int] = {}
+        for rows in self._objects(text.TextFile(path, name, options.encoding or "utf_8", 1)):
+            for key in (keys := _keys(rows)):
+                positions.setdefault(key, len(positions))
+            if len(positions) > MOST_KEYS:
+                raise LinealError(
+                    f"{name} has more than {MOST_KEYS:,} different keys. Save the columns that "
+                    "you need as CSV or Parquet."
+                )
+            step = max(_LEAST_PIECE_ROWS, spooled.PIECE_CELLS // max(1, len(keys)))
+            for part in (rows[at : at + step] for at in range(0, len(rows), step)):
+                own = keys if len(part) == len(rows) else _keys(part)
+                self.keep_values(
+                    len(part), {positions[key]: [row.get(key) for row in part] for key in own}
+                )
+        self.header += positions
+        if all(self._dtype(column).is_nested() for column in positions.values()):
+            raise LinealError(
+                f"{name} is a JSON document, and not a table of JSON lines. {_REMEDY}"
+            )
+
+    @property
+    def description(self) -> str:
+        return "JSON lines"
+
+    def _objects(self, file: text.TextFile) -> Iterator[list[dict[str, Any]]]:
+        rest, line = b"", 1
+        for piece in itertools.chain(file.pieces(), [b"\n"]):
+            whole, newline, rest = (rest + piece).rpartition(b"\n")
+            if len(rest) > text.MOST_LINE_BYTES:
+                raise LinealError(
+                    f"{self.name} has a line longer than {text.MOST_LINE_BYTES >> 20} MB. {_REMEDY}"
+                )
+            yield self._parsed(whole, line)
+            line += text.count_byte(whole, "\n") + len(newline)
+
+    def _parsed(self, lines: bytes, first: int) -> list[dict[str, Any]]:
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.Decoder(dict[str, Any]).decode_lines(lines)
+        # Slower, but it finds the line at fault, and takes the NaN that Python writes.
+        found = []
+        for number, line in enumerate(lines.split(b"\n"), first):
+            if line.strip():
+                try:
+                    found.append(row := json.loads(line))
+                except (ValueError, RecursionError):
+                    row = None
+                if not isinstance(row, dict):
+                    place = Place(self.name, "line", number)
+                    raise LinealError(f"{place} is not a whole JSON object. {_REMEDY}")
+        return found
+
+
+def _keys(rows: list[dict[str, Any]]) -> dict[str, None]:
+    return dict.fromkeys(itertools.chain.from_iterable(rows))

@@ -1,0 +1,71 @@
+"""Decides whether a column with value labels holds categories, numbers, or some of each."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from lineal.data.batch import clean_label, number_label
+from lineal.data.spelling import in_formula
+from lineal.errors import LinealError, file_option, listed, quoted
+
+_MOST_ORDERED = 10_000  # values without a label
+
+
+def spelled(code: Any) -> str:
+    return code if isinstance(code, str) else number_label(float(code))
+
+
+@dataclass(frozen=True)
+class ValueLabels:
+    """The labels of one column, and which of its values have none."""
+
+    labels: dict[Any, str]  # by code, whether it occurs or not
+    used: list[Any]  # the labelled codes that occur, in order
+    bare: list[Any]  # other values that occur
+
+    @classmethod
+    def of(cls, labels: Mapping[Any, str], pieces: Iterable[pl.Series]) -> "ValueLabels":
+        texts = {code: clean_label(label) for code, label in labels.items()}
+        named = {code: text for code, text in texts.items() if text}
+        used, bare = set[Any](), set[Any]()
+        for cells in pieces:
+            distinct = set(cells.drop_nulls().unique().to_list()) - {""}
+            used |= distinct & named.keys()
+            bare |= distinct - named.keys() if len(bare) < _MOST_ORDERED else set()
+        # Two codes with one label stay two levels.
+        codes: dict[str, list[Any]] = {spelled(code): [code] for code in bare}
+        for code, text in named.items():
+            codes.setdefault(text, []).append(code)
+        named = {c: f"{t} ({spelled(c)})" if codes[t][1:] else t for c, t in named.items()}
+        return cls(named, sorted(used), sorted(bare))
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        return tuple(map(self._level, sorted([*self.used, *self.bare])))
+
+    def _level(self, code: Any) -> str:
+        return self.labels.get(code) or spelled(code)
+
+    def levels(self, cells: pl.Series) -> pl.Series:
+        distinct = cells.drop_nulls().unique()
+        levels = pl.Series(list(map(self._level, distinct.to_list())), dtype=pl.String)
+        return cells.replace_strict(distinct, levels, default=None, return_dtype=pl.String)
+
+    def refusal(self, column: str, source: str) -> LinealError:
+        """Says why the column cannot be taken for numbers without being asked."""
+        shown = listed((f"{spelled(code)} is {quoted(self.labels[code])}" for code in self.used), 6)
+        codes, start = file_option("codes", column), f"Column {quoted(column)} of {source}"
+        if not self.bare:
+            return LinealError(
+                f"{start} holds labelled categories ({shown}), and is used as a number. To use "
+                f"its codes, give {codes}."
+            )
+        missing = file_option("na", self.labels[max(self.used, key=lambda c: (c < 0, c))])
+        return LinealError(
+            f"{start} has labels on only some of its numbers: {shown}. Call each label that "
+            f"stands for no answer missing, as in {missing}. If the labelled values are amounts, "
+            f"such as the ends of a scale, give {codes}. For categories, write "
+            f"factor({in_formula(column)})."
+        )
