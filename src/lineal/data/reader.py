@@ -199,13 +199,13 @@ class Reader:
             if kind.code_width is not None:
                 self._check_codes(chunk, name, column, kind.code_width)
             values, learned, strays = self._from_text(chunk, name, column, kind, learned)
-        if self._numeric_markers and (compact or kind.kind != "date"):
+        if self._numeric_markers and (compact or kind.kind == "number"):
             values = np.where(np.isin(values, self._numeric_markers), np.nan, values)
         if kind.unit and kind.unit.sign == "%":
             native = self.source.native_type(column) is not None
             units.check_bare(name, stored, chunk.where, values, kind.unit, native)
         if compact or kind.kind == "boolean":
-            given = ~np.isnan(values)
+            given = ~np.isnan(values) & ~np.isin(values, self._numeric_markers)
             if compact:
                 values = parsing.compact_days(values)
             else:
