@@ -4,6 +4,7 @@ import pytest
 
 # Sizes that tests make small, so that a few rows take the ways that large data does.
 SIZES = {
+    "aligned_bytes": "data.csv.spaces._BLOCK_BYTES",
     "block_rows": "data.arrays._MOST_BLOCK_ROWS",
     "cached_bytes": "design.cached._MOST_HELD_BYTES",
     "compiled_cells": "linalg.backends.choice.COMPILED_FROM_CELLS",

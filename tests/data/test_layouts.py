@@ -69,6 +69,7 @@ HEADED = {
 }
 BESIDE_LABELS = {
     "quoted labels": TABLE.assign(g=TOWNS * 10).to_csv(sep=" ", index=False),
+    "line breaks in aligned labels": lines('"one  \n two"  {}  {}  {}\n', "g a b y\n"),
     "inch marks": lines('{} 5" {} {}\n', "a g b y\n"),
     "a column named #": lines("{i},{},{},{}\n", "#,a,b,y\n"),
     "an aligned column named #": lines("{i} {} {} {}\n", "# a b y\n"),
@@ -110,7 +111,7 @@ def save(tmp_path):
 
 @pytest.fixture(params=[text.PIECE_BYTES, 4000], ids=["whole", "pieces"])
 def pieces(request, tune):
-    tune(piece_bytes=request.param)
+    tune(piece_bytes=request.param, aligned_bytes=request.param >> 5)
 
 
 def assert_right(data, formula="y ~ a + b"):

@@ -1,7 +1,7 @@
 """Columns that are separated by runs of spaces and tabs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +10,28 @@ from lineal.linalg.arrays import Array, Ints, Mask
 
 _QUOTED = re.compile(rb'(?<![^ \t\r\n])"(?:[^"]++|"")*+"')
 _SPACE, _TAB, _QUOTE, _FEED, _RETURN = b' \t"\n\r'
+_BEFORE_A_QUOTE = np.isin(np.arange(256), list(b' \t\r\n"'))
+_BLOCK_BYTES = 1 << 18
 
 
 def as_tabs(piece: bytes) -> bytes:
     """Puts one tab between fields, and nothing around them. Each stays on its line."""
+    return b"".join(map(_as_tabs, _blocks(piece)))
+
+
+def _blocks(piece: bytes) -> Iterator[bytes]:
+    """Cuts between lines, outside quotes, into blocks whose masks fit in the cache."""
+    start = 0
+    while end := piece.find(b"\n", start + _BLOCK_BYTES) + 1:
+        block = piece[start:end]
+        if b'"' in block and not _are_paired(view := np.frombuffer(block, np.uint8), _quotes(view)):
+            break
+        yield block
+        start = end
+    yield piece[start:]
+
+
+def _as_tabs(piece: bytes) -> bytes:
     view = np.frombuffer(piece, np.uint8)
     blank = _blanks(piece, view)
     gap = blank | (view == _FEED) | (view == _RETURN)
@@ -37,15 +55,22 @@ def without_blank_lines(piece: bytes) -> bytes:
     return piece.lstrip(b"\r\n")
 
 
+def _quotes(view: Array) -> Ints:
+    return np.flatnonzero(view == _QUOTE)
+
+
+def _are_paired(view: Array, quotes: Ints) -> bool:
+    """Whether every other quote opens a field, or is the second of a doubled one."""
+    opening = quotes[::2]
+    return not len(quotes) % 2 and bool(_BEFORE_A_QUOTE[view[opening[opening > 0] - 1]].all())
+
+
 def _blanks(piece: bytes, view: Array) -> Mask:
     """Marks the spaces and tabs that are outside quotes."""
     blank: Mask = (view == _SPACE) | (view == _TAB)
     if b'"' not in piece:
         return blank
-    quotes = np.flatnonzero(view == _QUOTE)
-    opening = quotes[::2]
-    if len(quotes) % 2 or not np.isin(view[opening[opening > 0] - 1], list(b' \t\r\n"')).all():
-        # Some are inch marks.
+    if not _are_paired(view, quotes := _quotes(view)):  # some are inch marks
         quotes = np.array([at for found in _QUOTED.finditer(piece) for at in found.span()], int)
     lengths = np.diff(quotes, prepend=0, append=len(view))
     blank &= np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)
@@ -88,22 +113,36 @@ class Grid:
 
     def first_shifted(self, piece: bytes) -> int | None:
         """Finds a line in which a cell with a space makes up for a blank one, counting from 0."""
-        lines, starts, ends = _fields(piece)
-        close = np.flatnonzero((starts[1:] == ends[:-1] + 1) & (lines[1:] == lines[:-1]))
-        # Both words are in one column if the next column begins after them.
-        first, second = (np.searchsorted(self.starts, ends[close + i] - 1, "right") for i in (0, 1))
-        suspect = np.isin(lines, lines[close[np.maximum(first, 1) == np.maximum(second, 1)]])
+        above = 0
+        for block in _blocks(piece):
+            view = np.frombuffer(block, np.uint8)
+            feeds = np.flatnonzero(view == _FEED)
+            suspects = self._with_two_words(block, view, feeds)
+            if len(suspects) and (line := self._first_with_a_blank(block, suspects)) is not None:
+                return above + line
+            above += len(feeds)
+        return None
+
+    def _with_two_words(self, block: bytes, view: Array, feeds: Ints) -> Ints:
+        """Returns the lines in which a lone space does not lie just before a column's start."""
+        spaces = np.flatnonzero(_blanks(block, view)[1:-1] & (view[:-2] > 32) & (view[2:] > 32)) + 1
+        lines = np.searchsorted(feeds, spaces)
+        offsets = spaces - np.append(0, feeds + 1)[lines]
+        before, after = (np.searchsorted(self.starts, offsets + i, "right") for i in (-1, 1))
+        return lines[np.maximum(before, 1) == np.maximum(after, 1)]
+
+    def _first_with_a_blank(self, block: bytes, suspects: Ints) -> int | None:
+        lines, starts, ends = _fields(block)
+        suspect = np.isin(lines, suspects)
         lines, starts, ends = lines[suspect], starts[suspect], ends[suspect]
         # A value that is too wide pushes the others off their columns, and leaves none blank.
         on_edge = np.isin(starts, self.starts) | np.isin(ends, self.ends)
-        touched = np.searchsorted(self.starts, ends, "left") - np.searchsorted(
-            self.ends, starts, "right"
-        )
-        found, index, fields = np.unique(lines, return_inverse=True, return_counts=True)
         columns = np.searchsorted(self.ends, starts, "right")
-        filled = np.unique((index * (len(self.starts) + 1) + columns)[touched > 0])
-        shifted = np.bincount(filled // (len(self.starts) + 1), minlength=len(found)) < fields
+        touched = np.searchsorted(self.starts, ends, "left") - columns
+        found, index, fields = np.unique(lines, return_inverse=True, return_counts=True)
+        filled = np.zeros((len(found), len(self.starts)), bool)
+        filled[index[touched > 0], columns[touched > 0]] = True
+        shifted = (fields == len(self.starts)) & ~filled.all(axis=1)
         shifted &= np.bincount(index, on_edge, len(found)) >= fields - 2
         shifted &= np.bincount(index, touched > 1, len(found)) == 0
-        shifted &= fields == len(self.starts)
         return int(found[shifted.argmax()]) if shifted.any() else None
