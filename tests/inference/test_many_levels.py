@@ -106,3 +106,13 @@ def test_clusters_have_no_limit_of_a_million():
     x, y = rng.normal(size=(2, len(firm)))
     model = lineal.fit(pl.DataFrame({"x": x, "y": y, "firm": firm}), "y ~ x", cluster="firm")
     assert_allclose(model.se, clustered_by_hand(x, y, firm), rtol=1e-11)
+
+
+def test_unused_categories_and_gaps_are_no_clusters():
+    d = make(300, 5, firms=40)
+    names = [f"f{i}" for i in range(60_000)]
+    firms = pd.Categorical.from_codes(np.where(d.index % 50, d.firm * 1400, -1), names)
+    model = lineal.fit(d.assign(firm=firms), "y ~ a", cluster="firm")
+    expected = lineal.fit(d[d.index % 50 > 0], "y ~ a", cluster="firm")
+    assert model.df_tests == 39
+    assert_allclose(model.se, expected.se, rtol=1e-12)

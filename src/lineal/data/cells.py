@@ -123,6 +123,9 @@ def labels(cells: Cells, markers: frozenset[str]) -> Labels:
                 names[code] = name
         cells = Labels(cells.to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), names)
     assert isinstance(cells, Labels)
+    if len(cells.values) > max(len(cells.codes), 50_000):  # or each batch pays for every category
+        used, codes = np.unique(np.append(-1, cells.codes), return_inverse=True)
+        cells = Labels(codes[1:] - 1, list(map(cells.values.__getitem__, used[1:].tolist())))
     values = [clean_label(value) for value in cells.values]
     gaps = [code for code, value in enumerate(values) if not value or value in markers]
     if not gaps:

@@ -6,21 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lineal.data.batch import Batch, Labels, codes_of_numbers
+from lineal.data.batch import Batch, codes_of_numbers
 from lineal.design.design import Design
 from lineal.errors import LinealError
 from lineal.linalg.arrays import Floats, Ints
 
 _TABLE_SPREAD = 8  # whole numbers that are no sparser than this are looked up in a table
-
-
-def _present(batch: Batch, name: str, design: Design) -> Labels:
-    """Without the labels that no row has, of which a categorical column may list millions."""
-    codes, values = batch.labels[name]
-    if len(values) > 4 * len(codes):
-        used, codes = np.unique(codes, return_inverse=True)
-        values = list(map(values.__getitem__, used.tolist()))
-    return design.matchable(Labels(codes, values))
 
 
 def _distinct(numbers: Floats) -> Floats:
@@ -41,7 +32,7 @@ class Seen:
     def found(cls, batch: Batch, name: str, design: Design) -> "Seen":
         if name in batch.numbers:
             return cls((_distinct(batch.numbers[name]),))
-        codes, values = _present(batch, name, design)
+        codes, values = design.matchable(batch.labels[name])
         return cls((set(compress(values, np.bincount(codes).tolist())),))
 
     def __add__(self, other: "Seen") -> "Seen":
@@ -70,7 +61,7 @@ class Key:
     def codes(self, batch: Batch, name: str, design: Design) -> Ints:
         """Each row's number among the values."""
         if name not in batch.numbers:
-            codes, labels = _present(batch, name, design)
+            codes, labels = design.matchable(batch.labels[name])
             found = np.fromiter(map(self._values.get, labels, repeat(-1)), np.intp)[codes]
         elif self._table is not None:
             places = (batch.numbers[name] - self._values[0]).astype(np.intp)
