@@ -129,7 +129,8 @@ class Grid:
         lines = np.searchsorted(feeds, spaces)
         offsets = spaces - np.append(0, feeds + 1)[lines]
         before, after = (np.searchsorted(self.starts, offsets + i, "right") for i in (-1, 1))
-        return lines[np.maximum(before, 1) == np.maximum(after, 1)]
+        inside: Mask = np.maximum(before, 1) == np.maximum(after, 1)
+        return lines[inside]
 
     def _first_with_a_blank(self, block: bytes, suspects: Ints) -> int | None:
         lines, starts, ends = _fields(block)
