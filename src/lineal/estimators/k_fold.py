@@ -37,11 +37,13 @@ def least_squares_fits(dataset: Dataset, folding: Folding) -> FoldFits:
     parts = fold_moments(dataset, folding, origin)
     require_folds(len(parts))
     columns = dataset.columns
-    found = [
-        solve_plain(m, origin, columns, dataset.rounding) for m in all_but_each([*parts.values()])
-    ]
-    solutions = [each for each in found if each and each.error < _ENOUGH]
-    if len(solutions) < len(found):
+    solutions = []
+    for training in all_but_each([*parts.values()]):
+        solution = solve_plain(training, origin, columns, dataset.rounding)
+        if not (solution and solution.error < _ENOUGH):
+            break
+        solutions.append(solution)
+    if len(solutions) < len(parts):
         origin = extended_origin(first, origin.shift)
         trainings = all_but_each([*fold_moments(dataset, folding, origin).values()])
         solutions = [solve_extended(m, origin, columns, dataset.rounding) for m in trainings]

@@ -23,16 +23,15 @@ def gram_matrix(moments: Moments, columns: Columns) -> Double:
             right = dense.reshape(1, -1, *(1,) * len(pairing.factors))
         else:
             right = _spread(columns, second, pairing.factors)[None]
-        left, right = np.broadcast_arrays(left, right)
         gram[left, right] = gram[right, left] = table
     return gram[:-1, :-1]
 
 
 def _spread(columns: Columns, group: int, factors: tuple[int, ...]) -> Ints:
     """A group's positions as (values, an axis for each of `factors`)."""
-    own = columns.groups[group].factors
-    absent = tuple(1 + axis for axis, factor in enumerate(factors) if factor not in own)
-    return np.expand_dims(np.moveaxis(columns.positions[group], -1, 0), absent)
+    own, positions = columns.groups[group].factors, columns.positions[group]
+    axes = [slice(None) if factor in own else None for factor in factors]
+    return positions.transpose(-1, *range(len(own)))[(slice(None), *axes)]
 
 
 def by_term(columns: Columns, dense: Floats | float, other: float = 0.0) -> Floats:
