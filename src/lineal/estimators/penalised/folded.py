@@ -18,6 +18,7 @@ from lineal.estimators.penalised.quadratic import CONVERGED_GAP, FromSummary, Qu
 from lineal.execution.threads import ordered_map
 from lineal.linalg.arrays import Floats
 from lineal.linalg.block import Block, Columns, NotFinite
+from lineal.linalg.double_double import Double
 from lineal.linalg.gram import by_term, gram_matrix
 from lineal.linalg.moments import Moments
 from lineal.linalg.origin import Origin, central_origin
@@ -25,7 +26,7 @@ from lineal.linalg.origin import Origin, central_origin
 _WIDE_FROM_COLUMNS = 1000
 _MOST_DUMMY_CELLS = 20_000_000
 _TABLE_COST, _ROW_COST = 2_000_000, 20_000  # of a table, and of reading a row, in products
-_THREADED_TERMS = range(64, 1000)  # fewer take no time, and more take much memory
+_THREADED_SIZES = range(64, 1000)  # smaller take no time, and larger take much memory
 _TOO_LARGE = "Values above 1e150 are too large to be squared. Rescale them."
 
 
@@ -34,6 +35,11 @@ class FoldPath(NamedTuple):
 
     errors: Floats  # the weighted sum of squares on that fold, for each alpha
     coef: Callable[[int], Floats]  # at one of the alphas
+
+
+def _mapper(size: int) -> Callable[..., Iterator[FoldPath]]:
+    """Returns the `map` for folds that each work on a square matrix of this size."""
+    return ordered_map if size in _THREADED_SIZES else map
 
 
 class Folded(ABC):
@@ -136,6 +142,16 @@ def _suits_dummies(dataset: Dataset, folds: int) -> bool:
     )
 
 
+class _Rounded(Moments):
+    """Dense sums over few rows, which add in float64: that rounds less than making them did."""
+
+    def __add__(self, other: Moments) -> Moments:
+        dense = Double(
+            self.dense.high + other.dense.high, np.broadcast_to(0.0, self.dense.low.shape)
+        )
+        return _Rounded(self.rows + other.rows, self.log_weights + other.log_weights, dense)
+
+
 class Summarised(Folded):
     """Folds held as the sums of products of each, from one pass."""
 
@@ -147,7 +163,8 @@ class Summarised(Folded):
             return
         size, first = dataset.columns.size, int(dataset.intercept)
         self.origin = Origin(by_term(dataset.columns, self.origin.shift)[first:])
-        self._hold(fold_moments(dataset, folding, self.origin, dummies=True))
+        parts = fold_moments(dataset, folding, self.origin, dummies=True).items()
+        self._hold({fold: _Rounded(m.rows, m.log_weights, m.dense) for fold, m in parts})
         self.columns = Columns(size, dataset.intercept, np.arange(first, size))
 
     def regrouped(self, into: Callable[[int], int | None]) -> "Summarised":
@@ -180,10 +197,10 @@ class Summarised(Folded):
         return np.vecdot(combinations @ gram, combinations).clip(0)  # type: ignore[no-any-return]
 
     def fold_paths(self, alphas: Floats, l1_ratio: float) -> Iterator[FoldPath]:
-        each: Callable[..., Iterator[FoldPath]]
-        each = ordered_map if self.columns.size in _THREADED_TERMS else map
         pairs = zip(self.folds, self.training_losses(), strict=True)
-        return each(lambda pair: self._fold_path(alphas, l1_ratio, *pair), pairs)
+        return _mapper(self.columns.size)(
+            lambda pair: self._fold_path(alphas, l1_ratio, *pair), pairs
+        )
 
 
 class Wide(Folded):
@@ -195,9 +212,12 @@ class Wide(Folded):
         target = np.concatenate([block.target for block in blocks]) - shift[-1]
         design, done = np.empty((len(target), columns.size)), 0
         for tile in (tile for block in blocks for tile in block.tiles(columns.size)):
-            np.subtract(
-                columns.expanded(tile), shift[:-1], out=design[done : (done := done + len(tile))]
-            )
+            part = design[done : (done := done + len(tile))]
+            if columns.groups:
+                np.subtract(columns.expanded(tile), shift[:-1], out=part)
+            else:
+                part[:, 0] = 1.0
+                np.subtract(tile.numbers, origin.shift[:-1], out=part[:, int(columns.intercept) :])
         if max(design.max(), -design.min(), np.abs(target).max()) > 1e150:
             raise LinealError(_TOO_LARGE)
         weights = np.concatenate(
@@ -230,7 +250,7 @@ class Wide(Folded):
         if l1_ratio:  # one at a time, since each copies the rows
             run = functools.partial(self._fold_path, alphas, l1_ratio)
             return map(run, self.folds, self.training_losses())
-        return ordered_map(functools.partial(self._ridge_path, alphas), self.folds)
+        return _mapper(self.rows)(functools.partial(self._ridge_path, alphas), self.folds)
 
     def _ridge_path(self, alphas: Floats, fold: int) -> FoldPath:
         training = self._without(fold)

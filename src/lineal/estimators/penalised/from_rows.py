@@ -26,9 +26,30 @@ class WideRows:
     shift: Floats
 
     @cached_property
+    def mean(self) -> Floats:
+        """Of each column, or 0 without an intercept."""
+        mean: Floats = self.weights / self.weights.sum() @ self.design * self.intercept
+        return mean
+
+    def strips(self, mean: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Yields a few columns at a time, less `mean`. Each strip overwrites the one before."""
+        memory = np.empty((len(self.design), min(len(mean), _STRIP_COLUMNS)))
+        for start in range(0, len(mean), _STRIP_COLUMNS):
+            part = mean[cut := slice(start, start + _STRIP_COLUMNS)]
+            yield cut, np.subtract(self.design[:, cut], part, out=memory[:, : len(part)])
+
+    def products(self, mean: Floats, scale: Floats) -> Floats:
+        """Returns the products between rows, with the columns less `mean` and times `scale`."""
+        total = np.zeros((len(self.design),) * 2)
+        for cut, strip in self.strips(mean):
+            strip *= scale[cut]
+            total += strip @ strip.T
+        return total
+
+    @cached_property
     def gram(self) -> Floats:
-        """The products between rows."""
-        return self.design @ self.design.T
+        """The products between rows, with the columns centred."""
+        return self.products(self.mean, np.ones(len(self.mean)))
 
 
 class FromRows(Quadratic):
@@ -44,17 +65,11 @@ class FromRows(Quadratic):
         self.mean = np.append(self._unit_weights @ rows.design, self._unit_weights @ rows.target)
         self.mean *= rows.intercept
         self.target = (rows.target[used] - self.mean[-1]) * self.root_weights
-        by_strip = [self._unit_weights @ np.square(strip, out=strip) for _, strip in self._strips()]
+        strips = rows.strips(self.mean[:-1])
+        by_strip = [self._unit_weights @ np.square(strip, out=strip) for _, strip in strips]
         self._variances = np.concatenate(by_strip)
         variances = np.append(self._variances, self.target @ self.target)
         super().__init__(rows.intercept, rows.shift, weight, self.mean, variances, standardize)
-
-    def _strips(self, rows: Ints | slice = slice(None)) -> Iterator[tuple[slice, Floats]]:
-        """Yields centred copies of a few columns at a time."""
-        design, mean = self._rows.design, self.mean[:-1]
-        for start in range(0, len(mean), _STRIP_COLUMNS):
-            cut = slice(start, start + _STRIP_COLUMNS)
-            yield cut, design[rows, cut] - mean[cut]
 
     @cached_property
     def design(self) -> Floats:
@@ -74,26 +89,26 @@ class FromRows(Quadratic):
 
     def _row_gram(self, rows: Ints) -> Floats:
         """Returns the products between these rows, centred and scaled."""
-        if self._can_share_gram():
+        if not self._can_share_gram():
+            gram = self._rows.products(self.mean[:-1], self.scale)
+        elif len(self._used) == len(self._unit_weights):
+            gram = self._rows.gram
+        else:
             means = self._rows.gram @ self._unit_weights * self.intercept
-            centred = self._rows.gram - means - (means - self._unit_weights @ means)[:, None]
-            return np.asarray(centred[np.ix_(rows, rows)], np.float64)
-        total = np.zeros((len(rows), len(rows)))
-        for cut, strip in self._strips(rows):
-            strip *= self.scale[cut]
-            total += strip @ strip.T
-        return total
+            gram = self._rows.gram - means - (means - self._unit_weights @ means)[:, None]
+        return np.asarray(gram[np.ix_(rows, rows)], np.float64)
 
     def _can_share_gram(self) -> bool:
         """Whether this fold can take its products from those of all the rows.
 
         Unscaled folds differ only in their means, which can come off afterwards if that cancels no
-        digits. It blurs the eigenvalues that are zero, so the fit on all the rows abstains.
+        digits.
         """
-        if self._standardize or len(self._used) == len(self._unit_weights):
+        if self._standardize:
             return False
+        offset = self.mean[:-1] - self._rows.mean
         total, ignored = self._variances.sum(), self._variances[self.scale == 0].sum()
-        return bool(self.mean[:-1] @ self.mean[:-1] <= total and ignored <= EPSILON * total)
+        return bool(offset @ offset <= total and ignored <= EPSILON * total)
 
     def _spectrum(self, gram: Floats) -> tuple[Floats, Floats]:
         values, vectors = np.linalg.eigh(gram * np.outer(self.root_weights, self.root_weights))
