@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from lineal.data.batch import ColumnType, number_label
 from lineal.data.formats import packing
+from lineal.data.formats.arrow_sizes import largest_batch
 from lineal.data.record_batches import RecordBatches
 from lineal.errors import LinealError, printable
 from lineal.execution import progress
@@ -57,14 +58,11 @@ class ArrowFile(RecordBatches):
         return opened(file, options=pa.ipc.IpcReadOptions(included_fields=list(columns)))
 
     def _check_sizes(self, file: Any) -> None:
-        file.seek(0 if self._is_stream else 8)
-        while not self._is_stream and file.read_at(8, file.tell()) == bytes(8):  # padding
-            file.seek(8, 1)
         try:
-            sizes = list(map(_unpacked_size, pa.ipc.MessageReader.open_stream(file)))
-        except struct.error:
+            size = largest_batch(file, self._is_stream)
+        except (struct.error, EOFError):
             raise self._damaged("a batch is malformed") from None
-        if max(sizes) > packing.MOST_UNPACKED_BYTES:
+        if size > packing.MOST_UNPACKED_BYTES:
             raise LinealError(
                 f"{self.subject} has a batch that unpacks to more than "
                 f"{packing.MOST_UNPACKED_BYTES >> 20:,} MB. Write it in smaller batches, or "
@@ -112,32 +110,6 @@ class ArrowFile(RecordBatches):
 
 def _spelled(level: object) -> str:
     return number_label(level) if isinstance(level, float) else str(level)
-
-
-def _unpacked_size(message: Any) -> int:
-    """Adds up the sizes that a batch's compressed buffers declare, which Arrow would allocate.
-
-    pyarrow does not tell them, so this follows the flatbuffer that Arrow's Message.fbs defines.
-    """
-    data = message.metadata
-
-    def number(form: str, at: int, within: Any = data) -> int:
-        return int(struct.unpack_from(f"<{form}", within, at)[0])
-
-    def child(table: int, field: int) -> int | None:
-        slots, slot = table - number("i", table), 4 + 2 * field
-        offset = number("H", slots + slot) if slot < number("H", slots) else 0
-        return table + offset + number("I", table + offset) if offset else None
-
-    batch = child(number("I", 0), 2)
-    if batch and message.type == "dictionary":
-        batch = child(batch, 1)
-    if message.type == "schema" or not batch or not child(batch, 3):  # no compression
-        return 0
-    start = child(batch, 2) or 0
-    spans = range(start + 4, start + 4 + 16 * number("I", start), 16)
-    filled = (at for at in spans if number("q", at + 8))
-    return sum(max(0, number("q", number("q", at), message.body)) for at in filled)
 
 
 class ArrowDataset(RecordBatches):

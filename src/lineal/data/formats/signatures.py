@@ -102,7 +102,7 @@ _FORMATS = (
     _Format(rb"\x89HDF\r\n", "an HDF5 file", _load("pandas.read_hdf or h5py")),
     _Format(rb"CDF[\x01\x02\x05]", "a NetCDF file", _load("xarray")),
     _Format(rb"SQLite format 3\0", "an SQLite database", _QUERY.format("sqlite3")),
-    _Format(rb".{8}DUCK.\0", "a DuckDB database", _QUERY.format("duckdb")),
+    _Format(rb".{8}DUCK..\0\0", "a DuckDB database", _QUERY.format("duckdb")),
     _Format(rb"\0\x01\0\0Standard (Jet|ACE)", "an Access database", _EXPORT),
     _Format(rb"\x93NUMPY", "a NumPy array", "Load it with numpy.load, and pass the array."),
     _Format(

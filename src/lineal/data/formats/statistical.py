@@ -13,6 +13,7 @@ import polars as pl
 import pyreadstat
 
 from lineal.data.batch import ColumnType, clean_label
+from lineal.data.formats import stata_end
 from lineal.data.formats.spooled import Spooled
 from lineal.data.formats.value_labels import ValueLabels, spelled
 from lineal.data.options import File
@@ -63,6 +64,8 @@ class Statistical(Spooled):
         self._path, self._options = path, options
         if extension == "xport" and path.stat().st_size % 80:  # it has no count of rows
             raise self._damaged("its last record is not whole")
+        if extension == "dta" and not stata_end.is_whole(path):
+            raise self._damaged("its end is missing")
         self._about = self._read(extension, path, metadataonly=True)[1]
         self.header += self._about.column_names
         self._value_labels = self._about.variable_value_labels or self._from_catalog()

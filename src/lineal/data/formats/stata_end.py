@@ -1,0 +1,36 @@
+"""Whether a Stata file is whole. Its value labels come last, and their loss would pass unseen."""
+
+import os
+import struct
+from pathlib import Path
+from typing import BinaryIO
+
+_CLOSING_TAG = b"</stata_dta>"
+_NUMBER_BYTES = {251: 1, 252: 2, 253: 4, 254: 4, 255: 8}  # a lower type is the length of a string
+
+
+def is_whole(path: Path) -> bool:
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        if (head := file.read(109)).startswith(b"<"):
+            file.seek(max(0, size - 64))
+            return _CLOSING_TAG in file.read()
+        try:
+            return head[0] < 111 or _end_of_labels(file, head, size) <= size
+        except struct.error:
+            return False
+
+
+def _end_of_labels(file: BinaryIO, head: bytes, size: int) -> int:
+    """Walks through a file of Stata 7 to 12, whose parts have lengths and no tags."""
+    order = ">" if head[1] == 1 else "<"
+    columns, rows = struct.unpack_from(f"{order}HI", head, 4)
+    row_bytes = sum(_NUMBER_BYTES.get(kind, kind) for kind in file.read(columns))
+    # Each column has a name, a place in the sort, a format, a set of labels and a label.
+    file.seek(columns * (33 + 2 + (49 if head[0] >= 114 else 12) + 33 + 81) + 2, os.SEEK_CUR)
+    while (field := struct.unpack(f"{order}BI", file.read(5)))[0]:
+        file.seek(field[1], os.SEEK_CUR)
+    at = file.seek(rows * row_bytes, os.SEEK_CUR)
+    while at + 4 <= size:  # a length, a name, padding and the table
+        at = file.seek(at + 4 + 33 + 3 + struct.unpack(f"{order}I", file.read(4))[0])
+    return at
