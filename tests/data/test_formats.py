@@ -213,7 +213,9 @@ def test_the_limit_of_an_arrow_batch(save, tune, new, codec):
         lineal.fit(save(ipc(new, table, 70_000, compression=codec)), "y ~ x")
 
 
-def test_the_limit_of_keys(save, monkeypatch):
+def test_the_limits_of_keys(save, monkeypatch):
+    with pytest.raises(LinealError, match="rare keys"):
+        lineal.fit(save(lines({f"k{i}": 1} for i in range(1000))), "y ~ x")
     monkeypatch.setattr(json_lines, "MOST_KEYS", 5)
     with pytest.raises(LinealError, match="more than 5 different keys"):
         lineal.fit(save(lines({f"k{i}": 1} for i in range(6))), "y ~ x")

@@ -18,6 +18,7 @@ from lineal.place import Place
 MOST_KEYS = 10_000
 
 _LEAST_PIECE_ROWS = 1024
+_MOST_GAPS = 200  # for each value
 _REMEDY = "Write one object on each line, as pandas' to_json(orient='records', lines=True) does."
 
 
@@ -36,6 +37,11 @@ class JsonLines(spooled.Spooled):
             step = max(_LEAST_PIECE_ROWS, spooled.PIECE_CELLS // max(1, len(keys)))
             for part in (rows[at : at + step] for at in range(0, len(rows), step)):
                 own = keys if len(part) == len(rows) else _keys(part)
+                if len(part) * len(own) > _MOST_GAPS * max(sum(map(len, part)), _LEAST_PIECE_ROWS):
+                    raise LinealError(
+                        f"{name} has so many rare keys that under 1 cell in {_MOST_GAPS} has a "
+                        "value. Save the columns that you need as CSV or Parquet."
+                    )
                 self.keep_values(
                     len(part), {positions[key]: [row.get(key) for row in part] for key in own}
                 )

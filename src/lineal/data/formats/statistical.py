@@ -115,10 +115,7 @@ class Statistical(Spooled):
         catalogs = (self._path.with_suffix(".sas7bcat"), self._path.with_name("formats.sas7bcat"))
         for path in filter(Path.is_file, catalogs if self._program == "SAS" else ()):
             sets = self._read("sas7bcat", path)[1].value_labels
-            formats = self._about.original_variable_types.items()
-            return {
-                name: sets.get((form or "").rstrip("0123456789."), {}) for name, form in formats
-            }
+            return {name: sets.get(own, {}) for name, own in self._about.variable_to_label.items()}
         return {}
 
     def _cell_bytes(self, column: int) -> int:
