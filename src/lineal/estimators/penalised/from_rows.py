@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from lineal.estimators.penalised.descent import l1_path
-from lineal.estimators.penalised.quadratic import Quadratic
+from lineal.estimators.penalised.quadratic import Quadratic, nonzero_spectrum
 from lineal.linalg.arrays import EPSILON, Floats, Ints
 
 _MOST_ROUNDS = 300
@@ -111,9 +111,7 @@ class FromRows(Quadratic):
         return bool(offset @ offset <= total and ignored <= EPSILON * total)
 
     def _spectrum(self, gram: Floats) -> tuple[Floats, Floats]:
-        values, vectors = np.linalg.eigh(gram * np.outer(self.root_weights, self.root_weights))
-        nonzero = values > 8 * EPSILON * values[-1]
-        return values[nonzero], vectors[:, nonzero]
+        return nonzero_spectrum(gram * np.outer(self.root_weights, self.root_weights))
 
     @cached_property
     def row_spectrum(self) -> tuple[Floats, Floats]:

@@ -18,6 +18,13 @@ CONVERGED_GAP = 1e-9  # the largest duality gap, over the target's variance, of 
 _MOST_INFLATION = 1e3  # of a variance, up to which a ridge solve needs no spectrum
 
 
+def nonzero_spectrum(gram: Floats) -> tuple[Floats, Floats]:
+    """Returns the eigenvalues that are more than rounding, and their eigenvectors."""
+    values, vectors = np.linalg.eigh(gram)
+    nonzero = values > 8 * EPSILON * values[-1]
+    return values[nonzero], vectors[:, nonzero]
+
+
 class Quadratic(ABC):
     """The weighted mean of ½(ŷ − y)², as a function of the scaled columns' coefficients.
 
@@ -121,16 +128,14 @@ class FromSummary(Quadratic):
     @cached_property
     def spectrum(self) -> tuple[Floats, Floats]:
         """λ and V with Vᵀ·gram·V = diag(λ) and VᵀV = I, for the directions that the data spans."""
-        # Through a factor of the correlations, since unscaled columns may differ by many orders.
         norms = np.sqrt(self.gram.diagonal())
+        if (norms[norms > 0] > norms.max() / 2).all():
+            return nonzero_spectrum(self.gram)
+        # Through a factor of the correlations, since unscaled columns may differ by many orders.
         inverse_norms = np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
-        values, vectors = np.linalg.eigh(self.gram * inverse_norms * inverse_norms[:, None])
-        nonzero = values > 8 * EPSILON * values[-1]
-        largest = norms.max()
-        if not nonzero.any() or largest - norms[norms > 0].min() < 1e-9 * largest:
-            return values[nonzero] * largest**2, vectors[:, nonzero]
+        values, vectors = nonzero_spectrum(self.gram * inverse_norms * inverse_norms[:, None])
         order = np.argsort(-norms)  # graded, the SVD keeps the small ones' digits
-        factor = (vectors[:, nonzero] * np.sqrt(values[nonzero]) * norms[:, None])[order]
+        factor = (vectors * np.sqrt(values) * norms[:, None])[order]
         left_vectors, singular_values, _ = np.linalg.svd(factor, full_matrices=False)
         return singular_values**2, left_vectors[np.argsort(order)]
 
