@@ -114,6 +114,12 @@ class Batch:
     # The least and greatest value of some columns without gaps. Taking rows forgets them.
     extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
 
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that its named columns hold."""
+        texts = sum(len(labels.values) for labels in self.labels.values())
+        return self.rows * (8 * len(self.numbers) + 4 * len(self.labels) + 8) + 80 * texts
+
     def missing(self, name: str) -> Mask:
         return self.labels[name].codes < 0 if name in self.labels else np.isnan(self.numbers[name])
 

@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
-from lineal.data.batch import Batch, BatchSource, Labels, Pass, Result
+from lineal.data.batch import Batch, BatchSource, Combine, Labels, Pass, Result
 from lineal.design.dataset import Dataset, Reduced, Renumber
 from lineal.design.design import Design
 from lineal.design.imputation import with_imputation
@@ -18,8 +18,11 @@ from lineal.design.layout import Layout, Levels, Survey
 from lineal.design.learning import with_learned
 from lineal.design.selection import Missing, RowCounts, refuse_undefined, usable_rows
 from lineal.errors import LinealError
+from lineal.execution.threads import ordered_map
 from lineal.linalg.block import Block, Columns, NotFinite
 from lineal.linalg.ranges import column_ranges
+
+_MOST_KEPT_BYTES = 64 << 20  # of batches, which spare later passes the reading
 
 
 class _Part(NamedTuple, Generic[Result]):
@@ -27,6 +30,13 @@ class _Part(NamedTuple, Generic[Result]):
 
     results: list[Result]  # one, unless no row was usable
     survey: Survey
+    kept: tuple[Batch, ...] = ()  # in a first pass, the usable rows, unless they are too many
+    size: int = 0  # their bytes
+
+
+def _kept(first: _Part[Result], second: _Part[Result]) -> tuple[tuple[Batch, ...], int]:
+    size = first.size + second.size
+    return first.kept + second.kept if size <= _MOST_KEPT_BYTES else (), size
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +47,7 @@ class _Reading:
     missing: Missing
     most_terms: int
     weighing: bool  # whether to sum the weight of each level
+    keeping: bool  # whether batches are worth keeping, and are made in this process
     layout: Layout | None = None  # after the first pass
 
     def block(self, batch: Batch, keys: bool = False) -> tuple[Block, Batch, list[Levels]]:
@@ -76,7 +87,10 @@ class _Reading:
         else:
             ranges = column_ranges(batch.matrix) if block.ranges is None else block.ranges
         found = [Seen.found(batch, name, design) for name in design.keys]
-        return _Part([result], Survey(counts, ranges, levels, found))
+        survey = Survey(counts, ranges, levels, found)
+        if self.keeping and batch.matrix is None:
+            return _Part([result], survey, (batch,), batch.size)
+        return _Part([result], survey)
 
     def run(
         self, function: Callable[[Block], Result], unchecked: bool, keys: bool, batch: Batch
@@ -119,7 +133,7 @@ class _Reading:
                 results.append(renumber(part.results[0], places, sizes))
             else:
                 results += part.results
-        return _Part([merge(*results)] if results[1:] else results, survey)
+        return _Part([merge(*results)] if results[1:] else results, survey, *_kept(first, second))
 
 
 class SourceDataset(Dataset):
@@ -144,7 +158,9 @@ class SourceDataset(Dataset):
         self.cells_in_memory = source.rows_in_memory * (
             design.dense_width + 2 + 4 * len(design.factors)
         )
-        self._reading = _Reading(design, missing, most_terms, averaging or missing == "impute")
+        weighing = averaging or missing == "impute"
+        self._reading = _Reading(design, missing, most_terms, weighing, not source.is_spread)
+        self._kept: tuple[Batch, ...] = ()
         self._sample: tuple[Batch, Block] | None = None
 
     @property
@@ -182,14 +198,26 @@ class SourceDataset(Dataset):
     ) -> Iterator[Result]:
         if self._needs_layout(keys, False):
             _ = self.layout
-        reading, survey = self._reading, Survey(RowCounts())
-        run = functools.partial(reading.run, function, unchecked, keys)
-        parts = self.source.map(reading.design.types, run, fitting=not reading.layout)
-        with closing(parts):
+        design, whole = self._reading.design, _Part[Result]([], Survey(RowCounts()))
+        with closing(parts := self._parts(function, unchecked, keys)):
             for part in parts:
-                survey = survey.joined(part.survey, reading.design)
+                whole = _Part([], whole.survey.joined(part.survey, design), *_kept(whole, part))
                 yield from part.results
-        self._finish(survey, parts)
+        self._finish(whole, parts)
+
+    def _parts(
+        self,
+        function: Callable[[Block], Result],
+        unchecked: bool,
+        keys: bool,
+        combine: Combine[_Part[Result]] = None,
+    ) -> Pass[_Part[Result]]:
+        reading = self._reading
+        run = functools.partial(reading.run, function, unchecked, keys)
+        if self._kept:
+            return Pass(ordered_map(run, self._kept))
+        types = reading.design.types
+        return self.source.map(types, run, fitting=not reading.layout, combine=combine)
 
     def reduce(
         self,
@@ -212,17 +240,14 @@ class SourceDataset(Dataset):
         unchecked: bool,
         keys: bool,
     ) -> Reduced[Result]:
-        reading = self._reading
-        run = functools.partial(reading.run, function, unchecked, keys)
-        both = functools.partial(reading.merged, merge, renumber)
-        parts = self.source.map(reading.design.types, run, fitting=not reading.layout, combine=both)
-        with closing(parts):
+        both = functools.partial(self._reading.merged, merge, renumber)
+        with closing(parts := self._parts(function, unchecked, keys, both)):
             whole = functools.reduce(both, parts)
-        layout = self._finish(whole.survey, parts)
+        layout = self._finish(whole, parts)
         return Reduced(whole.results[0], layout)
 
-    def _finish(self, survey: Survey, ended: Pass[_Part[Result]]) -> Layout:
-        reading = self._reading
+    def _finish(self, whole: _Part[Result], ended: Pass[_Part[Result]]) -> Layout:
+        reading, survey = self._reading, whole.survey
         if not survey.counts.used:
             raise survey.counts.nothing_usable(self.source.name)
         if reading.layout:
@@ -232,6 +257,7 @@ class SourceDataset(Dataset):
             design = replace(design, weights=None)
         layout = survey.layout(design, ended.types, reading.weighing)
         self._reading = _Reading(
-            reading.design, reading.missing, reading.most_terms, reading.weighing, layout
+            reading.design, reading.missing, reading.most_terms, reading.weighing, False, layout
         )
+        self._kept = whole.kept
         return layout
