@@ -214,20 +214,20 @@ def test_a_child_is_limited_only_once_the_pool_has_started(start, path):
 
 
 def test_a_fork_beside_a_running_fit_leaves_the_child_no_limit_and_no_lock():
-    from lineal.linalg.backends.numba.simd import global_compiler_lock
+    from lineal.linalg.backends.numba.loader import _lock as compiler_lock
 
     def limits():
         return [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
 
     def fitting():
         with single_threaded_blas():
-            with global_compiler_lock, single_threaded_blas._lock:
+            with compiler_lock, single_threaded_blas._lock:
                 holding.set()
                 done.wait(0.3)
             done.wait()
 
     def child():
-        with global_compiler_lock, single_threaded_blas():
+        with compiler_lock, single_threaded_blas():
             pass
         return limits()
 

@@ -22,7 +22,7 @@ from lineal.linalg.tensors import is_tensor
 
 def is_wide(dataset: Dataset, first: Block) -> bool:
     """Whether all columns are numbers, and there are twice as many as rows."""
-    most_rows = first.numbers.shape[1] // 2
+    most_rows: int = first.numbers.shape[1] // 2
     if len(first) > most_rows or first.groups or is_tensor(first.numbers):
         return False
     return dataset.layout.counts.used <= most_rows
