@@ -145,6 +145,13 @@ def test_a_bad_line_is_named(save, tune, line):
         lineal.fit(save(lines([{"x": 1, "y": 2}] * 500) + line), "y ~ x")
 
 
+def test_json_lines_with_quoted_numbers_or_a_comment(save):
+    content = lines({"x": str(x), "y": y} for x, y in [(1, 3), (2, 5), (4, 9)])
+    assert_allclose(lineal.fit(save(content), "y ~ x").coef, [1, 2])
+    with pytest.raises(LinealError, match="line 1 is not a whole JSON object"):
+        lineal.fit(save(b"// Exported today\n" + content), "y ~ x")
+
+
 def tarred():
     with tarfile.open(fileobj=(out := io.BytesIO()), mode="w:gz") as archive:
         archive.addfile(tarfile.TarInfo("empty.csv"))

@@ -48,7 +48,7 @@ class Source(ABC):
     notes: Sequence[str] = ()  # choices made in opening it
     header_advice = ""  # for when a column is not found
     index_columns: Collection[str] = ()  # those that hold a data frame's saved index
-    mixed_columns: Collection[int] = ()  # text only because words stand among their numbers
+    mixed_columns: Collection[int] = ()  # whose digits are numbers, although stored as text
 
     @abstractmethod
     def sample(self, column: int) -> list[str]:

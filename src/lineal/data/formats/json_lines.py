@@ -46,6 +46,7 @@ class JsonLines(spooled.Spooled):
                     len(part), {positions[key]: [row.get(key) for row in part] for key in own}
                 )
         self.header += positions
+        self.mixed_columns = range(len(positions))  # many writers put quotes around numbers
         if all(self._dtype(column).is_nested() for column in positions.values()):
             raise LinealError(
                 f"{name} is a JSON document, and not a table of JSON lines. {_REMEDY}"

@@ -79,6 +79,7 @@ _UNPACK = "Unpack it, and name the file or the folder to read."
 _EXPORT = "Get the table as CSV, Parquet or a workbook."
 _SAS = rb"\0{12}\xc2\xea\x81"
 _START = rb"(\xef\xbb\xbf)?\s*"
+_NOTES = rb"((#|//|```)[^\n]*\n\s*)*"  # which JSON lines are then told not to have
 
 # The first that fits. Each has to rule out a text file whose first column is named PAR1 or ORC.
 _FORMATS = (
@@ -90,7 +91,7 @@ _FORMATS = (
     _Format(rb".{40}ASCII SPSS PORT FILE", "an SPSS portable file", _statistical("por")),
     _Format(_SAS + rb"\x60", "a SAS file", _statistical("sas7bdat")),
     _Format(rb"HEADER RECORD\*{7}LIB", "a SAS transport file", _statistical("xport")),
-    _Format(_START + rb'\{[ \t]*["}]', "a file of JSON lines", _json_lines, is_text=True),
+    _Format(_START + _NOTES + rb'\{[ \t]*["}]', "a file of JSON lines", _json_lines, is_text=True),
     _Format(_START + rb'\{\s*"', "a JSON document", _load("pandas.read_json")),
     _Format(_START + rb'\[\s*(\{\s*"|\[\s*["0-9-])', "a JSON array", _load("pandas.read_json")),
     _Format(_SAS + rb"\x63", "a SAS catalog of formats", "Name the .sas7bdat file beside it."),
