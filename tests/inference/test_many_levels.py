@@ -28,15 +28,31 @@ def make(rows, levels, firms=12, seed=0):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("close", [False, True])  # a close fit takes the precise passes
 @pytest.mark.parametrize("formula", ["g", "0 + g + a", "0 + h + g", "g * b + a", "0 + g:h + a"])
-def test_any_coding_of_the_largest_category_keeps_its_digits(formula, kind, tmp_path, tune):
+def test_any_coding_of_the_largest_category_keeps_its_digits(formula, close, kind, tmp_path, tune):
     tune(least_levels=2, piece_bytes=1500)
-    (d := make(64, 4)).to_csv(tmp_path / "d.csv", index=False)
+    d = make(64, 4)
+    d["y"] += 1e9 * close * (d.g == "g002")
+    d.to_csv(tmp_path / "d.csv", index=False)
     model = lineal.fit(tmp_path / "d.csv", f"y ~ {formula}", weights="w", **options(kind))
     known = {"Intercept": np.ones(64), "a": d.a, "b": d.b}
     known |= {f"{name}[{level}]": d[name] == level for name in "gh" for level in set(d[name])}
     X = np.array([np.prod([known[p] for p in term.split(":")], axis=0) for term in model.terms]).T
     assert_allclose(model.se, exact_robust_errors(X, d.y, kind, d.w, d.firm), rtol=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["hc0", "hc3", "cluster"])
+@pytest.mark.parametrize("gap", [1.0, 1e-2, 1e-9])
+def test_near_copies_aliases_and_high_leverage_beside_levels(gap, kind, tune):
+    tune(least_levels=2)
+    d = make(64, 6).assign(region=lambda d: d.g < "g002")
+    d = d.assign(a=d.a + 100, b=d.a + 100 + gap * d.b, y=d.y + 1e8 * d.region)
+    d.loc[3, "w"] = 1e5
+    model = lineal.fit(d, "y ~ a + b + region + g", weights="w", **options(kind))
+    X = with_ones(np.column_stack([d.a, d.b, pd.get_dummies(d.g, drop_first=True)]))
+    exact = exact_robust_errors(X, d.y, kind, d.w, d.firm)
+    assert_allclose(model.se, np.insert(exact, 3, np.nan), rtol=1e-10)
 
 
 @pytest.mark.parametrize("kind", ["hc1", "hc3", "cluster"])

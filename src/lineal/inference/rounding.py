@@ -59,6 +59,10 @@ class Rounding:
         self._unit = residual_unit(solution)
         self._kept = ~np.isnan(solution.coef)
         self.readers = unit_readers(solution, columns.intercept)
+        self.cancellation = 1.0  # of the terms that take the intercept from the shift to 0
+        if columns.intercept:
+            sizes = np.abs(solution.shift) * np.nan_to_num(solution.unit_se)
+            self.cancellation += float(sizes.sum() / solution.unit_se[0])
 
     def overall(self, noise: float) -> float:
         """For an error of the classical size, given the noise in the scores."""
@@ -87,9 +91,10 @@ class Rounding:
         overall = self.overall(noise + math.hypot(*misfit.tolist()))
         return max(overall, float((moved[counts] / errors[counts] ** 2).max(initial=0.0)))
 
-    def of_precise(self, root: Floats, doubted: Sequence[int]) -> float:
-        """Only the root itself is still rounded to float64."""
+    def of_precise(self, root: Floats, doubted: Sequence[int], levels: bool) -> float:
+        """Only the root itself is still rounded to float64, and what corrects the `levels`."""
         errors, counts = self._errors(root, doubted)
+        errors[0] /= self.cancellation if levels else 1.0
         return float(2 * EPSILON * np.abs(root).max() / errors[counts].min(initial=np.inf))
 
     def _errors(self, root: Floats, doubted: Sequence[int]) -> tuple[Floats, Mask]:

@@ -1,17 +1,20 @@
 """Heteroskedasticity-robust and clustered errors, from one more pass over the rows.
 
-Where float64 cannot keep the promised digits, two further passes work in double-double.
+Where float64 cannot keep the promised digits, two or three further passes work in double-double.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError, option
 from lineal.inference.covariance import NEGLIGIBLE, Covariance
+from lineal.inference.levels import Levels
 from lineal.inference.matrices import add_rows, sketched, square_root, triangle
 from lineal.inference.nesting import Nesting, resting_on_whole_clusters
 from lineal.inference.rounding import Rounding, Squared
@@ -24,62 +27,87 @@ from lineal.place import Place
 _NO_FREEDOM = 1e-9  # 1 − leverage, below which the fit passes through a row
 _FAR_ROW = 4.0  # standard deviations from the mean, in any one direction
 _MOST_NAMED = 5
+_MOST_CANCELLATION = 100.0
+
+
+class _ByLevel(NamedTuple):
+    weights: Floats  # the sum of the squared residuals
+    means: Floats  # of the predictors, weighed by those squares
+    residuals: Floats  # their sum: 0, but for rounding
+
+    def joined(self, other: "_ByLevel") -> tuple["_ByLevel", Floats]:
+        """Also the rows whose products make up for moving the means, as in Chan's update."""
+        weights, gaps = self.weights + other.weights, other.means - self.means
+        share = other.weights / np.where(weights > 0, weights, 1.0)
+        means = self.means + gaps * share[:, None]
+        both = np.flatnonzero(lengths := np.sqrt(self.weights * share))
+        rows = gaps[both] * lengths[both, None]
+        return _ByLevel(weights, means, self.residuals + other.residuals), rows
 
 
 @dataclass
 class _Meat:
-    total: Floats
+    total: Floats  # the scores' triangle if precise, or else their products; about `by_level`
     precise: bool
+    by_level: _ByLevel | None
     explained: Floats  # what the columns explain of the residuals: 0, but for rounding
     freedom: float  # the least 1 − leverage, apart from rows of leverage 1
     target: float  # the largest, times √weight
-    by_level: Floats  # if the scores have levels: sums of the predictors, of 1 and of the residuals
-    lone: list[Floats] = field(default_factory=list)  # rows of leverage 1
-    places: list[Callable[[], Place]] = field(default_factory=list)
+    lone: list[Floats]  # rows of leverage 1
+    places: list[Callable[[], Place]]
 
     def __add__(self, other: "_Meat") -> "_Meat":
-        both = self.total, other.total
+        totals, by_level = [self.total, other.total], None
+        if self.by_level and other.by_level:
+            by_level, rows = self.by_level.joined(other.by_level)
+            totals.append(rows if self.precise else rows.T @ rows)
         return _Meat(
-            triangle(np.vstack(both)) if self.precise else np.add(*both),
+            triangle(np.vstack(totals)) if self.precise else reduce(np.add, totals),
             self.precise,
+            by_level,
             self.explained + other.explained,
             min(self.freedom, other.freedom),
             max(self.target, other.target),
-            self.by_level + other.by_level,
             self.lone + other.lone,
             (self.places + other.places)[:_MOST_NAMED],
         )
+
+    def root(self, levels: Levels | None) -> tuple[Floats, Squared | None]:
+        root, squared = self.total.T, None
+        if not self.precise:
+            root, lacking = square_root(self.total)
+            squared = Squared(self.total.diagonal(), lacking, levels.basis if levels else None)
+        if levels and self.by_level:
+            root = levels.root(root, self.by_level.means, self.by_level.weights)
+        return root, squared
 
 
 def _meat(dataset: Dataset, scores: Scores, power: float) -> _Meat:
     levels, cells = scores.levels, dataset.layout.counts.used * scores.size
 
-    def by_level(tile: Block, z: Floats, residuals: Floats, raised: Floats) -> Floats:
-        if not levels:
-            return np.empty(0)
-        owners, roots = levels.of(tile), np.sqrt(tile.row_weights)
-        add_rows(sums := np.zeros((len(levels), scores.size)), owners, z, raised**2 * roots, cells)
-        more = (
-            np.bincount(owners, each, len(levels))
-            for each in ((raised * roots) ** 2, residuals * roots)
-        )
-        return np.column_stack([sums, *more])
-
     def of_tile(tile: Block, block: Block, start: int) -> _Meat:
         z, residuals, freedom = scores.with_freedom(tile)
-        explained, lone = residuals @ z, np.flatnonzero(freedom < _NO_FREEDOM)
+        lone = np.flatnonzero(freedom < _NO_FREEDOM)
         freedom[lone] = 1.0
         raised = residuals / freedom**power if power else residuals.copy()
         raised[lone] = 0.0
-        weighed = z * raised[:, None]
+        weighed, by_level = z * raised[:, None], None
+        if levels:
+            owners, roots, count = levels.of(tile), np.sqrt(tile.row_weights), len(levels)
+            raised *= roots
+            weights = np.bincount(owners, raised * raised, count) * levels.fitted
+            add_rows(means := np.zeros((count, scores.size)), owners, weighed, raised, cells)
+            means /= np.where(weights > 0, weights, np.inf)[:, None]
+            weighed -= means[owners] * raised[:, None]
+            by_level = _ByLevel(weights, means, np.bincount(owners, residuals * roots, count))
         target = tile.target if tile.weights is None else tile.target * np.sqrt(tile.weights)
         return _Meat(
             triangle(weighed) if scores.precise else weighed.T @ weighed,
             scores.precise,
-            explained,
+            by_level,
+            residuals @ z,
             float(freedom.min()),
             float(max(target.max(), -target.min())),
-            by_level(tile, z, residuals, raised),
             [scores.in_full(z[lone], tile.take(lone))] if len(lone) else [],
             [block.place(start + row) for row in lone[:_MOST_NAMED].tolist()],
         )
@@ -96,14 +124,12 @@ def _meat(dataset: Dataset, scores: Scores, power: float) -> _Meat:
     return dataset.reduce(run, _Meat.__add__).value
 
 
-def _plain_root(meat: _Meat, scores: Scores) -> tuple[Floats, Squared, Floats]:
-    """The root, what it was taken from, and what the columns explain of the residuals."""
-    if not (levels := scores.levels):
-        root, lacking = square_root(meat.total)
-        return root, Squared(meat.total.diagonal(), lacking), meat.explained
-    root, lacking = levels.root(meat.total, meat.by_level[:, :-2], meat.by_level[:, -2])
-    explained = levels.basis @ meat.explained + meat.by_level[:, -1] @ levels.rests
-    return root, Squared(meat.total.diagonal(), lacking, levels.basis), explained
+def _precise_scores(
+    solution: Factorisation, dataset: Dataset, rounding: Rounding, levels: Levels | None
+) -> Scores:
+    """Levels are corrected in float64, which is too little for an intercept that cancels."""
+    levels = levels if rounding.cancellation <= _MOST_CANCELLATION else None
+    return PreciseScores(solution, dataset, rounding.norms, levels)
 
 
 def heteroskedastic(
@@ -120,7 +146,10 @@ def heteroskedastic(
         return np.ascontiguousarray(lone.T), doubted.tolist()
 
     meat = _meat(dataset, scores, power)
-    (root, squared, explained), (blind, doubted) = _plain_root(meat, scores), blind_spots(meat)
+    (root, squared), (blind, doubted) = meat.root(levels := scores.levels), blind_spots(meat)
+    explained = meat.explained
+    if levels and meat.by_level:
+        explained = levels.basis @ explained + meat.by_level.residuals @ levels.rests
     leverage, magnified = 1 - meat.freedom, meat.freedom**-power
     misfit = explained * (scores.unit * magnified)
     noise = (rounding.of_a_residual + EPSILON * meat.target) * magnified
@@ -131,9 +160,10 @@ def heteroskedastic(
     if not solution.residual_norm:
         error = 0.0
     elif not error <= PROMISED_ERROR:
-        meat = _meat(dataset, PreciseScores(solution, dataset, rounding.norms), power)
-        root, (blind, doubted) = meat.total.T, blind_spots(meat)
-        error = rounding.of_precise(root, doubted)
+        scores = _precise_scores(solution, dataset, rounding, levels)
+        meat = _meat(dataset, scores, power)
+        (root, _), (blind, doubted) = meat.root(scores.levels), blind_spots(meat)
+        error = rounding.of_precise(root, doubted, scores.levels is not None)
     root *= scores.unit * (math.sqrt(solution.rows / df) if kind == "hc1" else 1.0)
     root, blind = np.ascontiguousarray(root), blind if power else blind[:0]
     covariance = Covariance(kind, solution, root, df, blind=blind, error=error)
@@ -206,7 +236,7 @@ def clustered(dataset: Dataset, solution: Factorisation, key: str) -> Covariance
     noise = 2 * rounding.of_a_residual + misfit
 
     def precisely() -> tuple[Scores, Floats, Floats]:
-        precise = PreciseScores(solution, dataset, rounding.norms)
+        precise = _precise_scores(solution, dataset, rounding, scores.levels)
         sums = _by_cluster(dataset, key, precise)[0]
         return precise, sums, _cluster_root(sums, precise, rounding.sigma)[0]
 
@@ -234,7 +264,7 @@ def clustered(dataset: Dataset, solution: Factorisation, key: str) -> Covariance
     if not error <= PROMISED_ERROR:
         scores, _, root = precisely()
     if scores.precise:
-        error = rounding.of_precise(root, doubted)
+        error = rounding.of_precise(root, doubted, scores.levels is not None)
     adjustment = count / (count - 1) * (solution.rows - 1) / solution.df_resid
     return Covariance(
         "cluster",
