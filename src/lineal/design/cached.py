@@ -47,7 +47,8 @@ class HeldSource:
         read = self._source.map(types, lambda batch: (batch, function(batch)), fitting=True)
 
         def results() -> Iterator[Result]:
-            batches, size = [], 0
+            size = 0
+            batches: list[Batch] = []
             with closing(read):
                 for batch, result in read:
                     size += 8 * batch.rows * len(types)

@@ -16,7 +16,7 @@ _TABLE_SPREAD = 8  # whole numbers that are no sparser than this are looked up i
 
 def _distinct(numbers: Floats) -> Floats:
     numbers = np.sort(numbers)
-    return numbers[np.append(True, numbers[1:] != numbers[:-1])]
+    return np.asarray(numbers[np.append(True, numbers[1:] != numbers[:-1])])
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class Levels:
 
     def of(self, block: Block) -> Ints:
         """Each row's level."""
-        return self._levels[block.cells(self._factors, self._sizes)]
+        return np.asarray(self._levels[block.cells(self._factors, self._sizes)])
 
     def other_columns(self) -> Columns:
         """The design of the other terms alone."""

@@ -19,7 +19,7 @@ from lineal.inference.matrices import add_rows, sketched, square_root, triangle
 from lineal.inference.nesting import Nesting, resting_on_whole_clusters
 from lineal.inference.rounding import Rounding, Squared
 from lineal.inference.scores import PreciseScores, Scores
-from lineal.linalg.arrays import EPSILON, Floats, Ints, row_norms
+from lineal.linalg.arrays import EPSILON, Array, Floats, Ints, row_norms
 from lineal.linalg.block import Block
 from lineal.linalg.solution import PROMISED_ERROR, Factorisation
 from lineal.place import Place
@@ -31,9 +31,9 @@ _MOST_CANCELLATION = 100.0
 
 
 class _ByLevel(NamedTuple):
-    weights: Floats  # the sum of the squared residuals
+    weights: Array  # the sum of the squared residuals
     means: Floats  # of the predictors, weighed by those squares
-    residuals: Floats  # their sum: 0, but for rounding
+    residuals: Array  # their sum: 0, but for rounding
 
     def joined(self, other: "_ByLevel") -> tuple["_ByLevel", Floats]:
         """Also the rows whose products make up for moving the means, as in Chan's update."""

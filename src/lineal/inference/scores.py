@@ -61,7 +61,7 @@ class Scores:
         if not self.levels:
             return z
         rests = self.levels.rests[self.levels.of(tile)] * np.sqrt(tile.row_weights)[:, None]
-        return z @ self.levels.basis.T + rests
+        return np.asarray(z @ self.levels.basis.T + rests)
 
 
 class PreciseScores(Scores):

@@ -16,7 +16,8 @@ def fit_huber(fit: Iterate) -> bool:
     would give them limit / |r|, which always descends. `damping` slides between the two, as in
     Levenberg's method.
     """
-    damping, travelled = 0.05, 0.0
+    damping, travelled, used = 0.05, 0.0, 0.0
+    earlier = 0.0, 0.0
     for number in range(reweighting.MOST_STEPS):
         progress.report(f"Huber step {number + 1}", None)
         if travelled > 1e3 * (scale := robust_scale(fit.residuals)):
@@ -24,7 +25,8 @@ def fit_huber(fit: Iterate) -> bool:
             scale, travelled = robust_scale(fit.residuals), 0.0
         if scale <= fit.floor:  # as the limit shrinks to nothing, the loss becomes Laplace's
             return fit_laplace(fit)
-        residuals, limit = fit.residuals, HUBER_LIMIT * scale
+        used, earlier = _next_scale(used, scale, *earlier), (used, scale)
+        residuals, limit = fit.residuals, HUBER_LIMIT * used
         sizes, psi = np.abs(residuals), huber_psi(residuals, limit)
         far = np.flatnonzero(sizes > limit)
         weights = np.ones(len(sizes))
@@ -44,3 +46,14 @@ def fit_huber(fit: Iterate) -> bool:
         damping = max(damping / 2, 0.005) if length == 1 else min(damping / length, 1.0)
         travelled += length * float(largest)
     return False
+
+
+def _next_scale(used: float, found: float, used_before: float, found_before: float) -> float:
+    """The scale that would lead to itself, by the secant through the last two steps.
+
+    On skewed data, the scale that a step finds is only a little nearer to it than the one it used.
+    """
+    if used == used_before or abs(found - used) > found / 10 or not used_before:
+        return found
+    slope = min(max((found - found_before) / (used - used_before), -0.5), 0.5)
+    return used + (found - used) / (1 - slope)
