@@ -303,3 +303,12 @@ def test_na_among_bare_labels_gets_one_note(save):
     model = lineal.fit(save('"g","h","y"\n' + rows), "y ~ g + h")
     assert model.n == 12
     assert [note[:24] for note in model.notes if "NA" in note] == ["In 'g' and 'h', 'NA' is "]
+
+
+def test_row_numbers_with_an_empty_last_column_are_not_taken_for_a_trailing_tab(tmp_path):
+    rows = "".join(f'"{n}"\t{n * n}\t{n % 3}\t\n' for n in range(1, 7))
+    (path := tmp_path / "t.txt").write_text(f'"a"\t"b"\t"c"\n{rows}')
+    with pytest.raises(lineal.LinealError, match=r"line 2: .* row\.names=FALSE"):
+        lineal.fit(path, "b ~ a")
+    path.write_text(f'"a"\t"b"\t"c"\t\n{rows}')
+    assert lineal.fit(path, "b ~ a").coef[1] == pytest.approx(7)

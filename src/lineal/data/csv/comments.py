@@ -59,6 +59,9 @@ class Comments:
         """The columns of numbers or dates."""
         return frozenset(i for i in range(self.width) if holds_values(self.rows, i))
 
+    def __getstate__(self) -> dict[str, object]:  # a row's place is sent without any cells
+        return {"numeric": self.numeric} | self.__dict__ | {"rows": ()}
+
     def replaced(self, piece: bytes, new: Callable[[bytes], bytes]) -> bytes:
         if b"#" not in piece:
             return piece

@@ -158,6 +158,12 @@ class _Top:
             whole = {r.first_line: lines[r.first_line] for r in body if len(r.fields) == usual}
             grid = Grid.of(whole) if aligned else None
             row_names = header.present and _has_row_names(header, body, lines, grid, separator)
+            if header.present and _may_hide_row_names(header, body, lines, separator):
+                raise LinealError(
+                    f"{self._name}, line {body[0].first_line + 1}: each row has one field more "
+                    "than the header, and the last is empty. If the first holds row names, save "
+                    "it with row.names=FALSE. If not, add a tab to the end of the header."
+                )
         if row_names:
             header = header._replace(fields=["", *header.fields])
         named = max((i + 1 for i, field in enumerate(header.fields) if field.strip()), default=0)
@@ -257,3 +263,17 @@ def _has_row_names(
     if all(re.fullmatch("[0-9]{1,18}", name) for name in names):
         return all(int(a) < int(b) for a, b in itertools.pairwise(names))
     return not any(map(is_value, names))
+
+
+def _may_hide_row_names(
+    header: Header, rows: Sequence[Record], lines: Sequence[bytes], separator: str
+) -> bool:
+    """Whether R's row numbers and an empty last column fit as well as a trailing tab does."""
+    return (
+        separator == "\t"
+        and len(rows) > 1
+        and usual_width(rows) == len(header.fields) + 1
+        and bool(header.fields[-1].strip())
+        and is_blank([row.fields[-1] for row in rows])
+        and all(lines[row.first_line].startswith(b'"%d"\t' % n) for n, row in enumerate(rows, 1))
+    )
