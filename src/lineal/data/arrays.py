@@ -1,5 +1,6 @@
 """Users' arrays, as NumPy sees them, without a copy wherever there is a way."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from lineal.linalg.arrays import EPSILON, Array, Floats, Ints, is_sparse
 from lineal.linalg.tensors import is_tensor
 
 _BLOCK_CELLS = 1 << 22
+_GAPS = frozenset(("nan", "<NA>", "NaT", ""))
 _MOST_BLOCK_ROWS = 1 << 20
 # Half of its epsilon: arithmetic in bfloat16 is done in float32, and rounds only the result.
 _BFLOAT16_ROUNDING = 2.0**-8
@@ -139,12 +141,12 @@ def _codes(labels: Array) -> Ints:
     if exact:
         codes = codes_of_numbers(np.asarray(labels, np.float64).ravel())[0]
     else:
-        numbers = dict.fromkeys(cells := labels.ravel().tolist(), 0)
-        for number, label in enumerate(numbers):
-            numbers[label] = (
-                -1 if str(label) in ("nan", "<NA>", "NaT", "") or label is None else number
-            )
-        codes = np.fromiter(map(numbers.__getitem__, cells), np.intp, len(cells))
+        firsts: dict[Any, int] = {}  # one look-up a row, since with many labels each is slow
+        rows = np.fromiter(map(firsts.setdefault, labels.ravel().tolist(), itertools.count()), int)
+        numbers = np.full(len(rows), -1)
+        real = [at for name, at in firsts.items() if name is not None and str(name) not in _GAPS]
+        numbers[real] = np.arange(len(real))
+        codes = numbers[rows]
     return codes.reshape(labels.shape)
 
 

@@ -126,10 +126,11 @@ def labels(cells: Cells, markers: frozenset[str]) -> Labels:
     if len(cells.values) > max(len(cells.codes), 50_000):  # or each batch pays for every category
         used, codes = np.unique(np.append(-1, cells.codes), return_inverse=True)
         cells = Labels(codes[1:] - 1, list(map(cells.values.__getitem__, used[1:].tolist())))
-    values = [clean_label(value) for value in cells.values]
-    gaps = [code for code, value in enumerate(values) if not value or value in markers]
-    if not gaps:
+    simple = (text := "".join(cells.values)).isascii() and "\r" not in text
+    values = list(map(str.strip if simple else clean_label, cells.values))
+    if all(values) and markers.isdisjoint(values):
         return origin(cells.codes, values)
+    gaps = [code for code, value in enumerate(values) if not value or value in markers]
     recoded = np.append(np.arange(len(values), dtype=np.int32), np.int32(-1))
     recoded[gaps] = -1
     return (origin if origin is StoredNumbers else Labels)(recoded[cells.codes], values)
