@@ -226,3 +226,17 @@ def test_the_limits_of_keys(save, monkeypatch):
     monkeypatch.setattr(json_lines, "MOST_KEYS", 5)
     with pytest.raises(LinealError, match="more than 5 different keys"):
         lineal.fit(save(lines({f"k{i}": 1} for i in range(6))), "y ~ x")
+
+
+@pytest.mark.parametrize(("version", "order"), [(117, "<"), (118, ">"), (119, "<")])
+def test_text_that_may_unpack_past_the_limit_is_refused_only_where_it_is_used(
+    tmp_path, version, order
+):
+    x = np.arange(20_000.0)
+    table = pd.DataFrame({"x": x, "y": 2 * x + x % 2, "note": "short"})
+    table.loc[7, "note"] = "w" * 60_000
+    path = tmp_path / "t.dta"
+    table.to_stata(path, version=version, byteorder=order, convert_strl=["note"], write_index=False)
+    assert lineal.fit(path, "y ~ x").coef[1] == pytest.approx(2)
+    with pytest.raises(lineal.LinealError, match=r"'note' .* may unpack"):
+        lineal.fit(path, "y ~ x + note")

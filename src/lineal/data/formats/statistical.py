@@ -13,7 +13,7 @@ import polars as pl
 import pyreadstat
 
 from lineal.data.batch import ColumnType, clean_label
-from lineal.data.formats import stata_end
+from lineal.data.formats import packing, stata_parts
 from lineal.data.formats.spooled import Spooled
 from lineal.data.formats.value_labels import ValueLabels, spelled
 from lineal.data.options import File
@@ -64,7 +64,7 @@ class Statistical(Spooled):
         self._path, self._options = path, options
         if extension == "xport" and path.stat().st_size % 80:  # it has no count of rows
             raise self._damaged("its last record is not whole")
-        if extension == "dta" and not stata_end.is_whole(path):
+        if extension == "dta" and not stata_parts.is_whole(path):
             raise self._damaged("its end is missing")
         self._about = self._read(extension, path, metadataonly=True)[1]
         self.header += self._about.column_names
@@ -75,8 +75,10 @@ class Statistical(Spooled):
         self._reads, self._lock = itertools.count(), threading.Lock()
         named = set(map(folded, wanted))
         self._wanted = {i for i, each in enumerate(self.header) if folded(each) in named}
-        widest = max(map(self._cell_bytes, range(len(self.header))), default=1)
-        row_bytes = sum(map(self._cell_bytes, range(len(self.header)))) or 1
+        self._longest_text = stata_parts.longest_text(path) if extension == "dta" else 0
+        self._readable = {i for i in range(len(self.header)) if not self._is_too_long(i)}
+        widest = max(map(self._cell_bytes, self._readable), default=1)
+        row_bytes = sum(map(self._cell_bytes, self._readable)) or 1
         self._step = max(min(_LEAST_PIECE_ROWS, _PIECE_BYTES // widest), _PIECE_BYTES // row_bytes)
 
     @property
@@ -119,8 +121,23 @@ class Statistical(Spooled):
         return {}
 
     def _cell_bytes(self, column: int) -> int:
-        width = self._about.variable_storage_width.get(self.header[column]) or 0
+        width = self._about.variable_storage_width.get(self.header[column]) or self._longest_text
         return _OBJECT_BYTES + (width if self._stored_dtype(column) == pl.String else 0)
+
+    def _is_too_long(self, column: int) -> bool:
+        """Whether it is strL text that may unpack to more than the limit."""
+        declared = self._about.variable_storage_width.get(self.header[column])
+        size: int = self._longest_text * (self._about.number_rows or 0)
+        is_text = self._stored_dtype(column) == pl.String
+        return is_text and not declared and size > packing.MOST_UNPACKED_BYTES
+
+    def _check_readable(self, columns: Collection[int]) -> None:
+        if too_long := {*columns} - self._readable:
+            raise LinealError(
+                f"Column {quoted(self._names[min(too_long)])} of {self.name} holds long text that "
+                f"may unpack to over {packing.MOST_UNPACKED_BYTES >> 20:,} MB. Use only the other "
+                "columns, or shorten it."
+            )
 
     def _stored_dtype(self, column: int) -> pl.DataType:
         return _DTYPES.get(self._about.readstat_variable_types[self._names[column]], pl.Int64())
@@ -143,12 +160,10 @@ class Statistical(Spooled):
             if self._decoded.issuperset(columns):
                 return
             few = next(self._reads) < _FEW_READS
-            waiting = (
-                {*columns} | self._wanted if few else {*range(len(self._names))}
-            ) - self._decoded
+            waiting = ({*columns} | self._wanted if few else self._readable) - self._decoded
             group: list[int] = []
             size = 0
-            for column in sorted(waiting):
+            for column in sorted(waiting & self._readable):
                 if group and (size + self._cell_bytes(column)) * self._step > _PIECE_BYTES:
                     self._decode_together(group)
                     group, size = [], 0
@@ -207,6 +222,7 @@ class Statistical(Spooled):
         return pl.String() if self._levels(column) else self._stored_dtype(column)
 
     def native_type(self, column: int) -> ColumnType | None:
+        self._check_readable([column])
         if labels := self._levels(column):
             return ColumnType("label", order=labels.order)
         return super().native_type(column)
@@ -224,8 +240,14 @@ class Statistical(Spooled):
         return labels.levels(cells) if labels else cells
 
     def batches(self, columns: Sequence[int], rows: int) -> Iterator[list[pl.Series]]:
+        self._check_readable(columns)
         self._decode(columns)
         return super().batches(columns, rows)
+
+    def _fields(self, cells: dict[int, pl.Series], start: int, row: int) -> tuple[object, ...]:
+        columns = sorted(self._readable)
+        found = dict(zip(columns, self.slice(columns, start + row, 1), strict=True))
+        return tuple(found[i][0] if i in found else None for i in range(len(self.header)))
 
 
 def _dates(counts: pl.Series, unit: str, epoch: str) -> pl.Series:

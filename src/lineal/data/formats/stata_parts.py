@@ -1,7 +1,9 @@
-"""Whether a Stata file is whole. Its value labels come last, and their loss would pass unseen."""
+"""What the library does not tell of a Stata file: whether it is whole, and its longest text."""
 
 import os
+import re
 import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,6 +12,7 @@ _NUMBER_BYTES = {251: 1, 252: 2, 253: 4, 254: 4, 255: 8}  # a lower type is the 
 
 
 def is_whole(path: Path) -> bool:
+    """Whether it has its end. Value labels come last, and their loss would pass unseen."""
     size = path.stat().st_size
     with path.open("rb") as file:
         if (head := file.read(109)).startswith(b"<"):
@@ -34,3 +37,20 @@ def _end_of_labels(file: BinaryIO, head: bytes, size: int) -> int:
     while at + 4 <= size:  # a length, a name, padding and the table
         at = file.seek(at + 4 + 33 + 3 + struct.unpack(f"{order}I", file.read(4))[0])
     return at
+
+
+def longest_text(path: Path) -> int:
+    """Returns the bytes of the longest strL, which is stored once however many rows have it."""
+    longest = 0
+    with path.open("rb") as file, suppress(struct.error, OSError, OverflowError, ValueError):
+        start = rb"<stata_dta><header><release>(...)</release><byteorder>(.SF).*?</header><map>"
+        if not (found := re.match(start, head := file.read(2048), re.DOTALL)):
+            return 0
+        order = ">" if found[2] == b"MSF" else "<"
+        file.seek(struct.unpack_from(f"{order}14Q", head, found.end())[10] + len(b"<strls>"))
+        # Each has a mark, its column, its row, its type and its length.
+        entry = struct.Struct(f"{order}3sI{'I' if found[1] == b'117' else 'Q'}BI")
+        while (fields := entry.unpack(file.read(entry.size)))[0] == b"GSO":
+            longest = max(longest, fields[-1])
+            file.seek(fields[-1], os.SEEK_CUR)
+    return longest
