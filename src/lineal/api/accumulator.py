@@ -80,7 +80,7 @@ class Accumulator:
     def add(
         self, data: Any, y: Any = None, *, weights: Any = None, as_is: bool = False
     ) -> "Accumulator":
-        """A table or file for the formula or, without a formula, X and y."""
+        """Add a batch: a table or a file for the formula or, without a formula, X and y."""
         if (y is None) == (self.formula is None):
             raise LinealError(
                 "Use add(table) with Accumulator(formula), or add(X, y) without a formula."

@@ -95,13 +95,16 @@ class File:
 
     @property
     def paths(self) -> list[str]:
+        """Those of its files that were given by a path, a glob or a folder."""
         return [each for each in self.files if isinstance(each, str)]
 
     @property
     def code_columns(self) -> list[str]:
+        """The columns that `codes` names."""
         return [self.codes] if isinstance(self.codes, str) else list(map(str, self.codes or ()))
 
     @property
     def missing_markers(self) -> frozenset[str]:
+        """The cell values that `na` calls missing."""
         given = [self.na] if isinstance(self.na, str | int | float) else self.na or ()
         return frozenset(str(marker).strip() for marker in given)
