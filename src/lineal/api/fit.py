@@ -7,10 +7,13 @@ from lineal.api.input import Input
 from lineal.api.inputs import with_input
 from lineal.api.job import Errors, Job
 from lineal.design.selection import Missing
+from lineal.design.source_dataset import SourceDataset
+from lineal.estimators.estimate import Estimate
 from lineal.estimators.penalised.settings import ElasticNet
 from lineal.estimators.retransformation import measured_correction
 from lineal.estimators.robust.noise import Noise
 from lineal.estimators.sgd.settings import SGD
+from lineal.execution.threads import blas_for
 from lineal.fitted.notes import design_notes, sway_notes
 from lineal.fitted.scales import inverse_of
 from lineal.inference.robust_errors import Clustered, Heteroskedastic
@@ -71,6 +74,11 @@ def fit_input(given: Input) -> Model:
 
 def unwarned_fit(given: Input) -> Model:
     dataset, estimate = given.estimated()
+    with blas_for(dataset.cells_in_memory, len(estimate.solution.coef)):
+        return _model(given, dataset, estimate)
+
+
+def _model(given: Input, dataset: SourceDataset, estimate: Estimate) -> Model:
     layout, job = dataset.layout, given.job
     design = layout.design
     notes = [*layout.counts.notes(), *given.notes(design), *estimate.notes]

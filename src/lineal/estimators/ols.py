@@ -14,6 +14,7 @@ from lineal.estimators.folds import Folding
 from lineal.estimators.least_squares import least_squares
 from lineal.estimators.retransformation import Inverse
 from lineal.estimators.solution_notes import factorisation_notes
+from lineal.execution.threads import blas_for
 from lineal.inference.covariance import Covariance
 from lineal.inference.distributions import maximum_log_likelihood
 from lineal.inference.intervals import NormalNoise
@@ -30,7 +31,9 @@ class OLS(Estimator):
         return cls()
 
     def fit(self, dataset: Dataset) -> Estimate:
-        return ols_estimate(least_squares(dataset), dataset.layout.design)
+        solution = least_squares(dataset)
+        with blas_for(0, len(solution.coef)):
+            return ols_estimate(solution, dataset.layout.design)
 
     def shortcut(
         self, dataset: Dataset, folding: Folding | None, inverse: Inverse | None
