@@ -183,7 +183,7 @@ def resumed(model: Model, rounding: float) -> Accumulator:
 class _PastRows:
     """Stands for the rows, which are gone, when their labels are checked."""
 
-    rows_in_memory = 1  # so no remedy names an option for files
+    takes_options = False
     case = "keep"  # add() has checked it
 
     def place_of_rarer(self, name: str, labels: Sequence[str]) -> str:

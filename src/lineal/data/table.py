@@ -50,6 +50,7 @@ class Table:
             first.options.case,
             first.source.header,
         )
+        self.takes_options = bool(first.options.path)
         self.name = first.source.name + (" and the other files" if self.readers[1:] else "")
         self._auditor: Auditor | None = Auditor()
         self._numbered = False

@@ -16,7 +16,7 @@ from lineal.place import Place
 class LabelledRows(Protocol):
     """All that these checks ask of the rows."""
 
-    rows_in_memory: int  # 0 for a file
+    takes_options: bool  # those of `File`
 
     @property
     def case(self) -> str | None:
@@ -53,7 +53,7 @@ def label_notes(design: Design, table: LabelledRows) -> Iterator[str]:
             if level.lower() in spelling.MISSING:
                 kept.setdefault(level, []).append(name)
     for level, names in kept.items():
-        remedy = "set it to missing" if table.rows_in_memory else f"pass {file_option('na', level)}"
+        remedy = f"pass {file_option('na', level)}" if table.takes_options else "set it to missing"
         yield (
             f"In {listed(map(quoted, dict.fromkeys(names)))}, {quoted(level)} is kept as a level. "
             f"If it means missing, {remedy}."
@@ -79,7 +79,7 @@ def _refuse_case_twins(name: str, levels: Sequence[str], table: LabelledRows) ->
     for level in levels:
         if (twin := seen.setdefault(level.casefold(), level)) != level:
             remedy = f"Say what they are with {file_option('case', 'merge')}, or keep."
-            if table.rows_in_memory:
+            if not table.takes_options:
                 remedy = "Spell them one way, or make the column categorical to keep both."
             place = table.place_of_rarer(name, (twin, level))
             raise LinealError(
