@@ -7,13 +7,14 @@ from typing import Literal, NamedTuple
 
 from lineal.data import spelling
 from lineal.data.cells import is_text
-from lineal.data.options import File
 from lineal.data.source import Partition, Source
 from lineal.errors import LinealError
 from lineal.place import Place
 
 _FIRST_CELLS = 5
 _MOST_BROKEN_ROWS = 1  # at the end, that may yet be a note with a number in it
+_LEAST_TABLE_ROWS = 5
+_SECOND_TABLE = "a second table"
 
 _Kind = Literal["data", "broken", "names", "note", "total", "empty"]
 
@@ -37,8 +38,8 @@ class Lined(Source):
         """Returns the footer that begins at this line."""
 
     @abstractmethod
-    def reopened(self, options: File) -> "Lined":
-        """Returns the same file, read with other options."""
+    def with_footer(self, footer: int) -> "Lined":
+        """Returns the same file, without this many lines at its end."""
 
 
 class Closing(NamedTuple):
@@ -55,17 +56,21 @@ def find_closing(source: Lined) -> Closing | None:
     first = valued[:1]
     start: Closing | None = None  # of the lines since the last row of data
     title: Place | None = None  # a row that is empty but for its labels
-    broken = 0
+    broken = others = 0  # `others` counts rows of another width since the start
     for partition, lines in zip(source.partitions(first, first), source.lines(), strict=False):
         if not start and not title and first and _is_all_data(partition, first[0]):
             continue
-        for line in lines:
+        for line in (rest := iter(lines)):
             kind = _kind(line, valued, len(source.header))
             if kind == "data":
-                start, title, broken = None, None, 0
+                start, title, broken, others = None, None, 0, 0
             elif kind == "names" and (start or title or line.after_gap):
-                return Closing(start.place if start else title or line.place, "a second table")
+                content = _SECOND_TABLE
+                if others < _LEAST_TABLE_ROWS and not _heads(line, rest):
+                    content = "a short row and closing notes" if broken else "closing notes"
+                return Closing(start.place if start else title or line.place, content)
             elif start:
+                others += kind == "broken"
                 broken += bool(broken) and kind == "broken"  # many are rows that lost a column
             elif line.after_gap or kind in ("note", "total") or (kind == "names" and not line.fits):
                 start = Closing(line.place, "totals" if kind == "total" else "closing notes")
@@ -73,7 +78,18 @@ def find_closing(source: Lined) -> Closing | None:
                 start, broken = Closing(line.place, "a note, or a row that was cut short"), 1
             else:
                 title = line.place if _is_title(line) else None
-    return start if broken <= _MOST_BROKEN_ROWS else None
+    if not start or broken > _MOST_BROKEN_ROWS:
+        return None
+    return start._replace(content=_SECOND_TABLE) if others >= _LEAST_TABLE_ROWS else start
+
+
+def _heads(names: Line, below: Iterable[Line]) -> bool:
+    """Whether a line of words has a row under it, and so is no sentence."""
+    for line in below:
+        cells = [cell for cell in map(str.strip, line.fields) if cell]
+        if len(line.fields) == len(names.fields) or 2 * sum(map(_is_value, cells)) >= len(cells):
+            return True
+    return names.fits
 
 
 def _is_value(cell: str) -> bool:

@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from lineal.data.csv.header import (
     Record,
     column_names,
     find_header,
+    has_names,
     header_advice,
     header_notes,
     no_header,
@@ -59,7 +61,7 @@ class Sheet(Lined):
     def __init__(
         self, name: str, cells: pl.DataFrame, doubtful: bool, options: File, wanted: Collection[str]
     ) -> None:
-        self.name, self._doubtful, self._opened = name, doubtful, (cells, wanted)
+        self.name, self._doubtful, self._opened = name, doubtful, (cells, options, wanted)
         used = np.zeros((cells.width, cells.height), bool)
         for marks, column in zip(used, cells, strict=True):
             marks[:] = column.str.contains(r"\S").fill_null(False).to_numpy()
@@ -126,8 +128,9 @@ class Sheet(Lined):
     def footer_from(self, place: Place) -> int:
         return int((self._filled_rows >= place.number).sum())
 
-    def reopened(self, options: File) -> "Sheet":
-        return Sheet(self.name, self._opened[0], self._doubtful, options, self._opened[1])
+    def with_footer(self, footer: int) -> "Sheet":
+        cells, options, wanted = self._opened
+        return Sheet(self.name, cells, self._doubtful, replace(options, footer=footer), wanted)
 
 
 def open_sheet(path: Path, name: str, options: File, wanted: Collection[str]) -> Sheet:
@@ -161,6 +164,11 @@ def open_sheet(path: Path, name: str, options: File, wanted: Collection[str]) ->
             f"kind of archive ({cause}). Save it as .xlsx or CSV."
         ) from None
     sheet = Sheet(f"{name}, sheet {quoted(titles[0])}", text, doubtful, options, wanted)
+    if titles[1:] and not has_names(sheet.header, wanted):
+        sheet.header_advice += (
+            f" The workbook also has {listed(map(quoted, titles[1:]), 25)}. Choose a sheet with "
+            f"{file_option('sheet', titles[1])}."
+        )
     if titles[1:]:
         sheet.notes = (
             *sheet.notes,

@@ -73,7 +73,10 @@ class Reader:
             return self.source.header_advice
         if self.options.names or not any(re.fullmatch("x[0-9]+", name) for name in absent):
             return ""
-        return f" If those are data, say so with {file_option('header', False)}."
+        return (
+            f" If those are data, say so with {file_option('header', False)}. If not, replace "
+            "them with --names (in Python, names=[...])."
+        )
 
     def _sample(self, column: int) -> list[str]:
         """Returns the first cells that say something, however far down they are."""

@@ -116,13 +116,13 @@ class _Ending:
 
 def _ending(reader: Reader, rehearse: Rehearse) -> _Ending:
     """Takes notes or a second table off a file, and then any totals that this lays bare."""
-    ending, source = _Ending(reader), reader.source
+    ending, source = _Ending(reader), reader.source.file
     if not isinstance(source, Lined):
         return ending
 
     def skip(footer: int, sentence: str) -> None:
         options = replace(reader.options, footer=footer)
-        ending.reader = Reader(source.reopened(options), options)
+        ending.reader = Reader(reader.source.with_file(source.with_footer(footer)), options)
         ending.sentences.append(sentence)
 
     if closing := find_closing(source):

@@ -74,6 +74,15 @@ class Source(ABC):
         """Whether 1.234 is a fraction when no cell shows what it is."""
         return self.separator in (",", None) or len(self.header) == 1
 
+    @property
+    def file(self) -> "Source":
+        """The source without any columns that its path adds."""
+        return self
+
+    def with_file(self, file: "Source") -> "Source":
+        """Returns the same columns over another reading of its `file`."""
+        return file
+
     def native_type(self, column: int) -> ColumnType | None:
         """Returns the stored type, or None for text, whose meaning has to be worked out."""
         return None

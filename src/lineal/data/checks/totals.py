@@ -91,8 +91,8 @@ def check_totals(
     if kind != "subtotals" and row >= (first := min(labels.first_closing_row(), last)):
         if not source.typed:
             footer = (reader.options.footer or 0) + int(sums.rows - first)
-            if isinstance(source, Lined):  # which also counts comments, and lines within cells
-                footer = source.footer_from(look([int(first)], _place)[0])
+            if isinstance(file := source.file, Lined):  # it also counts comments and cells' lines
+                footer = file.footer_from(look([int(first)], _place)[0])
             remedy = f"Skip it with {file_option('footer', footer)}"
         elif first < last:
             remedy = f"Delete the last {sums.rows - first} rows"

@@ -24,7 +24,7 @@ from lineal.data.csv.header import (
     records,
     top_rows,
 )
-from lineal.data.csv.layout import Layout, find_layout
+from lineal.data.csv.layout import Layout, check_names_fit, find_layout
 from lineal.data.csv.lines import footer_from, lines_of
 from lineal.data.csv.text import TextFile, count_byte, whole_records
 from lineal.data.faults import BadRow
@@ -48,7 +48,7 @@ class Delimited(Lined):
     separator: str
 
     def __init__(self, path: Path, name: str, options: File, wanted: Collection[str]) -> None:
-        self.name, self._opened = name, (path, wanted)
+        self.name, self._opened = name, (path, options, wanted)
         text = TextFile(path.absolute(), name, options.encoding, top_rows(options))
         head, whole = next(Body(text, ",").joined())
         text = text if head.isascii() else text.with_encoding()  # or each pass would seek it
@@ -58,6 +58,7 @@ class Delimited(Lined):
                 "Save it as CSV or Parquet."
             )
         layout = find_layout(head, name, options, wanted)
+        check_names_fit(layout, name)
         self.separator, header, self._width = layout.separator, layout.header, layout.width
         comments = Comments(self.separator, layout.aligned, self._width, layout.rows[:_TYPED_ROWS])
         above, footer = header.end_line, options.footer or 0
@@ -299,8 +300,9 @@ class Delimited(Lined):
     def footer_from(self, place: Place) -> int:
         return footer_from(self._body, place.number)
 
-    def reopened(self, options: File) -> "Delimited":
-        return Delimited(self._opened[0], self.name, options, self._opened[1])
+    def with_footer(self, footer: int) -> "Delimited":
+        path, options, wanted = self._opened
+        return Delimited(path, self.name, replace(options, footer=footer), wanted)
 
     def _ragged(self, place: Place, fields: int) -> LinealError:
         if fields >= self._width:

@@ -15,6 +15,7 @@ from lineal.errors import LinealError, counted, file_option
 
 _HEAD_ROWS = 120
 _TYPED_ROWS = 20  # that show whether a column holds numbers
+_RULE = re.compile(r"[-=+:|\s]+")
 _YEAR = re.compile(r"(?:1[89]|20)[0-9]{2}(?:\.0)?|2100")
 
 
@@ -52,6 +53,12 @@ def is_blank(fields: Sequence[str]) -> bool:
 
 def is_value(cell: str) -> bool:
     return is_number(cell.strip()) or is_date(cell.strip())
+
+
+def is_rule(row: Record, options: File) -> bool:
+    """Whether a line is drawn with dashes or equals signs."""
+    drawn = _RULE.fullmatch(line := " ".join(row.fields)) and re.search("---|===", line)
+    return bool(drawn) and options.missing_markers.isdisjoint(map(str.strip, row.fields))
 
 
 def _filled(record: Record) -> int:
@@ -118,6 +125,8 @@ def find_header(
         return Header(*max(named, key=_filled))
     if start is None:
         return Header(*full[0])
+    if prose and (last := _end_of_preface(rows, near, width)):
+        return Header(*last)
     if above := [row for row in full[:start] if not _is_data(row, full[start:])]:
         return Header(*(above[-1] if prose else max(above, key=_filled)))
     valued = [any(map(is_value, row.fields)) for row in full[1:4]]
@@ -126,6 +135,18 @@ def find_header(
     if options.header or not _is_data(full[0], full[1:] or full):
         return Header(*full[0])
     return _no_header(rows, full[0], width)
+
+
+def _end_of_preface(rows: Sequence[Record], near: Sequence[Record], width: int) -> Record | None:
+    """Returns the words just above the first row of data, if text with numbers comes before."""
+    usual = [row for row in near if len(row.fields) == width]
+    later = usual[len(usual) // 2 :]
+    valued = (row for row in near if any(map(is_value, row.fields)))
+    if _is_data(next(valued, later[0]), later):
+        return None
+    first = next((row for row in valued if _is_data(row, later)), None)
+    last = rows[rows.index(first) - 1] if first else None
+    return last if last and last in near and not any(map(is_value, last.fields)) else None
 
 
 def _is_data(row: Record, others: Sequence[Record]) -> bool:

@@ -14,6 +14,7 @@ from lineal.data.csv.header import (
     has_names,
     holds_values,
     is_blank,
+    is_rule,
     is_value,
     no_header,
     numbered,
@@ -24,10 +25,11 @@ from lineal.data.csv.header import (
 from lineal.data.csv.spaces import Grid, as_tabs
 from lineal.data.options import File
 from lineal.data.spelling import MISSING, is_number
-from lineal.errors import LinealError
+from lineal.errors import LinealError, counted
 
 _SEPARATORS = "\t;|,"  # on a tie, the one least likely to be inside a cell
 MOST_COLUMNS = 250_000
+_LEAST_ALIKE = 5  # rows, that outweigh their header
 
 
 @dataclass(frozen=True)
@@ -144,13 +146,18 @@ class _Top:
             rows = self._rows(as_tabs(self._head) if aligned else self._head, separator)
         if not rows:
             raise LinealError(f"{self._name} is empty. Check that the export finished.")
-        header = find_header(rows, self._wanted, self._options, prose=aligned)
+        written = [row for row in rows if not is_rule(row, self._options)]
+        header = find_header(written or rows, self._wanted, self._options, prose=aligned)
         if text is not self._head:
             header = self._in_comment(header, rows, separator, aligned) or header
         if not header:
             return None
         body = [row for row in rows if row.first_line >= header.end_line]
         body = [row for row in body if not row.fields[0].lstrip().startswith("#")] or body
+        while body and len(header.fields) > 1 and is_rule(body[0], self._options):
+            header = header._replace(end_line=body.pop(0).end_line)
+        if aligned and body and _has_caption(header, body):
+            header = header._replace(fields=header.fields[1:])
         grid, row_names = None, False
         if body and (aligned or usual_width(body) == len(header.fields) + 1):
             lines = self._lines(body[-1].end_line)
@@ -166,6 +173,8 @@ class _Top:
                 )
         if row_names:
             header = header._replace(fields=["", *header.fields])
+        elif aligned and body and len(self._options.names or ()) == usual_width(body):
+            header = header._replace(fields=numbered(usual_width(body)))  # however many words
         named = max((i + 1 for i, field in enumerate(header.fields) if field.strip()), default=0)
         # Rows may end in separators that the header lacks, or the other way round.
         fitting = Counter(
@@ -231,6 +240,33 @@ class _Top:
             return None
         plain = find_header(rows, (), replace(self._options, header=None)) if line else found
         return fitting[0] if plain and not plain.present else None
+
+
+def _has_caption(header: Header, rows: Sequence[Record]) -> bool:
+    """Whether a word such as NIST's "Data:" stands before the names."""
+    return header.fields[0].endswith(":") and usual_width(rows) == len(header.fields) - 1
+
+
+def check_names_fit(layout: Layout, name: str) -> None:
+    """Refuses spaced rows that agree with each other, but not with the words above them."""
+    if not layout.aligned or not layout.header.present or not layout.rows:
+        return
+    width = usual_width(layout.rows)
+    alike = [r for r in layout.rows if len(r.fields) == width and any(map(is_value, r.fields))]
+    if width == layout.width or len(alike) < max(_LEAST_ALIKE, 0.9 * len(layout.rows)):
+        return
+    above = list(itertools.takewhile(lambda row: row is not alike[0], layout.rows))
+    if any(is_value(field) for row in above for field in row.fields):
+        return  # skipping it could lose a row
+    line = (above[-1] if above else layout.header).first_line + 1
+    raise LinealError(
+        f"{name}, line {alike[0].first_line + 1}: the rows have {counted(width, 'field')}, but "
+        f"the header on line {layout.header.first_line + 1} has "
+        f"{counted(len(layout.header.fields), 'word')}. Give a name for each field, with "
+        f"--header {line} --names a,b,... (in Python, lineal.File(path, header={line}, "
+        "names=[...])). Or put quotes around each name and value that has a space, and write NA "
+        "in each blank cell."
+    )
 
 
 def _has_row_names(
