@@ -4,12 +4,14 @@ With W the solution's whitener, a combination c of the coefficients has the whit
 (for c taken about the shift), and the variance ‖rootᵀu‖². Classically, root is just sigma.
 """
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from lineal.execution.threads import blas_for
 from lineal.linalg.arrays import Floats, row_norms
 from lineal.linalg.double_double import Double
 from lineal.linalg.solution import Factorisation
@@ -51,6 +53,10 @@ class Covariance:
         root = np.asarray(self.root)
         return root[:, : np.flatnonzero(root.any(axis=0)).max(initial=-1) + 1]
 
+    def as_in_the_fit(self) -> AbstractContextManager[None]:
+        """BLAS threads sway the last bit of what is `known`, and a loaded model must agree."""
+        return blas_for(0, len(self.bread.coef))
+
     def standard_errors(self, intercept: bool) -> Floats:
         """Returns the standard error of each coefficient."""
         unit_se = self.bread.unit_se
@@ -58,7 +64,8 @@ class Covariance:
             return self.root * unit_se
         if (key := ("errors", intercept)) not in self.known:
             readers, starts = unit_readers(self.bread, intercept), range(0, len(unit_se), _STRIP)
-            errors = [self.errors(readers[i : i + _STRIP, i:], i) for i in starts]
+            with self.as_in_the_fit():
+                errors = [self.errors(readers[i : i + _STRIP, i:], i) for i in starts]
             self.known[key] = np.concatenate(errors) * unit_se
         return np.array(self.known[key])
 

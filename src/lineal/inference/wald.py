@@ -45,7 +45,9 @@ def are_zero(
     last = not without and first >= intercept and list(terms) == list(range(first, size))
     if last and aliased < set(terms):
         if (key := ("last terms", first)) not in covariance.known:
-            covariance.known[key] = _last_are_zero(covariance, np.setdiff1d(terms, list(aliased)))
+            with covariance.as_in_the_fit():
+                kept = np.setdiff1d(terms, list(aliased))
+                covariance.known[key] = _last_are_zero(covariance, kept)
         return covariance.known[key]  # type: ignore[no-any-return]
     combinations, given = zero_hypothesis(covariance.bread, intercept, terms, without)
     if terms and len(combinations) == given:
