@@ -262,19 +262,3 @@ def test_any_columns_that_span_the_clusters_are_nested(formula):
 def test_a_combination_that_singles_out_one_cluster_is_warned_of():
     d = make().assign(c=lambda d: d.b + 2.5 * (d.firm == 3) + 7)
     assert "p-values of b and c:" in lineal.fit(d, "y ~ a + b + c", cluster="firm").notes[0]
-
-
-@pytest.mark.parametrize("given", [{"se": "hc3"}, {"cluster": "firm"}, {"noise": "huber"}])
-@pytest.mark.parametrize("missing", ["drop", "impute"])
-def test_a_file_gives_the_same_bits_whether_it_is_held_or_read_again(
-    given, missing, tmp_path, tune
-):
-    d = make(600)
-    d.loc[::50, "a"], d.loc[7::90, "kind"] = np.nan, None
-    d.to_csv(tmp_path / "d.csv", index=False)
-    models = []
-    for size in (10**9, 5000):
-        tune(piece_bytes=2000, cached_bytes=size)
-        models.append(lineal.fit(tmp_path / "d.csv", FORMULA, missing=missing, **given))
-    assert models[0].table().equals(models[1].table())
-    assert models[0].notes == models[1].notes

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from lineal.api.job import Job
 from lineal.data.batch import BatchSource, Only
-from lineal.design.cached import HeldSource
 from lineal.design.design import Design
 from lineal.design.source_dataset import SourceDataset
 from lineal.errors import LinealError
@@ -35,9 +34,6 @@ class Input:
         source, design = self.source(estimator), self.design
         if estimator.numbered or self.job.held_out:
             source = source.numbering(only)
-        rereads = self.job.robust_errors or "noise" in self.job.method
-        if rereads and not (source.rows_in_memory or source.is_spread):
-            source = HeldSource(source)
         if estimator.all_levels and design.factors:
             design = replace(design, all_levels=True)
         most = estimator.most_terms

@@ -1,13 +1,13 @@
-"""Rows that are read once, and then revisited."""
+"""A dataset that is read once, and then revisited with new weights and targets."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 
-from lineal.data.batch import Batch, BatchSource, ColumnType, Combine, Pass, Result
+from lineal.data.batch import Result
 from lineal.design.dataset import Dataset, Reduced, Renumber
 from lineal.design.layout import Layout
 from lineal.execution.spool import Spool
@@ -15,49 +15,6 @@ from lineal.execution.threads import ordered_map
 from lineal.linalg.block import Block
 
 _MOST_HELD_BYTES = 64 << 20
-_LABEL_BYTES = 80
-
-
-class HeldSource:
-    """Keeps a small file's batches from the pass that fits it, so that it is parsed only once."""
-
-    rows_in_memory, is_spread = 0, False
-
-    def __init__(self, source: BatchSource) -> None:
-        self._source, self.name = source, source.name
-        self.has, self.numbering, self.first = source.has, source.numbering, source.first
-        self._types: Mapping[str, ColumnType] | None = None
-        self._batches: list[Batch] = []
-
-    def map(
-        self,
-        types: Mapping[str, ColumnType],
-        function: Callable[[Batch], Result],
-        *,
-        fitting: bool = False,
-        combine: Combine[Result] = None,
-    ) -> Pass[Result]:
-        if not fitting:
-            held = types is self._types
-            return (
-                Pass(ordered_map(function, self._batches))
-                if held
-                else self._source.map(types, function)
-            )
-        read = self._source.map(types, lambda batch: (batch, function(batch)), fitting=True)
-
-        def results() -> Iterator[Result]:
-            size = 0
-            batches: list[Batch] = []
-            with closing(read):
-                for batch, result in read:
-                    size += 8 * batch.rows * len(types)
-                    size += _LABEL_BYTES * sum(len(each.values) for each in batch.labels.values())
-                    batches = [*batches, batch] if size <= _MOST_HELD_BYTES else []
-                    yield result
-            self._types, self._batches = types if batches else None, batches
-
-        return Pass(results(), lambda: read.types, lambda: read.blank_rows)
 
 
 class CachedDataset(Dataset):
