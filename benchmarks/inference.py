@@ -58,7 +58,9 @@ for name, singletons, options in [
     ("HC3, 2,000 levels, 500 of one row", True, {"se": "hc3"}),
     ("clustered, 2,000 levels", False, {"cluster": "firm"}),
 ]:
-    case(f"inference: {name}")(functools.partial(many_levels, singletons, **options))
+    case(f"inference: {name}", first_call=name.startswith("HC1"))(
+        functools.partial(many_levels, singletons, **options)
+    )
 
 
 def many_clusters(text):
@@ -93,7 +95,7 @@ def huber(rows, width, target):
 
 
 case("inference: Huber")(functools.partial(huber, ROWS, WIDTH, 10))
-case("inference: Huber, 100k x 17")(functools.partial(huber, 100_000, 17, 20))
+case("inference: Huber, 100k x 17", first_call=True)(functools.partial(huber, 100_000, 17, 20))
 
 
 @case("inference: Huber, 20k x 17 skewed like prices")

@@ -124,11 +124,11 @@ def nested_on_table(penalty):
     return Race(ours, {f"10 x {type(peer).__name__}": theirs}, {"fastest": 2}, NEAR_ALPHA)
 
 
-case("penalties: lasso path, 1,500 rows, 5 numbers and 10 factors")(
+case("penalties: lasso path, 1,500 rows, 5 numbers and 10 factors", first_call=True)(
     functools.partial(path_on_table, sales_table, lineal.Lasso())
 )
 for name, penalty in (("lasso", lineal.Lasso()), ("ridge", lineal.Ridge())):
-    case(f"penalties: {name} path, 1,460 x 80 mixed with gaps")(
+    case(f"penalties: {name} path, 1,460 x 80 mixed with gaps", first_call=True)(
         functools.partial(path_on_table, mixed_table, penalty)
     )
     case(f"penalties: 10 folds around the {name} path, 1,460 x 80 mixed with gaps")(
