@@ -59,6 +59,8 @@ HEADED = {
     "many comments": "# licence text\n" * 200 + SPACES,
     "savetxt": "# " + SPACES,
     "savetxt with commas": "# " + CSV,
+    "savetxt with a trailing comma above": "# a,b,y,\n" + BARE,
+    "savetxt with trailing commas below": "# a,b,y\n" + BARE.replace("\n", ",\n"),
     "savetxt under comments": "# three more words\n# a b y\n#\n" + BARE.replace(",", " "),
     "write.table": NAMED.to_csv(sep=" ", index_label=False, quoting=2),
     "write.table with tabs": NAMED.to_csv(sep="\t", index_label=False, quoting=2),
@@ -73,6 +75,8 @@ BESIDE_LABELS = {
     "inch marks": lines('{} 5" {} {}\n', "a g b y\n"),
     "a column named #": lines("{i},{},{},{}\n", "#,a,b,y\n"),
     "an aligned column named #": lines("{i} {} {} {}\n", "# a b y\n"),
+    "a column named #, and a trailing tab": lines("{i}\t{}\t{}\t{}\n", "#\ta\tb\ty\t\n"),
+    "ranks with spaces all round": lines("# {i}, {}, {}, {}\n", "rank, a, b, y\n"),
     "ranks": lines("#{i},{},{},{}\n", "#rank,a,b,y\n"),
     "ranks with a space": lines("# {i},{},{},{}\n", "rank,a,b,y\n"),
     "aligned colours": lines("#f{g} {} {} {}\n", "g a b y\n"),
@@ -312,3 +316,33 @@ def test_row_numbers_with_an_empty_last_column_are_not_taken_for_a_trailing_tab(
         lineal.fit(path, "b ~ a")
     path.write_text(f'"a"\t"b"\t"c"\t\n{rows}')
     assert lineal.fit(path, "b ~ a").coef[1] == pytest.approx(7)
+
+
+@pytest.mark.parametrize("form", ["csv", "excel", "string"])
+@pytest.mark.parametrize("names", [[0, 1, 2], [5, 10, 15]])
+def test_an_index_that_repeats_the_targets_name_is_no_header(tmp_path, names, form):
+    table, path = TABLE.set_axis(names, axis=1), tmp_path / "t.xlsx"
+    getattr(table, f"to_{form}")(path if form == "excel" else (path := tmp_path / "t.txt"))
+    model = lineal.fit(path, str(names[2]))
+    assert (model.n, list(model.terms[1:])) == (30, list(map(str, names[:2])))
+    assert_allclose(model.coef, RIGHT)
+
+
+@pytest.mark.parametrize(
+    ("top", "pattern"), [(",smoker,y\n", "{i},{g},{2}\n"), ("smoker,,y\n", "{g},{i},{2}\n")]
+)
+def test_a_label_that_repeats_the_targets_name_is_no_header(save, top, pattern):
+    model = lineal.fit(save(top + lines(pattern).replace("u", "n").replace("v", "y")), "y")
+    assert (model.n, model.terms[1]) == (30, "smoker[y]")
+    assert model.coef[1] == pytest.approx(TABLE.y[1::2].mean() - TABLE.y[::2].mean())
+
+
+def test_counts_keep_their_sign_where_several_names_have_it(save):
+    model = lineal.fit(save("# beds,# baths,y\n" + BARE), "y")
+    assert list(model.terms[1:]) == ["# beds", "# baths"]
+    assert_allclose(model.coef, RIGHT)
+
+
+def test_a_first_column_named_by_the_sign_alone_is_found(save):
+    model = lineal.fit({"#": [1, 2, 3], "y": [2, 4, 6]}, "y ~ `#`")
+    assert_allclose(model.predict(save("#\t2020\n4\t1.5\n5\t2.5\n")), [8, 10])

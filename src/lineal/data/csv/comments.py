@@ -88,7 +88,7 @@ class Comments:
         if not re.match(DETACHED, line.lstrip()) and any(map(_is_cell, [first[1:], *fields[1:]])):
             return True
         labelled = 0 not in self.numeric
-        cells = [fields[i] for i in self.numeric if 0 < i < len(fields)]
+        cells = [fields[i] for i in self.numeric or range(self.width) if 0 < i < len(fields)]
         if self.aligned:  # where any prose has many fields
             return full and labelled and all(map(_is_cell, cells))
         if full and labelled and self.separator.encode() + b" " not in line:

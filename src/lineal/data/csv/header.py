@@ -68,7 +68,8 @@ def _filled(record: Record) -> int:
 def has_names(fields: Sequence[str], wanted: Collection[str]) -> bool:
     names = set(map(folded, wanted))
     # One look at the whole row rules out most, and is far faster than one at each cell.
-    likely = bool(names) and max(names, key=len) in folded(" ".join(fields))
+    # The bar keeps a first name # from being folded away.
+    likely = bool(names) and max(names, key=len) in folded(" ".join(["|", *fields]))
     return likely and names <= set(map(folded, fields))
 
 
@@ -120,6 +121,8 @@ def find_header(
             and named[0].first_line < full[start].first_line < named[-1].first_line
         ):
             del named[1]  # it heads a second table
+        if named[1:] and _heads(named[0], named[1], full):
+            del named[1]
         if prose and start is not None and named[-1] in near:
             return Header(*named[-1])
         return Header(*max(named, key=_filled))
@@ -147,6 +150,15 @@ def _end_of_preface(rows: Sequence[Record], near: Sequence[Record], width: int) 
     first = next((row for row in valued if _is_data(row, later)), None)
     last = rows[rows.index(first) - 1] if first else None
     return last if last and last in near and not any(map(is_value, last.fields)) else None
+
+
+def _heads(header: Record, row: Record, full: Sequence[Record]) -> bool:
+    """Whether a row is data under a header, which has a word or leaves only an index unnamed."""
+    index = next(i for i, field in enumerate(header.fields) if field.strip())
+    if all(map(is_value, header.fields)):  # a printed frame has no field above its index
+        index = max(len(row.fields) - len(header.fields), 0)
+    named = _filled(header) >= sum(bool(field.strip()) for field in row.fields[index:])
+    return header in full and _is_data(row, full) and (named or not _is_data(header, full))
 
 
 def _is_data(row: Record, others: Sequence[Record]) -> bool:

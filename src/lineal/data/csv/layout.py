@@ -218,23 +218,28 @@ class _Top:
         else:
             numbers = range(0) if found else range(line - 1, line)
         lines, fitting = self._lines(max(numbers, default=-1) + 1), []
+        ends_blank = is_blank([row.fields[-1] for row in rows if len(row.fields) == width])
         for number in numbers:
             text = lines[number].lstrip() if number < len(lines) else b""
             if not re.match(comments.DETACHED, text):
                 continue
             kept = comments.fields_of(text, separator, aligned)
             fields = comments.fields_of(text.lstrip(b"#").lstrip(), separator, aligned)
+            if len(kept) > width and is_blank(kept[width:]) and not ends_blank:
+                del fields[width - len(kept) :], kept[width:]  # trailing separators
             # The # may be a name, or the start of one.
             is_name = len(fields) < len(kept) == width and (has_names(kept, wanted) or not aligned)
             is_name |= aligned and len(kept) == width and number + 1 == rows[0].first_line
-            if is_name or (text.startswith(b"# of ") and not aligned):
+            counts = text.startswith(b"# of ") or any(field.startswith("# ") for field in kept[1:])
+            if is_name or (counts and not aligned):
                 fields = kept
             header = Header(number, number + 1, fields)
             if not found:
                 return None if is_blank(fields) else header
-            if len(fields) == width and has_names(fields, wanted):
+            fits = width - ends_blank <= len(fields) <= width
+            if fits and has_names(fields, wanted):
                 return header
-            if len(fields) == width and all(re.search(r"[^\W\d]|#", field) for field in fields):
+            if fits and all(re.search(r"[^\W\d]|#", field) for field in fields):
                 fitting += [] if any(map(is_value, fields)) else [header]
         if not found or not fitting or has_names(numbered(width), wanted):
             return None
