@@ -138,3 +138,16 @@ def test_the_dates_of_spss_and_sas(tmp_path, tune, kind, convert):
     path.write_bytes(path.read_bytes()[:-333])
     with pytest.raises(LinealError, match="cut short"):
         lineal.fit(path, "y ~ day")
+
+
+def test_codes_that_one_file_labels_and_another_does_not_are_refused(save, tmp_path):
+    empty = save(TABLE.assign(school=np.nan)).rename(tmp_path / "empty")
+    bare = save(TABLE[40:], {}).rename(tmp_path / "bare")
+    labelled = save(TABLE[:40])
+    for paths in ([labelled, bare], [bare, labelled]):
+        with pytest.raises(LinealError, match="--codes school"):
+            lineal.fit(paths, "y ~ school")
+        model = lineal.fit(File(paths, codes="school"), "y ~ factor(school)")
+        assert_allclose(model.coef, least_squares(TABLE.school == 2, TABLE.school == 3))
+    with pytest.warns(lineal.LinealWarning, match="Dropped 90 rows"):
+        assert lineal.fit([labelled, empty], "y ~ school").n == 40

@@ -132,6 +132,14 @@ class Reader:
         if waiting := sorted({*columns} - self._whole_numbers.keys()):
             self._whole_numbers |= self.source.whole_numbers(waiting)
 
+    def stores_codes(self, name: str) -> bool:
+        """Whether the column is stored as numbers, and its first values are whole."""
+        column = self.find(name)
+        if (stored := self.source.native_type(column)) is None or stored.kind != "number":
+            return False
+        self.look_ahead([column])
+        return self._whole_numbers[column] is not None
+
     def _has_compact_dates(self, column: int) -> bool:
         self.look_ahead([column])
         values = self._whole_numbers[column]

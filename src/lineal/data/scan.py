@@ -217,7 +217,12 @@ class Scheduler:
     def column_type(self, name: str, use: Use) -> ColumnType:
         """Returns the type in the first source that shows one."""
         telling = (reader for reader in self.readers[:-1] if not reader.is_empty(name))
-        return next(telling, self.readers[-1]).column_type(name, use)
+        first = next(telling, self.readers[-1])
+        kind = first.column_type(name, use)
+        # Codes that only some files label would otherwise be two sets of levels.
+        if kind.order and use == "any" and any(each.stores_codes(name) for each in self.readers):
+            first.source.check_use(first.find(name), "number")
+        return kind
 
     def run(self, request: Request, known: Sequence[Known]) -> Iterator[Step]:
         """Makes a pass, which starts from what is `known` of each file."""
