@@ -122,11 +122,12 @@ ENDINGS = {"\nSource: a survey\nAll rights reserved\n": 2, f"Total,{X.sum():.2f}
 
 
 @pytest.mark.parametrize(("ending", "footer"), ENDINGS.items())
-@pytest.mark.parametrize("form", ["folder", "gzip", "binary", "text"])
+@pytest.mark.parametrize("form", ["folder", "keys", "gzip", "binary", "text"])
 def test_the_footer_is_exact_for_every_way_to_give_a_text_file(write, form, ending, footer):
     content = CSV + ending
     data = {
         "folder": lambda: write(content, "plain/part.csv").parent,
+        "keys": lambda: write(content, "keyed/year=2020/part.csv").parents[1],
         "gzip": lambda: write(gzip.compress(content.encode()), "data.csv.gz"),
         "binary": lambda: io.BytesIO(content.encode()),
         "text": lambda: io.StringIO(content),

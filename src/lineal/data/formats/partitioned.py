@@ -71,6 +71,15 @@ class Partitioned(Source):
     def points_by_default(self) -> bool:
         return self._file.points_by_default
 
+    @property
+    def file(self) -> Source:
+        return self._file
+
+    def with_file(self, file: Source) -> Source:
+        other = copy.copy(self)
+        other._file = file
+        return other
+
     def native_type(self, column: int) -> ColumnType | None:
         if key := self._keys.get(column):
             return type_of(key.dtype(), self.header[column])
@@ -108,11 +117,7 @@ class Partitioned(Source):
         return replace(chunk, cells=cells)  # a key is no sign of a row of totals, so not a field
 
     def cut(self, size: int) -> list[Source]:
-        shares: list[Source] = []
-        for part in self._file.cut(size):
-            shares.append(share := copy.copy(self))
-            share._file = part
-        return shares
+        return list(map(self.with_file, self._file.cut(size)))
 
     def ends_with_a_row(self) -> bool:
         return self._file.ends_with_a_row()
