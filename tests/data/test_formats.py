@@ -174,7 +174,6 @@ def tarred():
         (lambda: lzma.compress(b"RDX3\nX\n\0\0\0\3"), "an RData file"),
         (lambda: b"%PDF-1.7\n", "a PDF document"),
         (lambda: b"\x89HDF\r\n\x1a\n", "an HDF5 file"),
-        (lambda: b"% Notes\n\n@RELATION iris\n", "an ARFF file"),
         (tarred, "a tar archive"),
         (lambda: zipped(zipped(zipped(zipped(CSV)))), "an archive of"),
     ],

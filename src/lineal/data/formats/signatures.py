@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lineal.data import excel
 from lineal.data.csv.delimited import Delimited
+from lineal.data.csv.text import TextFile
 from lineal.data.formats import packing
 from lineal.data.options import File
 from lineal.data.source import Source
@@ -56,6 +57,14 @@ def _json_lines(given: _Given) -> Source:
     from lineal.data.formats.json_lines import JsonLines
 
     return JsonLines(given.path, given.name, given.options, given.cleanup)
+
+
+def _arff(given: _Given) -> Source:
+    from lineal.data.formats.arff import Arff, is_arff
+
+    # Its opening comments may run to any length, and other text may begin with % too.
+    file = TextFile(given.path, given.name, given.options.encoding, 1)
+    return Arff(file, given.cleanup) if is_arff(file) else _delimited(given)
 
 
 def _statistical(extension: str) -> Callable[[_Given], Source]:
@@ -126,7 +135,7 @@ _FORMATS = (
         "pandas.read_html.",
     ),
     _Format(_START + rb"<\?xml\s", "an XML document", _load("pandas.read_xml")),
-    _Format(rb"(\s*%[^\n]*\n)*\s*(?i:@relation)\s", "an ARFF file", _load("scipy.io.arff")),
+    _Format(_START + rb"(%|(?i:@relation)\s)", "an ARFF file", _arff, is_text=True),
     _Format(
         rb"version https://git-lfs\.",
         "a Git LFS pointer",
