@@ -175,7 +175,8 @@ class ArraySource:
     def _trials(self, function: Callable[[Batch], Result | None]) -> Iterator[Result | None]:
         count, width = self._matrix.shape
         step = count // (_SAMPLE_ROWS + 4 * min(width, _SAMPLE_ROWS))
-        step = step if step > 8 else 1
+        if not step or (step <= 8 and count * width <= _MOST_SAMPLE_CELLS):
+            step = 1
         if is_sparse(self._matrix) and not self._whole:  # these rows will be made dense
             step = max(step, count * width // _MOST_SAMPLE_CELLS)
         try:
