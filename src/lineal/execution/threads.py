@@ -85,6 +85,25 @@ def one_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
             yield item
 
 
+_idle_pools: dict[int, list[Any]] = {}  # by size: starting threads takes as long as a small pass
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle_pools.clear)  # a fork leaves their threads behind
+
+
+@contextmanager
+def _idle_pool(threads: int) -> Iterator[Any]:
+    """Lends a pool to one map, so that maps within maps cannot wait for each other."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    idle = _idle_pools.setdefault(threads, [])
+    try:
+        pool = idle.pop()
+    except IndexError:
+        pool = ThreadPoolExecutor(threads, "lineal")
+    yield pool
+    idle.append(pool)
+
+
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, with only a few items in flight, so that memory stays bounded."""
     items = iter(items)
@@ -92,13 +111,12 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
     if len(head) < 2:
         yield from map(function, head)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from concurrent.futures import Future, wait
 
     threads = thread_count()
     items = itertools.chain((head.pop(0) for _ in range(2)), items)
     pending: deque[Future[Result]] = deque()
-    # A pool for each call: one that outlived the call would be dead in a forked child.
-    with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
+    with single_threaded_blas(), _idle_pool(threads) as pool:
         try:
             for item in items:
                 pending.append(pool.submit(function, item))
@@ -107,5 +125,4 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
             while pending:
                 yield pending.popleft().result()
         finally:
-            for future in pending:
-                future.cancel()
+            wait([future for future in pending if not future.cancel()])
