@@ -1,6 +1,5 @@
 """Notes on what a factorisation leaves undefined or uncertain."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from lineal.design.design import Design
 from lineal.errors import counted, listed
 from lineal.estimators.absorption import Fineness
-from lineal.linalg.solution import PROMISED_ERROR, Alias, Factorisation
+from lineal.linalg.solution import PROMISED_ERROR, Alias, Factorisation, correct_digits
 from lineal.notes import Note
 
 _MOST_EXPLAINED = 6
@@ -27,7 +26,7 @@ def factorisation_notes(solution: Factorisation, design: Design) -> Iterator[Not
         text = f"Aliased {counted(len(aliases), 'term')}, with NaN for a coefficient: {reasons}."
         yield Note.warning("aliased", text)
     if solution.error > PROMISED_ERROR:
-        digits = max(0, math.floor(-math.log10(solution.error)))
+        digits = correct_digits(solution.error)
         yield Note.warning(
             "digits",
             "The data is too ill-conditioned even for extended precision: trust about "

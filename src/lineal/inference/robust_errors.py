@@ -1,9 +1,7 @@
 """The kinds of robust standard errors that `fit` offers, and the notes that go with them."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -13,16 +11,11 @@ from lineal.errors import counted, listed
 from lineal.inference.covariance import Covariance
 from lineal.inference.sandwich import clustered, heteroskedastic
 from lineal.inference.wald import are_zero
-from lineal.linalg.solution import PROMISED_ERROR, Factorisation
+from lineal.linalg.solution import PROMISED_ERROR, Factorisation, correct_digits
 from lineal.notes import Note
 from lineal.place import describe_places
 
 _FEW_CLUSTERS = 30
-
-
-class RobustErrors(Protocol):
-    def __call__(self, dataset: Dataset, bread: Factorisation) -> tuple[Covariance, list[Note]]:
-        """Returns the covariance, from the bread and from the scores of the dataset's rows."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +80,7 @@ def _cluster_notes(covariance: Covariance, design: Design) -> Iterator[Note]:
 def _shared_notes(covariance: Covariance, design: Design) -> Iterator[Note]:
     bread, first = covariance.bread, int(design.intercept)
     if covariance.error > PROMISED_ERROR:
-        digits = max(0, math.floor(-math.log10(covariance.error)))
+        digits = correct_digits(covariance.error)
         yield Note.warning(
             "digits",
             "The noise differs so much between rows that the smallest robust errors are near "

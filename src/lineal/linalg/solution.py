@@ -70,6 +70,11 @@ class Factorisation(Solution):
         return factor
 
 
+def correct_digits(error: float) -> int:
+    """Returns the digits that a relative error leaves."""
+    return max(0, math.floor(-math.log10(error)))
+
+
 def signed_root(square: float) -> float:
     return math.copysign(math.sqrt(abs(square)), square)
 

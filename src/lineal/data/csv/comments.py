@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from lineal.data.csv.header import Record, holds_values, is_value, records
 from lineal.data.csv.spaces import as_tabs
+from lineal.data.csv.text import closed_quotes
 from lineal.data.spelling import MISSING
 
 # A # that is followed by a blank, or stands alone or in a run, is not part of a word.
@@ -23,8 +24,7 @@ def rewritten(piece: bytes, pattern: bytes, separator: str, new: Callable[[bytes
 
 
 def _lines(piece: bytes, pattern: bytes, separator: str) -> Iterator[tuple[int, int]]:
-    opening = rb"(?<![^%s\r\n ])" % re.escape(separator).encode()
-    closed = re.compile(rb'(?:[^"]++|%s"(?:[^"]++|"")*+"|(?!%s)")*+' % (opening, opening))
+    closed = closed_quotes(separator)
     outside = 0  # a place that is outside quotes
     for found in re.finditer(rb"\n[ \t]*" + pattern, b"\n" + piece):
         first, end = found.span()

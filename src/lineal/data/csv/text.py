@@ -153,6 +153,12 @@ def _may_end_in_quotes(data: bytes, end: int, separator: str) -> bool:
     return True
 
 
+def closed_quotes(separator: str) -> re.Pattern[bytes]:
+    """Matches text up to the first quote that opens a cell and is not closed."""
+    opening = rb"(?<![^%s\r\n ])" % re.escape(separator).encode()
+    return re.compile(rb'(?:[^"]++|%s"(?:[^"]++|"")*+"|(?!%s)")*+' % (opening, opening))
+
+
 def whole_records(
     pieces: Iterator[bytes], separator: str, name: str
 ) -> Generator[bytes, None, bool]:
@@ -160,8 +166,7 @@ def whole_records(
 
     Returns whether it was closed.
     """
-    opening = rb"(?<![^%s\r\n ])" % re.escape(separator).encode()
-    closed = re.compile(rb'(?:[^"]++|%s"(?:[^"]++|"")*+"|(?!%s)")*+' % (opening, opening))
+    closed = closed_quotes(separator)
     rest = b""
     for piece in pieces:
         data = rest + piece
