@@ -155,7 +155,7 @@ def assert_like_the_reference(model, intervals, data, kind, choice):
     # Some predictions are near 0, so these digits are counted on the scale of the target.
     assert_close(intervals.drop("note"), expected_intervals.drop("note"), choice, max(slack, 1e-9))
     assert intervals["note"].equals(expected_intervals["note"]), choice
-    if model.estimate.intervals:
+    if model.estimated.intervals:
         inside = (intervals["lower"].to_numpy() < Y) & (intervals["upper"].to_numpy() > Y)
         assert 0.9 < inside.mean() < 1, choice
     else:
@@ -196,7 +196,7 @@ def readers(X, y, w):
     ]:
         model = lineal.fit(X, y, weights=w, **options)
         tied = options.get("noise") == "laplace"  # on indicators, many fits are as good
-        yield model.estimate.settings["objective"] if tied else [*model.coef, *model.se, model.r2]
+        yield model.estimated.settings["objective"] if tied else [*model.coef, *model.se, model.r2]
         yield lineal.cross_validate(X, y, 2, weights=w, **options).rmse
     for penalty in (None, lineal.Ridge(0.1)):
         yield lineal.cross_validate(X, y, "loo", weights=w, penalty=penalty).rmse

@@ -200,7 +200,7 @@ def test_sgd_reaches_the_same_fit(noise, engine):
     expected = lineal.fit(d, FORMULA, weights="w", noise=noise)
     solver = lineal.SGD(engine=engine, batch_size=64)
     model = lineal.fit(d, FORMULA, weights="w", noise=noise, solver=solver)
-    assert model.estimate.converged
+    assert model.estimated.converged
     assert (np.abs(model.coef - expected.coef) <= expected.se * (0.01, 0.3)[noise != "huber"]).all()
     sizes = np.abs(d.y - with_ones(X) @ model.coef) * np.sqrt(d.w)
     psi = np.minimum(sizes, 1.345 * model.sigma)
@@ -217,7 +217,7 @@ def test_sgd_is_not_swayed_by_how_far_an_outlier_lies(noise, wild, solver):
     y[:20] = wild
     expected, model = (lineal.fit(X, y, noise=noise, solver=s) for s in (None, solver))
     assert (np.abs(model.coef - expected.coef) <= 0.5 * expected.se).all()
-    assert model.estimate.converged
+    assert model.estimated.converged
 
 
 @both
@@ -228,4 +228,4 @@ def test_sgd_follows_a_valley_or_says_that_it_stopped_short(noise):
     expected, model = (lineal.fit(X, y, noise=noise, solver=s) for s in (None, lineal.SGD()))
     assert (np.abs(model.coef - expected.coef) <= 0.5 * expected.se).all()
     for hasty in (lineal.SGD(epochs=2), lineal.SGD(1e-4, 32, 2)):
-        assert not lineal.fit(X, y, noise=noise, solver=hasty).estimate.converged
+        assert not lineal.fit(X, y, noise=noise, solver=hasty).estimated.converged

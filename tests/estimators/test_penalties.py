@@ -146,7 +146,7 @@ def test_the_form_by_rows_agrees_with_that_by_terms(ratio, standardize, intercep
     by_rows = lineal.fit(X, y, weights=w, penalty=penalty, intercept=intercept)
     assert_allclose(by_rows.cv_curve()["mse"], by_terms.cv_curve()["mse"], rtol=1e-4)
     assert_allclose(by_rows.coef, by_terms.coef, atol=1e-6)
-    assert_allclose(by_rows.estimate.intervals.sizes, by_terms.estimate.intervals.sizes, 0, 1e-4)
+    assert_allclose(by_rows.estimated.intervals.sizes, by_terms.estimated.intervals.sizes, 0, 1e-4)
 
 
 @both_scalings
@@ -157,7 +157,7 @@ def test_the_wide_ridge_curve_against_refits(case, standardize):
     w[2] *= 1e6 if case == "heavy row" else 1
     X[2] *= 1e4 if case == "wild row" else 1
     model = lineal.fit(X, y, weights=w, penalty=Ridge(standardize=standardize, folds=3))
-    path, folds = model.estimate.path, lineal.fold_numbers(18, 3)
+    path, folds = model.estimated.path, lineal.fold_numbers(18, 3)
     for step in (0, 50, 99):
         errors = np.empty(18)
         for held in (folds == fold for fold in range(3)):

@@ -194,7 +194,7 @@ def _check_formula(formula: str) -> None:
     if not isinstance(formula, str):
         raise LinealError("Accumulator takes a formula, or nothing. Give rows to add().")
     try:
-        for side in parse_formula(formula) if "~" in formula else ():
+        for side in filter(None, parse_formula(formula) if "~" in formula else ()):
             for node in filter(functions.learns, side.walk()):
                 raise FormulaError(
                     f"{node.value}() learns from all the rows first, which an accumulator never "

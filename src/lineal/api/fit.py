@@ -5,9 +5,9 @@ from typing import Any
 
 from lineal.api.input import Input
 from lineal.api.inputs import with_input
-from lineal.api.job import Errors, Job
+from lineal.api.job import Job
+from lineal.design.dataset import Dataset
 from lineal.design.selection import Missing
-from lineal.design.source_dataset import SourceDataset
 from lineal.estimators.estimate import Estimate
 from lineal.estimators.penalised.settings import ElasticNet
 from lineal.estimators.retransformation import measured_correction
@@ -16,7 +16,7 @@ from lineal.estimators.sgd.settings import SGD
 from lineal.execution.threads import blas_for
 from lineal.fitted.notes import design_notes, sway_notes
 from lineal.fitted.scales import inverse_of
-from lineal.inference.robust_errors import Clustered, Heteroskedastic
+from lineal.inference.choice import Errors
 from lineal.model import Model
 from lineal.notes import by_severity, warn_of_notes
 
@@ -27,9 +27,14 @@ def fit(
     *,
     intercept: bool = True,
     weights: Any = None,
+    counts: Any = None,
+    where: str | None = None,
     missing: Missing = "drop",
+    time: Any = None,
+    panel: Any = None,
     se: Errors = "classical",
     cluster: Any = None,
+    lags: int | None = None,
     noise: Noise = "gaussian",
     penalty: ElasticNet | None = None,
     solver: SGD | None = None,
@@ -42,12 +47,20 @@ def fit(
         columns; a list of dicts; a database cursor; an Arrow dataset or stream; or files, as a
         path, a glob, a folder, an open file or a list. `lineal.File` adds options.
     target: a formula such as "log(price) ~ log(area) + district"; a column's name, to fit it
-        on all the others; or an array with a value for each row.
+        on all the others; or an array with a value for each row. "y ~ x | firm + year" absorbs
+        effects, and "y ~ x | d ~ z" makes z an instrument for d.
     intercept: for arrays; a formula drops the intercept with "0 +".
     weights: precision weights, as a column's name or an array. A row of weight 0 counts nowhere.
+    counts: a column's name or an array. Each row stands for that many identical rows.
+    where: a condition such as "year > 1990 & state == 'CA'". Only rows that meet it are used.
     missing: "drop" the rows that miss a value, "impute" it, or raise an "error".
-    se: "classical", or "hc0" to "hc3" for errors that hold when the noise's variance varies.
-    cluster: a column's name or an array, for errors that allow correlation within its groups.
+    time, panel: the columns that order the rows and name each series, for lag() and diff() and
+        for the errors of a series.
+    se: "classical"; "hc0" to "hc3" for errors that hold when the noise's variance varies; "hac"
+        (Newey-West) or "driscoll-kraay" for noise that is correlated over time.
+    cluster: a column's name, a list of up to three, or an array, for errors that allow
+        correlation within their groups.
+    lags: how many periods "hac" and "driscoll-kraay" reach over. By default it grows with them.
     noise: "gaussian", or "huber" or "laplace" for fits that outliers pull less.
     penalty: None, or `lineal.Ridge()`, `lineal.Lasso()` or `lineal.ElasticNet()`.
     solver: None for the closed form, or `lineal.SGD()`, which builds no matrix of terms by terms.
@@ -60,9 +73,11 @@ def fit(
     >>> fit([[1.0], [2.0], [3.0], [4.0]], [3.0, 5.0, 7.0, 9.0]).coef
     array([1., 2.])
     """
-    method: dict[str, Any] = {"se": se, "cluster": cluster, "noise": noise}
+    method: dict[str, Any] = {"se": se, "cluster": cluster, "lags": lags, "noise": noise}
     method |= {"penalty": penalty, "solver": solver, "client": client}
-    return with_input(data, target, Job(intercept, weights, missing, as_is, method), fit_input)
+    method |= {"counts": counts, "time": time, "panel": panel}
+    job = Job(intercept, weights, missing, as_is, method, where=where)
+    return with_input(data, target, job, fit_input)
 
 
 def fit_input(given: Input) -> Model:
@@ -78,13 +93,12 @@ def unwarned_fit(given: Input) -> Model:
         return _model(given, dataset, estimate)
 
 
-def _model(given: Input, dataset: SourceDataset, estimate: Estimate) -> Model:
+def _model(given: Input, dataset: Dataset, estimate: Estimate) -> Model:
     layout, job = dataset.layout, given.job
     design = layout.design
     notes = [*layout.counts.notes(), *given.notes(design), *estimate.notes]
-    if job.robust_errors and estimate.covariance and estimate.solution.df_resid > 0:
-        errors = Clustered(given.cluster) if given.cluster else Heteroskedastic(job.se)
-        covariance, on_errors = errors(dataset, estimate.covariance.bread)
+    if job.errors and estimate.covariance and estimate.solution.df_resid > 0:
+        covariance, on_errors = job.errors(dataset, estimate.covariance.bread)
         estimate = replace(estimate, covariance=covariance)
         notes += on_errors
     correction, sways = measured_correction(dataset, estimate, inverse_of(design.target))

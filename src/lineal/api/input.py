@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from lineal.api.job import Job
 from lineal.data.batch import BatchSource, Only
+from lineal.design.dataset import Dataset
 from lineal.design.design import Design
 from lineal.design.source_dataset import SourceDataset
 from lineal.errors import LinealError
@@ -21,7 +22,6 @@ class Input:
     design: Design  # yet to learn from the rows
     groups: Callable[[], Ints]  # reads each input row's group, for folds
     notes: Callable[[Design], list[Note]] = lambda design: []  # on the columns, once they are read
-    cluster: str | None = None  # a column
     device: str | None = None
 
     @property
@@ -50,9 +50,8 @@ class Input:
 
     def estimated(
         self, estimator: Estimator | None = None, only: Only = None
-    ) -> tuple[SourceDataset, Estimate]:
+    ) -> tuple[Dataset, Estimate]:
         """Runs the job's estimator, or another, and returns its dataset with its estimate."""
         estimator = estimator or self.job.estimator
         estimator = estimator.prepared(lambda other: self.estimated(other, only)[1])
-        dataset = self.dataset(estimator, only)
-        return dataset, estimator.fit(dataset)
+        return estimator.regression(self.dataset(estimator, only))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lineal.api.input import Input
-from lineal.api.job import Job
+from lineal.api.job import ColumnNames, Job
 from lineal.data import arrays
 from lineal.data.array_source import ArraySource
 from lineal.data.batch import Result
@@ -18,19 +18,23 @@ from lineal.linalg.tensors import is_tensor
 from lineal.pairing import check_pairing
 
 _CLUSTER = "cluster"
+_BESIDE_AN_ARRAY = {"y", "weights", "cluster", "groups"}  # with any other, it is read as a table
 
 
 def with_input(data: Any, target: Any, job: Job, action: Callable[[Input], Result]) -> Result:
     """Calls `action` on the opened data. It is called again if a column's type has to change."""
-    given = {"y": target, "weights": job.weights, "cluster": job.cluster, "groups": job.groups}
-    beside = {role: v for role, v in given.items() if v is not None and not isinstance(v, str)}
+    given = {"y": target, **job.columns}
+    beside = {
+        role: column
+        for role, column in given.items()
+        if column is not None and not isinstance(column, str | ColumnNames)
+    }
     check_pairing({"the data": data, **beside}, job.client)
     if "y" in beside and arrays.is_array(data) and job.missing != "impute" and job.client is None:
-        if len(beside) < sum(value is not None for value in given.values()):
-            raise LinealError(
-                "An array has no named columns. Pass weights, cluster and groups as arrays too."
-            )
-        return action(array_input(data, target, job))
+        if named := [role for role in given if role not in beside]:
+            raise LinealError(f"An array has no named columns. Pass {named[0]} as an array too.")
+        if job.where is None and beside.keys() <= _BESIDE_AN_ARRAY:
+            return action(array_input(data, target, job))
     from lineal.api.table_input import with_table  # which loads Polars
 
     return with_table(data, target, beside, job, action)
@@ -38,7 +42,7 @@ def with_input(data: Any, target: Any, job: Job, action: Callable[[Input], Resul
 
 def array_input(X: Any, y: Any, job: Job) -> Input:
     # Robust errors, folds and an accumulator read their blocks with NumPy.
-    on_host = job.robust_errors or job.held_out or job.in_batches or not job.estimator.on_device
+    on_host = job.errors or job.held_out or job.in_batches or not job.estimator.on_device
     on_device = not on_host and arrays.stays_on_device(X)
     read = arrays.real_tensor if on_device else arrays.real_array
     matrix = arrays.matrix(X, read)
@@ -52,8 +56,8 @@ def array_input(X: Any, y: Any, job: Job) -> Input:
     if not width and not job.intercept:
         raise LinealError("X has no columns, and there is no intercept. Add one or the other.")
     rounding = arrays.rounding_of(matrix), arrays.rounding_of(beside[TARGET])
-    keys = (cluster,) if cluster else ()
-    design = array_design(width, job.intercept, WEIGHTS in beside, keys, rounding)
+    clusters = (cluster,) if cluster else ()
+    design = array_design(width, job.intercept, WEIGHTS in beside, clusters, rounding)
 
     def source(estimator: Estimator) -> ArraySource:
         if on_device and not estimator.on_device:
@@ -68,4 +72,4 @@ def array_input(X: Any, y: Any, job: Job) -> Input:
         return numbers.astype(np.intp)
 
     device = str(X.device) if is_tensor(X) else None
-    return Input(job, source, design, groups, cluster=cluster, device=device)
+    return Input(job, source, design, groups, device=device)

@@ -1,17 +1,27 @@
 """The options of a fit, checked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, TypeGuard
 
 from lineal.design.design import Design
 from lineal.design.selection import Missing
 from lineal.errors import check_choice
 from lineal.estimators.choice import choose
 from lineal.estimators.estimator import Estimator
+from lineal.inference.choice import RobustErrors, robust_errors
 
-Errors = Literal["classical", "hc0", "hc1", "hc2", "hc3"]
-
+MOST_CLUSTERS = 3  # ways
 _DEFAULTS = {"se": "classical", "noise": "gaussian"}  # all others are None
+
+
+class ColumnNames(tuple[str, ...]):
+    """Several columns' names, and not a label for each row."""
+
+
+def _is_names(value: Any) -> TypeGuard[Sequence[str]]:
+    few = isinstance(value, list | tuple) and 0 < len(value) <= MOST_CLUSTERS
+    return few and all(isinstance(name, str) for name in value)
 
 
 @dataclass(slots=True)
@@ -27,7 +37,9 @@ class Job:
     held_out: bool = False
     in_batches: bool = False  # these two are for an accumulator
     like: Design | None = None  # its earlier batches' design
+    where: str | None = None
     estimator: Estimator = field(init=False)
+    errors: RobustErrors | None = field(init=False)
 
     def __post_init__(self) -> None:
         self.intercept = bool(self.intercept)
@@ -36,8 +48,10 @@ class Job:
             for name, value in self.method.items()
             if value is not None and not (isinstance(value, str) and value == _DEFAULTS.get(name))
         }
+        if _is_names(cluster := self.method.get("cluster")):
+            self.method["cluster"] = ColumnNames(dict.fromkeys(cluster))
         check_choice("missing", self.missing, ("drop", "impute", "error"))
-        check_choice("se", self.se, ("classical", "hc0", "hc1", "hc2", "hc3"))
+        self.errors = robust_errors(self.method) if self.method else None
         self.estimator = choose(self.method)
 
     @classmethod
@@ -47,20 +61,19 @@ class Job:
         return cls(**own, method=options)
 
     @property
-    def se(self) -> str:
-        return self.method.get("se", "classical")  # type: ignore[no-any-return]
-
-    @property
     def cluster(self) -> Any:
         return self.method.get("cluster")
 
     @property
-    def client(self) -> Any:
-        return self.method.get("client")
+    def columns(self) -> dict[str, Any]:
+        """By role, the columns that the options give, each as a name or an array."""
+        given = {"weights": self.weights, "groups": self.groups}
+        given |= {role: self.method.get(role) for role in ("cluster", "counts", "time", "panel")}
+        return {role: column for role, column in given.items() if column is not None}
 
     @property
-    def robust_errors(self) -> bool:
-        return "cluster" in self.method or "se" in self.method
+    def client(self) -> Any:
+        return self.method.get("client")
 
     @property
     def numbers_rows(self) -> bool:

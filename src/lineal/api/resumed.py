@@ -14,7 +14,7 @@ from lineal.model import Model
 
 def summary_behind(model: Model, rounding: float) -> RunningSummary:
     """Rebuilds the sums of a least-squares fit on arrays from its factor and residual norm."""
-    solution, first = model.estimate.leverage, int(model.design.intercept)
+    solution, first = model.estimated.leverage, int(model.design.intercept)
     assert solution
     terms, slopes = solution.factor(), np.nan_to_num(solution.coef[first:])
     # Laid out as the summary is, with the target taken about its fit at the shift.

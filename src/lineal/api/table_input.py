@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lineal.api.input import Input
-from lineal.api.job import Job
+from lineal.api.job import ColumnNames, Job
 from lineal.data import arrays
 from lineal.data.batch import Batch, ColumnType, Labels, Result, StrayWord, labels_of_numbers
 from lineal.data.checks.audit import Auditor
@@ -41,6 +41,8 @@ def with_table(
     else:
         target = _own_column(data, target)
     formula = Formula.of(target, job.intercept) if isinstance(target, str) else None
+    if formula and formula.options:
+        job = replace(job, method=job.method | formula.options)
     with open_table(data, formula.columns if formula else (), job.client) as table:
         if formula is None:
             formula = Formula.of(table.attach("y", arrays.vector(target, "y")), job.intercept)
@@ -86,7 +88,7 @@ def _with_dask_columns(
     parts = Partitions.of(data, {name: beside[role] for role, name in names.items()}, job.client)
     parts = parts.in_one_order(job.client, job.numbers_rows or len(names) < len(beside))
     target = names.pop("y", target)
-    method = job.method | ({"cluster": names.pop("cluster")} if "cluster" in names else {})
+    method = job.method | {role: names.pop(role) for role in job.method if role in names}
     return parts, target, replace(job, method=method, **names)  # type: ignore[arg-type]
 
 
@@ -96,9 +98,15 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
         return given if plain else table.attach(name, convert(given, name))
 
     weights = named("weights", job.weights, arrays.vector)
-    cluster = named("cluster", job.cluster, arrays.group_numbers)
     groups = named("groups", job.groups, arrays.group_numbers)
-    reserved = [*filter(None, (cluster, groups))]
+    counts = named("counts", job.method.get("counts"), arrays.vector)
+    time = named("time", job.method.get("time"), arrays.vector)
+    panel = named("panel", job.method.get("panel"), arrays.group_numbers)
+    if not isinstance(clusters := job.cluster, ColumnNames):
+        clusters = tuple(filter(None, [named("cluster", job.cluster, arrays.group_numbers)]))
+    coded = [*clusters, *filter(None, (groups, panel)), *formula.absorbed_columns]
+    numbers = [*filter(None, (counts, time))]
+    reserved = [*coded, *filter(None, [counts])]
     if job.like is None:
         # A batch is too few rows to tell an identifier from a category.
         design, on_columns = bind(formula, table, weights, reserved, not job.in_batches)
@@ -106,13 +114,14 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
         design, on_columns = rebind(job.like, formula, table, weights), []
     codes = {
         name: code_type(table, name, table.column_type(name, "factor"))
-        for name in reserved
+        for name in coded
         if name == groups or name not in design.types
     }
-    if cluster is not None:
-        types = {**design.types, cluster: design.types.get(cluster) or codes[cluster]}
-        design = replace(design, types=types, keys=(cluster,))
-    levels = design.types.keys() - {weights, *design.target.columns, *design.measured}
+    design = replace(design, clusters=tuple(clusters), time=time, panel=panel, counts=counts)
+    types = {name: table.column_type(name, "number") for name in numbers}
+    types |= {name: codes[name] for name in design.keys if name in codes and name not in types}
+    design = replace(design, types={**design.types, **types, **design.types})
+    levels = design.types.keys() - {weights, counts, *design.target.columns, *design.measured}
     table = table.audited(None if job.as_is else Auditor(weights, levels), [*design.types])
     # Only plain least squares, with no totals to go back to, is the same in any order.
     plain = job.as_is and not (job.method or job.held_out or job.missing == "impute")
@@ -131,7 +140,7 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
         except StrayWord:  # codes may begin as numbers and go on with letters
             return _group_numbers(table, groups, ColumnType("label"), design)
 
-    return Input(job, lambda _: table, design, read_groups, notes, cluster)
+    return Input(job, lambda _: table, design, read_groups, notes)
 
 
 def _group_numbers(table: Table, name: str, kind: ColumnType, design: Design) -> Ints:

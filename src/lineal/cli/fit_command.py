@@ -18,7 +18,7 @@ _model = partial(option, group="The model")
 _scoring = partial(option, group="Cross-validation")
 _penalty = partial(option, group="Penalties")
 _sgd = partial(option, group="SGD")
-_ERRORS = ["classical", "hc0", "hc1", "hc2", "hc3"]
+_ERRORS = ["classical", "hc0", "hc1", "hc2", "hc3", "hac", "driscoll-kraay"]
 _NOISES = ["gaussian", "huber", "laplace"]
 
 
@@ -33,10 +33,15 @@ _NOISES = ["gaussian", "huber", "laplace"]
 @option("--seed", int, "Fixes the folds, and SGD's order of rows.", default=0)
 @SCHEDULER
 @_model("--weights", "COLUMN", "The column of precision weights.")
+@_model("--counts", "COLUMN", "Each row stands for this many identical rows.")
+@_model("--where", "CONDITION", "Use only the rows that meet this, such as 'year > 1990'.")
+@_model("--time", "COLUMN", "Orders the rows, for lag(), diff() and the errors of a series.")
+@_model("--panel", "COLUMN", "Names each row's series.")
 @_model("--missing", ["drop", "impute", "error"], "For a row that misses a value.", default="drop")
 @_model("--as-is", bool, "Look for no totals, and no codes for missing values.")
 @_model("--se", _ERRORS, "Standard errors; hc3 allows uneven noise.", default="classical")
-@_model("--cluster", "COLUMN", "Allow correlation within this column's groups.")
+@_model("--cluster", "COLUMN", "Allow correlation within its groups. Up to three.", multiple=True)
+@_model("--lags", int, "How many periods hac and driscoll-kraay reach over.")
 @_model("--noise", _NOISES, "Outliers pull huber and laplace fits less.", default="gaussian")
 @_scoring("--cv", "K|loo", "Also score the model on K folds, or leaving out each row.")
 @_scoring("--groups", "COLUMN", "With --cv, keep this column's groups whole.")
@@ -108,7 +113,9 @@ def _fit_options(flags: dict[str, Any]) -> dict[str, Any]:
         for name in idle or ():
             flag = name.replace("_", "-")
             raise LinealError(f"--{flag} works only with {needs}. Add that, or leave it out.")
-    options = given("weights", "missing", "se", "cluster", "noise", "as_is")
+    options = given("weights", "missing", "se", "noise", "as_is")
+    options |= given("counts", "where", "time", "panel", "lags")
+    options["cluster"] = flags["cluster"] or None
     if kind:
         maker = {"ridge": lineal.Ridge, "lasso": lineal.Lasso}.get(kind, lineal.ElasticNet)
         options["penalty"] = maker(**given("alpha", "l1_ratio", "folds", "standardize", "seed"))

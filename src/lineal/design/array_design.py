@@ -102,26 +102,28 @@ def array_design(
     width: int,
     intercept: bool,
     weighted: bool = False,
-    keys: tuple[str, ...] = (),
+    clusters: tuple[str, ...] = (),
     rounding: tuple[float, float] = (EPSILON, EPSILON),
 ) -> Design:
     """Returns the design of so many number columns. `rounding` is that of X, and of y."""
-    return (_narrow if width < 100 else _made)(width, intercept, weighted, keys, rounding)
+    return (_narrow if width < 100 else _made)(width, intercept, weighted, clusters, rounding)
 
 
 def _made(
     width: int,
     intercept: bool,
     weighted: bool,
-    keys: tuple[str, ...],
+    clusters: tuple[str, ...],
     rounding: tuple[float, float],
 ) -> Design:
     shown = [f"x{i}" for i in range(1, width + 1)] if width < 5 else ["x1", "...", f"x{width}"]
     formula = "y ~ " + " + ".join((shown or ["1"]) if intercept else ["0", *shown])
     weights = WEIGHTS if weighted else None
-    types = _Types(width, (TARGET, *keys, *filter(None, [weights])), rounding)
+    types = _Types(width, (TARGET, *clusters, *filter(None, [weights])), rounding)
     target = Node("name", TARGET)
-    return _ArrayDesign(formula, target, intercept, _Terms(width), types, weights, keys=keys)
+    return _ArrayDesign(
+        formula, target, intercept, _Terms(width), types, weights, clusters=clusters
+    )
 
 
 _narrow = lru_cache(_made)  # making one shows in a small fit

@@ -1,6 +1,7 @@
 """Binds a formula to a table: expands the dot, checks the names, and types the columns."""
 
 import functools
+import itertools
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from lineal.errors import LinealError, quoted
 from lineal.formula import functions
 from lineal.formula.advice import check_functions
 from lineal.formula.parser import FormulaError, Node, parse_formula, spelled
+from lineal.formula.parts import absorbed_effects, instrumented
 from lineal.formula.terms import MOST_TERMS, Expansion
 
 
@@ -23,6 +25,9 @@ class Formula:
     text: str
     target: Node
     right: Node
+    absorbed: Node | None = None
+    endogenous: Node | None = None
+    instruments: Node | None = None
 
     @classmethod
     def of(cls, text: str, intercept: bool) -> "Formula":
@@ -33,18 +38,31 @@ class Formula:
             raise LinealError('intercept=False is for arrays. In a formula, write "y ~ 0 + x".')
         text = text.strip().replace("\n", " ")
         try:
-            target, right = parse_formula(text)
-            check_functions(target, right)  # before area(m2) is taken for a missing column m2
-            functions.check(target, whole=False)
-            if not target.columns:
+            sides = parse_formula(text)
+            # Before area(m2) is taken for a missing column m2.
+            for right in filter(None, sides[1:]):
+                check_functions(sides.target, right)
+            functions.check(sides.target, whole=False)
+            if not sides.target.columns:
                 raise FormulaError("The target needs a column in it.")
         except FormulaError as error:
             raise error.pointing(text) from None
-        return cls(text, target, right)
+        return cls(text, *sides)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (*self.target.columns, *self.right.columns)
+        sides = self.target, self.right, self.absorbed, self.endogenous, self.instruments
+        return tuple(name for side in sides if side for name in side.columns)
+
+    @property
+    def absorbed_columns(self) -> tuple[str, ...]:
+        return self.absorbed.columns if self.absorbed else ()
+
+    @property
+    def options(self) -> dict[str, bool]:
+        """Its parts that have a say in which estimator runs."""
+        parts = {"absorbed": self.absorbed, "instruments": self.instruments}
+        return {name: True for name, part in parts.items() if part}
 
 
 def bind(
@@ -57,7 +75,9 @@ def bind(
     """Returns the design, yet to learn from the rows, and notes. The dot leaves out `reserved`."""
     notes = table.notes
     spellings = {table.position(name): name for name in formula.columns}
-    taken = {table.position(name) for name in (*formula.target.columns, *reserved, weights) if name}
+    apart = (side.columns for side in (formula.endogenous, formula.instruments) if side)
+    apart_from = (*formula.target.columns, *reserved, weights, *itertools.chain(*apart))
+    taken = {table.position(name) for name in apart_from if name}
 
     @functools.cache
     def others() -> list[str]:
@@ -90,9 +110,15 @@ def bind(
 
     try:
         expansion = Expansion(formula.right, others)
-        for variable in expansion.variables:
+        absorbed = absorbed_effects(formula.absorbed)
+        endogenous, instruments = instrumented(
+            expansion.terms, formula.endogenous, formula.instruments
+        )
+        terms = [*expansion.terms, *endogenous, *instruments]
+        variables = [variable for term in terms for variable in term]
+        for variable in dict.fromkeys((*expansion.variables, *variables)):
             functions.check(variable)
-        uses = _uses(formula.target, [v for term in expansion.terms for v in term], weights)
+        uses = _uses(formula.target, variables, weights)
         _look_ahead(table, map(table.position, uses))
         types = {name: table.column_type(name, use) for name, use in uses.items()}
         for name in (name for name, use in uses.items() if use == "factor"):
@@ -103,10 +129,13 @@ def bind(
             formula.text,
             formula.target,
             expansion.intercept,
-            expansion.terms,
+            terms,
             types,
             weights,
             merge_case=table.options.case == "merge",
+            absorbed=absorbed,
+            endogenous=endogenous,
+            instruments=instruments,
         )
         for variable, power in expansion.powered:
             if variable in design.variables and not design.is_factor(variable):

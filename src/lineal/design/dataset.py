@@ -28,6 +28,8 @@ class Dataset(ABC):
     intercept: bool
     cells_in_memory: int  # the size of the job where reading is free; 0 for a file
     rounding: Floats | float  # relative precision of each dense column and the target, as given
+    # Of the degrees of freedom that absorbed effects take, those that lie within the clusters.
+    nested_degrees = 0
     device: str | None = None  # of the tensor that the user gave
 
     @property

@@ -11,6 +11,7 @@ import numpy as np
 
 from lineal.data.batch import Batch, ColumnType, Labels, labels_of_numbers
 from lineal.design.levels import MISSING_LEVEL, UNSEEN, find_level, in_order, recode
+from lineal.design.roles import Roles
 from lineal.errors import LinealError, listed, quoted, suggestion
 from lineal.formula import functions
 from lineal.formula.parser import Node
@@ -30,7 +31,7 @@ class Encoded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Design:
+class Design(Roles):
     by_position: ClassVar[bool] = False  # whether its inputs are the columns of an array
 
     formula: str
@@ -47,7 +48,6 @@ class Design:
     fills: Mapping[str, float] | None = None  # for each column that is not labels
     shares: Sequence[Sequence[float]] = ()  # of the training weight, for each factor's levels
     loose_baselines: bool = False  # dropped by R's rule, as older saved files have them
-    keys: tuple[str, ...] = ()  # columns that group the rows, such as the clusters
 
     def is_factor(self, variable: Node) -> bool:
         if variable.kind == "name":
@@ -65,7 +65,8 @@ class Design:
     @cached_property
     def inputs(self) -> list[str]:
         """The columns that a prediction needs."""
-        return list(dict.fromkeys(name for variable in self.variables for name in variable.columns))
+        names = (name for node in (*self.variables, *self.offsets) for name in node.columns)
+        return list(dict.fromkeys((*names, *self.absorbed_columns)))
 
     @cached_property
     def measured(self) -> list[str]:
@@ -86,7 +87,7 @@ class Design:
         return [*(node.value for node in inside if node.kind == "name"), *self.keys]
 
     def imputes(self, column: str) -> bool:
-        needed = (*self.target.columns, self.weights, *self.keys)
+        needed = (*self.target.columns, self.weights, self.counts, *self.keys)
         return self.fills is not None and column not in needed
 
     @cached_property
@@ -207,6 +208,8 @@ class Design:
         if all(name in given for name in self.target.columns):
             target = functions.evaluate(self.target, given, self.learned)
         weights = given.get(self.weights) if self.weights else None
+        if (counts := given.get(self.counts) if self.counts else None) is not None:
+            weights = counts if weights is None else weights * counts
         if numbers is not None:
             block = Block(numbers, target, weights, index=batch.index, where=batch.where)
             return Encoded(block, batch, [], [])
@@ -216,7 +219,7 @@ class Design:
         dense, slopes, groups = self._layout
         block = Block(_stack(dense, values, batch.rows), target, weights, groups)
         block.slopes = _stack(list(slopes), values, batch.rows)
-        block.index, block.where = batch.index, batch.where
+        block.index, block.where, block.counts = batch.index, batch.where, counts
         computed = ((v, x) for v, x in (*values.items(), (self.target, target)) if v.kind != "name")
         undefined = [(v, rows) for v, x in computed if (rows := _not_finite(x)) is not None]
         labels = [self._labels(factor, batch, values) for factor in self.factors]

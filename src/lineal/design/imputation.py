@@ -13,6 +13,7 @@ from lineal.linalg.arrays import Floats
 def with_imputation(design: Design, source: BatchSource) -> Design:
     """Learns the means in one pass, and adds an indicator term for each number that has gaps."""
     names = [name for name in design.inputs if design.types[name].kind != "label"]
+    names = [name for name in names if name not in design.absorbed_columns]
 
     def survey(batch: Batch) -> Floats:
         used = np.ones(batch.rows, bool)

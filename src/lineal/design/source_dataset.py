@@ -55,6 +55,8 @@ class _Reading:
         design, layout = self.design, self.layout
         block, filled, labels, undefined = design.encode(batch)
         refuse_undefined(design, filled, undefined)
+        if block.offset is not None:
+            block.target = block.target - block.offset
         levels = []
         if labels and layout:
             block.codes = tuple(map(layout.design.known_codes, range(len(labels)), labels))

@@ -30,7 +30,7 @@ class BreuschPagan:
     def __init__(self, model: Fitted) -> None:
         own, solution = model.design.columns, model.solution
         self._shift, self._mix = solution.shift[own.dense], None
-        if hat := model.estimate.leverage:
+        if hat := model.estimated.leverage:
             # The same span from columns that are nearly orthogonal, so that float64 is enough.
             self._mix = hat.whitener[np.ix_(own.dense, own.dense)].T
         self._possible = bool(hat) or own.size <= _MOST_TERMS_WITHOUT_FACTOR

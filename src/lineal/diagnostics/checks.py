@@ -60,7 +60,7 @@ class Checks:
 
 def caveats(found: Scan) -> list[str]:
     notes = [found.mismatch] if found.mismatch else []
-    estimate = found.model.estimate
+    estimate = found.model.estimated
     if isinstance(lacking := estimate.leverage, Unavailable):
         notes.append(f"Influence and collinearity went unchecked: {lacking.reason}.")
     elif not (why := estimate.projection):

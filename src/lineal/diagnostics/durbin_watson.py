@@ -120,7 +120,9 @@ class DurbinWatson:
     def __init__(self, model: Fitted, unit: float) -> None:
         solution, columns = model.solution, model.design.columns
         self._model, self._unit, self._whiten = model, unit, None
-        if (hat := model.estimate.leverage) and model.rank > _NEGLIGIBLE * math.sqrt(solution.rows):
+        if (hat := model.estimated.leverage) and model.rank > _NEGLIGIBLE * math.sqrt(
+            solution.rows
+        ):
             self._whiten = LinearMap(columns, hat.whitener.T, hat.shift)
         self._crossed = solution.rows * columns.size**2 <= _MOST_PRODUCTS, False
         self._total: Sums | None = None
@@ -197,7 +199,7 @@ class DurbinWatson:
             note += ", apart from any shift"
         elif design:
             basis, rank = design, self._model.rank
-        elif not self._model.estimate.leverage:
+        elif not self._model.estimated.leverage:
             note += "; p ignores the predictors"
         if line.rows - rank < 2:
             return self.blank._replace(statistic=statistic, note="there are too few rows")

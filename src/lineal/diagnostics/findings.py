@@ -77,11 +77,11 @@ def _logarithm(scan: Scan) -> str | None:
 def _clashing(scan: Scan, wanted: str) -> list[str]:
     """The options of this fit that do not go with the wanted one."""
     errors = {"classical": [], "cluster": ["cluster"]}.get(scan.model.se_type, ["se"])
-    return conflicts(wanted, [*scan.model.estimate.settings, *errors])
+    return conflicts(wanted, [*scan.model.estimated.settings, *errors])
 
 
 def _robust_loss(scan: Scan) -> str | None:
-    if not scan.model.estimate.predicts_mean:  # it has such a loss already
+    if not scan.model.estimated.predicts_mean:  # it has such a loss already
         return None
     clashing = listed(map(option, _clashing(scan, "noise")))
     return option("noise", "huber") + (f" in place of {clashing}" if clashing else "")
@@ -103,8 +103,8 @@ def _leak(scan: Scan) -> Iterator[Finding]:
 def _shift(scan: Scan) -> Iterator[Finding]:
     if not scan.mismatch or scan.rows < 3:
         return
-    model, shift, expected = scan.model, scan.shift, scan.model.estimate.typical_error.size
-    if not model.estimate.predicts_mean:
+    model, shift, expected = scan.model, scan.shift, scan.model.estimated.typical_error.size
+    if not model.estimated.predicts_mean:
         shift = float(np.median(scan.sample["residual"]))
     # In typical errors, at the rows' mean weight.
     size, mean = (
@@ -154,7 +154,7 @@ def _without_shift(scan: Scan) -> Scan:
 def _new_rows(scan: Scan) -> Iterator[Finding]:
     ratio = scan.error_ratio
     if scan.mismatch and ratio > _WORSE and chdtrc(scan.rows, scan.rows * ratio**2) < SIGNIFICANT:
-        held_out = scan.model.estimate.typical_error.held_out
+        held_out = scan.model.estimated.typical_error.held_out
         rows = "held-out rows" if held_out else "the rows that the model was fitted on"
         yield Finding(
             "Worse on these rows",
@@ -216,7 +216,7 @@ def _curvature(scan: Scan) -> Iterator[Finding]:
     overall = share(scan.sample["fitted"])
     bent = sorted(filter(shares.__getitem__, shares), key=shares.__getitem__, reverse=True)
     harm = "so predictions are too high in some ranges and too low in others"
-    shrunk = " A strong penalty also flattens curves." if scan.model.estimate.shrunk else ""
+    shrunk = " A strong penalty also flattens curves." if scan.model.estimated.shrunk else ""
     if bent and shares[bent[0]] >= 0.8 * overall:
         along, remedy = listed(map(quoted, bent), 4), _curve_remedy(scan, bent[0]) + shrunk
         yield Finding("A missed curve", f"The residuals curve along {along}, {harm}.", remedy)
@@ -317,7 +317,7 @@ def _non_normality(scan: Scan) -> Iterator[Finding]:
     low, middle, high = np.quantile(residuals, [0.05, 0.5, 0.95])
     lean = (high + low - 2 * middle) / (high - low) if high > low else 0.0
     by_chance = 2 / math.sqrt(len(residuals))  # about twice the lean's standard error
-    normal = isinstance(scan.model.estimate.intervals, NormalNoise)
+    normal = isinstance(scan.model.estimated.intervals, NormalNoise)
     if scan.kurtosis < _LIGHT_TAILS:
         yield Finding(
             "Errors that are not bell-shaped",
@@ -351,7 +351,7 @@ def _autocorrelation(scan: Scan) -> Iterator[Finding]:
         remedy = "If the rows are in order of time or place, add a trend or the previous value"
         if scan.model.se_type == "cluster":
             harm = "which the clustered errors allow for only within a cluster"
-        elif scan.model.estimate.shrunk:
+        elif scan.model.estimated.shrunk:
             harm = "so shuffled folds may misjudge the error on new rows"
         else:
             harm = f"so the standard errors may be too {'small' if correlation > 0 else 'large'}"

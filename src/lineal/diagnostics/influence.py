@@ -44,7 +44,7 @@ class Influence:
 
     def __init__(self, model: Fitted) -> None:
         self.model, self._predictor = model, Predictor(model)
-        self.expected = model.estimate.typical_error.size
+        self.expected = model.estimated.typical_error.size
         # Residuals are divided by this before any power is taken, so that none overflows.
         self.unit = model.sigma if model.sigma > 0 else self.expected or 1.0
 
@@ -69,10 +69,10 @@ class Influence:
         studentized = cooks = np.full(len(block), np.nan)
         leverage = weights * self._predictor.unit_errors(block) ** 2
         leverage[np.abs(leverage - 1) < _LEVERAGE_SLACK] = 1.0
-        if model.estimate.leverage and model.sigma > 0:
+        if model.estimated.leverage and model.sigma > 0:
             free = np.where(leverage < 1, 1 - leverage, np.nan)
             standardized = scaled / np.sqrt(free)
-            if not model.estimate.projection:  # leaving a row out has a formula only for squares
+            if not model.estimated.projection:  # leaving a row out has a formula only for squares
                 studentized = standardized
             else:
                 squares = standardized * standardized
@@ -93,7 +93,7 @@ class Influence:
             why = "its residuals differ from the fit's"
         else:
             return None
-        if not self.model.estimate.leverage:
+        if not self.model.estimated.leverage:
             return f"This is not the data that the model was fitted on: {why}."
         return (
             f"This is not the data that the model was fitted on: {why}. Leverage, studentized "

@@ -86,7 +86,7 @@ class Scan:
     @property
     def unit(self) -> str:
         """What the scaled residuals are counted in."""
-        return "RMSEs" if isinstance(self.model.estimate.sigma, Unavailable) else "sigmas"
+        return "RMSEs" if isinstance(self.model.estimated.sigma, Unavailable) else "sigmas"
 
     @property
     def shown(self) -> Values:

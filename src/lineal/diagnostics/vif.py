@@ -22,7 +22,7 @@ def _unit_rows(matrix: Floats) -> Floats:
 
 def _directions(model: Fitted, centred: bool) -> tuple[Ints, Floats]:
     """The estimated terms, and for each a unit vector; their products are the columns' cosines."""
-    solution = model.estimate.leverage
+    solution = model.estimated.leverage
     assert solution
     kept = np.flatnonzero(~np.isnan(solution.coef))
     factor = invert_upper(solution.whitener[np.ix_(kept, kept)].T).T
@@ -44,10 +44,10 @@ def variance_inflation(model: Fitted) -> "pl.DataFrame":
     import polars as pl
 
     factors, start = np.full(len(model.coef), np.nan), int(model.design.intercept)
-    if model.estimate.leverage:
+    if model.estimated.leverage:
         kept, directions = _directions(model, centred=True)
         factors[kept] = _inflation(directions)
-    elif isinstance(covariance := model.estimate.covariance, Unavailable):
+    elif isinstance(covariance := model.estimated.covariance, Unavailable):
         warn(f"There are no variances to inflate: {covariance.reason}. Fit by least squares.")
     columns = {"term": model.terms[start:], "vif": factors[start:]}
     return pl.DataFrame(columns, {"term": pl.String, "vif": pl.Float64})
@@ -55,7 +55,7 @@ def variance_inflation(model: Fitted) -> "pl.DataFrame":
 
 def condition_number(model: Fitted) -> float:
     """Of the weighted columns that were estimated, each scaled to unit length."""
-    if not model.estimate.leverage or not model.rank:
+    if not model.estimated.leverage or not model.rank:
         return math.nan
     return float(np.linalg.cond(_directions(model, centred=False)[1]))
 
@@ -71,7 +71,7 @@ def _main_effects(model: Fitted) -> Iterator[tuple[range, bool]]:
 
 def main_effect_inflation(model: Fitted) -> dict[int, float]:
     """For number terms, without the powers and interactions that overlap with them by design."""
-    if not model.estimate.leverage:
+    if not model.estimated.leverage:
         return {}
     effects = list(_main_effects(model))
     kept, directions = _directions(model, centred=True)

@@ -13,7 +13,8 @@ from lineal.estimators.sgd.estimator import StochasticGradient
 # The first whose option is given runs. If none is, OLS does.
 ESTIMATORS: list[type[Estimator]] = [StochasticGradient, Penalised, Robust]
 # Beside the estimators' own options, those that one has to support. "client" is any use of Dask.
-RESTRICTED = ("se", "cluster", "client")
+RESTRICTED = ("se", "cluster", "client", "counts")
+_NOT_KEYWORDS = {"client": "Dask", "absorbed": "| for effects", "instruments": "| for instruments"}
 
 
 def _objector(first: str, second: str) -> type[Estimator] | None:
@@ -44,13 +45,11 @@ def choose(options: Options) -> Estimator:
         if objector := _objector(*pair):
             (other,) = set(pair) - {objector.option}
             raise LinealError(
-                f"{option(objector.option)} does not go with {_spelled(other)}: "
+                f"{_spelled(objector.option)} does not go with {_spelled(other)}: "
                 f"{objector.refusal}. Drop one of them."
             )
-    if "cluster" in options and options.get("se", "hc1") != "hc1":
-        raise LinealError("Clustered errors (CR1) are robust already. Give cluster without se.")
     return made[0] if made else OLS()
 
 
 def _spelled(name: str) -> str:
-    return "Dask" if name == "client" else option(name)
+    return _NOT_KEYWORDS.get(name) or option(name)

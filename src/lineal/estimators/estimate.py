@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from lineal.inference.covariance import Covariance
 from lineal.inference.intervals import IntervalRule
+from lineal.inference.wald import FTest
 from lineal.linalg.arrays import Floats
 from lineal.linalg.solution import Factorisation, Solution
 from lineal.notes import Note, Unavailable
@@ -13,6 +14,8 @@ from lineal.notes import Note, Unavailable
 Setting = str | bool | int | float
 
 NO_PATH = Unavailable("only a closed-form fit with a penalty of alpha=None has a path")
+NO_EFFECTS = Unavailable("the formula absorbs no effects, as y ~ x | firm does")
+NO_INSTRUMENTS = Unavailable("the formula has no instruments, as y ~ x | d ~ z has")
 
 
 class PenaltyPath(NamedTuple):
@@ -30,6 +33,13 @@ class TypicalError(NamedTuple):
 
     size: float
     held_out: bool = False  # and not from the training rows' own residuals
+
+
+class InstrumentTests(NamedTuple):
+    """What two-stage least squares says of its instruments."""
+
+    first_stages: Mapping[str, FTest]  # by endogenous term: that the instruments do not move it
+    overidentification: tuple[str, float, int] | Unavailable  # a name, chi-squared, and its df
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,3 +64,5 @@ class Estimate:
     history: tuple[float, ...] = ()  # the loss after each epoch
     path: PenaltyPath | Unavailable = NO_PATH
     notes: tuple[Note, ...] = ()
+    within_r2: float | Unavailable = NO_EFFECTS
+    instruments: InstrumentTests | Unavailable = NO_INSTRUMENTS

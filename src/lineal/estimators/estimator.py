@@ -63,6 +63,14 @@ class Estimator(ABC):
     @abstractmethod
     def fit(self, dataset: Dataset) -> Estimate: ...
 
+    def regression(self, dataset: Dataset) -> tuple[Dataset, Estimate]:
+        """Returns the estimate with the rows that it fits, from which robust errors are summed.
+
+        An estimator that transforms the rows returns them transformed: their layout has the
+        model's design, and their offset is what the target lost.
+        """
+        return dataset, self.fit(dataset)
+
     @property
     def most_terms(self) -> int:
         return most_terms()

@@ -99,7 +99,10 @@ def measured_correction(
     line = solution.fitted(dataset.columns)
 
     def run(block: Block) -> _Totals:
-        both = [inverse.amounts(v, block.weights) for v in (block.target, line.in_tiles(block))]
+        logarithms = block.target, line.in_tiles(block)
+        if block.offset is not None:
+            logarithms = logarithms[0] + block.offset, logarithms[1] + block.offset
+        both = [inverse.amounts(values, block.weights) for values in logarithms]
         with np.errstate(over="ignore"):
             sums = np.array([each.sum() for each in both])
         large = []

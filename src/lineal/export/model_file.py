@@ -47,7 +47,7 @@ def write_model(model: Fitted, path: AnyPath) -> None:
         model.correction,
         None if model.ranges is None else to_bytes(model.ranges),
         saved_design(model.design),
-        saved_estimate(model.estimate),
+        saved_estimate(model.estimated),
     )
     write_document(path, "model", VERSION, saved)
 

@@ -43,7 +43,7 @@ def restriction_test(model: Fitted, restrictions: str | Sequence[str]) -> FTest:
     combinations, values = parse_restrictions(text, model.terms)
     if (aliased := np.flatnonzero(combinations.any(axis=0) & np.isnan(model.coef))).size:
         raise LinealError(f"{quoted(model.terms[aliased[0]])} is aliased, so it cannot be tested.")
-    if isinstance(covariance := model.estimate.covariance, Unavailable):
+    if isinstance(covariance := model.estimated.covariance, Unavailable):
         return FTest(math.nan, len(combinations), model.df_resid, covariance.reason)
     return wald_test(covariance, model.design.intercept, combinations, values)
 
@@ -73,8 +73,8 @@ def compare(first: Fitted, second: Fitted) -> FTest:
     """
     check_model(first, second)
     small, large = sorted((first, second), key=lambda model: model.rank)
-    covariance = large.estimate.covariance
-    for needed in (small.estimate.projection, large.estimate.projection, covariance):
+    covariance = large.estimated.covariance
+    for needed in (small.estimated.projection, large.estimated.projection, covariance):
         if isinstance(needed, Unavailable):
             raise LinealError(
                 f"Only closed-form least-squares fits can be compared, and {needed.reason}. Use "

@@ -36,7 +36,7 @@ class Fitted:
     """A design and its estimate, and every number that follows from them without the rows."""
 
     design: Design
-    estimate: Estimate
+    estimated: Estimate
     rows_read: int
     weighted: bool
     coded_notes: tuple[Note, ...]
@@ -46,17 +46,17 @@ class Fitted:
     @property
     def solution(self) -> Solution:
         """The coefficients, with the sums of squares and the degrees of freedom."""
-        return self.estimate.solution
+        return self.estimated.solution
 
     @property
     def noise(self) -> str:
         """The noise model: gaussian, huber or laplace."""
-        return str(self.estimate.settings.get("noise", "gaussian"))
+        return str(self.estimated.settings.get("noise", "gaussian"))
 
     @property
     def se_type(self) -> str:
         """The kind of standard errors: classical, hc0 to hc3, or cluster."""
-        return covariance.kind if (covariance := self.estimate.covariance) else "classical"
+        return covariance.kind if (covariance := self.estimated.covariance) else "classical"
 
     @property
     def formula(self) -> str:
@@ -76,13 +76,13 @@ class Fitted:
     @property
     def alpha(self) -> float | None:
         """The strength of the penalty, if there is one."""
-        alpha = self.estimate.settings.get("alpha")
+        alpha = self.estimated.settings.get("alpha")
         return None if alpha is None else float(alpha)
 
     @property
     def history(self) -> list[float]:
         """The loss after each epoch of SGD."""
-        return list(self.estimate.history)
+        return list(self.estimated.history)
 
     @property
     def coef(self) -> Floats:
@@ -91,7 +91,7 @@ class Fitted:
 
     @cached_property
     def _errors(self) -> Floats:
-        if covariance := self.estimate.covariance:
+        if covariance := self.estimated.covariance:
             return covariance.standard_errors(self.design.intercept)
         return np.full(len(self.coef), np.nan)
 
@@ -103,14 +103,14 @@ class Fitted:
     @property
     def _testable_se(self) -> Floats:
         se = self.se.copy()
-        if covariance := self.estimate.covariance:
+        if covariance := self.estimated.covariance:
             se[list(covariance.withheld)] = np.nan
         return se
 
     @property
     def df_tests(self) -> int:
         """The degrees of freedom of t and F tests, which clustered errors lower."""
-        return covariance.df if (covariance := self.estimate.covariance) else self.df_resid
+        return covariance.df if (covariance := self.estimated.covariance) else self.df_resid
 
     @property
     @np.errstate(all="ignore")
@@ -150,7 +150,7 @@ class Fitted:
 
         For Huber and Laplace noise it comes from the median absolute residual.
         """
-        return _or_nan(self.estimate.sigma)
+        return _or_nan(self.estimated.sigma)
 
     @property
     def loss(self) -> float:
@@ -179,7 +179,7 @@ class Fitted:
     @cached_property
     def f_test(self) -> FTest:
         """The test that all the terms but the intercept are 0."""
-        plain = self.estimate.projection and self.se_type == "classical"
+        plain = self.estimated.projection and self.se_type == "classical"
         if plain and self.df_model and self.sigma > 0:
             ratio = self.solution.explained_norm / self.sigma
             return FTest(ratio * ratio / self.df_model, self.df_model, self.df_resid)
@@ -189,7 +189,7 @@ class Fitted:
 
     def are_zero(self, terms: Any, without: Any = ()) -> FTest:
         """Test that the coefficients at some places are 0, in the model `without` some others."""
-        if isinstance(covariance := self.estimate.covariance, Unavailable):
+        if isinstance(covariance := self.estimated.covariance, Unavailable):
             return FTest(math.nan, len(terms), self.df_resid, covariance.reason)
         return are_zero(covariance, self.design.intercept, terms, without)
 
@@ -206,7 +206,7 @@ class Fitted:
     @property
     def loglik(self) -> float:
         """The maximum of the log-likelihood."""
-        return _or_nan(self.estimate.loglik)
+        return _or_nan(self.estimated.loglik)
 
     @property
     def aic(self) -> float:
@@ -227,7 +227,7 @@ class Fitted:
     @np.errstate(all="ignore")
     def vcov(self) -> Floats:
         """Return the covariance matrix of `coef`, whose diagonal is `se` squared."""
-        if isinstance(covariance := self.estimate.covariance, Unavailable):
+        if isinstance(covariance := self.estimated.covariance, Unavailable):
             raise LinealError(f"There is no covariance: {covariance.reason}.")
         factor = np.dot(whitened(covariance.bread, self.design.intercept), covariance.root)
         factor[self.se == 0], factor[np.isnan(self.se)] = 0.0, np.nan
@@ -265,6 +265,6 @@ class Fitted:
 
     @property
     def _path(self) -> PenaltyPath:
-        if isinstance(path := self.estimate.path, Unavailable):
+        if isinstance(path := self.estimated.path, Unavailable):
             raise LinealError(f"There is no path: {path.reason}.")
         return path

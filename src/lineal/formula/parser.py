@@ -18,7 +18,7 @@ _TOKEN = re.compile(
     | (?P<name>{_NAME})
     | `(?P<ticked>(?:[^`\\]|\\.)*)`
     | "(?P<double>[^"]*)" | '(?P<single>[^']*)'
-    | (?P<symbol>\*\*|[-+*/:^~(),=])
+    | (?P<symbol>\*\*|[-+*/:^~(),=|])
     | (?P<other>\S)""",
     re.VERBOSE | re.DOTALL,
 )
@@ -148,10 +148,8 @@ class _Parser:
             return "Write b:a for b %in% a."
         if token.value == "|" and self.depth:
             return "Random effects are not available."
-        if token.value == "|" and any(each[:2] == ("symbol", "~") for each in self.tokens):
-            return "Instruments are not available."
         if token.value == "|":
-            return "If fixed effects follow it, add each as a term, as in + factor(firm)."
+            return "The parts go in this order: y ~ x | effects | endogenous ~ instruments."
         if token.value == "#":
             return "Stata's i.g##c.x is factor(g) * x, and c.x#c.x is I(x^2)."
         if token.value == ":":
@@ -221,14 +219,36 @@ class _Parser:
         return Node("call", function, tuple(parts), tuple(keywords), at)
 
 
-def parse_formula(text: str) -> tuple[Node, Node]:
-    """The target and the right-hand side."""
+class Sides(NamedTuple):
+    """The parts of target ~ right | absorbed | endogenous ~ instruments."""
+
+    target: Node
+    right: Node
+    absorbed: Node | None = None
+    endogenous: Node | None = None
+    instruments: Node | None = None
+
+
+def parse_formula(text: str) -> Sides:
+    """Splits a formula into its parts."""
     parser = _Parser(text)
     target = parser.sum()
     parser.expect("~")
-    right = parser.sum()
+    sides = Sides(target, parser.sum())
+    while not sides.instruments and parser.accept("|"):
+        part = parser.sum()
+        if parser.accept("~"):
+            sides = sides._replace(endogenous=part, instruments=parser.sum())
+        elif sides.absorbed:
+            raise FormulaError(
+                "Join effects with +, as in y ~ x | firm + year. After a second |, instruments "
+                "are written d ~ z.",
+                part.at,
+            )
+        else:
+            sides = sides._replace(absorbed=part)
     parser.expect("")
-    return target, right
+    return sides
 
 
 def parse_expression(text: str) -> Node:

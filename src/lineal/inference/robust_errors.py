@@ -44,10 +44,9 @@ class Heteroskedastic:
 
 @dataclass(frozen=True)
 class Clustered:
-    key: str  # the column of clusters
-
     def __call__(self, dataset: Dataset, bread: Factorisation) -> tuple[Covariance, list[Note]]:
-        covariance, design = clustered(dataset, bread, self.key), dataset.layout.design
+        design = dataset.layout.design
+        covariance = clustered(dataset, bread, *design.clusters)
         return covariance, [*_cluster_notes(covariance, design), *_shared_notes(covariance, design)]
 
 

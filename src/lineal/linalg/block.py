@@ -49,6 +49,8 @@ class Block:
     index: Ints | None = None  # each row's number in the input, where folds need it
     where: Callable[[int], Place] | None = None  # names a row for a message
     ranges: Floats | None = None  # of the dense columns, if a kernel found them in passing
+    offset: Floats | None = None  # a known part of the fit, which a dataset takes off the target
+    counts: Floats | None = None  # how many rows each stands for; `weights` includes this factor
 
     def __len__(self) -> int:
         return self.numbers.shape[0]  # type: ignore[no-any-return]
@@ -65,6 +67,8 @@ class Block:
             index=None if self.index is None else self.index[rows],
             where=None,
             ranges=None,
+            offset=None if self.offset is None else self.offset[rows],
+            counts=None if self.counts is None else self.counts[rows],
         )
 
     def place(self, row: int) -> Callable[[], Place]:

@@ -1,7 +1,7 @@
 """What a solver finds: a line, its sums of squares and, from the closed form, a factorisation."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class Solution:
     residual_norm: float  # √(Σ weight · residual²)
     explained_norm: float  # likewise, of what the fit removed from them; negative if it added
     aliases: tuple[Alias, ...]
+    absorbed: int = field(default=0, kw_only=True)  # the degrees of freedom that effects take
 
     @property
     def rank(self) -> int:
@@ -40,7 +41,7 @@ class Solution:
 
     @property
     def df_resid(self) -> int:
-        return self.rows - self.rank
+        return self.rows - self.rank - self.absorbed
 
     def fitted(self, columns: Columns) -> LinearMap:
         """Returns the map from a block to its fitted values."""

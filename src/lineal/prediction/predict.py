@@ -40,7 +40,7 @@ def interval_tables(
     model = predictor.model
     check_level(level)
     check_choice("scale", scale, ("target", "formula"))
-    if (rule := model.estimate.intervals) and (shortcoming := rule.shortcoming(level)):
+    if (rule := model.estimated.intervals) and (shortcoming := rule.shortcoming(level)):
         warn(shortcoming)
     kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
 

@@ -89,11 +89,11 @@ class Predictor:
 
     @cached_property
     def _for_leverage(self) -> LinearMap | None:
-        return self._whitening(found) if (found := self.model.estimate.leverage) else None
+        return self._whitening(found) if (found := self.model.estimated.leverage) else None
 
     @cached_property
     def _for_errors(self) -> LinearMap:
-        covariance = self.model.estimate.covariance
+        covariance = self.model.estimated.covariance
         assert covariance
         return self._whitening(covariance.bread)
 
@@ -102,6 +102,8 @@ class Predictor:
         """On the formula's scale; NaN, with a note in `rows`, where there is no answer."""
         block = rows.block
         fit = fitted_values(self._fit, block)
+        if block.offset is not None:
+            fit += block.offset
         if not np.isfinite(fit.sum()):
             rows.refuse(~np.isfinite(fit), "missing, infinite or too large value")
         if self._relations:
@@ -141,7 +143,7 @@ class Predictor:
 
     def _errors_of_the_fit(self, rows: NewRows) -> tuple[Floats, Floats]:
         """Each row's standard error, and the same over sigma, which keeps its square in range."""
-        model, covariance, block = self.model, self.model.estimate.covariance, rows.block
+        model, covariance, block = self.model, self.model.estimated.covariance, rows.block
         if not covariance or np.isnan(covariance.root).any():
             return np.full(len(block), np.nan), np.full(len(block), np.nan)
         if covariance.withheld:
@@ -165,7 +167,7 @@ class Predictor:
         """How far the limits lie from each row's expected value, and from a new observation."""
         errors, spread = self._errors_of_the_fit(rows)
         errors *= (multiplier := t_multiplier(level, self.model.df_tests))
-        if not (rule := self.model.estimate.intervals):
+        if not (rule := self.model.estimated.intervals):
             return errors, np.broadcast_to(np.nan, len(errors))
         return errors, rule.reach(level, multiplier, spread, self._noise(rows))
 

@@ -68,7 +68,7 @@ def _listing(model: Fitted, show: Show) -> Iterator[int | Folded]:
     spans = [("", range(model.design.intercept)), *model.design.spans.items()]
     needed = sum(len(span) if len(span) <= _MOST_LEVELS else 1 for _, span in spans)
     # Zeros must not crowd out the few terms that a lasso keeps.
-    hide_zeros = model.estimate.shrunk and needed > MOST_ROWS
+    hide_zeros = model.estimated.shrunk and needed > MOST_ROWS
     for name, span in spans:
         values = coef[span.start : span.stop]
         if hide_zeros and not values.any():

@@ -79,7 +79,7 @@ def _pictures(found: Scan) -> dict[str, Any]:
         images = {name: _image(drawn(each, found, size=(4.8, 3.4))) for name, each in draw.items()}
         if model.history:
             images["history"] = _image(drawn(drawing.history, model.history, size=(4.8, 3.4)))
-        if path := model.estimate.path:
+        if path := model.estimated.path:
             images["cv_curve"] = _image(drawn(drawing.cv_curve, model, size=(4.8, 3.4)))
             if path.coef.size:
                 images["path"] = _image(drawn(drawing.path, model, size=(4.8, 3.4)))
@@ -97,9 +97,9 @@ def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
         r2 = ">0.999"
     target = printable(model.design.target.text)
     error, kind, count, of = model.sigma, "sigma", model.rank, "estimated"
-    if model.estimate.shrunk:
+    if model.estimated.shrunk:
         slopes = model.coef[model.design.intercept :]
-        error, held_out = model.estimate.typical_error
+        error, held_out = model.estimated.typical_error
         kind = "held out" if held_out else "in training"
         count, of = int((slopes != 0).sum()), f"in use, of {len(slopes):,} penalised"
     at_weight = ", at weight 1" if model.weighted else ""
@@ -130,7 +130,7 @@ def _render(found: Scan, data: Any) -> str:
         notes=list(map(printable, model.notes)),
         coefficients=coefficients,
         limits=limits,
-        penalised=model.estimate.shrunk,
+        penalised=model.estimated.shrunk,
         baselines=tables.baselines(model),
         response=printable(model.design.target.text),
         term_tests=tables.term_tests(model),

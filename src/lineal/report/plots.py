@@ -37,7 +37,7 @@ def plot_coefficients(model: Fitted, level: float = 0.95) -> Figure:
     check_model(model)
     terms = np.flatnonzero(~np.isnan(model.coef))
     terms = terms[1:] if model.design.intercept and len(terms) > 1 else terms
-    sizes = model.t_values if model.estimate.covariance else model.coef
+    sizes = model.t_values if model.estimated.covariance else model.coef
     strongest = np.argsort(-np.abs(sizes[terms]), kind="stable")[:_MOST_COEFFICIENTS]
     chosen = np.sort(terms[strongest]).tolist()
     return drawn(drawing.coefficients, model, chosen, level, size=(6, 1.2 + 0.28 * len(chosen)))
@@ -61,7 +61,7 @@ def plot_qq(model: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> 
 def plot_influence(model: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
     """Plot studentized residuals against leverage, with the five most influential rows ranked."""
     check_model(model)
-    if isinstance(leverage := model.estimate.leverage, Unavailable):
+    if isinstance(leverage := model.estimated.leverage, Unavailable):
         raise LinealError(f"There is no influence to draw: {leverage.reason}. Use plot_residuals.")
     return drawn(drawing.influence, scan(model, data, y, weights))
 

@@ -28,7 +28,7 @@ def _share(value: float) -> str:
 
 def _coefficient_table(model: Fitted, rows: Sequence[CoefficientRow], level: float) -> Table:
     headings = ["Estimate"]
-    if model.estimate.covariance:
+    if model.estimated.covariance:
         headings += ["Std. error", "t", "p", f"{100 * level:g}% lower", "upper"]
 
     def cells(row: CoefficientRow) -> Row:
@@ -48,7 +48,7 @@ def _by_term(headings: Sequence[str], rows: Sequence[Row]) -> Table:
 
 
 def method_line(model: Fitted) -> str:
-    method, covariance = model.estimate.method, model.estimate.covariance
+    method, covariance = model.estimated.method, model.estimated.covariance
     method = f"Weighted {method}" if model.weighted else method[0].upper() + method[1:]
     line = f"{method}: {counted(model.rows_read, 'row')} read, {model.n:,} used"
     if covariance and covariance.kind != "classical":
@@ -58,11 +58,11 @@ def method_line(model: Fitted) -> str:
 
 def fit_lines(model: Fitted) -> Iterator[tuple[str, str]]:
     label = "R²" if model.design.intercept else "R² (uncentred)"
-    if model.estimate.shrunk:
+    if model.estimated.shrunk:
         yield label, _share(model.r2)
         slopes = model.coef[model.design.intercept :]
         yield "Terms in use", f"{np.count_nonzero(slopes):,} of {len(slopes):,}"
-        if path := model.estimate.path:
+        if path := model.estimated.path:
             yield "Held-out RMSE", number(math.sqrt(path.errors.min()))
         return
     yield label, f"{_share(model.r2)}, adjusted {_share(model.adj_r2)}"

@@ -78,7 +78,7 @@ def baselines(model: Fitted) -> str:
 def term_tests(model: Fitted) -> Table:
     df_heading = Html('<abbr title="degrees of freedom">df</abbr>')
     rows = []
-    if model.estimate.covariance:
+    if model.estimated.covariance:
         table = hypotheses.term_tests(model)
         # Read by column, since a forked process may be unable to select.
         tests = [table[name].to_list()[:MOST_ROWS] for name in ("term", "df", "f", "p", "note")]

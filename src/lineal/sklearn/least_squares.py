@@ -41,7 +41,7 @@ def plain_fit(data: Data, target: Floats, positive: bool) -> Plain:
 
 def from_model(model: Model, positive: bool) -> Plain:
     """Returns what `plain_fit` does, from a least-squares model."""
-    solution, intercept = model.estimate.leverage, model.design.intercept
+    solution, intercept = model.estimated.leverage, model.design.intercept
     assert solution
     line = (non_negative_line if positive else least_norm_line)(solution, intercept)
     singular = partial(_singular_values, solution, intercept, model.rows_read)

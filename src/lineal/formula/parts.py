@@ -1,0 +1,51 @@
+"""What follows a | in a formula: absorbed effects, and endogenous terms with their instruments."""
+
+from collections.abc import Sequence
+
+from lineal.errors import printable
+from lineal.formula import functions
+from lineal.formula.parser import FormulaError, Node
+from lineal.formula.terms import Expansion, Term
+
+
+def _terms(part: Node) -> list[Term]:
+    def no_dot() -> list[str]:
+        raise FormulaError("A . cannot follow a |. Name the columns.", part.at)
+
+    if not (terms := Expansion(part, no_dot).terms):
+        raise FormulaError("This part needs a column in it.", part.at)
+    return terms
+
+
+def absorbed_effects(part: Node | None) -> list[tuple[str, ...]]:
+    """Returns, for each effect, the columns that it crosses."""
+    effects = []
+    for term in _terms(part) if part else ():
+        inner = [v.parts[0] if functions.is_factor_call(v) else v for v in term]
+        for variable in inner:
+            if variable.kind != "name":
+                raise FormulaError(
+                    "Only columns can be absorbed. Make this a column, or fit it as a term, "
+                    f"factor({printable(variable.text)}).",
+                    variable.at,
+                )
+        effects.append(tuple(dict.fromkeys(variable.value for variable in inner)))
+    return list(dict.fromkeys(effects))
+
+
+def instrumented(
+    exogenous: Sequence[Term], endogenous: Node | None, instruments: Node | None
+) -> tuple[list[Term], list[Term]]:
+    """Returns the endogenous terms and the instruments."""
+    if not (endogenous and instruments):
+        return [], []
+    found, seen = (_terms(endogenous), _terms(instruments)), set(map(frozenset, exogenous))
+    for term in (*found[0], *found[1]):
+        if frozenset(term) in seen:
+            raise FormulaError(
+                "A term is exogenous, endogenous or an instrument, and this one is written as "
+                "two of them. Exogenous terms stand only before the first |.",
+                term[0].at,
+            )
+        seen.add(frozenset(term))
+    return found
