@@ -1,13 +1,17 @@
 """Numbers the distinct values of a column that groups the rows, such as their clusters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
 
-from lineal.data.batch import Batch, codes_of_numbers
+from lineal.data.batch import Batch, StoredNumbers, codes_of_numbers
+from lineal.data.codes import is_code, number_of
 from lineal.design.design import Design
+from lineal.design.effects import KeyValues
+from lineal.design.levels import by_number, recode
 from lineal.errors import LinealError
 from lineal.linalg.arrays import Floats, Ints
 
@@ -58,6 +62,15 @@ class Key:
     def __len__(self) -> int:
         return len(self._values)
 
+    @cached_property
+    def values(self) -> KeyValues:
+        """The distinct values in order: numbers, or text, in lower case if case is merged."""
+        if isinstance(self._values, np.ndarray):
+            return self._values
+        import polars as pl
+
+        return pl.Series(list(self._values), dtype=pl.String)
+
     def codes(self, batch: Batch, name: str, design: Design) -> Ints:
         """Each row's number among the values."""
         if name not in batch.numbers:
@@ -72,3 +85,21 @@ class Key:
         if found.min() < 0 or found.max() >= len(self):  # a kernel would write out of bounds
             raise LinealError("The data gave other rows when it was read again. Save it first.")
         return found
+
+
+def look_up(values: KeyValues, batch: Batch, name: str, design: Design) -> Ints:
+    """Each row's place among a key's `values`, or -1 where it is unseen or missing.
+
+    A stored number finds the one text id that spells it: 7 finds "007".
+    """
+    if isinstance(values, np.ndarray):
+        places = np.searchsorted(values, batch.numbers[name]).clip(max=len(values) - 1)
+        return np.where(values[places] == batch.numbers[name], places, -1)
+    texts, labels = values.to_list(), batch.labels[name]
+    known = dict(zip(texts, range(len(texts)), strict=True))
+    if isinstance(labels, StoredNumbers):
+        spellings = by_number(texts)
+        for number in filter(is_code, labels.values):
+            if found := spellings.get(number_of(number)):
+                known[number] = -1 if found[1:] else known[found[0]]
+    return recode(design.matchable(labels), known)
