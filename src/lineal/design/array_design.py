@@ -72,6 +72,10 @@ class _ArrayDesign(Design):
     def transforms(self) -> list[Node]:
         return []
 
+    @cached_property
+    def expressions(self) -> list[Node]:
+        return []  # none that is more than a column
+
     @property
     def dense_width(self) -> int:
         return len(self.terms)

@@ -2,22 +2,31 @@
 
 import functools
 import itertools
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from lineal.data.columns import OddColumn
-from lineal.data.kinds import Use
 from lineal.data.table import Table
 from lineal.design import row_names
 from lineal.design.code_columns import code_type, with_spellings
+from lineal.design.column_uses import absent_labels, check_names, column_uses
 from lineal.design.design import Design, title
 from lineal.errors import LinealError, quoted
-from lineal.formula import functions
-from lineal.formula.advice import check_functions
-from lineal.formula.parser import FormulaError, Node, parse_formula, spelled
+from lineal.formula import checks, functions
+from lineal.formula.advice import check_functions, check_functions_in
+from lineal.formula.conditions import with_constants
+from lineal.formula.parser import FormulaError, Node, parse_condition, parse_formula, spelled
 from lineal.formula.parts import absorbed_effects, instrumented
-from lineal.formula.terms import MOST_TERMS, Expansion
+from lineal.formula.terms import MOST_TERMS, Expansion, Term
+
+
+@contextmanager
+def _pointing(text: str) -> Iterator[None]:
+    try:
+        yield
+    except FormulaError as error:
+        raise error.pointing(text) from None
 
 
 @dataclass(frozen=True)
@@ -37,22 +46,31 @@ class Formula:
         elif not intercept:
             raise LinealError('intercept=False is for arrays. In a formula, write "y ~ 0 + x".')
         text = text.strip().replace("\n", " ")
-        try:
+        with _pointing(text):
             sides = parse_formula(text)
             # Before area(m2) is taken for a missing column m2.
             for right in filter(None, sides[1:]):
                 check_functions(sides.target, right)
-            functions.check(sides.target, whole=False)
-            if not sides.target.columns:
-                raise FormulaError("The target needs a column in it.")
-        except FormulaError as error:
-            raise error.pointing(text) from None
+            if not any(node.value in functions.CONSTANTS for node in sides.target.walk()):
+                _check_target_form(sides.target)  # before the data is opened
         return cls(text, *sides)
+
+    def in_table(self, table: Table) -> "Formula":
+        """With pi, TRUE and the like as constants, unless the table has such columns."""
+        sides = {
+            name: with_constants(side, table.has, inside=False)
+            for name in ("target", "right", "endogenous", "instruments")
+            if (side := getattr(self, name))
+        }
+        sides["target"] = _with_named_base(sides["target"])
+        return replace(self, **sides)  # type: ignore[arg-type]
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """Those that it names, less any that may be a constant."""
         sides = self.target, self.right, self.absorbed, self.endogenous, self.instruments
-        return tuple(name for side in sides if side for name in side.columns)
+        names = (name for side in sides if side for name in side.columns)
+        return tuple(name for name in names if name not in functions.CONSTANTS)
 
     @property
     def absorbed_columns(self) -> tuple[str, ...]:
@@ -65,16 +83,68 @@ class Formula:
         return {name: True for name, part in parts.items() if part}
 
 
+def _check_target_form(target: Node) -> None:
+    checks.check(target, whole=False)
+    if not target.columns:
+        raise FormulaError("The target needs a column in it.")
+
+
+def _with_named_base(target: Node) -> Node:
+    """Writes log(y, 10) as log10(y), which predictions undo."""
+    if not (target.kind == "call" and target.value == "log" and target.parts[1:]):
+        return target
+    if (base := target.parts[1]).text not in ("2", "10"):
+        raise FormulaError(
+            "The target's logarithm is log, log2 or log10. Use one of them.", base.at
+        )
+    return Node("call", f"log{base.text}", target.parts[:1], ("",), target.at)
+
+
+def _condition(text: str, table: Table) -> Node:
+    condition = parse_condition(text)
+    check_functions_in(condition)
+    condition = with_constants(condition, table.has)
+    checks.check_condition(condition)
+    check_names(condition, table)
+    return condition
+
+
+def _offsets_apart(expansion: Expansion) -> tuple[list[Term], list[Node]]:
+    """Returns the terms, and the offsets that stood among them."""
+    offsets = [v for v in expansion.variables if functions.role(v) == "offset"]
+    for offset in offsets:
+        if [term for term in expansion.terms if offset in term] != [(offset,)]:
+            raise FormulaError(
+                "offset() can only be added to the terms, on its own. Put a sign or a product "
+                "inside it, as in offset(-2 * x).",
+                offset.at,
+            )
+        checks.check_offset(offset)
+    return [term for term in expansion.terms if term[0] not in offsets], offsets
+
+
 def bind(
     formula: Formula,
     table: Table,
     weights: str | None,
     reserved: Collection[str] = (),
     skip_identifiers: bool = True,
+    where: str | None = None,
 ) -> tuple[Design, list[str]]:
     """Returns the design, yet to learn from the rows, and notes. The dot leaves out `reserved`."""
-    notes = table.notes
-    spellings = {table.position(name): name for name in formula.columns}
+    notes, condition = table.notes, None
+    with _pointing(formula.text):
+        formula = formula.in_table(table)
+        _check_target_form(formula.target)
+        for side in (formula.target, formula.right, formula.endogenous, formula.instruments):
+            if side:
+                check_names(side, table)
+    if where is not None:
+        if not isinstance(where, str):
+            raise LinealError('where is a condition in text, such as "year > 1990".')
+        with _pointing(where):
+            condition = _condition(where, table)
+    spellings = {table.position(name): name for name in (*formula.columns, *formula.right.columns)}
     apart = (side.columns for side in (formula.endogenous, formula.instruments) if side)
     apart_from = (*formula.target.columns, *reserved, weights, *itertools.chain(*apart))
     taken = {table.position(name) for name in apart_from if name}
@@ -108,17 +178,17 @@ def bind(
                 found.append(spellings.get(position, _unpadded(name, table)))
         return found
 
-    try:
+    with _pointing(formula.text):
         expansion = Expansion(formula.right, others)
+        exogenous, offsets = _offsets_apart(expansion)
         absorbed = absorbed_effects(formula.absorbed)
-        endogenous, instruments = instrumented(
-            expansion.terms, formula.endogenous, formula.instruments
-        )
-        terms = [*expansion.terms, *endogenous, *instruments]
+        endogenous, instruments = instrumented(exogenous, formula.endogenous, formula.instruments)
+        terms = [*exogenous, *endogenous, *instruments]
         variables = [variable for term in terms for variable in term]
-        for variable in dict.fromkeys((*expansion.variables, *variables)):
-            functions.check(variable)
-        uses = _uses(formula.target, variables, weights)
+        written = (variable for variable in expansion.variables if variable not in offsets)
+        for variable in dict.fromkeys((*written, *variables)):
+            checks.check(variable)
+        uses = column_uses(formula.target, (*variables, *offsets), weights, condition, reserved)
         _look_ahead(table, map(table.position, uses))
         types = {name: table.column_type(name, use) for name, use in uses.items()}
         for name in (name for name, use in uses.items() if use == "factor"):
@@ -133,26 +203,44 @@ def bind(
             types,
             weights,
             merge_case=table.options.case == "merge",
+            offsets=offsets,
+            where=condition,
             absorbed=absorbed,
             endogenous=endogenous,
             instruments=instruments,
         )
-        for variable, power in expansion.powered:
-            if variable in design.variables and not design.is_factor(variable):
-                raise FormulaError(
-                    "In a formula, ^, * and : cross terms, and would leave this one as it is. "
-                    f"For a power, write I({variable.text}^{power.parts[1].text}).",
-                    power.at,
-                )
+        _check_algebra(expansion, design)
+        for expression in (formula.target, *design.variables, *offsets):
+            checks.check_types(expression, lambda name: types[name].kind)
         _check_target(formula.target, design, table)
         _check_titles(design)
-    except FormulaError as error:
-        raise error.pointing(formula.text) from None
+    if where and condition:
+        with _pointing(where):
+            checks.check_types(condition, lambda name: types[name].kind)
+    if design.compared:
+        if skip_identifiers:  # one batch among many may well lack a label
+            notes += absent_labels(design, table)
+        free = (name for name in design.compared if types[name].order is None)
+        design = replace(design, one_case=tuple(free) if table.case is None else ())
     if not design.terms and not design.intercept:
         raise LinealError(
             f"{quoted(formula.text)} has no terms. Add a column, or keep the intercept."
         )
     return design, list(dict.fromkeys(notes))
+
+
+def _check_algebra(expansion: Expansion, design: Design) -> None:
+    """Refuses the operators of terms where their writer probably means arithmetic."""
+    for variable, power in expansion.powered:
+        if variable in design.variables and not design.is_factor(variable):
+            raise FormulaError(
+                "In a formula, ^, * and : cross terms, and would leave this one as it is. "
+                f"For a power, write I({variable.text}^{power.parts[1].text}).",
+                power.at,
+            )
+    for variable, error in expansion.nested:
+        if variable in design.variables and not design.is_factor(variable):
+            raise error
 
 
 def rebind(design: Design, formula: Formula, table: Table, weights: str | None) -> Design:
@@ -168,9 +256,12 @@ def rebind(design: Design, formula: Formula, table: Table, weights: str | None) 
                     f"The . now stands for {quoted(name)} too, which the earlier rows lack. "
                     "Give every batch the same columns, or name the terms."
                 )
-    types, uses = {}, _uses(design.target, design.variables, weights)
+    types, uses = (
+        {},
+        column_uses(design.target, (*design.variables, *design.offsets), weights, design.where),
+    )
     _look_ahead(table, map(table.position, uses))
-    for name in (*design.target.columns, *design.inputs):
+    for name in (name for each in design.expressions for name in each.columns):
         kind = design.types[name]
         if kind.kind in ("label", "number"):
             stored = table.column_type(name, "any")
@@ -227,16 +318,3 @@ def _check_titles(design: Design) -> None:
                 f"{title(factor)} is written twice, with different ref=. Write it one way.",
                 factor.at,
             )
-
-
-def _uses(target: Node, variables: list[Node], weights: str | None) -> dict[str, Use]:
-    """The most demanding thing that is done with each column."""
-    demand: dict[Use, int] = {"factor": 0, "any": 1, "number": 2}
-    uses: dict[str, Use] = dict.fromkeys((*target.columns, *filter(None, [weights])), "number")
-    for variable in variables:
-        use: Use = "any" if variable.kind == "name" else "number"
-        if functions.is_factor_call(variable) and variable.parts[0].kind == "name":
-            use = "factor"
-        for name in variable.columns:
-            uses[name] = max(use, uses.get(name, use), key=demand.__getitem__)
-    return uses

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -11,9 +11,9 @@ import numpy as np
 
 from lineal.data.batch import Batch, ColumnType, Labels, labels_of_numbers
 from lineal.design.levels import MISSING_LEVEL, UNSEEN, find_level, in_order, recode
-from lineal.design.roles import Roles
+from lineal.design.variables import Variables
 from lineal.errors import LinealError, listed, quoted, suggestion
-from lineal.formula import functions
+from lineal.formula import evaluation, functions
 from lineal.formula.parser import Node
 from lineal.formula.terms import Term, baseline_dropped
 from lineal.linalg.arrays import EPSILON, Floats, Ints, Mask, as_matrix
@@ -31,79 +31,28 @@ class Encoded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Design(Roles):
+class Design(Variables):
     by_position: ClassVar[bool] = False  # whether its inputs are the columns of an array
 
-    formula: str
-    target: Node
-    intercept: bool
-    terms: Sequence[Term]
-    types: Mapping[str, ColumnType]  # of the columns that the terms, target and weights use
-    weights: str | None = None  # a column
-    learned: functions.Learned = field(default_factory=dict)
     levels: Sequence[Sequence[str]] = ()  # for each factor, baseline first
-    merge_case: bool = False  # whether labels match in any letter case
     all_levels: bool = False  # no baselines, so that a penalty treats all levels alike
     # These two are set if missing values are imputed.
     fills: Mapping[str, float] | None = None  # for each column that is not labels
     shares: Sequence[Sequence[float]] = ()  # of the training weight, for each factor's levels
     loose_baselines: bool = False  # dropped by R's rule, as older saved files have them
 
-    def is_factor(self, variable: Node) -> bool:
-        if variable.kind == "name":
-            return self.types[variable.value].kind in ("label", "boolean")
-        return functions.is_factor_call(variable)
-
     @cached_property
-    def variables(self) -> list[Node]:
-        return list(dict.fromkeys(variable for term in self.terms for variable in term))
-
-    @cached_property
-    def factors(self) -> list[Node]:
-        return list(filter(self.is_factor, self.variables))
-
-    @cached_property
-    def inputs(self) -> list[str]:
-        """The columns that a prediction needs."""
-        names = (name for node in (*self.variables, *self.offsets) for name in node.columns)
-        return list(dict.fromkeys((*names, *self.absorbed_columns)))
-
-    @cached_property
-    def measured(self) -> list[str]:
-        """The inputs that serve as numbers, and so have a range."""
-        numbers = (variable for variable in self.variables if not self.is_factor(variable))
-        return list(dict.fromkeys(name for variable in numbers for name in variable.columns))
-
-    @cached_property
-    def transforms(self) -> list[Node]:
-        """The calls that learn from the rows, such as ns(x), inner ones first."""
-        nodes = (node for variable in (self.target, *self.variables) for node in variable.walk())
-        return list(dict.fromkeys(filter(functions.learns, nodes)))
-
-    @cached_property
-    def coded(self) -> list[str]:
-        """The columns whose values, even if they are numbers, only name levels or groups."""
-        inside = (factor.parts[0] for factor in self.factors if factor.parts)
-        return [*(node.value for node in inside if node.kind == "name"), *self.keys]
+    def _offset_columns(self) -> set[str]:
+        return {name for offset in self.offsets for name in offset.columns}
 
     def imputes(self, column: str) -> bool:
-        needed = (*self.target.columns, self.weights, self.counts, *self.keys)
-        return self.fills is not None and column not in needed
+        needed = (*self.target.columns, *self._offset_columns, self.weights, self.counts)
+        return self.fills is not None and column not in (*needed, *self.keys)
 
     @cached_property
     def level_numbers(self) -> list[dict[str, int]]:
         key = str.casefold if self.merge_case else str
         return [{key(level): i for i, level in enumerate(levels)} for levels in self.levels]
-
-    def with_labels_in(self, column: str) -> "Design | None":
-        """With the column read as text, if all that is done with it is factor(column)."""
-        bare = Node("name", column)
-        users = [v for v in (self.target, *self.variables) if column in v.columns]
-        if column == self.weights or not all(
-            functions.is_factor_call(user) and user.parts[0] == bare for user in users
-        ):
-            return None
-        return replace(self, types={**self.types, column: ColumnType("label")})
 
     def _split(self, term: Term) -> tuple[tuple[int, ...], list[_Product]]:
         """A term's factors, and the products of its numbers with the first varying fastest."""
@@ -163,7 +112,10 @@ class Design(Roles):
             largest = max(counts, key=counts.__getitem__)
             source = f", {counts[largest]:,} of them from {':'.join(map(title, largest))}"
             remedy = "Leave that out, or group its levels"
-            if counts[largest] == 1:
+            if len(largest) == 1 and self.is_factor(largest[0]):
+                if (column := functions.bare(largest[0])).kind == "name":
+                    remedy = f"Absorb it, as in y ~ x | {column.text}, or group its levels"
+            elif counts[largest] == 1:
                 source, remedy = "", "Use fewer columns"
             raise LinealError(
                 f"The model has at least {sum(counts.values()):,} terms{source}, and memory allows "
@@ -201,12 +153,22 @@ class Design(Roles):
         """Returns each row's place among the design's own levels, or else `UNSEEN`."""
         return recode(self.matchable(labels), self.level_numbers[factor], UNSEEN)
 
+    @cached_property
+    def _target_reads(self) -> list[str]:
+        return list(functions.reads(self.target))
+
+    @cached_property
+    def _numeric(self) -> list[Node]:
+        """The variables that are evaluated, and not read as labels."""
+        labels = {Node("name", name) for name, kind in self.types.items() if kind.kind == "label"}
+        return [v for v in self.variables if functions.bare(v) not in labels]
+
     def encode(self, batch: Batch) -> Encoded:
         """Turns a batch into numbers, with the target and the weights if it holds them."""
         given, numbers = batch.numbers, batch.matrix
         target = _NO_TARGET
-        if all(name in given for name in self.target.columns):
-            target = functions.evaluate(self.target, given, self.learned)
+        if all(name in given or name in batch.labels for name in self._target_reads):
+            target = self.evaluate(self.target, batch)
         weights = given.get(self.weights) if self.weights else None
         if (counts := given.get(self.counts) if self.counts else None) is not None:
             weights = counts if weights is None else weights * counts
@@ -214,24 +176,39 @@ class Design(Roles):
             block = Block(numbers, target, weights, index=batch.index, where=batch.where)
             return Encoded(block, batch, [], [])
         batch = self._imputed(batch)
-        inputs = (v for v in self.variables if v.columns[0] in batch.numbers)
-        values = {v: functions.evaluate(v, batch.numbers, self.learned) for v in inputs}
+        scope = self.scope(batch)
+        values = {v: evaluation.evaluate(v, scope) for v in (*self._numeric, *self.offsets)}
         dense, slopes, groups = self._layout
         block = Block(_stack(dense, values, batch.rows), target, weights, groups)
         block.slopes = _stack(list(slopes), values, batch.rows)
         block.index, block.where, block.counts = batch.index, batch.where, counts
+        if self.offsets:
+            with np.errstate(all="ignore"):
+                block.offset = np.sum([values[offset] for offset in self.offsets], axis=0)
         computed = ((v, x) for v, x in (*values.items(), (self.target, target)) if v.kind != "name")
         undefined = [(v, rows) for v, x in computed if (rows := _not_finite(x)) is not None]
         labels = [self._labels(factor, batch, values) for factor in self.factors]
-        return Encoded(block, batch, labels, undefined)
+        return Encoded(block, self._with_lagged_ranges(batch), labels, undefined)
+
+    def _with_lagged_ranges(self, batch: Batch) -> Batch:
+        """A usable row may have a gap in a column that is only lagged, and its range skips that."""
+        if not self.shifts:
+            return batch
+        extremes = dict(batch.extremes)
+        for name in filter(batch.numbers.__contains__, self.lagged_columns):
+            known = batch.numbers[name][np.isfinite(batch.numbers[name])]
+            extremes[name] = known.min(initial=np.inf), known.max(initial=-np.inf)
+        return replace(batch, extremes=extremes)
 
     def _imputed(self, batch: Batch) -> Batch:
-        if not self.fills or not batch.gappy:
+        if self.fills is None or not batch.gappy:
             return batch
         numbers = dict(batch.numbers)
-        for name in batch.gappy.intersection(self.fills or ()):
+        for name in batch.gappy.intersection(self.fills) - self._offset_columns:
             numbers[functions.gap_key(name)] = (gaps := np.isnan(numbers[name])).astype(np.float64)
-            numbers[name] = np.where(gaps, (self.fills or {})[name], numbers[name])
+            numbers[name] = np.where(gaps, self.fills[name], numbers[name])
+        for name in batch.gappy.intersection(self.compared) - self._offset_columns:
+            numbers[functions.gap_key(name)] = batch.missing(name).astype(np.float64)
         return replace(batch, numbers=numbers)
 
     def _labels(self, factor: Node, batch: Batch, values: Mapping[Node, Floats]) -> Labels:
@@ -239,7 +216,7 @@ class Design(Roles):
         if self.fills is None or batch.gappy.isdisjoint(factor.columns):
             return found
         gaps = found.codes < 0 if factor not in values else np.zeros(batch.rows, bool)
-        for name in factor.columns:
+        for name in functions.reads(factor):
             gaps |= batch.numbers.get(functions.gap_key(name), 0) > 0
         codes = np.where(gaps, np.int32(len(found.values)), found.codes)
         return Labels(codes, [*found.values, MISSING_LEVEL])

@@ -14,6 +14,10 @@ def with_imputation(design: Design, source: BatchSource) -> Design:
     """Learns the means in one pass, and adds an indicator term for each number that has gaps."""
     names = [name for name in design.inputs if design.types[name].kind != "label"]
     names = [name for name in names if name not in design.absorbed_columns]
+    # A label that is only compared has no level for its gaps, and so needs an indicator too.
+    levelled = {name for factor in design.factors for name in factor.columns}
+    labels = [name for name in design.compared if name in design.inputs and name not in levelled]
+    names += labels
 
     def survey(batch: Batch) -> Floats:
         used = np.ones(batch.rows, bool)
@@ -23,6 +27,9 @@ def with_imputation(design: Design, source: BatchSource) -> Design:
             used &= batch.numbers[design.weights] > 0
         found = np.zeros((len(names), 3))
         for out, name in zip(found, names, strict=True):
+            if name in labels:
+                out[2] = batch.missing(name)[used].sum()
+                continue
             values = batch.numbers[name][used]
             known = values[np.isfinite(values)]
             out[:] = known.sum(), len(known), len(values) - len(known)
@@ -37,7 +44,10 @@ def with_imputation(design: Design, source: BatchSource) -> Design:
     indicators = [
         (Node("call", "missing", (Node("name", name),), ("",)),)
         for name, count in zip(names, gaps, strict=True)
-        if count and name in as_numbers
+        if count and name in as_numbers and not any(name in each.columns for each in design.offsets)
     ]
     terms = sorted(dict.fromkeys([*design.terms, *indicators]), key=len)
-    return replace(design, terms=terms, fills=dict(zip(names, means.tolist(), strict=True)))
+    fills = {
+        name: float(mean) for name, mean in zip(names, means, strict=True) if name not in labels
+    }
+    return replace(design, terms=terms, fills=fills)

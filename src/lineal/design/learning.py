@@ -11,7 +11,7 @@ import numpy as np
 from lineal.data.batch import Batch, BatchSource, Result
 from lineal.design.design import Design
 from lineal.design.selection import Missing, RowCounts, refuse_undefined, usable_rows
-from lineal.formula import bases, functions, quantiles
+from lineal.formula import bases, evaluation, functions, quantiles
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Floats
 
@@ -29,10 +29,9 @@ def with_learned(design: Design, source: BatchSource, missing: Missing) -> Desig
             for node in ready
         }
         for node, seen in _survey(design, source, summaries).items():
-            if not seen.count:
+            if not seen.count and "Boundary.knots" not in node.labels:
                 _refuse_valueless(design, source, missing, node.parts[0])
-            again, width = partial(_sift, design, source, node), functions.width(node)
-            learned[node.text] = bases.learn(node.value, width, seen, node.text, again)
+            learned[node.text] = evaluation.learn(node, seen, partial(_sift, design, source, node))
         design = replace(design, learned=learned)
         waiting = [node for node in waiting if node not in ready]
     return design
@@ -45,7 +44,7 @@ def _refuse_valueless(
 
     def check(batch: Batch) -> RowCounts:
         usable, counts = usable_rows(batch, design, missing)
-        undefined = ~np.isfinite(functions.evaluate(argument, usable.numbers, design.learned))
+        undefined = ~np.isfinite(design.evaluate(argument, usable))
         refuse_undefined(design, usable, [(argument, undefined)] if undefined.any() else [])
         return counts
 
@@ -61,8 +60,7 @@ def _survey(
         rows = slice(None) if design.weights is None else batch.numbers[design.weights] > 0
         found = []
         for node, summarise in summaries.items():
-            values = functions.evaluate(node.parts[0], batch.numbers, design.learned)[rows]
-            found.append(summarise(values[np.isfinite(values)]))
+            found.append(summarise(evaluation.teaching(node, design.scope(batch), rows)))
         return found
 
     names = {name for node in summaries for name in node.columns} | {design.weights}

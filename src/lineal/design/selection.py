@@ -10,7 +10,7 @@ import numpy as np
 from lineal.data.batch import Batch, StrayWord
 from lineal.design.design import Design
 from lineal.errors import LinealError, counted, listed, option, quoted
-from lineal.formula import functions
+from lineal.formula import evaluation
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Mask
 from lineal.notes import Note
@@ -155,10 +155,10 @@ def _refusal(batch: Batch, fault: Fault) -> LinealError:
 
 def refuse_undefined(design: Design, batch: Batch, undefined: Sequence[tuple[Node, Mask]]) -> None:
     """Raises at the first row of a fit where a term has no value, or a code has lost its digits."""
+    design.refuse_case_twins(batch)
     for variable, rows in undefined:
         row = int(rows.argmax())
-        cells = {name: batch.numbers[name][row : row + 1] for name in variable.columns}
-        why = functions.why_undefined(variable, cells, design.learned)
+        why = evaluation.why_undefined(variable, design.scope(batch.take(np.array([row]))))
         raise LinealError(
             f"{batch.where(row)}: {why}. Correct or remove such rows, or change the formula."
         )

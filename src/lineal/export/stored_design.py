@@ -1,5 +1,6 @@
 """A design as it is saved, in model and accumulator files."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -9,8 +10,8 @@ from lineal.data.batch import ColumnType, Kind, Unit
 from lineal.design.array_design import array_design
 from lineal.design.design import Design
 from lineal.export.document import Count, Number, require
-from lineal.formula import bases, functions
-from lineal.formula.parser import Node, parse_expression
+from lineal.formula import bases, checks, conditions, functions
+from lineal.formula.parser import Node, parse_condition, parse_expression
 from lineal.formula.terms import baseline_dropped
 
 
@@ -39,6 +40,14 @@ class SavedDesign(Struct, omit_defaults=True):
     fills: dict[str, Number] | None = None
     shares: list[list[Number]] = []
     loose_baselines: bool = True  # version 1 lacks this key, and followed R's rule
+    offsets: list[str] = []
+    absorbed: list[list[str]] = []
+    endogenous: list[list[str]] = []
+    clusters: list[str] = []
+    time: str | None = None
+    panel: str | None = None
+    counts: str | None = None
+    where: str | None = None
 
 
 def _rules_differ(design: Design) -> bool:
@@ -68,12 +77,15 @@ def saved_design(design: Design) -> SavedDesign:
         None if design.fills is None else dict(design.fills),
         [list(shares) for shares in design.shares],
         design.loose_baselines or not _rules_differ(design),
+        offsets=[offset.text for offset in design.offsets],
+        absorbed=[list(effect) for effect in design.absorbed],
+        endogenous=[[variable.text for variable in term] for term in design.endogenous],
+        clusters=list(design.clusters),
+        time=design.time,
+        panel=design.panel,
+        counts=design.counts,
+        where=design.where.text if design.where else None,
     )
-
-
-def _expression(text: str, whole: bool = True) -> Node:
-    functions.check(node := parse_expression(text), whole)
-    return node
 
 
 def _column_type(saved: SavedColumn) -> ColumnType:
@@ -88,22 +100,79 @@ def design_from(saved: SavedDesign, most_terms: int) -> Design:
     if saved.width is not None:
         require(saved.width <= most_terms, "its width is wrong")
         return array_design(saved.width, saved.intercept)
+
+    def parsed(text: str) -> Node:
+        return conditions.with_constants(parse_expression(text), saved.columns.__contains__)
+
+    where = None
+    if saved.where is not None:
+        where = conditions.with_constants(parse_condition(saved.where), saved.columns.__contains__)
     design = Design(
         saved.formula,
-        _expression(saved.target, whole=False),
+        parsed(saved.target),
         saved.intercept,
-        [tuple(map(_expression, term)) for term in saved.terms],
+        [tuple(map(parsed, term)) for term in saved.terms],
         {name: _column_type(column) for name, column in saved.columns.items()},
         saved.weights,
         saved.learned,
         saved.levels,
-        saved.merge_case,
         saved.all_levels,
         saved.fills,
         saved.shares,
+        merge_case=saved.merge_case,
+        offsets=[parsed(offset) for offset in saved.offsets],
+        absorbed=[tuple(effect) for effect in saved.absorbed],
+        endogenous=[tuple(map(parsed, term)) for term in saved.endogenous],
+        clusters=tuple(saved.clusters),
+        time=saved.time,
+        panel=saved.panel,
+        counts=saved.counts,
+        where=where,
     )
+    _check_expressions(design)
+    _check_roles(design)
     _check(design, most_terms)
     return replace(design, loose_baselines=saved.loose_baselines and _rules_differ(design))
+
+
+def _computed_columns(node: Node) -> Iterator[str]:
+    """Yields the columns that are not merely compared, tested for gaps or taken as levels."""
+    if node.kind == "name":
+        yield node.value
+    takes_labels = conditions.is_comparison(node) or functions.role(node) in ("factor", "missing")
+    for part in functions.operands(node):
+        if not (takes_labels and part.kind == "name"):
+            yield from _computed_columns(part)
+
+
+def _check_expressions(design: Design) -> None:
+    checks.check(design.target, whole=False)
+    for variable in design.variables:
+        checks.check(variable)
+    for offset in design.offsets:
+        require(functions.role(offset) == "offset", "an offset is wrong")
+        checks.check_offset(offset)
+    if design.where:
+        checks.check_condition(design.where)
+    named = {name for each in design.expressions for name in each.columns}
+    require(named <= design.types.keys(), "it uses a column that it does not describe")
+    for each in design.expressions:
+        checks.check_types(each, lambda name: design.types[name].kind)
+    computed = (v for v in design.variables if v.kind != "name")
+    for each in (design.target, *computed, *design.offsets, *design.shifts):
+        kinds = {design.types[name].kind for name in _computed_columns(each)}
+        require("label" not in kinds, "it does arithmetic on labels")
+
+
+def _check_roles(design: Design) -> None:
+    named = {*design.keys, *filter(None, [design.counts])}
+    require(named <= design.types.keys(), "it uses a column that it does not describe")
+    lists = design.offsets, design.absorbed, design.endogenous, design.clusters, *design.absorbed
+    require(all(len(set(each)) == len(each) for each in lists), "it repeats itself")
+    require(all(design.absorbed), "an absorbed effect has no column")
+    require(set(design.endogenous) <= set(design.terms), "an endogenous term is not a term")
+    counts = design.counts and design.types[design.counts]
+    require(not counts or counts.kind != "label", "its counts are labels")
 
 
 def _check(design: Design, most_terms: int) -> None:
@@ -114,15 +183,12 @@ def _check(design: Design, most_terms: int) -> None:
     require(distinct == sizes and len(set(design.terms)) == len(design.terms), "it repeats itself")
     require(all(0 < len(term) == len(set(term)) < 32 for term in design.terms), "a term is wrong")
     numeric = {name for name in design.inputs if design.types[name].kind != "label"}
+    numeric -= set(design.absorbed_columns)
     imputing = (sizes, numeric) if design.fills is not None else ([], set())
     filled = [*map(len, design.shares)], set(design.fills or ())
     require(filled == imputing, "its imputation is incomplete")
     cells = sum(design.most_columns(term, sizes) for term in design.terms)
     require(cells <= 1024 * most_terms, "its formula has too many terms")
-    for variable in (design.target, *design.variables):
-        labelled = any(design.types[name].kind == "label" for name in variable.columns)
-        bare = variable.parts[0] if functions.is_factor_call(variable) else variable
-        require(not labelled or bare.kind == "name", "it does arithmetic on labels")
     for node in design.transforms:
         state = design.learned[node.text]
         rising = sorted(state) == [*state] and state[0] < state[-1]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lineal.errors import printable, quoted
-from lineal.formula import functions
+from lineal.formula import conditions, functions
 from lineal.formula.parser import FormulaError, Node, parse_expression, spelled
 
 _MODULES = ("np", "numpy", "math")
@@ -15,6 +15,7 @@ _SYNONYMS = {
     "ln": "log",
     "absolute": "abs",
     "fabs": "abs",
+    "arcsinh": "asinh",
     **dict.fromkeys(("as.factor", "pd.Categorical", "i"), "factor"),
 }
 _TRUTHS = {"TRUE": True, "T": True, "True": True, "FALSE": False, "F": False, "False": False}
@@ -24,10 +25,17 @@ _MOST_POWERS = 30
 _MAKE_A_COLUMN = "Compute it as a column of the data first, and name that column."
 _MAKE_COLUMNS = "Compute its columns in the data first, and name them."
 _INSTEAD = {
-    "offset": (
-        "Subtract the offset from the target, as in I(y - z) ~ x. The coefficients are the same, "
-        "and the predictions lack the offset."
-    ),
+    "c": "A list of values follows %in%, or knots =.",
+    "ifelse": "A comparison is 0 or 1, so I((x > 0) * z) is z where x is positive, and else 0.",
+    **dict.fromkeys(("is.na", "isnan"), "missing(x) is 1 at a gap, in where or when imputing."),
+    "lead": "Only earlier rows can be reached, with lag(x).",
+    **dict.fromkeys(("l", "L", "shift"), "An earlier row's value is lag(x), or lag(x, 2)."),
+    **dict.fromkeys(("d", "D"), "The change from an earlier row is diff(x)."),
+    **dict.fromkeys(("pmin", "pmax", "minimum", "maximum"), "For bounds, write clip(x, 0, 10)."),
+    **dict.fromkeys(("wday", "weekdays", "dow"), "In weekday(x), Monday is 1 and Sunday is 7."),
+    **dict.fromkeys(("as.Date", "date", "td"), 'Write a date in quotes, as in "2020-01-31".'),
+    **dict.fromkeys(("inlist", "isin"), 'For several values, write x %in% c("a", "b").'),
+    **dict.fromkeys(("lag", "diff"), "Give the number of steps second, as in lag(x, 2)."),
     "cbind": "Fit each target on its own, or join predictors with +.",
     **dict.fromkeys(("bs", "ns", "poly", "cr", "cc", "rcs", "polym"), _MAKE_COLUMNS),
     **dict.fromkeys(("s", "te"), "lineal fits no penalised smooths."),
@@ -49,8 +57,17 @@ def check_functions(target: Node, right: Node) -> None:
         raise FormulaError(f"{_problem(first)} Write the same model as: {formula}", first.at)
 
 
+def check_functions_in(condition: Node) -> None:
+    """The same for a condition on rows."""
+    changed: list[Node] = []
+    text = printable(_translated(condition, False, changed).text)
+    if changed:
+        first = min(changed, key=lambda node: node.at)
+        raise FormulaError(f"{_problem(first)} Write the same condition as: {text}", first.at)
+
+
 def _problem(call: Node) -> str:
-    if call.value in functions.NAMES:
+    if call.value in functions.FUNCTIONS:
         return f"{quoted(call.text)} is not available: the form is {functions.form(call.value)}."
     return f"There is no function {quoted(call.value)}."
 
@@ -59,9 +76,14 @@ def _translated(node: Node, is_term: bool, changed: list[Node]) -> Node:
     """Returns the node in this language. Only one that `is_term` may become a sum of terms."""
     if not node.parts:
         return node
+    if conditions.operator_of(node) == "%in%":  # whose list is no call of a function
+        return replace(node, parts=(_translated(node.parts[0], False, changed), *node.parts[1:]))
     if node.kind != "call":
         is_term = is_term and "^" not in node.labels  # which would cross the parts of the sum
         return replace(node, parts=tuple(_translated(p, is_term, changed) for p in node.parts))
+    if node.value == "I" and node.labels[0] not in ("", "x"):
+        written = printable(f"{node.labels[0]} == {node.parts[0].text}")
+        raise FormulaError(f"To compare, write ==, as in I({written}).", node.at)
     if not _is_known(node) and _name(node) not in _REWRITES:
         raise _unavailable(node)
     call = replace(node, parts=(_translated(node.parts[0], False, changed), *node.parts[1:]))
@@ -90,22 +112,23 @@ def _name(call: Node) -> str:
 
 def _unavailable(call: Node) -> FormulaError:
     instead = _INSTEAD.get(_name(call), _MAKE_A_COLUMN)
-    if _name(call) in _REWRITES and call.value not in functions.NAMES:
+    if _name(call) in _REWRITES and call.value not in functions.FUNCTIONS:
         return FormulaError(f"{quoted(call.text)} is not available. {instead}", call.at)
-    if call.value in functions.NAMES:
+    if call.value in functions.FUNCTIONS:
         return FormulaError(f"{_problem(call)} {instead}", call.at)
     return FormulaError(
-        f"{_problem(call)} {_slip(call.value) or instead} There are {', '.join(functions.NAMES)}. "
+        f"{_problem(call)} {_slip(call.value) or instead} "
+        f"There are {', '.join(functions.FUNCTIONS)}. "
         "A column with parentheses in its name goes between backticks.",
         call.at,
     )
 
 
 def _slip(name: str) -> str | None:
-    """Knows only swapped letters, or one that a long name has lost: lag is no slip for log."""
+    """Knows only swapped letters, or one that a long name has lost: tan is no slip for sin."""
     if name in ("LOG", "Log"):  # a spreadsheet's has base 10
         return "The natural logarithm is log, and that to base 10 is log10."
-    for known in functions.NAMES:
+    for known in functions.FUNCTIONS:
         swapped = len(known) > 2 and sorted(name.lower()) == sorted(known)
         shortened = (known[:i] + known[i + 1 :] for i in range(len(known)))
         if swapped or (len(known) > 5 and name in shortened):
@@ -123,7 +146,7 @@ def _options(call: Node, *names: str) -> dict[str, Node] | None:
 
 
 def _operand(node: Node) -> str:
-    return f"({node.text})" if node.kind in ("chain", "negative") else node.text
+    return f"({node.text})" if node.kind in ("chain", "negative", "not") else node.text
 
 
 def _renamed(call: Node) -> str | None:
@@ -139,7 +162,17 @@ def _logarithm(call: Node) -> str | None:
     x, base = call.parts[0].text, options["base"]
     if base.kind != "number":
         return None
-    return f"log{base.text}({x})" if base.text in ("2", "10") else f"I(log({x})/log({base.text}))"
+    return f"log({x}, {base.text})"
+
+
+def _clip(call: Node) -> str | None:
+    if not (bounds := _options(call, "a_min", "a_max")):
+        return None
+    names = {"a_min": "lo", "a_max": "hi"}
+    given = [
+        f"{names[key]} = {bound.text}" for key, bound in bounds.items() if bound.text != "None"
+    ]
+    return f"clip({', '.join([call.parts[0].text, *given])})"
 
 
 def _power(call: Node) -> str | None:
@@ -169,13 +202,14 @@ def _polynomial(call: Node) -> str | None:
 def _spline(call: Node) -> str | None:
     """Drops the arguments that only repeat a default."""
     defaults = ["intercept", "include_intercept", *(["degree"] if call.value == "bs" else [])]
-    if "" in call.labels[2:] or not (options := _options(call, "df", *defaults)):
+    kept = "df", "knots", "Boundary.knots"
+    if "" in call.labels[2:] or not (options := _options(call, *kept, *defaults)):
         return None
-    df = options.pop("df", None)
+    given = [f"{key} = {options.pop(key).text}" for key in kept if key in options]
     for key, value in options.items():
         if not (value.text == "3" if key == "degree" else _TRUTHS.get(value.text) is False):
             return None
-    return f"{call.value}({call.parts[0].text}, df = {df.text})" if df else None
+    return f"{call.value}({', '.join([call.parts[0].text, *given])})" if given else None
 
 
 def _scale(call: Node) -> str | None:
@@ -214,6 +248,8 @@ def _quoted_name(call: Node) -> str | None:
 
 _REWRITES: dict[str, Callable[[Node], str | None]] = {
     **dict.fromkeys(("I", "log1p", "log2", "log10", "sqrt", "exp", "abs", "missing"), _renamed),
+    **dict.fromkeys(("sin", "cos", "asinh"), _renamed),
+    "clip": _clip,
     "log": _logarithm,
     "power": _power,
     "pow": _power,

@@ -1,6 +1,6 @@
 """Transforms that learn from the training rows: scale, poly, bs and ns, as R defines them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -91,9 +91,12 @@ def learn(
     seen: Seen,
     label: str,
     again: Callable[[quantiles.Sieve], quantiles.Sifted],
+    boundary: Sequence[float] = (),
 ) -> State:
     needed = width + 1 if function == "poly" else 2
     found = len({seen.low, seen.high} if isinstance(seen, quantiles.Sketch) else seen.values)
+    if not seen.count:
+        raise LinealError(f"No value lies inside the Boundary.knots of {label}. Move them.")
     if found < needed:
         raise LinealError(
             f"{label} needs at least {needed} different values, and the data has {found}. "
@@ -101,6 +104,8 @@ def learn(
         )
     if isinstance(seen, quantiles.Sketch):
         knots = quantiles.quantiles(seen, state_size(function, width) - 2, again)
+        if boundary:
+            knots[[0, -1]] = boundary
         return tuple(_moved_inside(knots).tolist())
     centres, spreads = seen.recurrence(width)
     rows = float(seen.count)

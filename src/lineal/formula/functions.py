@@ -1,36 +1,128 @@
-"""The functions of the formula language: their arguments, and their values on columns."""
+"""The functions and operators of the formula language: one entry for each."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lineal.errors import quoted
-from lineal.formula import bases
-from lineal.formula.parser import FormulaError, Node
+from lineal.formula import bases, calendar
+from lineal.formula.parser import Node
 from lineal.linalg.arrays import Floats
 
-_ELEMENTWISE = {
-    "I": np.positive,
-    "log": np.log,
-    "log1p": np.log1p,
-    "log2": np.log2,
-    "log10": np.log10,
-    "sqrt": np.sqrt,
-    "exp": np.exp,
-    "abs": np.abs,
-}
-_OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
-_FACTORS = ("factor", "C")
-# The keyword that sets the number of columns, and its least and greatest value.
-_WIDTHS = {"poly": ("degree", 1, 30), "bs": ("df", 3, 200), "ns": ("df", 1, 200)}
-NAMES = [*_ELEMENTWISE, *_FACTORS, *_WIDTHS, "scale", "missing"]
-_DOMAINS = {
-    **dict.fromkeys(("log", "log2", "log10"), "a positive number"),
-    "log1p": "a number above -1",
-    "sqrt": "a number that is not negative",
-}
-
 Learned = Mapping[str, bases.State]
+Role = Literal["number", "factor", "basis", "shift", "missing", "offset"]
+
+
+class Option(NamedTuple):
+    """An argument after the first. It is a constant, and never a column."""
+
+    name: str
+    holds: Literal["count", "number", "numbers", "level"]
+    least: int = 1  # these two bound a count
+    most: int = 1_000_000
+
+
+@dataclass(frozen=True)
+class Function:
+    """`value` takes the operands, and then by name the options that are given.
+
+    A basis has none, since `bases` computes it from what it has learned. Nor have a shift and
+    missing(), which are read from the batch.
+    """
+
+    value: Callable[..., Floats] | None
+    role: Role = "number"
+    options: tuple[Option, ...] = ()
+    in_order: int = 1  # how many of the options may go without their names
+    domain: str | None = None  # what its argument must be, unless any number will do
+    of_dates: bool = False
+
+
+def _same(x: Floats) -> Floats:
+    return x
+
+
+def _log(x: Floats, base: float = math.e) -> Floats:
+    exact = {math.e: np.log, 2.0: np.log2, 10.0: np.log10}.get(base)
+    return exact(x) if exact else np.log(x) / math.log(base)  # type: ignore[no-any-return]
+
+
+def _clip(x: Floats, lo: float = -math.inf, hi: float = math.inf) -> Floats:
+    return np.clip(x, lo, hi)
+
+
+def _comparison(holds: np.ufunc) -> Function:
+    return Function(lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, holds(a, b)))
+
+
+def _and(a: Floats, b: Floats) -> Floats:
+    """False if either side is, even if the other is missing."""
+    return np.where((a == 0) | (b == 0), 0.0, np.where(np.isnan(a) | np.isnan(b), np.nan, 1.0))
+
+
+def negation(a: Floats) -> Floats:
+    return np.where(np.isnan(a), np.nan, a == 0)
+
+
+def _or(a: Floats, b: Floats) -> Floats:
+    return negation(_and(negation(a), negation(b)))
+
+
+_POSITIVE = "a positive number"
+_KNOTS = Option("knots", "numbers"), Option("Boundary.knots", "numbers")
+
+FUNCTIONS = {
+    "I": Function(np.positive),
+    "log": Function(_log, options=(Option("base", "number"),), domain=_POSITIVE),
+    "log1p": Function(np.log1p, domain="a number above -1"),
+    "log2": Function(np.log2, domain=_POSITIVE),
+    "log10": Function(np.log10, domain=_POSITIVE),
+    "sqrt": Function(np.sqrt, domain="a number that is not negative"),
+    "exp": Function(np.exp),
+    "abs": Function(np.abs),
+    "sin": Function(np.sin),
+    "cos": Function(np.cos),
+    "asinh": Function(np.arcsinh),
+    "clip": Function(_clip, options=(Option("lo", "number"), Option("hi", "number")), in_order=2),
+    "year": Function(calendar.year, of_dates=True),
+    "month": Function(calendar.month, of_dates=True),
+    "weekday": Function(calendar.weekday, of_dates=True),
+    "hour": Function(calendar.hour, of_dates=True),
+    "factor": Function(_same, "factor", (Option("ref", "level"),)),
+    "C": Function(_same, "factor", (Option("ref", "level"),)),
+    "poly": Function(None, "basis", (Option("degree", "count", 1, 30),)),
+    "bs": Function(None, "basis", (Option("df", "count", 3, 200), *_KNOTS)),
+    "ns": Function(None, "basis", (Option("df", "count", 1, 200), *_KNOTS)),
+    "scale": Function(None, "basis"),
+    "lag": Function(None, "shift", (Option("k", "count"),)),
+    "diff": Function(None, "shift", (Option("lag", "count"),)),
+    "missing": Function(None, "missing"),
+    "offset": Function(_same, "offset"),
+}
+OPERATORS = {
+    "+": Function(np.add),
+    "-": Function(np.subtract),
+    "*": Function(np.multiply),
+    "/": Function(np.divide),
+    "^": Function(np.power),
+    "==": _comparison(np.equal),
+    "!=": _comparison(np.not_equal),
+    "<": _comparison(np.less),
+    "<=": _comparison(np.less_equal),
+    ">": _comparison(np.greater),
+    ">=": _comparison(np.greater_equal),
+    "&": Function(_and),
+    "|": Function(_or),
+}
+# Each is a column instead, in a table that has one of its name.
+CONSTANTS = {
+    "pi": math.pi,
+    "Inf": math.inf,
+    **dict.fromkeys(("TRUE", "True", "true"), 1.0),
+    **dict.fromkeys(("FALSE", "False", "false"), 0.0),
+}
 
 
 def gap_key(column: str) -> str:
@@ -38,22 +130,69 @@ def gap_key(column: str) -> str:
     return f"\0{column}"
 
 
+def role(node: Node) -> Role | None:
+    known = node.kind == "call" and node.value in FUNCTIONS
+    return FUNCTIONS[node.value].role if known else None
+
+
 def is_factor_call(node: Node) -> bool:
-    return node.kind == "call" and node.value in _FACTORS
+    return role(node) == "factor"
+
+
+def is_shift(node: Node) -> bool:
+    return role(node) == "shift"
 
 
 def learns(node: Node) -> bool:
-    return node.kind == "call" and (node.value in _WIDTHS or node.value == "scale")
+    """Whether it needs the training rows. A spline that is given all its knots does not."""
+    return role(node) == "basis" and not all(option.name in node.labels for option in _KNOTS)
 
 
 def has_many_columns(node: Node) -> bool:
-    return node.kind == "call" and node.value in _WIDTHS
+    return role(node) == "basis" and node.value != "scale"
+
+
+def bare(variable: Node) -> Node:
+    """Returns a variable without the factor() around it."""
+    return variable.parts[0] if is_factor_call(variable) else variable
+
+
+def members(node: Node) -> tuple[Node, ...]:
+    """Returns what c(...) lists, or else the one value."""
+    return node.parts if node.kind == "call" and node.value == "c" else (node,)
+
+
+def options(call: Node) -> dict[str, Node]:
+    """Returns by name the arguments after the first, less any that the function does not take."""
+    function, given = FUNCTIONS[call.value], list(zip(call.labels, call.parts, strict=True))[1:]
+    names = [option.name for option in function.options]
+    found = {key: part for key, part in given if key in names}
+    free = (name for name in names[: function.in_order] if name not in found)
+    return found | dict(zip(free, (part for key, part in given if not key), strict=False))
+
+
+def has_its_form(call: Node) -> bool:
+    """Whether the function exists, and takes these arguments."""
+    known = call.value in FUNCTIONS and not call.labels[0]
+    return known and len(options(call)) == len(call.parts) - 1
+
+
+def form(function: str) -> str:
+    keywords = (f"{option.name} = ..." for option in FUNCTIONS[function].options)
+    return f"{function}({', '.join(['x', *keywords])})"
+
+
+def count(call: Node) -> int:
+    """Returns a basis's degree or df, or how many steps back a lag or a difference reaches."""
+    option = FUNCTIONS[call.value].options[0]
+    given = options(call).get(option.name)
+    return int(given.value) if given else option.least
 
 
 def width(node: Node) -> int:
     if not has_many_columns(node):
         return 1
-    return int(node.parts[1].value) if len(node.parts) > 1 else _WIDTHS[node.value][1]
+    return count(node) + (len(members(options(node)["knots"])) if "knots" in node.labels else 0)
 
 
 def reference_level(node: Node) -> str | None:
@@ -62,85 +201,26 @@ def reference_level(node: Node) -> str | None:
     return node.parts[1].value or node.parts[1].text
 
 
-def _keyword(function: str) -> str:
-    return "ref" if function in _FACTORS else _WIDTHS.get(function, ("",))[0]
+def operands(node: Node) -> tuple[Node, ...]:
+    """Returns the parts that have a value in each row, and so not a function's options."""
+    return node.parts[:1] if role(node) else node.parts
 
 
-def form(function: str) -> str:
-    keyword = _keyword(function)
-    return f"{function}(x, {keyword} = ...)" if keyword else f"{function}(x)"
+def reads(node: Node) -> Iterator[str]:
+    """Yields the names under which a batch holds what it needs: columns, lags and differences."""
+    if node.kind == "name":
+        yield node.value
+    elif is_shift(node):
+        yield node.text
+    else:
+        for part in operands(node):
+            yield from reads(part)
 
 
-def has_its_form(call: Node) -> bool:
-    """Whether the function exists, and takes these arguments."""
-    keyword = _keyword(call.value)
-    forms = [("",), ("", ""), ("", keyword)] if keyword else [("",)]
-    return call.value in NAMES and call.labels in forms
-
-
-def check(node: Node, whole: bool = True) -> None:
-    """Refuse what cannot be evaluated. A `whole` variable may be a factor or have many columns."""
-    if node.kind in ("text", "dot") or ":" in node.labels:
-        raise FormulaError("Only columns, numbers and + - * / ^ can stand here.", node.at)
-    if node.kind != "call":
-        if whole and not node.columns:
-            raise FormulaError("This needs a column in it.", node.at)
-        for part in node.parts:
-            check(part, whole=False)
-        return
-    if not has_its_form(node):
-        raise FormulaError(f"{quoted(node.text)} is not available.", node.at)
-    if not whole and (is_factor_call(node) or has_many_columns(node)):
-        raise FormulaError(f"{node.value}() can only be a term, or in an interaction.", node.at)
-    if not node.columns and (whole or learns(node) or node.value == "missing"):
-        raise FormulaError("This needs a column in it.", node.at)
-    check(node.parts[0], whole=False)
-    keyword = _keyword(node.value)
-    for option in node.parts[1:]:
-        if keyword == "ref":
-            if (option.parts[0] if option.kind == "negative" else option).kind not in (
-                "text",
-                "number",
-            ):
-                raise FormulaError('Put the level in quotes, as in ref = "North".', option.at)
-            continue
-        _, least, most = _WIDTHS[node.value]
-        if not (option.kind == "number" and option.value.isdecimal()) or not (
-            least <= int(option.value) <= most
-        ):
-            raise FormulaError(f"{keyword} must be a whole number, {least} to {most}.", option.at)
-
-
-def evaluate(node: Node, columns: Mapping[str, Floats], learned: Learned) -> Floats:
-    """Returns the expression's value in each row."""
-    return columns[node.value] if node.kind == "name" else _computed(node, columns, learned)
-
-
-@np.errstate(all="ignore")  # callers look for values that are not finite
-def _computed(node: Node, columns: Mapping[str, Floats], learned: Learned) -> Floats:
-    if node.kind == "number":
-        return np.array(float(node.value))
-    if node.kind == "call" and node.value == "missing":
-        gaps = (columns.get(gap_key(name), np.isnan(columns[name])) for name in node.columns)
-        return np.any(list(gaps), axis=0).astype(np.float64)  # type: ignore[no-any-return]
-    value = evaluate(node.parts[0], columns, learned)
-    if node.kind == "negative":
-        return -value
-    if node.kind == "chain":
-        for operator, part in zip(node.labels[1:], node.parts[1:], strict=True):
-            value = _OPERATORS[operator](value, evaluate(part, columns, learned))
-    elif learns(node):
-        return bases.apply(node.value, learned[node.text], value)
-    elif node.value in _ELEMENTWISE:
-        value = _ELEMENTWISE[node.value](value)
-    return value
-
-
-def why_undefined(node: Node, row: Mapping[str, Floats], learned: Learned) -> str:
-    """Name the innermost step that fails on one row."""
-    failed = (step for step in node.walk() if not np.isfinite(evaluate(step, row, learned)).all())
-    step = next(failed, node)
-    given = " and ".join(f"{quoted(name)} is {row[name].item():.15g}" for name in step.columns)
-    if step.value in _DOMAINS:
-        return f"{step.text} needs {_DOMAINS[step.value]}{given and ', but '}{given}"
-    return f"{step.text} is not a finite number{given and ' where '}{given}"
+def own_columns(node: Node) -> Iterator[str]:
+    """Yields the columns that it needs of the row itself, and not only of earlier ones."""
+    if node.kind == "name":
+        yield node.value
+    elif not (is_shift(node) and node.value == "lag"):
+        for part in operands(node):
+            yield from own_columns(part)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, NoReturn
@@ -11,6 +11,24 @@ from lineal.errors import LinealError, printable, quoted
 
 MOST_CHARACTERS = 200_000
 MOST_NESTING = 40
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+
+# R's operators, the loosest first. Between terms, only those of the ranks in _OF_TERMS are known.
+_RANKS = (("|",), ("&",), COMPARISONS, ("+", "-"), ("*", "/"), ("%in%",), (":",))
+_COMPARING = 2
+_OF_TERMS = (3, 4, 6)
+_SYNONYMS = {"&&": "&", "and": "&", "AND": "&", "||": "|", "or": "|", "OR": "|"}
+_TIGHT = ("", "/", "^", ":")  # printed without spaces
+_MISSPELLED = {
+    "=": "To compare, write ==.",
+    "<>": "Write != for not equal.",
+    "=>": "Write >=.",
+    "=<": "Write <=.",
+    "~": "Write ! for not, and != for not equal.",
+    "%": "Remainders are not available: make that a column first.",
+    **dict.fromkeys(("in", "IN", "[", "not"), 'For several values, write x %in% c("a", "b").'),
+    **dict.fromkeys(("is", "IS"), "Test for a gap with missing(x)."),
+}
 
 _NAME = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
 _TOKEN = re.compile(
@@ -18,12 +36,14 @@ _TOKEN = re.compile(
     | (?P<name>{_NAME})
     | `(?P<ticked>(?:[^`\\]|\\.)*)`
     | "(?P<double>[^"]*)" | '(?P<single>[^']*)'
-    | (?P<symbol>\*\*|[-+*/:^~(),=|])
+    | (?P<symbol>\*\*|%in%|[=!<>]=|<>|=[<>]|&&|\|\||[-+*/:^~(),=|&!<>])
     | (?P<other>\S)""",
     re.VERBOSE | re.DOTALL,
 )
 
-Kind = Literal["name", "number", "text", "dot", "call", "chain", "negative", "group"]
+Kind = Literal[
+    "name", "number", "constant", "text", "dot", "call", "chain", "negative", "not", "group"
+]
 
 
 @dataclass(frozen=True)
@@ -49,9 +69,11 @@ class Node:
                 inside = ", ".join(f"{key} = {part}" if key else part for key, part in parts)
                 return f"{self.value}({inside})"
             case "chain":
-                return "".join((f" {op} " if op in ("+", "-", "*") else op) + p for op, p in parts)
+                return "".join((op if op in _TIGHT else f" {op} ") + p for op, p in parts)
             case "negative":
                 return f"-{self.parts[0].text}"
+            case "not":
+                return f"!{self.parts[0].text}"
             case "group":
                 return f"({self.parts[0].text})"
         return self.value
@@ -98,7 +120,8 @@ class _Token(NamedTuple):
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, is_condition: bool = False) -> None:
+        self.is_condition = is_condition
         if len(text) > MOST_CHARACTERS:
             raise FormulaError(
                 f"The formula is longer than {MOST_CHARACTERS:,} characters. "
@@ -111,13 +134,25 @@ class _Parser:
             self.tokens.append(_Token(kind, value, found.start()))
         self.depth = self.calls = 0  # how many operands, and how many calls, are open
 
-    def accept(self, symbols: str) -> str:
-        token = self.tokens[-1]
-        return self.tokens.pop().value if token.kind == "symbol" and token.value in symbols else ""
+    @property
+    def computes(self) -> bool:
+        """Whether operators here work on values, and not on terms."""
+        return self.is_condition or self.calls > 0
+
+    def accept(self, *symbols: str) -> str:
+        kind, value, _ = self.tokens[-1]
+        if self.computes and kind in ("name", "symbol") and value in _SYNONYMS:
+            kind, value = "symbol", _SYNONYMS[value]
+        if kind != "symbol" or value not in symbols:
+            return ""
+        self.tokens.pop()
+        return value
 
     def expect(self, symbol: str) -> None:
         if not (self.accept(symbol) if symbol else self.tokens[-1].kind == "end"):
-            self.fail(f"'{symbol}'" if symbol else "an operator such as +")
+            self.fail(
+                f"'{symbol}'" if symbol else f"an operator such as {'&' if self.computes else '+'}"
+            )
 
     def fail(self, expected: str) -> NoReturn:
         token = self.tokens[-1]
@@ -127,26 +162,33 @@ class _Parser:
             hint = f" {foreign}"
         elif token.value in ("`", '"', "'"):
             hint = " This quote is never closed."
-        elif token.kind in ("other", "symbol") and (
-            token.value in ("<", ">", "!") or (token.value in ("=", "&", "|", "%") and self.depth)
-        ):
-            hint = " A formula cannot compare values, or take remainders: make that a column first."
+        elif self.computes and token.value in _MISSPELLED:
+            hint = f" {_MISSPELLED[token.value]}"
+        elif token.kind == "symbol" and token.value in (*COMPARISONS, "!", "&", "&&"):
+            hint = "" if self.computes else " Put a condition inside I(), as in I(x > 1 & z == 0)."
+        elif token.value == "%":
+            hint = f" {_MISSPELLED['%']}"
+        elif self.is_condition and token.kind in ("name", "number", "other"):
+            hint = (
+                " Put a label or a date in quotes, and a name with spaces or symbols between "
+                "backticks."
+            )
         elif token.kind in ("name", "number", "other"):
             hint = (
                 " Join terms with +, and put a name with spaces or symbols between backticks, as "
                 "in `floor area`."
             )
-        raise FormulaError(f"The formula needs {expected} here, not {found}.{hint}", token.at)
+        subject = "condition" if self.is_condition else "formula"
+        raise FormulaError(f"The {subject} needs {expected} here, not {found}.{hint}", token.at)
 
     def foreign_hint(self) -> str | None:
         """Explains an operator of R or Stata that stands next."""
         token = self.tokens[-1]
-        ahead = "".join(each.value for each in reversed(self.tokens[-3:]))
-        if token.kind not in ("other", "symbol") or self.calls:
+        if token.kind not in ("other", "symbol") or self.computes:
             return None
-        if ahead == "%in%":
+        if token.value == "%in%":
             return "Write b:a for b %in% a."
-        if token.value == "|" and self.depth:
+        if token.value in ("|", "||") and self.depth:
             return "Random effects are not available."
         if token.value == "|":
             return "The parts go in this order: y ~ x | effects | endogenous ~ instruments."
@@ -156,26 +198,40 @@ class _Parser:
             return "Write a function without its package, as in ns(x, df = 4)."
         return "Name a column without its table." if token.value == "$" else None
 
-    def chain(self, operators: str, operand: Callable[[], Node]) -> Node:
-        parts, labels = [operand()], [""]
-        while operator := self.accept(operators):
+    def expression(self, rank: int = 0) -> Node:
+        """Reads operands that are joined by the operators of this rank, or of a tighter one."""
+        if rank == len(_RANKS):
+            return self.signed()
+        parts, labels = [self.expression(rank + 1)], [""]
+        while (self.computes or rank in _OF_TERMS) and (operator := self.accept(*_RANKS[rank])):
             labels.append(operator)
-            parts.append(operand())
+            parts.append(self.expression(rank + 1))
         if len(parts) == 1:
             return parts[0]
+        if rank == _COMPARING and parts[2:]:
+            a, b, c = (printable(part.text) for part in parts[:3])
+            raise FormulaError(
+                f"Compare two values at a time, as in {a} {labels[1]} {b} & {b} {labels[2]} {c}.",
+                parts[2].at,
+            )
         return Node("chain", "", tuple(parts), tuple(labels), parts[0].at)
 
-    def sum(self) -> Node:
-        return self.chain("+-", lambda: self.chain("*/", lambda: self.chain(":", self.signed)))
+    def accept_not(self) -> bool:
+        is_word = self.tokens[-1][:2] in (("name", "not"), ("name", "NOT"))
+        if is_word and (self.tokens[-2].kind in ("name", "ticked") or self.tokens[-2].value == "("):
+            return bool(self.tokens.pop())
+        return bool(self.accept("!"))
 
     def signed(self) -> Node:
         at = self.tokens[-1].at
         self.depth += 1
         if self.depth > MOST_NESTING:
             raise FormulaError(f"The formula nests deeper than {MOST_NESTING}. Flatten it.", at)
-        if sign := self.accept("+-"):
+        if sign := self.accept("+", "-"):
             node = self.signed()
             node = Node("negative", parts=(node,), at=at) if sign == "-" else node
+        elif self.computes and self.accept_not():
+            node = Node("not", parts=(self.expression(_COMPARING),), at=at)
         else:
             node = self.atom()
             if self.accept("^"):
@@ -186,7 +242,7 @@ class _Parser:
     def atom(self) -> Node:
         kind, value, at = self.tokens[-1]
         if self.accept("("):
-            inside = self.sum()
+            inside = self.expression()
             self.expect(")")
             return Node("group", parts=(inside,), at=at)
         if kind in ("symbol", "other", "end"):
@@ -213,7 +269,7 @@ class _Parser:
             keywords.append(self.tokens.pop().value if named else "")
             if named:
                 self.tokens.pop()
-            parts.append(self.sum())
+            parts.append(self.expression())
         self.expect(")")
         self.calls -= 1
         return Node("call", function, tuple(parts), tuple(keywords), at)
@@ -232,13 +288,13 @@ class Sides(NamedTuple):
 def parse_formula(text: str) -> Sides:
     """Splits a formula into its parts."""
     parser = _Parser(text)
-    target = parser.sum()
+    target = parser.expression()
     parser.expect("~")
-    sides = Sides(target, parser.sum())
+    sides = Sides(target, parser.expression())
     while not sides.instruments and parser.accept("|"):
-        part = parser.sum()
+        part = parser.expression()
         if parser.accept("~"):
-            sides = sides._replace(endogenous=part, instruments=parser.sum())
+            sides = sides._replace(endogenous=part, instruments=parser.expression())
         elif sides.absorbed:
             raise FormulaError(
                 "Join effects with +, as in y ~ x | firm + year. After a second |, instruments "
@@ -251,8 +307,16 @@ def parse_formula(text: str) -> Sides:
     return sides
 
 
+def parse_condition(text: str) -> Node:
+    """Reads a condition on rows, such as year > 1990 & state == "CA"."""
+    parser = _Parser(text, is_condition=True)
+    node = parser.expression()
+    parser.expect("")
+    return node
+
+
 def parse_expression(text: str) -> Node:
     parser = _Parser(text)
-    node = parser.sum()
+    node = parser.expression()
     parser.expect("")
     return node

@@ -12,9 +12,15 @@ def _terms(part: Node) -> list[Term]:
     def no_dot() -> list[str]:
         raise FormulaError("A . cannot follow a |. Name the columns.", part.at)
 
-    if not (terms := Expansion(part, no_dot).terms):
+    expansion = Expansion(part, no_dot)
+    if expansion.nested:
+        raise FormulaError(
+            "A bare / cannot follow a |. For a ratio, write I(a/b), and to nest, a + a:b.",
+            expansion.nested[0][1].at,
+        )
+    if not expansion.terms:
         raise FormulaError("This part needs a column in it.", part.at)
-    return terms
+    return expansion.terms
 
 
 def absorbed_effects(part: Node | None) -> list[tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""R's algebra of terms: what + - : * ^ and . mean outside a function."""
+"""R's algebra of terms: what + - : * / ^ and . mean outside a function."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -17,6 +17,7 @@ class Expansion:
     def __init__(self, right: Node, others: Callable[[], Sequence[str]]) -> None:
         self.intercept = True
         self.powered: list[tuple[Node, Node]] = []  # each variable crossed with itself, as a power
+        self.nested: list[tuple[Node, FormulaError]] = []  # left of a /, with its error as a number
         self._others = others
         self._numbers: dict[Node, int] = {}
         self._work = 0
@@ -57,9 +58,7 @@ class Expansion:
             operator, part = node.labels[place], node.parts[place]
             if operator == "^":
                 return self._power(terms, node)
-            if operator == "/":
-                raise FormulaError(_slash(node, place), part.at)
-            if operator in ":*" and "number" in (part.kind, node.parts[0].kind):
+            if operator in ":*/" and "number" in (part.kind, node.parts[0].kind):
                 raise FormulaError("Put arithmetic inside I(), as in I(2 * x).", part.at)
             other = self._expand(part, adding != (operator == "-"))
             if operator == "-":
@@ -67,6 +66,12 @@ class Expansion:
                     terms.pop(term, None)
             elif operator == "+":
                 terms |= other
+            elif operator == "/":
+                outer, variables = frozenset[int]().union(*terms), list(self._numbers)
+                self._spend(len(variables), part)
+                error = FormulaError(_slash(node, place), part.at)
+                self.nested += [(variables[index], error) for index in outer]
+                terms |= self._cross({outer: None}, other, part)
             else:
                 if 1 in (len(terms), len(other)):
                     self._note_squares(node.parts[:place], part)
@@ -119,8 +124,8 @@ def _slash(chain: Node, place: int) -> str:
     simple = len(chain.parts) == 2 and all(part.kind in ("name", "call") for part in pair)
     a, b = (printable(part.text) for part in pair) if simple else ("a", "b")
     return (
-        f"A bare / is not available. To nest {b} in {a}, as it does in R, write {a} + {a}:{b}. "
-        f"For a ratio, write I({a}/{b})."
+        f"A bare / nests in a category, and here follows a number. For a ratio, write I({a}/{b}). "
+        f"To nest {b} in {a}, write factor({a})/{b} or, as R reads it, {a} + {a}:{b}."
     )
 
 

@@ -1,0 +1,68 @@
+"""Comparisons as they are written: their sides, and the constants in them."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from lineal.formula import functions
+from lineal.formula.parser import COMPARISONS, Node
+
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ].+)?")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def operator_of(node: Node) -> str:
+    return node.labels[1] if node.kind == "chain" else ""
+
+
+def is_comparison(node: Node) -> bool:
+    return operator_of(node) in (*COMPARISONS, "%in%")
+
+
+def is_equality(node: Node) -> bool:
+    return operator_of(node) in ("==", "!=", "%in%")
+
+
+def is_logical(node: Node) -> bool:
+    """Whether its form alone shows that it is true or false."""
+    if node.kind == "group":
+        return is_logical(node.parts[0])
+    return node.kind == "not" or is_comparison(node) or operator_of(node) in ("&", "|")
+
+
+def pairs(comparison: Node) -> Iterator[tuple[Node, Node]]:
+    """Yields each side of a comparison with what it is compared to."""
+    left, right = comparison.parts
+    for other in functions.members(right):
+        yield left, other
+        yield other, left
+
+
+def days_of(text: str) -> float | None:
+    """Reads a date such as 2020-01-31, or 2020-01-31 14:30, as days since 1970."""
+    if _DATE.fullmatch(text := text.strip()):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text)
+            elapsed = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+            return float(elapsed // timedelta(microseconds=1)) / 86_400e6
+    return None
+
+
+def value_of(text: str) -> float | None:
+    """Returns the number that some text spells, as a number, a truth or a date."""
+    if _NUMBER.fullmatch(text := text.strip()):
+        return float(text)
+    return {"true": 1.0, "false": 0.0}.get(text.lower(), days_of(text))
+
+
+def with_constants(node: Node, is_column: Callable[[str], bool], inside: bool = True) -> Node:
+    """Makes constants of pi, TRUE and the like, unless they are columns or stand as terms."""
+    if node.kind == "name":
+        constant = inside and node.value in functions.CONSTANTS and not is_column(node.value)
+        return replace(node, kind="constant") if constant else node
+    inside = inside or node.kind == "call"
+    parts = tuple(with_constants(part, is_column, inside) for part in node.parts)
+    return node if parts == node.parts else replace(node, parts=parts)

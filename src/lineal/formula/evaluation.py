@@ -1,0 +1,189 @@
+"""The value of an expression in each row."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.errors import LinealError, quoted
+from lineal.formula import bases, conditions, functions, quantiles
+from lineal.formula.functions import FUNCTIONS, OPERATORS
+from lineal.formula.parser import Node, spelled
+from lineal.linalg.arrays import Floats, Ints, Mask
+
+_NO_NUMBER = -math.inf  # stands for a word or an imputed label, which equals no number
+
+
+class Scope(NamedTuple):
+    """The columns of some rows, and what a design adds to them."""
+
+    numbers: Mapping[str, Floats]
+    labels: Mapping[str, tuple[Ints, Sequence[str]]]  # codes into values; -1 is missing
+    learned: functions.Learned
+    label_key: Callable[[str], str]  # the same for two spellings of one label
+
+
+def evaluate(node: Node, scope: Scope) -> Floats:
+    """Returns the expression's value in each row. A lag or a difference is read, by its text."""
+    if node.kind == "name" and node.value in scope.numbers:
+        return scope.numbers[node.value]
+    with np.errstate(all="ignore"):  # callers look for values that are not finite
+        return _computed(node, scope)
+
+
+def constant(node: Node) -> float:
+    """Returns the value of an expression that has no columns."""
+    return float(evaluate(node, Scope({}, {}, {}, str)))
+
+
+def _computed(node: Node, scope: Scope) -> Floats:
+    match node.kind:
+        case "name":
+            is_label = node.value not in scope.numbers
+            return _spelled_numbers(node.value, scope) if is_label else scope.numbers[node.value]
+        case "number":
+            return np.array(float(node.value))
+        case "constant":
+            return np.array(functions.CONSTANTS[node.value])
+        case "text":
+            number = conditions.value_of(node.value)
+            return np.array(_NO_NUMBER if number is None else number)
+        case "call":
+            return _called(node, scope)
+    if conditions.is_equality(node):
+        equal = (_equal(node.parts[0], each, scope) for each in functions.members(node.parts[1]))
+        found = functools.reduce(functools.partial(_operated, "|"), equal)
+        return functions.negation(found) if node.labels[1] == "!=" else found
+    value = _computed(node.parts[0], scope)
+    if node.kind == "negative":
+        return -value
+    if node.kind == "not":
+        return functions.negation(value)
+    for operator, part in zip(node.labels[1:], node.parts[1:], strict=True):
+        value = _operated(operator, value, _computed(part, scope))
+    return value
+
+
+def _operated(operator: str, left: Floats, right: Floats) -> Floats:
+    value = OPERATORS[operator].value
+    assert value
+    return value(left, right)
+
+
+def _called(call: Node, scope: Scope) -> Floats:
+    function = FUNCTIONS[call.value]
+    if function.role == "shift":
+        return scope.numbers[call.text]
+    if function.role == "missing":
+        gaps = [_gaps(name, scope) for name in functions.reads(call)]
+        return np.asarray(np.any(gaps, axis=0), np.float64)
+    x = _computed(call.parts[0], scope)
+    if function.value is None:
+        state = scope.learned[call.text] if functions.learns(call) else given_knots(call)
+        return bases.apply(call.value, state, x)
+    options = functions.options(call) if function.role == "number" and call.parts[1:] else {}
+    return function.value(x, **{name: constant(part) for name, part in options.items()})
+
+
+def _gaps(name: str, scope: Scope) -> Floats:
+    if (imputed := scope.numbers.get(functions.gap_key(name))) is not None:
+        return imputed
+    gaps = np.isnan(scope.numbers[name]) if name in scope.numbers else scope.labels[name][0] < 0
+    return gaps.astype(np.float64)
+
+
+def _by_label(name: str, scope: Scope, values: Sequence[float]) -> Floats:
+    """Gives each row the value of its label."""
+    gap = _NO_NUMBER if functions.gap_key(name) in scope.numbers else math.nan
+    return np.array([*values, gap], np.float64)[scope.labels[name][0]]
+
+
+def _spelled_numbers(name: str, scope: Scope, allow_words: bool = False) -> Floats:
+    """Reads labels as the numbers that they spell, for a category such as the year."""
+    codes, labels = scope.labels[name]
+    numbers = list(map(conditions.value_of, labels))
+    words = np.array([*(number is None for number in numbers), False])
+    if not allow_words and words.any() and (rows := words[codes]).any():
+        word = labels[codes[rows.argmax()]]
+        raise LinealError(
+            f"Column {quoted(name)} holds labels, and {quoted(word)} is not a number. Compare it "
+            f"with ==, != or %in%, as in {spelled(name)} == {Node('text', word).text}."
+        )
+    return _by_label(name, scope, [_NO_NUMBER if each is None else each for each in numbers])
+
+
+def _equal(left: Node, right: Node, scope: Scope) -> Floats:
+    def is_label(side: Node) -> bool:
+        return side.kind == "name" and side.value not in scope.numbers
+
+    as_text = all(is_label(side) or side.kind == "text" for side in (left, right))
+    seen: dict[str, float] = {}
+
+    def numbered(label: str) -> float:
+        return seen.setdefault(scope.label_key(label), float(len(seen)))
+
+    def value(side: Node) -> Floats:
+        if not as_text:
+            plain = not is_label(side)
+            return _computed(side, scope) if plain else _spelled_numbers(side.value, scope, True)
+        if side.kind == "text":
+            return np.array(numbered(side.value))
+        return _by_label(side.value, scope, list(map(numbered, scope.labels[side.value][1])))
+
+    return _operated("==", value(left), value(right))
+
+
+def knots(call: Node, option: str) -> list[float]:
+    """Returns in rising order a spline's knots or Boundary.knots, if it is given any."""
+    given = functions.options(call).get(option)
+    return sorted(map(constant, functions.members(given))) if given else []
+
+
+def given_knots(call: Node, low: float = math.nan, high: float = math.nan) -> bases.State:
+    """Returns a spline's knots between their boundary, which by default is `low` and `high`."""
+    low, high = knots(call, "Boundary.knots") or (low, high)
+    return (low, *knots(call, "knots"), high)
+
+
+def teaching(call: Node, scope: Scope, rows: Mask | slice) -> Floats:
+    """Returns the values that a transform learns from: finite, and inside any given boundary."""
+    values = evaluate(call.parts[0], scope)[rows]
+    if ends := knots(call, "Boundary.knots"):
+        return values[(values >= ends[0]) & (values <= ends[1])]
+    return values[np.isfinite(values)]
+
+
+def learn(
+    call: Node, seen: bases.Seen, again: Callable[[quantiles.Sieve], quantiles.Sifted]
+) -> bases.State:
+    """Returns what a transform keeps of the rows."""
+    if "knots" not in call.labels:
+        ends = knots(call, "Boundary.knots")
+        return bases.learn(call.value, functions.width(call), seen, call.text, again, ends)
+    assert isinstance(seen, quantiles.Sketch)
+    state = given_knots(call, float(seen.low), float(seen.high))
+    if not state[0] < state[1] <= state[-2] < state[-1]:
+        raise LinealError(
+            f"The knots of {call.text} must lie inside its values, which go from {seen.low:.7g} "
+            f"to {seen.high:.7g}. Move them."
+        )
+    return state
+
+
+def why_undefined(node: Node, row: Scope) -> str:
+    """Names the innermost step that fails on one row."""
+
+    def fails(step: Node) -> bool:
+        is_label = step.kind == "name" and step.value not in row.numbers
+        return bool(step.columns) and not is_label and not np.isfinite(evaluate(step, row)).all()
+
+    step = node
+    while inner := [] if functions.is_shift(step) else list(filter(fails, step.parts)):
+        step = inner[0]
+    names = (name for name in dict.fromkeys(functions.reads(step)) if name in row.numbers)
+    given = " and ".join(f"{quoted(name)} is {row.numbers[name].item():.15g}" for name in names)
+    if step.kind == "call" and (domain := FUNCTIONS[step.value].domain):
+        return f"{step.text} needs {domain}{given and ', but '}{given}"
+    return f"{step.text} is not a finite number{given and ' where '}{given}"
