@@ -45,12 +45,14 @@ class SavedSolution(Struct, omit_defaults=True):
 
 
 class SavedCovariance(Struct, omit_defaults=True):
-    kind: Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster"]
+    kind: Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac", "driscoll-kraay"]
     root: bytes | Size | None  # a matrix, or a number for classical errors
     df: Count = 0
     clusters: Count = 0
     withheld: tuple[Count, ...] = ()
     blind: list[bytes] = []
+    ways: tuple[tuple[str, Count], ...] = ()
+    lags: Count = 0
 
 
 SavedPath = tuple[Annotated[int, Meta(gt=0)], bytes, bytes, bytes, bytes, bytes]
@@ -146,6 +148,8 @@ def _saved_covariance(covariance: Covariance) -> SavedCovariance:
         covariance.clusters,
         covariance.withheld,
         list(map(to_bytes, covariance.blind)),
+        covariance.ways,
+        covariance.lags,
     )
 
 
@@ -160,6 +164,8 @@ def covariance_from(saved: SavedCovariance, solution: Solution) -> Covariance:
         saved.clusters,
         saved.withheld,
         np.array([from_bytes(row, size) for row in saved.blind]).reshape(-1, size),
+        saved.ways,
+        saved.lags,
     )
 
 

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias, get_args
 
 from lineal.design.dataset import Dataset
-from lineal.errors import LinealError, check_choice
-from lineal.inference.covariance import Covariance
-from lineal.inference.robust_errors import Clustered, Heteroskedastic
+from lineal.errors import LinealError, check_choice, check_whole, option
+from lineal.inference.covariance import SERIAL, Covariance
+from lineal.inference.robust_errors import Autocorrelated, Clustered, Heteroskedastic
+from lineal.inference.serial import MOST_LAGS
 from lineal.linalg.solution import Factorisation
 from lineal.notes import Note
 
@@ -17,8 +18,45 @@ RobustErrors: TypeAlias = Callable[[Dataset, Factorisation], tuple[Covariance, l
 def robust_errors(options: Mapping[str, Any]) -> RobustErrors | None:
     """Returns the errors for the options that were given, or None for classical ones."""
     check_choice("se", kind := options.get("se", "classical"), get_args(Errors))
+    if "lags" in options and kind not in SERIAL:
+        raise LinealError(
+            f"{option('lags')} is for {option('se', 'hac')} and {option('se', 'driscoll-kraay')}. "
+            "Add one of them, or leave it out. For a lagged predictor, write lag(x) in the formula."
+        )
     if "cluster" in options:
         if kind not in ("classical", "hc1"):
             raise LinealError("Clustered errors (CR1) are robust already. Give cluster without se.")
-        return Clustered()
+        given = options["cluster"]
+        return Clustered(isinstance(given, str) or _are_names(given))
+    if kind in SERIAL:
+        return _autocorrelated(kind, options)
+    if kind in ("hc2", "hc3") and "absorbed" in options:
+        raise LinealError(
+            f"{kind.upper()} errors need each row's leverage, which absorbed effects do not give. "
+            f"Use {option('se', 'hc1')} or {option('cluster')}, or write the effects as factor()."
+        )
     return None if kind == "classical" else Heteroskedastic(kind)
+
+
+def _are_names(given: Any) -> bool:
+    """And not a label for each row."""
+    return isinstance(given, tuple) and len(given) <= 3 and all(isinstance(n, str) for n in given)
+
+
+def _autocorrelated(kind: str, options: Mapping[str, Any]) -> Autocorrelated:
+    if "counts" in options:
+        raise LinealError(
+            f"{option('se', kind)} does not go with {option('counts')}: the rows that a count "
+            f"stands for have no order. Give each its own row, or use {option('se', 'hc1')}."
+        )
+    if kind == "driscoll-kraay" and "time" not in options:
+        raise LinealError(
+            f"Driscoll-Kraay errors sum the rows of each period. Name its column with "
+            f"{option('time')}."
+        )
+    if (lags := options.get("lags")) is None:
+        return Autocorrelated(kind, None)
+    check_whole("lags", lags, 0)
+    if lags > MOST_LAGS:
+        raise LinealError(f"lags is {lags:,}; give at most {MOST_LAGS:,}.")
+    return Autocorrelated(kind, int(lags))

@@ -11,26 +11,30 @@ from typing import Any
 
 import numpy as np
 
+from lineal.errors import counted, listed, printable
 from lineal.execution.threads import blas_for
 from lineal.linalg.arrays import Floats, row_norms
 from lineal.linalg.double_double import Double
 from lineal.linalg.solution import Factorisation
 
 NEGLIGIBLE = 1e-7  # of a typical standard error: the root of the rounding in a variance
+SERIAL = {"hac": "Newey-West", "driscoll-kraay": "Driscoll-Kraay"}
 _HARMLESS_CANCELLATION = 1e3
 _STRIP = 256
 
 
 @dataclass(frozen=True)
 class Covariance:
-    kind: str  # "classical", "hc0" to "hc3" or "cluster"
+    kind: str  # "classical", "hc0" to "hc3", "cluster", "hac" or "driscoll-kraay"
     bread: Factorisation
     root: Floats | float
     df: int
-    clusters: int = 0
+    clusters: int = 0  # the fewest in any one way
     withheld: tuple[int, ...] = ()  # terms whose errors are too small to test with
     # Rows of leverage 1, whitened, or a sketch of many. Any variance that needs one is unknown.
     blind: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    ways: tuple[tuple[str, int], ...] = ()  # each column of clusters, with their number
+    lags: int = 0
     confined: tuple[int, ...] = ()  # terms that rest on a level within one cluster; not saved
     error: float = 0.0  # estimated relative error of the worst standard error; not saved
     # What the notes and the model both ask for, and is slow to find with many terms.
@@ -38,6 +42,11 @@ class Covariance:
 
     @property
     def description(self) -> str:
+        if self.kind in SERIAL:
+            return f"{SERIAL[self.kind]} errors with {counted(self.lags, 'lag')}"
+        if self.ways:
+            ways = (f"{printable(name)} ({count:,})" for name, count in self.ways)
+            return f"errors clustered by {listed(ways)}"
         if self.clusters:
             return f"errors clustered in {self.clusters:,} groups"
         return f"{self.kind.upper()} errors"

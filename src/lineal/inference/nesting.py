@@ -17,7 +17,14 @@ class Nesting:
     A number column may be a dummy, so it has two levels: where it is not 0, and where it is not 1.
     """
 
-    def __init__(self, columns: Columns, block: Block | None = None, key: str = "") -> None:
+    def __init__(
+        self,
+        columns: Columns,
+        block: Block | None = None,
+        key: str = "",
+        ignored: Mask | None = None,
+    ) -> None:
+        """The `ignored` number columns count as spread over the clusters."""
         self._key = key
         sizes = [*columns.level_counts, len(columns.dense), len(columns.dense)]
         self._low = [np.full(size, _NO_CLUSTER) for size in sizes]
@@ -26,6 +33,9 @@ class Nesting:
         self._rows = np.zeros((2, len(columns.dense)), np.intp)
         if block is None:
             return
+        if ignored is not None:
+            for low, high in zip(self._low[-2:], self._high[-2:], strict=True):
+                low[ignored], high[ignored] = 0, 1
         for codes, low, high in zip(block.codes, self._low, self._high, strict=False):
             np.minimum.at(low, codes, clusters := block.keys[key].astype(np.intp))
             np.maximum.at(high, codes, clusters)
@@ -72,9 +82,10 @@ class Nesting:
         marked = np.array(lone[-2:])
         dummies = set(columns.dense[marked.any(axis=0)].tolist())
         # Dummies make up a nested factor if the rows that they leave, its baseline, are nested too.
-        covered = np.bincount(np.array(self._low[-2:])[marked], self._rows[marked], len(sizes))
-        if np.count_nonzero(covered < sizes) <= 1:
-            nested |= dummies
+        if dummies:
+            covered = np.bincount(np.array(self._low[-2:])[marked], self._rows[marked], len(sizes))
+            if np.count_nonzero(covered < sizes) <= 1:
+                nested |= dummies
         if nested and columns.intercept:  # the baseline level's own term
             nested.add(0)
         return nested, (_terms_resting_on(lone, columns) | dummies) - nested

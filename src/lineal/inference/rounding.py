@@ -53,7 +53,7 @@ class Rounding:
         self.norms = np.append(norms, math.hypot(parts, solution.residual_norm))  # target last
         self.of_a_residual = EPSILON * self.norms[-1] / math.sqrt(solution.rows)
         self.sigma = solution.residual_norm / math.sqrt(solution.df_resid)
-        condition = float(row_norms(solution.whitener * norms).max())
+        self.condition = condition = float(row_norms(solution.whitener * norms).max())
         summed = min(_PLAIN_NOISE * condition * condition, solution.error / 4)
         self.of_the_whitener = EPSILON * condition + summed
         self._unit = residual_unit(solution)
@@ -96,6 +96,12 @@ class Rounding:
         errors, counts = self._errors(root, doubted)
         errors[0] /= self.cancellation if levels else 1.0
         return float(2 * EPSILON * np.abs(root).max() / errors[counts].min(initial=np.inf))
+
+    def of_subtracting(self, root: Floats, gross: Floats, doubted: Sequence[int]) -> float:
+        """How many times an error grows where a variance is what is left of a `gross` one."""
+        errors, counts = self._errors(root, doubted)
+        before = row_norms(self.readers @ sketched(gross))
+        return float((before[counts] / errors[counts]).max(initial=1.0)) ** 2
 
     def _errors(self, root: Floats, doubted: Sequence[int]) -> tuple[Floats, Mask]:
         """Each term's, over its classical one for a sigma of 1, and whether its digits count."""

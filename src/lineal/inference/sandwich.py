@@ -1,4 +1,4 @@
-"""Heteroskedasticity-robust and clustered errors, from one more pass over the rows.
+"""Heteroskedasticity-robust errors, from one more pass over the rows.
 
 Where float64 cannot keep the promised digits, two or three further passes work in double-double.
 """
@@ -12,21 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.design.dataset import Dataset
-from lineal.errors import LinealError, option
 from lineal.inference.covariance import NEGLIGIBLE, Covariance
 from lineal.inference.levels import Levels
 from lineal.inference.matrices import add_rows, sketched, square_root, triangle
-from lineal.inference.nesting import Nesting, resting_on_whole_clusters
 from lineal.inference.rounding import Rounding, Squared
-from lineal.inference.scores import PreciseScores, Scores
-from lineal.linalg.arrays import EPSILON, Array, Floats, Ints, row_norms
+from lineal.inference.scores import NO_FREEDOM, PreciseScores, Scores
+from lineal.linalg.arrays import EPSILON, Array, Floats, row_norms
 from lineal.linalg.block import Block
 from lineal.linalg.solution import PROMISED_ERROR, Factorisation
 from lineal.place import Place
 
-_NO_FREEDOM = 1e-9  # 1 − leverage, below which the fit passes through a row
 _FAR_ROW = 4.0  # standard deviations from the mean, in any one direction
-_MOST_NAMED = 5
+MOST_NAMED = 5
 _MOST_CANCELLATION = 100.0
 
 
@@ -69,7 +66,7 @@ class _Meat:
             min(self.freedom, other.freedom),
             max(self.target, other.target),
             self.lone + other.lone,
-            (self.places + other.places)[:_MOST_NAMED],
+            (self.places + other.places)[:MOST_NAMED],
         )
 
     def root(self, levels: Levels | None) -> tuple[Floats, Squared | None]:
@@ -87,10 +84,14 @@ def _meat(dataset: Dataset, scores: Scores, power: float) -> _Meat:
 
     def of_tile(tile: Block, block: Block, start: int) -> _Meat:
         z, residuals, freedom = scores.with_freedom(tile)
-        lone = np.flatnonzero(freedom < _NO_FREEDOM)
+        if tile.counts is not None:  # the rows that it stands for share its leverage
+            freedom = (freedom + (tile.counts - 1)) / tile.counts
+        lone = np.flatnonzero(freedom < NO_FREEDOM)
         freedom[lone] = 1.0
         raised = residuals / freedom**power if power else residuals.copy()
         raised[lone] = 0.0
+        if tile.counts is not None:
+            raised /= np.sqrt(tile.counts)
         weighed, by_level = z * raised[:, None], None
         if levels:
             owners, roots, count = levels.of(tile), np.sqrt(tile.row_weights), len(levels)
@@ -109,7 +110,7 @@ def _meat(dataset: Dataset, scores: Scores, power: float) -> _Meat:
             float(freedom.min()),
             float(max(target.max(), -target.min())),
             [scores.in_full(z[lone], tile.take(lone))] if len(lone) else [],
-            [block.place(start + row) for row in lone[:_MOST_NAMED].tolist()],
+            [block.place(start + row) for row in lone[:MOST_NAMED].tolist()],
         )
 
     def run(block: Block) -> _Meat:
@@ -124,7 +125,7 @@ def _meat(dataset: Dataset, scores: Scores, power: float) -> _Meat:
     return dataset.reduce(run, _Meat.__add__).value
 
 
-def _precise_scores(
+def precise_scores(
     solution: Factorisation, dataset: Dataset, rounding: Rounding, levels: Levels | None
 ) -> Scores:
     """Levels are corrected in float64, which is too little for an intercept that cancels."""
@@ -160,7 +161,7 @@ def heteroskedastic(
     if not solution.residual_norm:
         error = 0.0
     elif not error <= PROMISED_ERROR:
-        scores = _precise_scores(solution, dataset, rounding, levels)
+        scores = precise_scores(solution, dataset, rounding, levels)
         meat = _meat(dataset, scores, power)
         (root, _), (blind, doubted) = meat.root(scores.levels), blind_spots(meat)
         error = rounding.of_precise(root, doubted, scores.levels is not None)
@@ -168,111 +169,3 @@ def heteroskedastic(
     root, blind = np.ascontiguousarray(root), blind if power else blind[:0]
     covariance = Covariance(kind, solution, root, df, blind=blind, error=error)
     return covariance, [place() for place in meat.places], sum(map(len, meat.lone))
-
-
-def _by_cluster(
-    dataset: Dataset, key: str, scores: Scores, of_ones: bool = False
-) -> tuple[Floats, Floats, Nesting]:
-    """Each cluster's sum of scores and its count of rows.
-
-    With `of_ones`, each residual is taken to be 1, and the count is of weight.
-    """
-    columns, levels, count = dataset.columns, scores.levels, len(dataset.layout.keys[key])
-    cells = dataset.layout.counts.used * columns.size
-
-    def run(block: Block) -> tuple[Ints, Floats, Floats, Nesting]:
-        present, local = np.arange(min(count, len(block))), block.keys[key]
-        if count > len(block):  # then each run of rows has its sums, so no block pays for all
-            starts = np.diff(local, prepend=-1) != 0
-            present, local = local[starts], starts.cumsum() - 1
-        sums, start, factors = np.zeros((len(present), scores.size)), 0, []
-        for tile in block.tiles(scores.size + 1):
-            z, residuals = scores(tile)
-            factors.append(np.sqrt(tile.row_weights) if of_ones else residuals)
-            add_rows(sums, local[start : (start := start + len(tile))], z, factors[-1], cells)
-        if levels:
-            weighed = np.concatenate(factors) * np.sqrt(block.row_weights)
-            sums = levels.sums_in_full(sums, local, block, weighed)
-        sizes = np.bincount(local, block.weights if of_ones else None, len(present))
-        nesting = Nesting(columns, None if of_ones else block, key)
-        return present, sizes.astype(np.float64), sums, nesting
-
-    total, sizes, nesting = np.zeros((count, columns.size)), np.zeros(count), Nesting(columns)
-    for clusters, counts, sums, found in dataset.scan(run, keys=True):
-        add_rows(total, clusters, sums, np.ones(len(sums)), cells)
-        np.add.at(sizes, clusters, counts)
-        nesting.add(found)
-    return total, sizes, nesting
-
-
-def _cluster_root(total: Floats, scores: Scores, sigma: float) -> tuple[Floats, Squared | None]:
-    count, size = total.shape
-    squared = None
-    if count <= size:
-        root = np.pad(total.T, ((0, 0), (0, size - count)))
-    elif scores.precise:
-        root = triangle(total).T
-    else:
-        root, lacking = square_root(products := total.T @ total)
-        squared = Squared(products.diagonal(), lacking)
-    # Where each cluster has a fit of its own, the sums are nothing but rounding.
-    lost = max(root.max(), -root.min()) <= NEGLIGIBLE * sigma / scores.unit
-    return np.zeros((size, size)) if lost else np.ascontiguousarray(root), squared
-
-
-def clustered(dataset: Dataset, solution: Factorisation, key: str) -> Covariance:
-    """CR1, as in Stata and R's sandwich package. Holds a row of sums for each cluster."""
-    columns = dataset.columns
-    scores, rounding = Scores(solution, columns), Rounding(solution, columns)
-    total, sizes, nesting = _by_cluster(dataset, key, scores)
-    if (count := len(sizes)) < 2:
-        raise LinealError(
-            "All the rows used are in one cluster, and clustered errors compare clusters. "
-            f"Choose a column with many, or use {option('se', 'hc3')}."
-        )
-    withheld, confined = nesting.terms(columns, sizes)
-    share = sizes.max() / solution.rows
-    misfit = math.hypot(*total.sum(axis=0).tolist()) * scores.unit * math.sqrt(share)
-    noise = 2 * rounding.of_a_residual + misfit
-
-    def precisely() -> tuple[Scores, Floats, Floats]:
-        precise = _precise_scores(solution, dataset, rounding, scores.levels)
-        sums = _by_cluster(dataset, key, precise)[0]
-        return precise, sums, _cluster_root(sums, precise, rounding.sigma)[0]
-
-    squared = None
-    if rounding.overall(noise) <= PROMISED_ERROR:
-        root, squared = _cluster_root(total, scores, rounding.sigma)
-    else:
-        scores, total, root = precisely()
-    # A cluster that the columns single out leaves residuals that sum to 0, and a singular root.
-    if columns.intercept:
-        suspect = np.abs(total[:, 0]).min() <= NEGLIGIBLE * rounding.sigma / scores.unit * share
-    else:
-        rank = min(count - 1, int(np.count_nonzero(root.any(axis=0))))
-        suspect = scores.precise or rank < solution.rank
-    if suspect and solution.residual_norm and not nesting.has_nested_factor(columns):
-        sums, weights, _ = _by_cluster(dataset, key, scores, of_ones=True)
-        every, terms = resting_on_whole_clusters(sums, weights, rounding.readers)
-        if every:
-            withheld |= terms
-        confined |= terms - {0} if columns.intercept else terms
-    doubted = sorted(withheld | confined)
-    error = 0.0
-    if not scores.precise:
-        error = rounding.of_plain(root, squared, noise, np.zeros(columns.size), doubted)
-    if not error <= PROMISED_ERROR:
-        scores, _, root = precisely()
-    if scores.precise:
-        error = rounding.of_precise(root, doubted, scores.levels is not None)
-    adjustment = count / (count - 1) * (solution.rows - 1) / solution.df_resid
-    return Covariance(
-        "cluster",
-        solution,
-        root * (scores.unit * math.sqrt(adjustment)),
-        count - 1,
-        count,
-        tuple(sorted(withheld)),
-        confined=tuple(sorted(confined - withheld)),
-        error=error,
-    )

@@ -13,6 +13,7 @@ from lineal.linalg.block import Block, Columns, LinearMap
 from lineal.linalg.double_double import Double, row_products, sums_by_cell, two_sum
 from lineal.linalg.solution import Factorisation
 
+NO_FREEDOM = 1e-9  # 1 − leverage, below which the fit passes through a row
 _NEWTON_STEPS = 2
 _SUMMED_ROWS = 2048
 
@@ -32,6 +33,7 @@ class Scores:
     levels: Levels | None = None
 
     def __init__(self, solution: Factorisation, columns: Columns) -> None:
+        self.solution, self.columns = solution, columns
         self.levels, readers = largest_category(solution, columns), solution.whitener.T
         if self.levels:
             readers = readers @ self.levels.basis
@@ -77,6 +79,7 @@ class PreciseScores(Scores):
     def __init__(
         self, solution: Factorisation, dataset: Dataset, norms: Floats, levels: Levels | None
     ) -> None:
+        self.solution, self.columns = solution, dataset.columns
         self._columns, self.levels, self.unit = dataset.columns, levels, residual_unit(solution)
         readers, terms = solution.whitener.T, np.arange(self._columns.size)
         coef, aliased = solution.fitted(self._columns).matrix, [a.term for a in solution.aliases]

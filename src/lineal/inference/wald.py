@@ -87,7 +87,8 @@ def wald_test(
 
 def _objection(covariance: Covariance, withheld: bool) -> str | None:
     if withheld:
-        return "it involves a factor that is nested in the clusters"
+        groups = "clusters" if covariance.clusters else "periods"
+        return f"it involves a factor that is nested in the {groups}"
     return None if covariance.largest > 0 else "the standard errors are 0 or undefined"
 
 
