@@ -106,6 +106,11 @@ def vector(
 
 def group_numbers(data: Any, name: str, rows: int | None = None) -> Floats:
     """Labels of any type as whole numbers from 0, with NaN where one is missing."""
+    if hasattr(data, "factorize") and hasattr(data, "isna") and data.dtype.kind == "O":
+        places, found = data.factorize()  # pandas, which is faster than a dict of its objects
+        real = ~found.isin(_GAPS)
+        table = np.append(np.where(real, np.cumsum(real) - 1.0, np.nan), np.nan)
+        return vector(table[places], name, rows)
     labels = _labels(data, name)
     present = ~np.ma.getmaskarray(data) if np.ma.isMaskedArray(data) else ...
     numbers = np.full(labels.shape, np.nan)

@@ -1,7 +1,7 @@
 """A run of rows as named columns, and the types by which they are read."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
@@ -18,7 +18,7 @@ Where: TypeAlias = Callable[[int], Place]  # small and picklable: it holds none 
 Kind = Literal["number", "date", "boolean", "label"]
 
 # Full-width ASCII, other spaces and a stray BOM. NFKC would also merge m² with m2.
-_LOOKALIKES = {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)} | {
+LOOKALIKES = {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)} | {
     0xA0: " ",
     0x3000: " ",
     0xFEFF: "",
@@ -57,14 +57,18 @@ class ColumnType:
     rounding: float = field(default=EPSILON, compare=False)
     # Codes are read as numbers while they keep to this many digits or, for 0, have no padding.
     code_width: int | None = field(default=None, compare=False)
+    # Whether its numbers only name groups, so that stored integers need not become float64.
+    only_names: bool = field(default=False, compare=False)
 
     def without_watch(self) -> "ColumnType":
-        return self if self.code_width is None else replace(self, code_width=None)
+        if self.code_width is None and not self.only_names:
+            return self
+        return replace(self, code_width=None, only_names=False)
 
 
 class Labels(NamedTuple):
     codes: Ints  # into `values`; -1 is missing
-    values: list[str]  # may repeat, and may hold some that no row has
+    values: Sequence[str]  # may repeat, and may hold some that no row has; many are `Texts`
 
     def take(self, rows: Any) -> "Labels":
         return type(self)(self.codes[rows], self.values)
@@ -101,7 +105,10 @@ class _TakenPlaces:
 
 @dataclass
 class Batch:
-    """Labels, and float64 for all else: days since 1970, 0 and 1, NaN where missing."""
+    """Labels, and float64 for all else: days since 1970, 0 and 1, NaN where missing.
+
+    A column whose type has `only_names` may be of integers.
+    """
 
     rows: int
     numbers: dict[str, Floats]
@@ -114,18 +121,20 @@ class Batch:
     # The least and greatest value of some columns without gaps. Taking rows forgets them.
     extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
 
-    @property
-    def size(self) -> int:
-        """Roughly the bytes that its named columns hold."""
+    def size(self, of_frame: bool) -> int:
+        """Roughly the bytes that its named columns hold. Views `of_frame` in memory hold none."""
         texts = sum(len(labels.values) for labels in self.labels.values())
-        return self.rows * (8 * len(self.numbers) + 4 * len(self.labels) + 8) + 80 * texts
+        numbers = sum(not of_frame or values.flags.owndata for values in self.numbers.values())
+        return self.rows * (8 * numbers + 4 * len(self.labels) + 8) + 80 * texts
 
     def missing(self, name: str) -> Mask:
         return self.labels[name].codes < 0 if name in self.labels else np.isnan(self.numbers[name])
 
     def range_of(self, name: str) -> tuple[float, float]:
-        """Returns the least and the greatest value of a column."""
-        return self.extremes.get(name) or (self.numbers[name].min(), self.numbers[name].max())
+        """Returns the least and the greatest value of a column without gaps."""
+        if name not in self.extremes:
+            self.extremes[name] = float(self.numbers[name].min()), float(self.numbers[name].max())
+        return self.extremes[name]
 
     def take(self, rows: Ints) -> Self:
         return type(self)(
@@ -217,7 +226,7 @@ class BatchSource(Protocol):
 
 def clean_label(label: str) -> str:
     if not label.isascii():
-        label = unicodedata.normalize("NFC", label.translate(_LOOKALIKES))
+        label = unicodedata.normalize("NFC", label.translate(LOOKALIKES))
     return label.strip().replace("\r\n", "\n")
 
 

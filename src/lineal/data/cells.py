@@ -19,12 +19,15 @@ from lineal.data.batch import (
     clean_label,
     labels_of_numbers,
 )
+from lineal.data.distinct import is_varied, labels_of_texts
+from lineal.data.texts import Texts
 from lineal.execution.forks import needs_polars, polars_is_lost
 from lineal.linalg.arrays import Array, Floats, Ints
 
 Cells: TypeAlias = "Array | Labels | pl.Series"
 
 MICROSECONDS_A_DAY = 86_400_000_000
+_ARROW_GAIN = 8  # how many more labels than rows a batch can carry if they stay in Arrow
 
 
 def is_text(cells: Cells) -> bool:
@@ -71,6 +74,8 @@ def strings(cells: Cells) -> list[str]:
     """Spells each of a few cells, with "" for a gap."""
     if isinstance(cells, pl.Series):
         return as_text(cells).fill_null("").to_list()
+    if isinstance(cells, Labels) and isinstance(cells.values, Texts):
+        cells = _compacted(cells)
     if isinstance(cells, Labels):
         return [cells.values[code] if code >= 0 else "" for code in cells.codes.tolist()]
     return ["" if value is None or value != value else str(value) for value in cells.tolist()]
@@ -80,6 +85,8 @@ def as_series(cells: Cells) -> pl.Series:
     """Makes a Polars column of the same type. Categories become text: each chunk has its own."""
     if isinstance(cells, pl.Series):
         return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum) else cells
+    if isinstance(cells, Labels) and isinstance(cells.values, Texts) and not polars_is_lost():
+        return cells.values.series().extend_constant(None, 1).gather(cells.codes)
     if isinstance(cells, Labels):
         values = [*cells.values, None]
         if polars_is_lost():
@@ -108,12 +115,10 @@ def labels(cells: Cells, markers: frozenset[str]) -> Labels:
     """Converts any column to labels: without padding, in one Unicode form, missing where empty."""
     origin = Labels if "" in markers else StoredLabels
     if not is_text(cells):
-        numbers, origin = stored_numbers(cells), StoredNumbers
-        if not (np.abs(numbers) >= 2**53).any():  # or long identifiers would collide as float64
-            cells = labels_of_numbers(numbers, stored_kind(cells))
-        else:
-            cells = factorised(strings(cells)) if polars_is_lost() else as_text(cells)
-    if isinstance(cells, pl.Series):
+        cells, origin = _spelled(cells), StoredNumbers
+    if isinstance(cells, pl.Series) and _is_varied(cells):
+        cells = labels_of_texts(Texts.of_series(cells.cast(pl.String)))
+    elif isinstance(cells, pl.Series):
         distinct = cells.unique().drop_nulls()
         if cells.dtype == pl.String:
             cells, names = cells.cast(pl.Enum(distinct)), distinct.to_list()
@@ -123,14 +128,51 @@ def labels(cells: Cells, markers: frozenset[str]) -> Labels:
                 names[code] = name
         cells = Labels(cells.to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), names)
     assert isinstance(cells, Labels)
-    if len(cells.values) > max(len(cells.codes), 50_000):  # or each batch pays for every category
-        used, codes = np.unique(np.append(-1, cells.codes), return_inverse=True)
-        cells = Labels(codes[1:] - 1, list(map(cells.values.__getitem__, used[1:].tolist())))
-    simple = (text := "".join(cells.values)).isascii() and "\r" not in text
-    values = list(map(str.strip if simple else clean_label, cells.values))
-    if all(values) and markers.isdisjoint(values):
+    most = len(cells.codes) * (_ARROW_GAIN if isinstance(cells.values, Texts) else 1)
+    if len(cells.values) > max(most, 50_000):  # or each batch pays for every category
+        cells = _compacted(cells)
+    values, gaps = _cleaned(cells.values, markers)
+    if not len(gaps):
         return origin(cells.codes, values)
-    gaps = [code for code, value in enumerate(values) if not value or value in markers]
-    recoded = np.append(np.arange(len(values), dtype=np.int32), np.int32(-1))
-    recoded[gaps] = -1
-    return (origin if origin is StoredNumbers else Labels)(recoded[cells.codes], values)
+    table = np.arange(len(values), dtype=np.int32)
+    table[gaps] = -1
+    codes = np.append(table, np.int32(-1))[cells.codes]
+    return (origin if origin is StoredNumbers else Labels)(codes, values)
+
+
+def _is_varied(column: pl.Series) -> bool:
+    return is_varied(len(column), lambda step: column.gather_every(step).n_unique())
+
+
+def _spelled(cells: Cells) -> "Labels | pl.Series":
+    """Stored numbers as text. Each is spelled the same, whatever else its chunk holds."""
+    numbers = stored_numbers(cells)
+    if not (np.abs(numbers) >= 2**53).any():  # or long identifiers would collide as float64
+        return labels_of_numbers(numbers, stored_kind(cells))
+    if polars_is_lost():
+        return factorised([text.removesuffix(".0") for text in strings(cells)])
+    column = as_series(cells)
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)
+
+
+def _compacted(cells: Labels) -> Labels:
+    """Without the values that no row has."""
+    used, codes = np.unique(np.append(-1, cells.codes), return_inverse=True)
+    if isinstance(cells.values, Texts):
+        return Labels(codes[1:] - 1, cells.values.take(used[1:]))
+    return Labels(codes[1:] - 1, list(map(cells.values.__getitem__, used[1:].tolist())))
+
+
+def _cleaned(
+    given: Sequence[str], markers: frozenset[str]
+) -> tuple[Sequence[str], Ints | list[int]]:
+    """Returns the labels as they count, and the places of those that mean missing."""
+    if isinstance(given, Texts) and not polars_is_lost():
+        return (texts := given.cleaned()), np.flatnonzero(texts.among(markers))
+    simple = (text := "".join(given)).isascii() and "\r" not in text
+    values = list(map(str.strip if simple else clean_label, given))
+    if all(values) and markers.isdisjoint(values):
+        return values, []
+    return values, [code for code, value in enumerate(values) if not value or value in markers]

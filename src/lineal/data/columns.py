@@ -5,6 +5,7 @@ Polars gets only its own and Arrow's columns, long columns of distinct text, and
 
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -16,7 +17,9 @@ from lineal.data import periods
 from lineal.data.arrays import vector
 from lineal.data.batch import ColumnType, Labels, number_label
 from lineal.data.cells import Cells, factorised
+from lineal.data.distinct import is_varied, labels_of_texts
 from lineal.data.spelling import is_plain_number
+from lineal.data.texts import Texts
 from lineal.errors import LinealError, printable, quoted
 from lineal.execution.forks import needs_polars, polars_is_lost
 from lineal.linalg.arrays import EPSILON, Array
@@ -46,7 +49,7 @@ def type_of(dtype: pl.DataType, name: str) -> ColumnType | None:
     if dtype == pl.String:
         return None
     if isinstance(dtype, pl.Enum):
-        return ColumnType("label", order=tuple(dtype.categories))
+        return ColumnType("label", order=tuple(dtype.categories.to_list()))
     if dtype == pl.Categorical:
         return ColumnType("label", order=())
     if dtype == pl.Boolean:
@@ -118,7 +121,7 @@ def _from_pandas(column: Any, name: str) -> Cells:
     if not isinstance(column, pd.Series):
         column = pd.Series(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return Labels(column.array.codes, [_label(value) for value in column.dtype.categories])
+        return Labels(column.array.codes, _categories(column.dtype.categories))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         return np.asarray(column)
     content = pd.api.types.infer_dtype(column) if column.dtype == object else ""
@@ -136,6 +139,10 @@ def _from_pandas(column: Any, name: str) -> Cells:
     if column.dtype.kind in "Mm":
         zoned = getattr(column.dtype, "tz", None)
         return _from_numpy(np.asarray(column.dt.tz_convert(None) if zoned else column), name)
+    if content == "string" or column.dtype.type is str:
+        varied = is_varied(len(column), lambda step: column.iloc[::step].nunique())
+        if varied and (texts := _in_arrow(column)) is not None:
+            return labels_of_texts(texts)
     try:
         codes, distinct = column.factorize()
     except (TypeError, NotImplementedError):
@@ -144,6 +151,20 @@ def _from_pandas(column: Any, name: str) -> Cells:
     if isinstance(column.dtype, pd.PeriodDtype):
         labels = periods.labelled(labels, distinct.asi8, distinct.freqstr)
     return Labels(codes, labels)
+
+
+def _in_arrow(column: Any) -> Texts | None:
+    """Text or integers from pandas, unless Arrow cannot hold them."""
+    import pyarrow as pa
+
+    with suppress(pa.ArrowException, UnicodeError):
+        return Texts.of_arrow(pa.array(column, from_pandas=True))
+    return None
+
+
+def _categories(values: Any) -> Sequence[str]:
+    many = len(values) > _SHORT_TEXT and values.inferred_type in ("string", "integer")
+    return (many and _in_arrow(values)) or [_label(value) for value in values]
 
 
 def _containers(name: str) -> LinealError:
@@ -194,7 +215,7 @@ def _from_numpy(values: Array, name: str) -> Cells:
 
 def _from_text(texts: list[str | None]) -> Cells:
     """Numbers the labels, unless there are so many that Polars is faster."""
-    varied = len(texts) > _SHORT_TEXT and 2 * len(set(texts[:_SHORT_TEXT])) > _SHORT_TEXT
+    varied = is_varied(len(texts), lambda step: len(set(texts[::step])))
     return (
         pl.Series(texts, dtype=pl.String) if varied and not polars_is_lost() else factorised(texts)
     )
@@ -249,7 +270,11 @@ def _from_arrow(column: Any, name: str) -> Cells:
     if pa.types.is_dictionary(column.type):  # whose order Polars would lose
         joined = column.combine_chunks() if hasattr(column, "combine_chunks") else column
         codes = joined.indices.cast(pa.int64()).fill_null(-1).to_numpy()
-        return Labels(codes, [_label(value) for value in joined.dictionary.to_pylist()])
+        values = joined.dictionary
+        textual = values.type in (pa.string(), pa.large_string()) and not values.null_count
+        if textual and len(values) > _SHORT_TEXT:
+            return Labels(codes, Texts.of_arrow(values))
+        return Labels(codes, [_label(value) for value in values.to_pylist()])
     if not polars_is_lost():
         return from_arrow(column)
     whole = pa.types.is_integer(column.type)  # with a gap, NumPy would make floats of them

@@ -34,6 +34,8 @@ class Frame(Source):
         self._data, self.is_array = data, is_array
         self._given: dict[int, Any] = {}  # pandas is slow to hand out a column
         self._converted: dict[int, Cells] = {}
+        self._types: dict[int, ColumnType | None] = {}
+        self._samples: dict[int, list[str]] = {}
         if isinstance(data, Mapping):
             names, self._given = list(data), dict(enumerate(data.values()))
             lengths = {key: len(c) if hasattr(c, "__len__") else None for key, c in data.items()}
@@ -67,6 +69,11 @@ class Frame(Source):
         return self._converted[index]
 
     def native_type(self, column: int) -> ColumnType | None:
+        if column not in self._types:
+            self._types[column] = self._stored_type(column)
+        return self._types[column]
+
+    def _stored_type(self, column: int) -> ColumnType | None:
         given = self.column(column)
         cells = given if isinstance(given, pl.Series) else self._cells(column)
         if isinstance(cells, pl.Series):
@@ -79,7 +86,9 @@ class Frame(Source):
         return ColumnType(stored_kind(cells), rounding=rounding_of(floats))
 
     def sample(self, column: int) -> list[str]:
-        return strings(rows_of(self._cells(column), slice(SAMPLE_ROWS)))
+        if column not in self._samples:
+            self._samples[column] = strings(rows_of(self._cells(column), slice(SAMPLE_ROWS)))
+        return self._samples[column].copy()
 
     def whole_numbers(self, columns: Sequence[int]) -> dict[int, Floats | None]:
         # One cell rules out most columns, and a small fit would feel the rest.

@@ -78,12 +78,13 @@ def kind_of_text(sample: list[str], use: Use, digits_are_codes: bool) -> Kind:
         return "label" if digits_are_codes else "number"
     if spelling.bare_numbers(distinct):
         return "number"
-    numbers = set(filter(spelling.is_number, distinct))
-    if numbers == distinct:
+    if all(map(spelling.is_number, distinct)):
         return "number"
-    dates = set(filter(spelling.is_date, distinct - numbers))
     if use == "factor":
-        return "date" if dates == distinct else "label"
+        dated = all(spelling.is_date(cell) and not spelling.is_number(cell) for cell in distinct)
+        return "date" if dated else "label"
+    numbers = set(filter(spelling.is_number, distinct))
+    dates = set(filter(spelling.is_date, distinct - numbers))
     dates |= _periods(distinct)
     for matching in filter(None, (dates, numbers)):
         share = sum(cell in matching for cell in sample) / len(sample)

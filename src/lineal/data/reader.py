@@ -19,7 +19,7 @@ from lineal.data.source import SAMPLE_ROWS, Chunk, Source
 from lineal.data.spelling import stata_hint
 from lineal.errors import LinealError, file_option, listed, quoted, suggestion
 from lineal.execution.forks import needs_polars, polars_is_lost
-from lineal.linalg.arrays import Floats, Ints
+from lineal.linalg.arrays import Array, Floats, Ints
 
 _FEW_CELLS = 256
 _PLAIN_EXAMPLES = {"number": "1234.5", "date": "2024-01-31", "boolean": "true"}
@@ -189,6 +189,16 @@ class Reader:
         found = self._conventions.remembered(self.find(name), kind, learned.spelling)
         unit = kind.unit and units.learned_unit(kind.unit, learned)
         return replace(kind, spelling=found, separator=found and self.source.separator, unit=unit)
+
+    def integers(self, chunk: Chunk, column: int, kind: ColumnType) -> Array | None:
+        """Returns ids as they are stored, if they are integers without a gap."""
+        if not kind.only_names or kind.kind != "number" or kind.unit or self._numeric_markers:
+            return None
+        stored = chunk.cells[column]
+        if isinstance(stored, pl.Series) and stored.dtype in (pl.Int32, pl.Int64):
+            return None if stored.has_nulls() else stored.to_numpy()
+        plain = type(stored) is np.ndarray and stored.dtype in (np.int32, np.int64)
+        return np.asarray(stored) if plain else None
 
     def numbers(
         self, chunk: Chunk, name: str, column: int, kind: ColumnType, learned: Learned

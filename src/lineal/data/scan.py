@@ -167,6 +167,8 @@ class _Task:
                 batch.labels[name] = cells.labels(chunk.cells[column], self.reader.markers)
                 if batch.labels[name].codes.min(initial=0) < 0:
                     batch.gappy.add(name)
+            elif (whole := self.reader.integers(chunk, column, kind)) is not None:
+                batch.numbers[name] = whole
             else:
                 before = job.known.get(name, _NOTHING)
                 values, after, bad = self.reader.numbers(chunk, name, column, kind, before)
@@ -182,7 +184,8 @@ class _Task:
         summary = Summary.of(batch, self.searched)
         with np.errstate(all="ignore"):
             for name, values in batch.numbers.items():
-                if name not in batch.extremes and not math.isfinite(values.sum()):
+                sound = name in batch.extremes or values.dtype.kind == "i"
+                if not sound and not math.isfinite(values.sum()):
                     batch.gappy.add(name)
         chunk.cells = {}
         if job.start is not None:

@@ -1,90 +1,133 @@
 """Numbers the distinct values of a column that groups the rows, such as their clusters."""
 
+import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, repeat
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from lineal.data.batch import Batch, StoredNumbers, codes_of_numbers
+from lineal.data import distinct
+from lineal.data.batch import Batch, StoredNumbers
 from lineal.data.codes import is_code, number_of
+from lineal.data.distinct import Values
+from lineal.data.texts import Texts
 from lineal.design.design import Design
 from lineal.design.effects import KeyValues
-from lineal.design.levels import by_number, recode
+from lineal.design.levels import by_number
 from lineal.errors import LinealError
-from lineal.linalg.arrays import Floats, Ints
-
-_TABLE_SPREAD = 8  # whole numbers that are no sparser than this are looked up in a table
+from lineal.linalg.arrays import Ints, Mask
 
 
-def _distinct(numbers: Floats) -> Floats:
-    numbers = np.sort(numbers)
-    return np.asarray(numbers[np.append(True, numbers[1:] != numbers[:-1])])
+def is_due(sizes: Sequence[int]) -> bool:
+    """Whether to merge parts: only once the later ones outweigh the first, so time stays linear."""
+    return sum(sizes) > 3 * sizes[0]
+
+
+def _texts(labels: Sequence[str], design: Design) -> Texts:
+    return Texts.of(labels).folded if design.merge_case else Texts.of(labels)
+
+
+def local_codes(batch: Batch, name: str, design: Design) -> tuple[Ints, Values]:
+    """Numbers a key within one batch of usable rows. Returns the codes, and their values."""
+    if name in batch.numbers:
+        return distinct.numbered(batch.numbers[name], batch.range_of(name))
+    codes, labels = batch.labels[name]
+    present = np.flatnonzero(distinct.used(codes, len(labels)))
+    table = np.full(len(labels), -1, np.int32)
+    table[present], values = distinct.numbered(_texts(labels, design).take(present))
+    return distinct.recoded(codes, table), values
+
+
+class _Part(NamedTuple):
+    values: Values
+    used: Mask | None = None  # of labels, which the batches of a frame share
+
+    def taken(self) -> Values:
+        if self.used is None or self.used.all():
+            return self.values
+        return self.values.take(np.flatnonzero(self.used))
 
 
 @dataclass(frozen=True)
 class Seen:
-    """The values in some rows, as arrays of numbers or sets of labels, which may overlap.
+    """The values in some rows, in parts that may overlap."""
 
-    The parts are merged only once the later ones outweigh the first, so the time stays linear.
-    """
-
-    parts: tuple[Any, ...]
+    parts: tuple[_Part, ...]
 
     @classmethod
     def found(cls, batch: Batch, name: str, design: Design) -> "Seen":
         if name in batch.numbers:
-            return cls((_distinct(batch.numbers[name]),))
-        codes, values = design.matchable(batch.labels[name])
-        return cls((set(compress(values, np.bincount(codes).tolist())),))
+            return cls((_Part(distinct.distinct(batch.numbers[name], batch.range_of(name))),))
+        codes, labels = batch.labels[name]
+        return cls((_Part(_texts(labels, design), distinct.used(codes, len(labels))),))
 
     def __add__(self, other: "Seen") -> "Seen":
-        both = Seen(parts := self.parts + other.parts)
-        return Seen((both.merged(),)) if sum(map(len, parts)) > 3 * len(parts[0]) else both
+        last, following = self.parts[-1], other.parts[0]
+        if last.values is following.values and last.used is not None and following.used is not None:
+            shared = _Part(last.values, last.used | following.used)
+            return Seen((*self.parts[:-1], shared, *other.parts[1:]))
+        both = Seen(self.parts + other.parts)
+        due = is_due([len(part.values) for part in both.parts])
+        return Seen((_Part(both.merged()),)) if due else both
 
-    def merged(self) -> Any:
-        labelled = isinstance(self.parts[0], set)
-        return set().union(*self.parts) if labelled else _distinct(np.concatenate(self.parts))
+    def merged(self) -> Values:
+        if len(self.parts) == 1 and self.parts[0].used is None:
+            return self.parts[0].values
+        return distinct.distinct(distinct.joined([part.taken() for part in self.parts]))
 
 
 class Key:
     """The values in all the rows, numbered in sorted order, which no reader or thread changes."""
 
-    def __init__(self, seen: Seen) -> None:
-        self._values, self._table = seen.merged(), None
-        if isinstance(values := self._values, set):
-            self._values = dict(zip(sorted(values), range(len(values)), strict=True))
-        elif values[-1] - values[0] < _TABLE_SPREAD * len(values) and not (values % 1).any():
-            self._table = np.full(int(values[-1] - values[0]) + 1, -1, np.int32)
-            self._table[(values - values[0]).astype(np.intp)] = np.arange(len(values))
+    def __init__(self, values: Values) -> None:
+        self.index = distinct.Index(values)
+        self._last: tuple[Sequence[str], Ints] | None = None  # labels, and their places
+
+    def __reduce__(self) -> tuple[type, tuple[Values]]:
+        return Key, (self.index.values,)
+
+    @classmethod
+    def of(cls, seen: Seen) -> "Key":
+        return cls(distinct.in_order(seen.merged()))
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self.index.values)
 
     @cached_property
     def values(self) -> KeyValues:
         """The distinct values in order: numbers, or text, in lower case if case is merged."""
-        if isinstance(self._values, np.ndarray):
-            return self._values
-        import polars as pl
-
-        return pl.Series(list(self._values), dtype=pl.String)
+        values = self.index.values
+        return values.series() if isinstance(values, Texts) else values
 
     def codes(self, batch: Batch, name: str, design: Design) -> Ints:
-        """Each row's number among the values."""
-        if name not in batch.numbers:
-            codes, labels = design.matchable(batch.labels[name])
-            found = np.fromiter(map(self._values.get, labels, repeat(-1)), np.intp)[codes]
-        elif self._table is not None:
-            places = (batch.numbers[name] - self._values[0]).astype(np.intp)
-            found = self._table.take(places, mode="clip").astype(np.intp)
-        else:
-            codes, distinct = codes_of_numbers(batch.numbers[name])
-            found = np.searchsorted(self._values, distinct)[codes]
-        if found.min() < 0 or found.max() >= len(self):  # a kernel would write out of bounds
+        """Each row's number among the values, as int32, for rows that were seen before."""
+        if (found := self.find(batch, name, design)).min() < 0:  # a kernel would go out of bounds
             raise LinealError("The data gave other rows when it was read again. Save it first.")
         return found
+
+    def find(self, batch: Batch, name: str, design: Design) -> Ints:
+        """Each row's number among the values, or -1 where it is unseen or missing."""
+        if name in batch.numbers:
+            return self.index.find(batch.numbers[name])
+        codes, labels = batch.labels[name]
+        if (last := self._last) is None or last[0] is not labels:
+            last = self._last = labels, self.index.find(_texts(labels, design))
+        return distinct.recoded(codes, last[1])
+
+    @cached_property
+    def _spellings(self) -> dict[float | str, list[str]]:
+        assert isinstance(self.index.values, Texts)
+        return by_number(self.index.values)
+
+    def spelled(self, number: str) -> str:
+        """The one text id that is this number. If there are several, it is none of them."""
+        found = is_code(number) and self._spellings.get(number_of(number))
+        return " or ".join(found) if found else number
+
+
+_keys: dict[int, Key] = {}  # by the id of their values, for as long as those live
 
 
 def look_up(values: KeyValues, batch: Batch, name: str, design: Design) -> Ints:
@@ -92,14 +135,11 @@ def look_up(values: KeyValues, batch: Batch, name: str, design: Design) -> Ints:
 
     A stored number finds the one text id that spells it: 7 finds "007".
     """
-    if isinstance(values, np.ndarray):
-        places = np.searchsorted(values, batch.numbers[name]).clip(max=len(values) - 1)
-        return np.where(values[places] == batch.numbers[name], places, -1)
-    texts, labels = values.to_list(), batch.labels[name]
-    known = dict(zip(texts, range(len(texts)), strict=True))
-    if isinstance(labels, StoredNumbers):
-        spellings = by_number(texts)
-        for number in filter(is_code, labels.values):
-            if found := spellings.get(number_of(number)):
-                known[number] = -1 if found[1:] else known[found[0]]
-    return recode(design.matchable(labels), known)
+    if (key := _keys.get(id(values))) is None:
+        own = values.copy() if isinstance(values, np.ndarray) else Texts.of_series(values)
+        key = _keys[id(values)] = Key(own)
+        weakref.finalize(values, _keys.pop, id(values), None)
+    if isinstance(labels := batch.labels.get(name), StoredNumbers):
+        spelled = Texts.of(map(key.spelled, labels.values))
+        return distinct.recoded(labels.codes, key.index.find(_texts(spelled, design)))
+    return key.find(batch, name, design)

@@ -116,5 +116,5 @@ class Survey(NamedTuple):
                 levels=[found.names for found in self.levels],
                 shares=[found.shares(design) for found in self.levels] if weighing else (),
             )
-        keys = dict(zip(design.keys, map(Key, self.keys), strict=True))
+        keys = dict(zip(design.keys, map(Key.of, self.keys), strict=True))
         return Layout(design, self.counts, self.ranges, keys)

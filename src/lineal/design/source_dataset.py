@@ -2,27 +2,40 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple
+from typing import Generic, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from lineal.data.batch import Batch, BatchSource, Combine, Labels, Pass, Result
+from lineal.data.batch import Batch, BatchSource, ColumnType, Combine, Labels, Pass, Result
 from lineal.design.dataset import Dataset, Reduced, Renumber
 from lineal.design.design import Design
 from lineal.design.imputation import with_imputation
+from lineal.design.key_columns import check_time, types_to_read
 from lineal.design.keys import Seen
 from lineal.design.layout import Layout, Levels, Survey
 from lineal.design.learning import with_learned
 from lineal.design.selection import Missing, RowCounts, refuse_undefined, usable_rows
 from lineal.errors import LinealError
 from lineal.execution.threads import ordered_map
+from lineal.linalg.arrays import Floats
 from lineal.linalg.block import Block, Columns, NotFinite
 from lineal.linalg.ranges import column_ranges
 
 _MOST_KEPT_BYTES = 64 << 20  # of batches, which spare later passes the reading
+_EXACT = 2.0**53
+
+_Work: TypeAlias = Callable[[Block, Batch], Result]
+
+
+def _of_block(function: Callable[[Block], Result], block: Block, batch: Batch) -> Result:
+    return function(block)
+
+
+def _nothing(first: object, second: object) -> None:
+    """The work and the merge of a pass that only finds the layout."""
 
 
 class _Part(NamedTuple, Generic[Result]):
@@ -48,13 +61,15 @@ class _Reading:
     most_terms: int
     weighing: bool  # whether to sum the weight of each level
     keeping: bool  # whether batches are worth keeping, and are made in this process
+    in_memory: bool
     layout: Layout | None = None  # after the first pass
 
     def block(self, batch: Batch, keys: bool = False) -> tuple[Block, Batch, list[Levels]]:
         """Of usable rows: their block, their batch as imputed, and in a first pass their levels."""
         design, layout = self.design, self.layout
         block, filled, labels, undefined = design.encode(batch)
-        refuse_undefined(design, filled, undefined)
+        if undefined or (not layout and self._has_long_codes(filled)):
+            refuse_undefined(design, filled, undefined)
         if block.offset is not None:
             block.target = block.target - block.offset
         levels = []
@@ -75,27 +90,53 @@ class _Reading:
             block.keys = {name: key.codes(batch, name, design) for name, key in layout.keys.items()}
         return block, filled, levels
 
+    def _has_long_codes(self, batch: Batch) -> bool:
+        coded = filter(batch.numbers.__contains__, self.design.coded)
+        return any(max(map(abs, batch.range_of(name))) >= _EXACT for name in coded)
+
+    def _is_plain(self, batch: Batch) -> bool:
+        """Whether making its block would show nothing of the layout, and raise no error."""
+        design = self.design
+        if batch.matrix is not None or design.factors or design.fills:
+            return False
+        nodes = design.target, *design.variables, *design.offsets
+        return all(node.kind == "name" for node in nodes) and not self._has_long_codes(batch)
+
     def _part(
-        self, function: Callable[[Block], Result], batch: Batch, counts: RowCounts, keys: bool
+        self, function: _Work[Result], batch: Batch, counts: RowCounts, keys: bool
     ) -> _Part[Result]:
         if not batch.rows:
             return _Part([], Survey(counts))
+        if function is _nothing and self._is_plain(batch):
+            return self._surveyed(cast(Result, None), batch, counts, batch, [], None)
         block, filled, levels = self.block(batch, keys)
-        result, design = function(block), self.design
+        result = function(block, batch)
         if self.layout:
             return _Part([result], Survey(counts))
+        return self._surveyed(result, batch, counts, filled, levels, block.ranges)
+
+    def _surveyed(
+        self,
+        result: Result,
+        batch: Batch,
+        counts: RowCounts,
+        filled: Batch,
+        levels: list[Levels],
+        ranges: Floats | None,
+    ) -> _Part[Result]:
+        design = self.design
         if batch.matrix is None:
             ranges = np.array(list(map(filled.range_of, design.measured))).reshape(-1, 2).T
-        else:
-            ranges = column_ranges(batch.matrix) if block.ranges is None else block.ranges
+        elif ranges is None:
+            ranges = column_ranges(batch.matrix)
         found = [Seen.found(batch, name, design) for name in design.keys]
         survey = Survey(counts, ranges, levels, found)
         if self.keeping and batch.matrix is None:
-            return _Part([result], survey, (batch,), batch.size)
+            return _Part([result], survey, (batch,), batch.size(self.in_memory))
         return _Part([result], survey)
 
     def run(
-        self, function: Callable[[Block], Result], unchecked: bool, keys: bool, batch: Batch
+        self, function: _Work[Result], unchecked: bool, keys: bool, batch: Batch
     ) -> _Part[Result]:
         # Looking for gaps in a matrix takes as long as summing it, and the sums show them too.
         clean = self.layout and self.layout.counts.used == self.layout.counts.read
@@ -152,6 +193,7 @@ class SourceDataset(Dataset):
         most_terms: int,
         averaging: bool = False,
     ) -> None:
+        check_time(design, source)
         if missing == "impute":
             design = with_imputation(design, source)
         design.check_size([1] * len(design.factors), most_terms)
@@ -161,13 +203,21 @@ class SourceDataset(Dataset):
             design.dense_width + 2 + 4 * len(design.factors)
         )
         weighing = averaging or missing == "impute"
-        self._reading = _Reading(design, missing, most_terms, weighing, not source.is_spread)
+        self._reading = _Reading(
+            design, missing, most_terms, weighing, not source.is_spread, source.rows_in_memory > 0
+        )
+        self._types: Mapping[str, ColumnType] = types_to_read(design)
         self._kept: tuple[Batch, ...] = ()
         self._sample: tuple[Batch, Block] | None = None
 
     @property
+    def design(self) -> Design:
+        """As it stands before the first pass, without levels."""
+        return self._reading.design
+
+    @property
     def layout(self) -> Layout:
-        return self._reading.layout or self._reduce(len, max, None, False, False).layout
+        return self._reading.layout or self._reduce(_nothing, _nothing, None, False, False).layout
 
     @property
     def columns(self) -> Columns:
@@ -186,7 +236,7 @@ class SourceDataset(Dataset):
                 return None
             return (batch := batch.thinned()), reading.block(batch)[0]
 
-        self._sample = self._sample or self.source.first(reading.design.types, start)
+        self._sample = self._sample or self.source.first(self._types, start)
         if self._sample is None:  # and then the pass raises first, with the counts
             raise self.layout.counts.nothing_usable(self.source.name)
         batch, block = self._sample
@@ -201,7 +251,8 @@ class SourceDataset(Dataset):
         if self._needs_layout(keys, False):
             _ = self.layout
         design, whole = self._reading.design, _Part[Result]([], Survey(RowCounts()))
-        with closing(parts := self._parts(function, unchecked, keys)):
+        work = functools.partial(_of_block, function)
+        with closing(parts := self._parts(work, unchecked, keys)):
             for part in parts:
                 whole = _Part([], whole.survey.joined(part.survey, design), *_kept(whole, part))
                 yield from part.results
@@ -209,7 +260,7 @@ class SourceDataset(Dataset):
 
     def _parts(
         self,
-        function: Callable[[Block], Result],
+        function: _Work[Result],
         unchecked: bool,
         keys: bool,
         combine: Combine[_Part[Result]] = None,
@@ -218,8 +269,7 @@ class SourceDataset(Dataset):
         run = functools.partial(reading.run, function, unchecked, keys)
         if self._kept:
             return Pass(ordered_map(run, self._kept))
-        types = reading.design.types
-        return self.source.map(types, run, fitting=not reading.layout, combine=combine)
+        return self.source.map(self._types, run, fitting=not reading.layout, combine=combine)
 
     def reduce(
         self,
@@ -232,11 +282,23 @@ class SourceDataset(Dataset):
     ) -> Reduced[Result]:
         if self._needs_layout(keys, renumber is not None):
             _ = self.layout
-        return self._reduce(function, merge, renumber, unchecked, keys)
+        work = functools.partial(_of_block, function)
+        return self._reduce(work, merge, renumber, unchecked, keys)
+
+    def reduce_batches(
+        self,
+        function: _Work[Result],
+        merge: Callable[[Result, Result], Result],
+        renumber: Renumber[Result] | None = None,
+    ) -> Reduced[Result]:
+        """As `reduce`, but the function also gets the batch that each block was made of."""
+        if self._needs_layout(False, renumber is not None):
+            _ = self.layout
+        return self._reduce(function, merge, renumber, False, False)
 
     def _reduce(
         self,
-        function: Callable[[Block], Result],
+        function: _Work[Result],
         merge: Callable[[Result, Result], Result],
         renumber: Renumber[Result] | None,
         unchecked: bool,
@@ -258,8 +320,6 @@ class SourceDataset(Dataset):
         if design.weights and not self.source.has(design.weights):  # they came as an array
             design = replace(design, weights=None)
         layout = survey.layout(design, ended.types, reading.weighing)
-        self._reading = _Reading(
-            reading.design, reading.missing, reading.most_terms, reading.weighing, False, layout
-        )
+        self._reading = replace(reading, keeping=False, layout=layout)
         self._kept = whole.kept
         return layout

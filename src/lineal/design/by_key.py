@@ -1,0 +1,133 @@
+"""Sums for each level of a key, from one pass that need not know the levels beforehand."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from lineal.data import distinct
+from lineal.data.batch import Batch
+from lineal.data.distinct import Values
+from lineal.design.dataset import Renumber
+from lineal.design.design import Design
+from lineal.design.keys import is_due, local_codes
+from lineal.design.layout import Layout
+from lineal.design.source_dataset import SourceDataset
+from lineal.linalg.arrays import Array, Ints
+from lineal.linalg.block import Block
+
+Arrays: TypeAlias = Sequence[Array]  # each with a row for each level, and any further axes
+
+
+class PerLevel(NamedTuple):
+    arrays: Arrays
+    common: Any = None  # what belongs to no level, if anything; these are added with +
+
+
+class ByKey(NamedTuple):
+    """`levels` has, for each key, every level's place in `layout.keys[name].values`."""
+
+    levels: tuple[Ints, ...]
+    arrays: Arrays
+    common: Any
+    layout: Layout
+
+
+class _Part(NamedTuple):
+    values: tuple[Values, ...]  # for each key, an entry for each level
+    sums: PerLevel
+
+
+def _crossed(columns: Sequence[tuple[Ints, Values]]) -> tuple[Ints, tuple[Values, ...]]:
+    """Numbers the combinations that occur, and gives each one's value in every column."""
+    codes, values = columns[0][0], [columns[0][1]]
+    for more, theirs in columns[1:]:
+        codes, pairs = distinct.numbered(codes.astype(np.int64) * len(theirs) + more)
+        old, new = np.divmod(np.asarray(pairs, np.int64), len(theirs))
+        values = [*(each.take(old) for each in values), theirs.take(new)]
+    return codes, tuple(values)
+
+
+def _total(commons: Iterable[Any]) -> Any:
+    given = [common for common in commons if common is not None]
+    return functools.reduce(operator.add, given) if given else None
+
+
+@dataclass(frozen=True)
+class _Reduction:
+    names: Sequence[str]
+    design: Design
+    function: Callable[[Block, Ints, int], PerLevel]
+    merge: Callable[[Arrays, Arrays], PerLevel]
+
+    def start(self, block: Block, batch: Batch) -> list[_Part]:
+        codes, values = _crossed([local_codes(batch, name, self.design) for name in self.names])
+        return [_Part(values, self.function(block, codes, len(values[0])))]
+
+    def joined(self, first: list[_Part], second: list[_Part]) -> list[_Part]:
+        parts = first + second
+        return [self.merged(parts)] if is_due([len(part.values[0]) for part in parts]) else parts
+
+    def merged(self, parts: list[_Part]) -> _Part:
+        if len(parts) == 1:
+            return parts[0]
+        columns = zip(*(part.values for part in parts), strict=True)
+        codes, values = _crossed([distinct.numbered(distinct.joined(each)) for each in columns])
+        count, start = len(values[0]), 0
+        arrays = [np.empty((count, *each.shape[1:]), each.dtype) for each in parts[0].sums.arrays]
+        filled, common = np.zeros(count, bool), None
+        for part in parts:
+            places = codes[start : (start := start + len(part.values[0]))].astype(np.intp)
+            old = np.flatnonzero(filled[places])
+            both = PerLevel(())
+            if len(old):
+                earlier = [each[places[old]] for each in arrays]
+                both = self.merge(earlier, [each[old] for each in part.sums.arrays])
+            for array, rows in zip(arrays, part.sums.arrays, strict=True):
+                array[places] = rows
+            for array, rows in zip(arrays, both.arrays, strict=bool(len(old))):
+                array[places[old]] = rows
+            filled[places], common = True, _total((common, part.sums.common, both.common))
+        return _Part(values, PerLevel(arrays, common))
+
+
+def _renumbered(
+    renumber: Renumber[PerLevel], parts: list[_Part], places: Sequence[Ints], sizes: Sequence[int]
+) -> list[_Part]:
+    return [_Part(part.values, renumber(part.sums, places, sizes)) for part in parts]
+
+
+def reduce_by_key(
+    dataset: SourceDataset,
+    names: Sequence[str],
+    function: Callable[[Block, Ints, int], PerLevel],
+    merge: Callable[[Arrays, Arrays], PerLevel],
+    *,
+    renumber: Renumber[PerLevel] | None = None,
+) -> ByKey:
+    """Reduces the rows of each level of some crossed keys, which are among the design's `keys`.
+
+    `function(block, codes, count)` gets a block whose own levels are numbered from 0 to count − 1,
+    each with at least one row, and returns arrays with a row for each. `merge(earlier, later)` gets
+    two copies of such rows, aligned, for the levels that both sides have, and returns their joint
+    rows. It has to be associative, but needs no value for a level without rows. Either may also
+    return something `common`: moving two sums to their joint mean, say, adds to the scatter within.
+
+    The result is in the order of the values, the first key's varying slowest. For one key, row i is
+    therefore that of code i in later passes.
+
+    This can be the dataset's first pass, on threads or on Dask. Time is linear in the rows, and
+    a few rows are held for each level. A design with factors takes an earlier pass to find their
+    levels, unless the sums can be `renumber`ed as in `Dataset.reduce`.
+    """
+    reduction = _Reduction(tuple(names), dataset.design, function, merge)
+    each = functools.partial(_renumbered, renumber) if renumber else None
+    parts, layout = dataset.reduce_batches(reduction.start, reduction.joined, each)
+    values, (arrays, common) = reduction.merged(parts)
+    levels = [layout.keys[name].index.find(own) for name, own in zip(names, values, strict=True)]
+    order = np.lexsort(levels[::-1])
+    levels = [codes[order] for codes in levels]
+    return ByKey(tuple(levels), [array[order] for array in arrays], common, layout)
