@@ -7,7 +7,7 @@ from typing import Self
 from lineal.design.dataset import Dataset
 from lineal.design.design import Design
 from lineal.estimators import k_fold, leave_one_out
-from lineal.estimators.absorption import with_absorbed_aliased
+from lineal.estimators.coarser_terms import with_absorbed_aliased
 from lineal.estimators.estimate import Estimate, TypicalError
 from lineal.estimators.estimator import Estimator, Options, Shortcut
 from lineal.estimators.folds import Folding

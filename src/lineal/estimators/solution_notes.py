@@ -6,7 +6,7 @@ import numpy as np
 
 from lineal.design.design import Design
 from lineal.errors import counted, listed
-from lineal.estimators.absorption import Fineness
+from lineal.estimators.coarser_terms import Fineness
 from lineal.linalg.solution import PROMISED_ERROR, Alias, Factorisation, correct_digits
 from lineal.notes import Note
 

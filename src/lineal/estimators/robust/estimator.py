@@ -11,7 +11,7 @@ import numpy as np
 from lineal.design.cached import CachedDataset
 from lineal.design.dataset import Dataset
 from lineal.errors import check_choice
-from lineal.estimators.absorption import with_absorbed_aliased
+from lineal.estimators.coarser_terms import with_absorbed_aliased
 from lineal.estimators.estimate import Estimate
 from lineal.estimators.estimator import Estimator, Options
 from lineal.estimators.least_squares import least_squares

@@ -1,0 +1,76 @@
+"""Least squares on the columns as the absorbed effects leave them, by Frisch, Waugh and Lovell."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from lineal.design.dataset import Dataset
+from lineal.errors import LinealError, option
+from lineal.estimators.coarser_terms import with_absorbed_aliased
+from lineal.estimators.estimate import Estimate
+from lineal.estimators.estimator import Estimator, Options
+from lineal.estimators.least_squares import least_squares, total_moments
+from lineal.estimators.ols import classical_estimate, exact_fit_notes
+from lineal.estimators.solution_notes import factorisation_notes
+from lineal.execution.threads import blas_for
+from lineal.linalg.origin import Origin
+from lineal.linalg.solution import Factorisation
+from lineal.notes import Note, Unavailable
+
+if TYPE_CHECKING:
+    from lineal.estimators.absorb.within import Within
+
+_NO_TERMS = Unavailable("the model has no terms beside its absorbed effects")
+
+
+class Absorbed(Estimator):
+    option = "absorbed"
+    supports = frozenset({"se", "cluster", "client", "counts"})
+    refusal = "effects are absorbed only by least squares in closed form, with no penalty"
+
+    @classmethod
+    def from_options(cls, options: Options) -> Self:
+        if (kind := options.get("se")) in ("hc2", "hc3"):
+            raise LinealError(
+                f"{option('se', kind)} needs each row's leverage on the absorbed effects, which is "
+                f"not computed. Use {option('se', 'hc1')} or {option('cluster')}, or fit the "
+                "effects as terms, with factor()."
+            )
+        return cls()
+
+    def fit(self, dataset: Dataset) -> Estimate:
+        return self.regression(dataset)[1]
+
+    def regression(self, dataset: Dataset) -> tuple[Dataset, Estimate]:
+        from lineal.estimators.absorb.within import Within  # which loads LLVM
+
+        within = Within(dataset)
+        design, size = within.layout.design, within.columns.size
+        solution = least_squares(within) if size else _without_terms(within)
+        with blas_for(0, size):
+            solution = replace(solution, absorbed=within.absorbed_degrees(solution))
+            solution = with_absorbed_aliased(design, solution)
+            estimate = classical_estimate(solution, tuple(_notes(solution, within)))
+            design, estimate = within.finished(estimate, design, range(size))
+        notes = *estimate.notes, *exact_fit_notes(estimate.solution)
+        covariance = estimate.covariance if size else _NO_TERMS
+        estimate = replace(estimate, covariance=covariance, notes=notes)
+        return within.with_design(design), estimate
+
+
+def _notes(solution: Factorisation, within: "Within") -> Iterator[Note]:
+    """Leaves out the terms that the effects absorb, which have a note of their own."""
+    others = tuple(alias for alias in solution.aliases if alias.term not in within.aliased)
+    absorbed = solution.absorbed - (len(solution.aliases) - len(others))
+    solution = replace(solution, aliases=others, absorbed=absorbed)
+    return factorisation_notes(solution, within.layout.design)
+
+
+def _without_terms(within: "Within") -> Factorisation:
+    moments, none = total_moments(within, Origin(np.zeros(1))), np.empty(0)
+    weight, squares = moments.dense.high.diagonal().tolist()
+    sums = moments.rows, weight, moments.log_weights, math.sqrt(squares)
+    return Factorisation(none, none, 0.0, *sums, 0.0, (), np.empty((0, 0)), none)
