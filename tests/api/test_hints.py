@@ -19,7 +19,7 @@ SLIPS = {
     "A formula uses ~": lambda: lineal.fit(FRAME, "y = x"),
     "A target must be numbers": lambda: lineal.fit(FRAME, "g"),
     "Use .to_frame": lambda: lineal.fit(FRAME["x"], FRAME["y"]),
-    "cannot compare values": lambda: lineal.fit(FRAME, "y ~ I(x > 5)"),
+    "Put a condition inside I": lambda: lineal.fit(FRAME, "y ~ x > 5"),
     "as: y ~ x": lambda: lineal.fit(FRAME, 'y ~ Q("x")'),
     'ref = "a"': lambda: lineal.fit(FRAME, 'y ~ C(g, Treatment("a"))'),
     "Did you mean 'folds'": lambda: lineal.cross_validate(FRAME, "y", cv=5),

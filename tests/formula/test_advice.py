@@ -31,9 +31,9 @@ def assert_fits(formula, columns, target=y):
 
 
 SAME = {
-    "log(x, 10)": [np.log10(x)],
-    "log(x, base=2)": [np.log2(x)],
-    "log(x + 1, 3)": [np.log(x + 1) / np.log(3)],
+    "np.sin(2 * np.arcsinh(x))": [np.sin(2 * np.arcsinh(x))],
+    "np.clip(x, 2, None)": [x.clip(2)],
+    "np.clip(x, 2, 7)": [x.clip(2, 7)],
     "math.log(x, 2)": [np.log2(x)],
     "np.log(x) + np.sqrt(ln(z))": [np.log(x), np.sqrt(np.log(z))],
     "I(np.abs(x - 5)**2)": [(x - 5) ** 2],
@@ -60,7 +60,7 @@ def test_the_advised_formula_has_the_columns_that_were_meant(right):
 
 
 def test_both_sides_are_rewritten_at_once():
-    assert_fits(advised("log(y, 10) ~ ln(x)"), [np.log(x)], np.log10(y))
+    assert_fits(advised("np.log10(y) ~ ln(x)"), [np.log(x)], np.log10(y))
 
 
 @pytest.mark.parametrize(
@@ -68,6 +68,7 @@ def test_both_sides_are_rewritten_at_once():
     [
         ("poly(x, 2, raw=FALSE)", "poly(x, 2)"),
         ("bs(x, df=5, degree=3, include_intercept=False)", "bs(x, df = 5)"),
+        ("bs(x, knots=c(2, 5), degree=3)", "bs(x, knots = c(2, 5))"),
         ("ns(x, 3, intercept=FALSE)", "ns(x, df = 3)"),
     ],
 )
@@ -76,13 +77,13 @@ def test_only_defaults_are_dropped(written, same):
 
 
 NO_EQUAL = """
-lag(x) sin(x) cos(x) diff(x) logit(x) sqr(x) expm1(x) sign(x) is.na(x) c(x)
+lead(x) tan(x) diff(x,differences=2) logit(x) sqr(x) expm1(x) sign(x) is.na(x) c(x)
 center(x) standardize(x) as.numeric(g) cut(x,3) cr(x,df=4) s(x) ordered(g)
-scale(x,scale=FALSE) scale(x,FALSE) np.log(x,2) log(x,z) poly(x,z,degree=2)
-bs(x,df=5,degree=2) bs(x,knots=c(2,5)) ns(x,df=3,intercept=TRUE) bs(x,4,3)
+scale(x,scale=FALSE) scale(x,FALSE) np.log(x,2) poly(x,z,degree=2)
+bs(x,df=5,degree=2) ns(x,df=3,intercept=TRUE) bs(x,4,3)
 C(g,Sum) C(g,contr.sum) C(k,Treatment(1)) relevel(g,2) factor(g,levels=c('b'))
-(poly(x,2,raw=TRUE)+z)^2 log(poly(x,2,raw=TRUE)) ln(x)+sin(z) i(g,x)
-offset(z) (1|g) x+(x|g) x|z~k L.x D2.x
+(poly(x,2,raw=TRUE)+z)^2 log(poly(x,2,raw=TRUE)) ln(x)+tan(z) i(g,x)
+(1|g) x+(x|g) F.x
 """
 
 
@@ -97,8 +98,9 @@ def test_what_has_no_equal_is_offered_none(right):
     ("right", "pattern", "columns"),
     [
         ("x**2", r"write (.*)\.$", [x**2]),
-        ("x/z", r"ratio, write (.*)\.$", [x / z]),
-        ("g/x", r"R, write (.*?)\. ", [g == "b", g == "c", *(x * (g == v) for v in "abc")]),
+        ("x/z", r"ratio, write (.*?)\. ", [x / z]),
+        ("k/x", r"x in k, write (.*?) or", [k == 2, k == 3, *(x * (k == v) for v in (1, 2, 3))]),
+        ("k/x", r"reads it, (.*)\.$", [k, k * x]),
         ("i.k", r"write (.*?)\. ", [k == 2, k == 3]),
         ("ib2.k", r"write (.*?)\. ", [k == 1, k == 3]),
         ("c.x", r"write (.*?)\. ", [x]),
@@ -113,9 +115,12 @@ def test_advice_on_operators(right, pattern, columns):
     ("right", "words"),
     [
         ("g + x %in% g", "b:a for b %in% a"),
-        ("I(g %in% c('a'))", "cannot compare"),
-        ("I(x | z)", "cannot compare"),
-        ("x | g", "+ factor(firm)"),
+        ("L.x", "write lag(x)."),
+        ("L2D.x", "write lag(diff(x), 2)."),
+        ("D2.x", "write diff(diff(x))."),
+        ("S2.x", "write diff(x, 2)."),
+        ("log(x, z)", "base must be a number"),
+        ("pmax(x, 0)", "clip(x, 0, 10)"),
         ("splines::ns(x, 3)", "without its package"),
         ("LOG(x)", "base 10 is log10"),
         ("sqtr(x)", "Did you mean 'sqrt'"),

@@ -282,7 +282,7 @@ def test_a_date_is_days():
         ("y ~ np.log(x)", r"as: y ~ log\(x\)", 4),
         ("y ~ __import__('os')", "no function", 4),
         ("y ~ area (m2)", "goes between backticks", 4),
-        ("y ~ log(x, 2)", r"as: y ~ log2\(x\)", 4),
+        ("y ~ log(x, 1)", "other than 1", 11),
         ("y ~ poly(x, 0)", "1 to 30", 12),
         ("y ~ bs(x, df = 2)", "3 to 200", 15),
         ("y ~ log(poly(x, 2))", "only be a term", 8),

@@ -194,7 +194,21 @@ def _check_formula(formula: str) -> None:
     if not isinstance(formula, str):
         raise LinealError("Accumulator takes a formula, or nothing. Give rows to add().")
     try:
-        for side in filter(None, parse_formula(formula) if "~" in formula else ()):
+        sides = parse_formula(formula) if "~" in formula else ()
+        for side in filter(None, sides[2:]):
+            raise FormulaError(
+                "An accumulator keeps the sums of ordinary least squares, and so takes neither "
+                "effects nor instruments after a |. Write an effect as factor(firm), or use "
+                "lineal.fit, which streams a list of files.",
+                side.at,
+            )
+        for side in filter(None, sides):
+            for node in filter(functions.is_shift, side.walk()):
+                raise FormulaError(
+                    f"{node.value}() needs earlier rows, which an accumulator does not keep. Make "
+                    "it a column, or use lineal.fit, which streams a list of files.",
+                    node.at,
+                )
             for node in filter(functions.learns, side.walk()):
                 raise FormulaError(
                     f"{node.value}() learns from all the rows first, which an accumulator never "

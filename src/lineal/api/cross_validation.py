@@ -40,7 +40,8 @@ class CrossValidation:
     """Held-out errors, pooled over all the rows and weighted as in the fit.
 
     `rmse`, `mae` and `r2` are on the formula's scale. `target_rmse`, `target_mae` and `target_r2`
-    are in the target's own units, which differ for a target such as log(price).
+    are in the target's own units, which differ for a target such as log(price). With an
+    offset, `r2` is of the target less the offset, and `target_r2` of the whole target.
     """
 
     n: int
@@ -65,7 +66,7 @@ class CrossValidation:
 
         lines = [f"{self.method} on {counted(self.n, 'row')}"]
         scores = [("Held out", self.rmse, self.mae, self.r2)]
-        if self.target_rmse != self.rmse:
+        if self.target_rmse != self.rmse or abs(self.target_r2 - self.r2) > 0:
             scores.append(("Target's units", self.target_rmse, self.target_mae, self.target_r2))
         for name, rmse, mae, r2 in scores:
             lines.append(
@@ -139,7 +140,9 @@ class _Run:
             kind = "grouped cross-validation" if by_group else "cross-validation"
             self.method = f"{count}-fold {kind}"
         self.inverse = inverse_of(given.design.target)
-        self.anchor = float(self.dataset.sample().target[0])  # sums about it do not cancel
+        first = self.dataset.sample()
+        self.anchor = float(first.target[0])  # sums about it do not cancel
+        self.whole_anchor = self.anchor + (0.0 if first.offset is None else first.offset[0])
         self.unconverged = self.usable = 0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -222,6 +225,8 @@ class _Run:
         def run(batch: Batch) -> Floats:
             rows = encode(usable_rows(batch, design, missing)[0])
             block = rows.block if rows.refused is None else rows.block.take(~rows.refused)
+            if block.offset is not None:  # as a dataset would
+                block.target = block.target - block.offset
             folds = np.full(len(block), 0 if self.one_out else which)
             found = HeldOut(folds, line.in_tiles(block), np.full(len(block), correction))
             return self._sums(block, found)
@@ -233,9 +238,14 @@ class _Run:
         """For the formula's scale and the target's own: six sums for each fold."""
         weights = block.row_weights
         scales = [(block.target, found.fitted, self.anchor)]
+        whole, fitted = block.target, found.fitted
+        if block.offset is not None:
+            whole, fitted = whole + block.offset, fitted + block.offset
         if inverse := self.inverse:
-            own = inverse.quantile(block.target), inverse.mean(found.fitted, found.correction)
-            scales.append((*own, inverse.quantile(np.float64(self.anchor))))
+            own = inverse.quantile(whole), inverse.mean(fitted, found.correction)
+            scales.append((*own, inverse.quantile(np.float64(self.whole_anchor))))
+        elif block.offset is not None:
+            scales.append((whole, fitted, self.whole_anchor))
         sums = []
         for actual, predicted, anchor in scales:
             errors, gaps = np.abs(actual - predicted), actual - anchor

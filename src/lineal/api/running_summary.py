@@ -146,7 +146,8 @@ def _identity(design: Design) -> object:
     if design.by_position:
         return design.intercept, design.dense_width
     kinds = {name: design.types[name].kind for name in design.inputs}
-    return design.target, design.intercept, list(design.terms), kinds, design.merge_case
+    terms = list(design.terms), set(design.offsets)
+    return design.target, design.intercept, terms, kinds, design.merge_case
 
 
 def _joined_levels(ours: Design, theirs: Design, keep_case: bool) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """Types the columns by what a formula and a condition do with them, and checks compared labels."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 
@@ -11,9 +12,10 @@ from lineal.data.table import Table
 from lineal.design.design import Design
 from lineal.errors import LinealError, listed, printable, quoted, suggestion
 from lineal.formula import conditions, functions
-from lineal.formula.parser import FormulaError, Node
+from lineal.formula.parser import FormulaError, Node, spelled
 
 _DEMAND: dict[Use, int] = {"factor": 0, "any": 1, "number": 2}
+_STATA_SHIFT = re.compile(r"(?i)((?:[lds][0-9]?){1,4})\.(.+)")
 _MOST_LABELS = 10_000  # that are kept to suggest one
 
 
@@ -68,14 +70,32 @@ def column_uses(
     return {name: use for name, (_, _, use) in ranked.items()}
 
 
+def _refuse_stata_shift(name: Node, table: Table) -> None:
+    """Stata's D2.x is a difference of differences, and its S2.x one over two steps."""
+    found = _STATA_SHIFT.fullmatch(name.value)
+    if not found or table.has(name.value) or not table.has(found[2]):
+        return
+    text = spelled(found[2])
+    for operator, digit in reversed(re.findall("([lds])([0-9]?)", found[1].lower())):
+        steps = int(digit or 1)
+        if operator == "d":
+            text = "diff(" * steps + text + ")" * steps
+        elif steps:
+            function = "lag" if operator == "l" else "diff"
+            text = f"{function}({text}, {steps})" if steps > 1 else f"{function}({text})"
+    raise FormulaError(f"For Stata's {found[1]}., write {printable(text)}.", name.at)
+
+
 def check_names(expression: Node, table: Table) -> None:
-    """Refuses a label without its quotes, and a lag of labels."""
+    """Refuses a label without its quotes, a lag of labels, and a lag as Stata writes it."""
 
     def is_label(node: Node) -> bool:
         known = node.kind == "name" and table.has(node.value)
         return known and table.column_type(node.value, "any").kind == "label"
 
     for node in expression.walk():
+        if node.kind == "name":
+            _refuse_stata_shift(node, table)
         for side, word in conditions.pairs(node) if conditions.is_equality(node) else ():
             if word.kind != "name" or table.has(word.value):
                 continue

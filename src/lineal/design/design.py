@@ -187,6 +187,9 @@ class Design(Variables):
                 block.offset = np.sum([values[offset] for offset in self.offsets], axis=0)
         computed = ((v, x) for v, x in (*values.items(), (self.target, target)) if v.kind != "name")
         undefined = [(v, rows) for v, x in computed if (rows := _not_finite(x)) is not None]
+        # As with an unseen level, nothing says whether such a label is the one that was meant.
+        for name, rows, _ in self.case_twins(batch) if self.one_case else ():
+            undefined += [(v, rows) for v in (*values, self.target) if name in v.columns]
         labels = [self._labels(factor, batch, values) for factor in self.factors]
         return Encoded(block, self._with_lagged_ranges(batch), labels, undefined)
 

@@ -1,6 +1,6 @@
 """A design's expressions: the columns that each needs, and its values in a batch."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -34,7 +34,7 @@ class Variables(Roles):
     weights: str | None = None  # a column
     learned: functions.Learned = field(default_factory=dict)
     merge_case: bool = field(default=False, kw_only=True)  # whether labels match in any letter case
-    # While fitting: the compared columns whose labels may not differ only in letter case.
+    # The compared columns in which nobody has said what a difference in letter case means.
     one_case: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
 
     def is_factor(self, variable: Node) -> bool:
@@ -77,6 +77,12 @@ class Variables(Roles):
     def shifts(self) -> list[Node]:
         """The calls of lag and diff, inner ones first. A batch holds each under its text."""
         return list(filter(functions.is_shift, _nodes(self.expressions)))
+
+    @cached_property
+    def looks_back(self) -> bool:
+        """Whether a prediction needs earlier rows."""
+        used = _nodes((*self.variables, *self.offsets)) if self.shifts else ()
+        return any(map(functions.is_shift, used))
 
     @cached_property
     def own_columns(self) -> frozenset[str]:
@@ -150,17 +156,21 @@ class Variables(Roles):
             )
         return met
 
-    def refuse_case_twins(self, batch: Batch) -> None:
-        """Raises at a label that fails a comparison only by its letter case."""
+    def case_twins(self, batch: Batch) -> Iterator[tuple[str, Mask, str]]:
+        """Yields the labels that fail a comparison only by letter case: column, rows, and why."""
         for name in filter(batch.labels.__contains__, self.one_case):
             codes, labels = batch.labels[name]
             wanted = {text.casefold(): text for text in self.compared[name]}
             for code, label in enumerate(labels):
                 is_twin = label.casefold() in wanted and label not in self.compared[name]
                 if is_twin and (rows := codes == code).any():
-                    raise LinealError(
-                        f"{batch.where(int(rows.argmax()))}, column {quoted(name)}: the labels "
-                        f"{quoted(wanted[label.casefold()])} and {quoted(label)} differ only in "
-                        "letter case. Spell them one way or, of a file, say what they are with "
-                        f"{file_option('case', 'merge')}, or keep."
-                    )
+                    pair = f"{quoted(wanted[label.casefold()])} and {quoted(label)}"
+                    yield name, rows, f"the labels {pair} differ only in letter case"
+
+    def refuse_case_twins(self, batch: Batch) -> None:
+        for name, rows, why in self.case_twins(batch) if self.one_case else ():
+            raise LinealError(
+                f"{batch.where(int(rows.argmax()))}, column {quoted(name)}: {why}. Spell them one "
+                f"way or, of a file, say what they are with {file_option('case', 'merge')}, "
+                "or keep."
+            )

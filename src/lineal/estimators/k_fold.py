@@ -102,8 +102,9 @@ def _measured_corrections(
         totals = np.zeros((2, count))
         for tile in block.tiles(block.numbers.shape[1] + count):
             training = place[folds_of(tile, folding)][:, None] != np.arange(count)
-            totals[0] += inverse.amounts(tile.target, tile.weights) @ training
-            totals[1] += inverse.amounts(every(tile), tile.weights).sum(axis=0, where=training)
+            factors = inverse.row_factors(tile)
+            totals[0] += inverse.amounts(tile.target, factors) @ training
+            totals[1] += inverse.amounts(every(tile), factors).sum(axis=0, where=training)
         return totals
 
     corrections: Floats = inverse.from_totals(*sum(dataset.scan(run), np.zeros((2, count))))

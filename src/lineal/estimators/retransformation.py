@@ -59,6 +59,10 @@ class Inverse(NamedTuple):
             values: Floats = np.exp(logarithms * LOG_OF_BASE[self.function])
             return values if weights is None else (values.T * weights).T
 
+    def row_factors(self, block: Block) -> Floats | None:
+        """Each row's weight times its undone offset, for `amounts` of a dataset's target or fit."""
+        return block.weights if block.offset is None else self.amounts(block.offset, block.weights)
+
 
 class Sway(NamedTuple):
     """A row without which the factor would be `ratio` times what it is."""
@@ -139,10 +143,11 @@ class OneOutTotals:
             found = []
             for tile in block.tiles(columns.size):
                 matrix = columns.expanded(tile) - shift
-                fitted = inverse.amounts(matrix @ coef, tile.weights)
+                factors = inverse.row_factors(tile)
+                fitted = inverse.amounts(matrix @ coef, factors)
                 if count > _MOST_EXACT_ROWS:
                     matrix, fitted = (fitted @ matrix)[None], fitted.sum(keepdims=True)
-                found.append((inverse.amounts(tile.target, tile.weights).sum(), matrix, fitted))
+                found.append((inverse.amounts(tile.target, factors).sum(), matrix, fitted))
             return found
 
         actual, matrices, fitted = zip(
@@ -159,8 +164,9 @@ class OneOutTotals:
         inverse, step = self._inverse, (1 << 20) // len(self._matrix)
         parts = np.split(changes, range(step, len(changes), step))
         totals = [inverse.amounts(self._matrix @ part.T, self._fitted).sum(0) for part in parts]
+        factors = inverse.row_factors(tile)
         corrections: Floats = inverse.from_totals(
-            self._actual - inverse.amounts(tile.target, tile.weights),
-            np.concatenate(totals) - inverse.amounts(fitted, tile.weights),
+            self._actual - inverse.amounts(tile.target, factors),
+            np.concatenate(totals) - inverse.amounts(fitted, factors),
         )
         return corrections

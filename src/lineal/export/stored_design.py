@@ -48,6 +48,7 @@ class SavedDesign(Struct, omit_defaults=True):
     panel: str | None = None
     counts: str | None = None
     where: str | None = None
+    one_case: list[str] = []
 
 
 def _rules_differ(design: Design) -> bool:
@@ -85,6 +86,7 @@ def saved_design(design: Design) -> SavedDesign:
         panel=design.panel,
         counts=design.counts,
         where=design.where.text if design.where else None,
+        one_case=list(design.one_case),
     )
 
 
@@ -128,6 +130,7 @@ def design_from(saved: SavedDesign, most_terms: int) -> Design:
         panel=saved.panel,
         counts=saved.counts,
         where=where,
+        one_case=tuple(saved.one_case),
     )
     _check_expressions(design)
     _check_roles(design)
@@ -171,6 +174,7 @@ def _check_roles(design: Design) -> None:
     require(all(len(set(each)) == len(each) for each in lists), "it repeats itself")
     require(all(design.absorbed), "an absorbed effect has no column")
     require(set(design.endogenous) <= set(design.terms), "an endogenous term is not a term")
+    require(set(design.one_case) <= design.compared.keys(), "a compared column is wrong")
     counts = design.counts and design.types[design.counts]
     require(not counts or counts.kind != "label", "its counts are labels")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lineal.errors import import_extra
+from lineal.errors import LinealError, import_extra
 from lineal.estimators.retransformation import Inverse
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
@@ -62,6 +62,13 @@ class Regression(torch.nn.Module):  # type: ignore[misc,name-defined]
 
 
 def as_module(model: Fitted) -> Regression:
+    if model.design.offsets or model.design.absorbed:
+        part = "absorbed effects" if model.design.absorbed else "an offset"
+        remedy = "each effect as factor(firm)" if model.design.absorbed else "I(y - z) ~ x"
+        raise LinealError(
+            f"A module takes a column for each term, and so would leave out {part}. "
+            f"Use predict(), or fit {remedy}."
+        )
     intercept, inverse = model.design.intercept, inverse_of(model.design.target)
     bias = float(model.coef[0]) if intercept else 0.0
     module = Regression(model.coef[intercept:], bias, inverse, model.correction)

@@ -38,6 +38,7 @@ class Function:
     in_order: int = 1  # how many of the options may go without their names
     domain: str | None = None  # what its argument must be, unless any number will do
     of_dates: bool = False
+    bounded: bool = False  # whether its values keep to one range, however far the argument goes
 
 
 def _same(x: Floats) -> Floats:
@@ -82,14 +83,14 @@ FUNCTIONS = {
     "sqrt": Function(np.sqrt, domain="a number that is not negative"),
     "exp": Function(np.exp),
     "abs": Function(np.abs),
-    "sin": Function(np.sin),
-    "cos": Function(np.cos),
+    "sin": Function(np.sin, bounded=True),
+    "cos": Function(np.cos, bounded=True),
     "asinh": Function(np.arcsinh),
     "clip": Function(_clip, options=(Option("lo", "number"), Option("hi", "number")), in_order=2),
     "year": Function(calendar.year, of_dates=True),
-    "month": Function(calendar.month, of_dates=True),
-    "weekday": Function(calendar.weekday, of_dates=True),
-    "hour": Function(calendar.hour, of_dates=True),
+    "month": Function(calendar.month, of_dates=True, bounded=True),
+    "weekday": Function(calendar.weekday, of_dates=True, bounded=True),
+    "hour": Function(calendar.hour, of_dates=True, bounded=True),
     "factor": Function(_same, "factor", (Option("ref", "level"),)),
     "C": Function(_same, "factor", (Option("ref", "level"),)),
     "poly": Function(None, "basis", (Option("degree", "count", 1, 30),)),

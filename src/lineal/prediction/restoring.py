@@ -13,6 +13,7 @@ from lineal.data.spelling import LOST_BY_PANDAS
 from lineal.design.design import Design
 from lineal.design.levels import MISSING_LEVEL, by_number
 from lineal.errors import listed, quoted
+from lineal.formula.functions import bare
 from lineal.linalg.arrays import Mask
 
 
@@ -24,10 +25,16 @@ class RowNote(NamedTuple):
 
 class Restorer:
     def __init__(self, design: Design) -> None:
+        # Of a column that is only compared, nothing says that a null was not a real gap.
         self._columns = {
+            name: _Column(name, texts, had_gaps=True)
+            for name, texts in design.compared.items()
+            if name in design.inputs
+        } | {
             name: _Column(name, levels, design.types[name].had_gaps)
             for factor, levels in zip(design.factors, design.levels, strict=True)
-            if design.types[name := factor.columns[0]].kind == "label"
+            if bare(factor).kind == "name"
+            and design.types[name := factor.columns[0]].kind == "label"
         }
 
     def __call__(self, batch: Batch) -> tuple[Batch, list[RowNote]]:

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from lineal.diagnostics.influence import Values
-from lineal.diagnostics.scan import Scan, as_labels, category_names
+from lineal.diagnostics.scan import Scan, as_labels
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
+from lineal.formula import conditions, functions
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Array, Floats
 from lineal.prediction.predict import interval_tables
@@ -43,6 +44,23 @@ def own_name(model: Fitted) -> str:
     """What predictions in the target's own units are of."""
     target = model.design.target
     return plain_name(target.parts[0] if inverse_of(target) else target)
+
+
+def _categories(model: Fitted) -> set[str]:
+    """The columns that can be moved only to values that they have had."""
+
+    def takes_any_value(node: Node) -> bool:
+        of_dates = node.kind == "call" and functions.FUNCTIONS[node.value].of_dates
+        return of_dates or conditions.is_logical(node)
+
+    design = model.design
+    levelled = (node for node in map(functions.bare, design.factors) if not takes_any_value(node))
+    labels = (name for name in design.inputs if design.types[name].kind in ("label", "boolean"))
+    return {
+        *(name for node in levelled for name in node.columns),
+        *labels,
+        *design.absorbed_columns,
+    }
 
 
 def _known(values: Array) -> Array:
@@ -82,7 +100,9 @@ def _predict(model: Fitted, columns: Values, level: float) -> Floats:
 
 def effects(scan: Scan, level: float = 0.95) -> tuple[list[Effect], str]:
     """Largest first, and a phrase for where the other predictors stay."""
-    model, categories = scan.model, category_names(scan.model)
+    model, categories = scan.model, _categories(scan.model)
+    if model.design.looks_back:
+        return [], ""  # made-up rows have no earlier ones
     known = {name: _known(values) for name, values in scan.inputs.items()}
     if not known or not all(map(len, known.values())):
         return [], ""

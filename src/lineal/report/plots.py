@@ -78,6 +78,11 @@ def plot_effects(
     """Plot the prediction and its band along `columns`; by default the 12 that move it most."""
     check_model(model)
     check_level(level)
+    if model.design.looks_back:
+        raise LinealError(
+            "With lag() or diff() among the terms, a prediction depends on earlier rows, so it "
+            "has no curve along one column. Use plot_coefficients."
+        )
     known, names = model.design.inputs, [columns] if isinstance(columns, str) else columns
     for name in names or ():
         if name not in known:
