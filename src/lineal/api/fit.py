@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from lineal.api.input import Input
 from lineal.api.inputs import with_input
 from lineal.api.job import Job
@@ -19,6 +21,8 @@ from lineal.fitted.scales import inverse_of
 from lineal.inference.choice import Errors
 from lineal.model import Model
 from lineal.notes import by_severity, warn_of_notes
+
+_ANY_SIZE = 1e300
 
 
 def fit(
@@ -102,6 +106,13 @@ def _model(given: Input, dataset: Dataset, estimate: Estimate) -> Model:
         estimate = replace(estimate, covariance=covariance)
         notes += on_errors
     correction, sways = measured_correction(dataset, estimate, inverse_of(design.target))
-    notes += [*sway_notes(sways), *design_notes(design, estimate.solution)]
+    if design.counts is None:
+        notes += sway_notes(sways)
+    else:  # a row that stands for many is bound to sway the factor
+        notes.append(layout.counts.note_on_counts(design.counts, estimate.solution.rows))
+    notes += design_notes(design, estimate.solution)
     facts = layout.counts.read, job.weights is not None, by_severity(notes)
-    return Model(design, estimate, *facts, correction, layout.ranges)
+    ranges = layout.ranges
+    if design.time and not np.isfinite(ranges).all():  # a lagged column with no value in a used row
+        ranges = np.where(np.isfinite(ranges), ranges, [[-_ANY_SIZE], [_ANY_SIZE]])
+    return Model(design, estimate, *facts, correction, ranges)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeGuard
+from typing import Any, NoReturn, TypeGuard
 
 from lineal.design.design import Design
 from lineal.design.selection import Missing
-from lineal.errors import check_choice
+from lineal.errors import LinealError, check_choice, option, quoted
 from lineal.estimators.choice import choose
 from lineal.estimators.estimator import Estimator
 from lineal.inference.choice import RobustErrors, robust_errors
@@ -22,6 +22,13 @@ class ColumnNames(tuple[str, ...]):
 def _is_names(value: Any) -> TypeGuard[Sequence[str]]:
     few = isinstance(value, list | tuple) and 0 < len(value) <= MOST_CLUSTERS
     return few and all(isinstance(name, str) for name in value)
+
+
+def refuse_counts_in_folds() -> NoReturn:
+    raise LinealError(
+        f"Cross-validation does not go with {option('counts')}: its folds would have to divide "
+        f"the copies of a row. Repeat the rows, or hold each out whole with {option('weights')}."
+    )
 
 
 @dataclass(slots=True)
@@ -51,6 +58,13 @@ class Job:
         if _is_names(cluster := self.method.get("cluster")):
             self.method["cluster"] = ColumnNames(dict.fromkeys(cluster))
         check_choice("missing", self.missing, ("drop", "impute", "error"))
+        if self.where is not None and not isinstance(self.where, str):
+            raise LinealError(
+                f"where is of type {quoted(type(self.where).__name__)}; it must be a condition as "
+                'text, such as "year > 1990". To use a mask, select the rows before the fit.'
+            )
+        if self.held_out and "counts" in self.method:
+            refuse_counts_in_folds()
         self.errors = robust_errors(self.method) if self.method else None
         self.estimator = choose(self.method)
 
@@ -77,5 +91,6 @@ class Job:
 
     @property
     def numbers_rows(self) -> bool:
-        """Whether folds may go by the rows' numbers."""
-        return self.held_out or self.estimator.numbered or "penalty" in self.method
+        """Whether folds or lags may go by the rows' numbers."""
+        by_option = "penalty" in self.method or "time" in self.method
+        return self.held_out or self.estimator.numbered or by_option

@@ -1,5 +1,6 @@
 """A table with a formula bound to it."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,9 +8,17 @@ from typing import Any
 import numpy as np
 
 from lineal.api.input import Input
-from lineal.api.job import ColumnNames, Job
+from lineal.api.job import MOST_CLUSTERS, ColumnNames, Job
 from lineal.data import arrays
-from lineal.data.batch import Batch, ColumnType, Labels, Result, StrayWord, labels_of_numbers
+from lineal.data.batch import (
+    Batch,
+    BatchSource,
+    ColumnType,
+    Labels,
+    Result,
+    StrayWord,
+    labels_of_numbers,
+)
 from lineal.data.checks.audit import Auditor
 from lineal.data.dask.partitions import Partitions
 from lineal.data.opening import open_table
@@ -20,9 +29,11 @@ from lineal.design.code_columns import code_type
 from lineal.design.design import Design
 from lineal.design.label_checks import label_notes
 from lineal.design.levels import recode
-from lineal.errors import LinealError, quoted
+from lineal.design.shifts import check_shifts, gap_notes, with_shifts
+from lineal.errors import LinealError, listed, option, quoted
 from lineal.estimators.choice import choose
 from lineal.execution.dask import is_dask
+from lineal.formula.checks import check_types
 from lineal.linalg.arrays import Ints
 from lineal.notes import Note
 
@@ -52,7 +63,8 @@ def with_table(
                 return action(source)
             except StrayWord as stray:
                 # Codes under factor() may begin as numbers and go on with letters.
-                if retyped := source.design.with_labels_in(stray.column):
+                retyped = source.design.with_labels_in(stray.column)
+                if retyped and stray.column not in (retyped.counts, retyped.time):
                     source.design = retyped
                     continue
                 if stray.is_word:
@@ -61,6 +73,8 @@ def with_table(
 
 
 def _other_reading(column: str, design: Design) -> str:
+    if column == design.time:
+        return "A time must be a number or a date."
     if column in design.target.columns:
         return "A target must be numbers: lineal does not classify."
     if column not in design.inputs:
@@ -100,16 +114,18 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
     weights = named("weights", job.weights, arrays.vector)
     groups = named("groups", job.groups, arrays.group_numbers)
     counts = named("counts", job.method.get("counts"), arrays.vector)
-    time = named("time", job.method.get("time"), arrays.vector)
+    time, time_type = _time_column(table, job.method.get("time"))
     panel = named("panel", job.method.get("panel"), arrays.group_numbers)
     if not isinstance(clusters := job.cluster, ColumnNames):
+        _refuse_many_names(table, clusters)
         clusters = tuple(filter(None, [named("cluster", job.cluster, arrays.group_numbers)]))
     coded = [*clusters, *filter(None, (groups, panel)), *formula.absorbed_columns]
-    numbers = [*filter(None, (counts, time))]
-    reserved = [*coded, *filter(None, [counts])]
+    reserved = [*coded, *filter(None, (counts, time))]
     if job.like is None:
         # A batch is too few rows to tell an identifier from a category.
-        design, on_columns = bind(formula, table, weights, reserved, not job.in_batches)
+        design, on_columns = bind(
+            formula, table, weights, reserved, not job.in_batches, where=job.where
+        )
     else:
         design, on_columns = rebind(job.like, formula, table, weights), []
     codes = {
@@ -118,9 +134,17 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
         if name == groups or name not in design.types
     }
     design = replace(design, clusters=tuple(clusters), time=time, panel=panel, counts=counts)
-    types = {name: table.column_type(name, "number") for name in numbers}
+    types = dict(design.types)
     types |= {name: codes[name] for name in design.keys if name in codes and name not in types}
-    design = replace(design, types={**design.types, **types, **design.types})
+    if counts is not None:
+        types[counts] = table.column_type(counts, "number")
+    if time is not None:
+        types[time] = time_type
+    retyped = not design.compared.keys().isdisjoint((counts, time))
+    design = replace(design, types=types)
+    for expression in design.expressions if retyped else ():  # it was bound as labels
+        check_types(expression, lambda name: types[name].kind)
+    check_shifts(design)
     levels = design.types.keys() - {weights, counts, *design.target.columns, *design.measured}
     table = table.audited(None if job.as_is else Auditor(weights, levels), [*design.types])
     # Only plain least squares, with no totals to go back to, is the same in any order.
@@ -129,33 +153,71 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
     if not plain or design.transforms or None in map(table.position, names):
         table = table.in_one_order(names)
 
+    @functools.cache
+    def rows() -> tuple[BatchSource, list[Note]]:
+        """The table with its lags, and notes on them. A repeated time is refused here."""
+        if not (design.shifts or (time and panel)):
+            return table, []
+        shifted, series = with_shifts(table, given.design, design.shifts)
+        return shifted if design.shifts else table, [*gap_notes(design, series)]
+
     def notes(found: Design) -> list[Note]:
         texts = dict.fromkeys((*on_columns, *table.notes, *label_notes(found, table)))
-        return [Note.warning("columns", text) for text in texts]
+        return [*(Note.warning("columns", text) for text in texts), *rows()[1]]
 
     def read_groups() -> Ints:
         assert groups is not None
         try:
-            return _group_numbers(table, groups, codes[groups], design)
+            return _group_numbers(rows()[0], groups, codes[groups], given.design)
         except StrayWord:  # codes may begin as numbers and go on with letters
-            return _group_numbers(table, groups, ColumnType("label"), design)
+            return _group_numbers(rows()[0], groups, ColumnType("label"), given.design)
 
-    return Input(job, lambda _: table, design, read_groups, notes)
+    given = Input(job, lambda _: rows()[0], design, read_groups, notes)  # its types may yet change
+    return given
 
 
-def _group_numbers(table: Table, name: str, kind: ColumnType, design: Design) -> Ints:
+def _time_column(table: Table, given: Any) -> tuple[str | None, ColumnType]:
+    """Returns the name and type of the times. An array of them may hold dates, as a column may."""
+    if given is None or isinstance(given, str):
+        return given, ColumnType("number") if given is None else table.column_type(given, "number")
+    given = given.compute() if is_dask(given) else given
+    given = given.squeeze(1) if np.shape(given)[1:] == (1,) and arrays.is_array(given) else given
+    with open_table({"time": given}) as own:
+        kind = own.column_type("time", "number")
+        parts = list(own.map({"time": kind}, lambda batch: batch.numbers["time"]))
+    return table.attach("time", np.concatenate([np.empty(0), *parts])), kind
+
+
+def _refuse_many_names(table: Table, cluster: Any) -> None:
+    """A list is a label for each row, unless it reads as a list of the table's columns."""
+    if not isinstance(cluster, list | tuple) or len(cluster) > len(table.header) + MOST_CLUSTERS:
+        return
+    names = {name for name in cluster if isinstance(name, str)}
+    if len(names) == len(cluster) and any(map(table.has, names)):
+        raise LinealError(
+            f"{option('cluster')} names {len(names)} columns ({listed(map(quoted, cluster))}), and "
+            f"takes at most {MOST_CLUSTERS}. Leave out any whose groups lie within another's."
+        )
+
+
+def _group_numbers(table: BatchSource, name: str, kind: ColumnType, design: Design) -> Ints:
     def labels(batch: Batch) -> Labels:
-        if (gaps := batch.missing(name)).any():
+        met = design.meets(batch)
+        if (gaps := batch.missing(name) & met).any():
             raise LinealError(
                 f"{batch.where(int(gaps.argmax()))}, column {quoted(name)}: the group is "
                 "missing. Give every row one."
             )
-        return design.matchable(batch.labels.get(name) or labels_of_numbers(batch.numbers[name]))
+        codes, values = batch.labels.get(name) or labels_of_numbers(batch.numbers[name])
+        return design.matchable(Labels(np.where(met, codes, -1), values))
 
     numbers: dict[str, int] = {}
     parts = []
-    for found in table.map({name: kind}, labels):
+    judged = {each: design.types[each] for each in design.where.columns} if design.where else {}
+    for found in table.map({name: kind} | judged, labels):
         for label in found.values:
             numbers.setdefault(label, len(numbers))
         parts.append(recode(found, numbers))
-    return np.concatenate(parts)
+    groups = np.concatenate(parts)
+    # A row that the condition leaves out joins the first group, and so takes up no fold.
+    return np.where(groups < 0, groups[(groups >= 0).argmax()], groups)

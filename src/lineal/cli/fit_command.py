@@ -60,13 +60,21 @@ def fit(data: File, formula: str, output: str | None, report: str | None, **flag
 
     Example: lineal fit houses.csv "log(price) ~ log(area) + age + district" -o model.json
 
-    In a formula, + adds a term, - removes one, a:b is an interaction, a*b is a + b + a:b, . is
-    every other column and 0 drops the intercept. Functions: log, log1p, log2, log10, sqrt, exp,
-    abs, scale, poly(x, 2), bs(x, df=5), ns(x, df=4), factor(x) and I(arithmetic).
+    In a formula, + adds a term, - removes one, a:b is an interaction, a*b is a + b + a:b, a/b is
+    a + a:b, . is every other column and 0 drops the intercept. y ~ x | firm + year absorbs
+    effects, and y ~ x | d ~ z makes z an instrument for d.
+
+    Functions: log, log1p, log2, log10, sqrt, exp, abs, sin, cos, asinh, clip(x, lo, hi), scale,
+    poly(x, 2), bs(x, df=5), ns(x, df=4), factor, missing, offset, I(arithmetic or a comparison);
+    of a date, year, month, weekday and hour; and with --time, lag(x, 2) and diff.
     """
     options, cv, groups = _fit_options(flags), flags["cv"], flags["groups"]
     if cv is not None and cv != "loo" and not (cv.isdecimal() and (cv := int(cv)) > 1):
         raise LinealError(f"--cv is {quoted(cv)}; give a number of folds from 2, or loo.")
+    if cv and "counts" in options:
+        from lineal.api.job import refuse_counts_in_folds
+
+        refuse_counts_in_folds()
     if output == "-":
         raise LinealError("-o needs the name of a file. For JSON on standard output, pass --json.")
     if report and output and os.path.realpath(report) == os.path.realpath(output):

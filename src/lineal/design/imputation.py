@@ -6,6 +6,8 @@ import numpy as np
 
 from lineal.data.batch import Batch, BatchSource
 from lineal.design.design import Design
+from lineal.design.needs import fitted_shifts, needs_of
+from lineal.design.selection import rows_to_learn_from, types_to_learn_from
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Floats
 
@@ -18,29 +20,31 @@ def with_imputation(design: Design, source: BatchSource) -> Design:
     levelled = {name for factor in design.factors for name in factor.columns}
     labels = [name for name in design.compared if name in design.inputs and name not in levelled]
     names += labels
+    shifted = [shift.text for shift in fitted_shifts(design)]  # which are never imputed
 
     def survey(batch: Batch) -> Floats:
+        batch = rows_to_learn_from(batch, design)
         used = np.ones(batch.rows, bool)
-        for name in design.target.columns:
+        for name in (*needs_of([design.target], design).columns, *shifted):
             used &= ~batch.missing(name)
-        if design.weights is not None:
-            used &= batch.numbers[design.weights] > 0
         found = np.zeros((len(names), 3))
         for out, name in zip(found, names, strict=True):
             if name in labels:
                 out[2] = batch.missing(name)[used].sum()
                 continue
             values = batch.numbers[name][used]
-            known = values[np.isfinite(values)]
+            known = values[finite := np.isfinite(values)]
             out[:] = known.sum(), len(known), len(values) - len(known)
+            if design.counts is not None:
+                copies = batch.numbers[design.counts][used][finite]
+                out[:2] = (copies * known).sum(), copies.sum()
         return found
 
-    needed = {*names, *design.target.columns, design.weights}
-    types = {name: kind for name, kind in design.types.items() if name in needed}
+    types = types_to_learn_from(design, (*names, *design.target.columns))
     sums, counts, gaps = sum(source.map(types, survey), np.zeros((len(names), 3))).T
     # A column with no values at all is constant whatever fills it; 1 suits every function.
     means = np.divide(sums, counts, out=np.ones(len(names)), where=counts > 0)
-    as_numbers = {n for v in design.variables if not design.is_factor(v) for n in v.columns}
+    as_numbers = needs_of((v for v in design.variables if not design.is_factor(v)), design).columns
     indicators = [
         (Node("call", "missing", (Node("name", name),), ("",)),)
         for name, count in zip(names, gaps, strict=True)

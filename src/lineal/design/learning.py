@@ -9,11 +9,18 @@ from typing import NoReturn
 import numpy as np
 
 from lineal.data.batch import Batch, BatchSource, Result
+from lineal.design import counted
 from lineal.design.design import Design
-from lineal.design.selection import Missing, RowCounts, refuse_undefined, usable_rows
+from lineal.design.selection import (
+    Missing,
+    RowCounts,
+    refuse_undefined,
+    rows_to_learn_from,
+    types_to_learn_from,
+    usable_rows,
+)
 from lineal.formula import bases, evaluation, functions, quantiles
 from lineal.formula.parser import Node
-from lineal.linalg.arrays import Floats
 
 
 def with_learned(design: Design, source: BatchSource, missing: Missing) -> Design:
@@ -24,9 +31,11 @@ def with_learned(design: Design, source: BatchSource, missing: Missing) -> Desig
     while waiting:
         ready = [n for n in waiting if not any(inner in waiting for inner in n.parts[0].walk())]
         learned = dict(design.learned)
+        summarise: Callable[..., bases.Seen] = (
+            counted.summarise if design.counts else bases.summarise
+        )
         summaries = {
-            node: partial(bases.summarise, node.value, functions.width(node), capacity)
-            for node in ready
+            node: partial(summarise, node.value, functions.width(node), capacity) for node in ready
         }
         for node, seen in _survey(design, source, summaries).items():
             if not seen.count and "Boundary.knots" not in node.labels:
@@ -52,19 +61,26 @@ def _refuse_valueless(
 
 
 def _survey(
-    design: Design, source: BatchSource, summaries: Mapping[Node, Callable[[Floats], Result]]
+    design: Design, source: BatchSource, summaries: Mapping[Node, Callable[..., Result]]
 ) -> dict[Node, Result]:
-    """One pass, which adds up a summary of the finite values of each transform's argument."""
+    """One pass, which adds up a summary of the finite values of each transform's argument.
+
+    A summary takes the values and, if the rows have them, their counts.
+    """
 
     def survey(batch: Batch) -> list[Result]:
-        rows = slice(None) if design.weights is None else batch.numbers[design.weights] > 0
-        found = []
+        batch, found = rows_to_learn_from(batch, design), []
         for node, summarise in summaries.items():
-            found.append(summarise(evaluation.teaching(node, design.scope(batch), rows)))
+            values = evaluation.teaching(node, design.scope(batch), slice(None))
+            if design.counts is None:
+                found.append(summarise(values))
+                continue
+            every = design.evaluate(node.parts[0], batch)
+            taught = (every >= values.min(initial=np.inf)) & (every <= values.max(initial=-np.inf))
+            found.append(summarise(values, batch.numbers[design.counts][taught]))
         return found
 
-    names = {name for node in summaries for name in node.columns} | {design.weights}
-    types = {name: kind for name, kind in design.types.items() if name in names}
+    types = types_to_learn_from(design, (name for node in summaries for name in node.columns))
     totals = reduce(added, source.map(types, survey, combine=added))
     return dict(zip(summaries, totals, strict=True))
 
@@ -72,7 +88,8 @@ def _survey(
 def _sift(
     design: Design, source: BatchSource, node: Node, sieve: quantiles.Sieve
 ) -> quantiles.Sifted:
-    return _survey(design, source, {node: sieve})[node]
+    sift: Callable[..., quantiles.Sifted] = partial(counted.sift, sieve) if design.counts else sieve
+    return _survey(design, source, {node: sift})[node]
 
 
 def added(a: list[Result], b: list[Result]) -> list[Result]:

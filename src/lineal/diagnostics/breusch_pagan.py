@@ -49,7 +49,7 @@ class BreuschPagan:
         if not self._possible or not len(block):
             return None
         width, parts = len(self._shift), []
-        block = replace(block, target=scaled * scaled - 1, weights=None, sizes=self._sizes)
+        block = replace(block, target=scaled * scaled - 1, weights=block.counts, sizes=self._sizes)
         # Large tiles, since the sums of each hold a table of all the levels.
         for tile in block.tiles(width + 1, least=max(256, _TILE_CELLS // (width + 1))):
             numbers = tile.numbers - self._shift
@@ -59,7 +59,8 @@ class BreuschPagan:
             except NotFinite:
                 self._overflowed = True
                 return None
-        return functools.reduce(operator.add, parts)
+        total: Moments = functools.reduce(operator.add, parts)
+        return total if block.counts is None else replace(total, rows=int(block.counts.sum()))
 
     def add(self, sums: Moments | None) -> None:
         if sums is not None:

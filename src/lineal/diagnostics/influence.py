@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lineal.errors import counted, warn
+from lineal.errors import counted, quoted, warn
 from lineal.fitted.statistics import Fitted
 from lineal.linalg.arrays import EPSILON, Floats, Ints
 from lineal.linalg.block import Block
@@ -34,9 +34,10 @@ class Totals:
     target: float = 0.0
 
     def add(self, values: Values) -> None:
-        self.rows += len(values["scaled"])
-        self.residual += float(values["scaled"] @ values["scaled"])
-        self.target += float(values["size"] @ values["size"])
+        scaled, size, counts = values["scaled"], values["size"], values.get("count")
+        self.rows += len(scaled) if counts is None else int(counts.sum())
+        self.residual += float(scaled @ (scaled if counts is None else scaled * counts))
+        self.target += float(size @ (size if counts is None else size * counts))
 
 
 class Influence:
@@ -50,9 +51,14 @@ class Influence:
 
     @np.errstate(all="ignore")
     def __call__(self, rows: NewRows) -> tuple[Ints, Block, Values]:
-        """Which rows are usable, and their numbers and measures."""
+        """Which rows are usable, and their numbers and measures.
+
+        Those of a row with a count are of one of its copies.
+        """
         fitted, block = self._predictor.fitted(rows), rows.block
         weights = np.ones(len(block)) if block.weights is None else block.weights
+        if block.counts is not None:
+            weights = weights / block.counts  # NaN for a count of 0
         residual = block.target - fitted
         used = np.flatnonzero(np.isfinite(residual * weights) & ~rows.averaged)
         if len(used) < len(block):
@@ -62,6 +68,8 @@ class Influence:
         factor = root / self.unit
         values = {"actual": block.target, "fitted": fitted, "residual": residual}
         values |= {"scaled": residual * factor, "size": block.target * factor, "root_weight": root}
+        if block.counts is not None:
+            values["count"] = block.counts
         return used, block, values | self._influence(values["scaled"], block, weights)
 
     def _influence(self, scaled: Floats, block: Block, weights: Floats) -> Values:
@@ -89,6 +97,8 @@ class Influence:
         slack = 1e-4 * expected + math.sqrt(totals.target) * (64 * EPSILON if expected else 1e-5)
         if totals.rows != solution.rows:
             why = f"it has {counted(totals.rows, 'usable row')}, and the fit had {solution.rows:,}"
+            if counts := self.model.design.counts:
+                why += f", by the counts in a column {quoted(counts)}"
         elif abs(math.sqrt(totals.residual) - expected) > slack:
             why = "its residuals differ from the fit's"
         else:

@@ -15,14 +15,17 @@ class JarqueBera:
         self._centre = 0.0
 
     @np.errstate(all="ignore")
-    def add(self, scaled: Floats) -> None:
+    def add(self, scaled: Floats, counts: Floats | None = None) -> None:
         if not len(scaled):
             return
         if not self._powers[0]:
             self._centre = float(scaled.mean())
         off = scaled - self._centre
         square = off * off
-        self._powers += np.array([len(off), off.sum(), square.sum(), square @ off, square @ square])
+        rows, first, second = float(len(off)), off, square
+        if counts is not None:
+            rows, first, second = counts.sum(), counts * off, counts * square
+        self._powers += np.array([rows, first.sum(), second.sum(), second @ off, second @ square])
 
     @np.errstate(all="ignore")
     def moments(self) -> tuple[float, float]:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from lineal.data.batch import labels_of_numbers
+from lineal.design.needs import needs_of_prediction
 from lineal.diagnostics.breusch_pagan import BreuschPagan
 from lineal.diagnostics.durbin_watson import DurbinWatson, Sums
 from lineal.diagnostics.influence import Influence, Totals, Values
 from lineal.diagnostics.jarque_bera import JarqueBera
 from lineal.diagnostics.residual_tests import ResidualTests, Test
-from lineal.errors import LinealError, warn
+from lineal.errors import LinealError, quoted, warn
 from lineal.fitted.hints import check_model
 from lineal.fitted.statistics import Fitted
 from lineal.linalg.arrays import Array, Floats, Ints
@@ -128,6 +129,37 @@ class _Part:
         return found
 
 
+def _draw(sample: Highest, part: _Part, names: list[str], rng: np.random.Generator) -> None:
+    """Gives each row a random score. Of rows with counts, only the best copies get one."""
+    if (counts := part.block.counts) is None:
+        sample.add(rng.random(len(part.block)), functools.partial(part.with_inputs, names))
+        return
+    size = min(total := int(counts.sum()), SAMPLE_ROWS)
+    rows = counts.cumsum().searchsorted(rng.choice(total, size, replace=False), "right")
+    # The least of many uniform numbers are distributed as running sums of exponentials.
+    least = rng.exponential(size=size).cumsum()
+    least /= least.max(initial=0) + rng.gamma(total + 1 - size)
+    sample.add(-least, lambda chosen: part.with_inputs(names, rows[chosen]))
+
+
+def _tail(values: Values) -> Values:
+    """The most extreme rows, each repeated by its count."""
+    if "count" not in values:
+        return values
+    copies = values["count"].clip(max=TAIL_ROWS).astype(np.intp)
+    return {name: column.repeat(copies)[:TAIL_ROWS] for name, column in values.items()}
+
+
+def _nothing_to_check(model: Fitted) -> LinealError:
+    rows = "No row"
+    if condition := model.design.where:
+        rows = f"No row that meets the model's condition, {quoted(condition.text)},"
+    return LinealError(
+        f"{rows} has both a target and a prediction, so there is nothing to check. "
+        "intervals() gives the reason for each row that cannot be predicted."
+    )
+
+
 def category_names(model: Fitted) -> set[str]:
     """The columns that serve as categories, whether they hold labels or numbers."""
     return {name for factor in model.design.factors for name in factor.columns}
@@ -143,29 +175,35 @@ def as_labels(model: Fitted, name: str, values: Array) -> Array:
 def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: int = 0) -> Scan:
     """Reads the data once, in bounded memory. Places are slow, so only `named` rows get one."""
     check_model(model)
-    influence, totals, unit_leverage = Influence(model), Totals(), 0
+    influence, totals, unit_leverage, distinct = Influence(model), Totals(), 0, 0
     breusch_pagan, jarque_bera = BreuschPagan(model), JarqueBera()
     durbin_watson = DurbinWatson(model, influence.unit)
     names = model.design.inputs if len(model.design.inputs) <= MOST_INPUTS else []
+    if model.design.time and needs_of_prediction(model.design).shifts:
+        names = []  # a row's own cells are not what it was predicted from
     sample, lowest, highest = Highest(SAMPLE_ROWS), Highest(TAIL_ROWS), Highest(TAIL_ROWS)
     left, right, levered, by_cook, by_residual = (Highest(10) for _ in range(5))
     rng = np.random.default_rng(0)  # drawn from in the order of the rows, whatever the threads
 
     def run(rows: NewRows) -> _Part:
         used, block, values = influence(rows)
-        sums = breusch_pagan.sums(block, values["scaled"]), durbin_watson.sums(block, values)
+        merged = values
+        if block.counts is not None:  # as the block's weights have the copies of a row
+            merged = values | {"scaled": values["scaled"] * np.sqrt(block.counts)}
+        sums = breusch_pagan.sums(block, values["scaled"]), durbin_watson.sums(block, merged)
         return _Part(rows, used, block, values, *sums)
 
     request = Request(model.weighted, weights, observed=True, y=y)
     with open_new_rows(model.design, data, run, request) as parts:
         for part in parts:
             values, scaled = part.values, part.values["scaled"]
-            values["row"] = totals.rows + np.arange(len(scaled))
+            values["row"] = distinct + np.arange(len(scaled))
             totals.add(values)
+            distinct += len(scaled)
             breusch_pagan.add(part.breusch_pagan)
-            jarque_bera.add(scaled)
+            jarque_bera.add(scaled, part.block.counts)
             durbin_watson.add(part.durbin_watson)
-            sample.add(rng.random(len(scaled)), functools.partial(part.with_inputs, names))
+            _draw(sample, part, names, rng)
             lowest.add(-scaled, part.measures)
             highest.add(scaled, part.measures)
             left.add(-values["fitted"], part.measures)
@@ -175,10 +213,7 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
             by_cook.add(values["cooks_distance"], part.with_places)
             by_residual.add(np.abs(scaled), part.with_places)
         if not totals.rows:
-            raise LinealError(
-                "No row has both a target and a prediction, so there is nothing to check. "
-                "intervals() gives the reason for each row that cannot be predicted."
-            )
+            raise _nothing_to_check(model)
         mismatch = influence.mismatch(totals)
         influential = (
             by_residual if mismatch or not len(by_cook.values["row"]) else by_cook
@@ -192,6 +227,13 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
         warn(mismatch)
 
     tests = [breusch_pagan.test(), jarque_bera.test(), durbin_watson.test(bool(mismatch))]
+    correlation, (shift, mean_weight) = (
+        durbin_watson.correlation(bool(mismatch)),
+        durbin_watson.shift(),
+    )
+    if totals.rows > distinct:
+        tests[-1] = durbin_watson.blank._replace(note="rows with counts have no order")
+        correlation, mean_weight = np.nan, mean_weight * distinct / totals.rows
     if not model.solution.residual_norm and not mismatch:  # what is left is only rounding
         tests = [Test(test.test, test.of, note="the fit is exact") for test in tests]
     ends = [influential, *(each.values for each in (lowest, highest, left, right, levered))]
@@ -202,12 +244,13 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
         (totals.residual / totals.rows) ** 0.5 * influence.unit / (influence.expected or 1.0),
         ResidualTests(*tests),
         jarque_bera.moments()[1],
-        durbin_watson.correlation(bool(mismatch)),
-        *durbin_watson.shift(),
+        correlation,
+        shift,
+        mean_weight,
         {name: sample.values[name] for name in influential},
         {name: sample.values[_INPUT + name] for name in names},
-        lowest.values,
-        highest.values,
+        _tail(lowest.values),
+        _tail(highest.values),
         {name: np.concatenate([each[name] for each in ends]) for name in influential},
         influential,
         places,

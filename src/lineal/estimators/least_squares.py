@@ -75,7 +75,8 @@ def _solve(dataset: Dataset, first: Block) -> Factorisation:
         with blas_for(_LARGE_CELLS, len(origin.shift)):  # it takes many small products
             moments = total_moments(dataset, origin)
         with blas_for(_LARGE_CELLS, (columns := dataset.columns).size):
-            return solve_extended(moments, origin, columns, dataset.rounding)
+            cells = dataset.layout.counts.used * (columns.size + 1)
+            return solve_extended(moments, origin, columns, dataset.rounding, cells)
     except NotFinite:
         raise LinealError(
             "The values or the weights span too many orders of magnitude to be squared in "
@@ -85,8 +86,17 @@ def _solve(dataset: Dataset, first: Block) -> Factorisation:
 
 @np.errstate(all="ignore")
 def total_moments(dataset: Dataset, origin: Origin) -> Moments:
-    run = functools.partial(summarise, origin=origin, job_cells=dataset.cells_in_memory)
+    run = functools.partial(_summarise_counted, origin, dataset.cells_in_memory)
     return dataset.reduce(run, Moments.__add__, renumber=renumbered, unchecked=True).value
+
+
+def _summarise_counted(origin: Origin, job_cells: int, block: Block) -> Moments:
+    """The sums over a block, with each row repeated by its count."""
+    moments = summarise(block, origin, job_cells)
+    if (counts := block.counts) is None:
+        return moments
+    log_weights = float(counts @ np.log(block.row_weights / counts))
+    return replace(moments, rows=int(counts.sum()), log_weights=log_weights)
 
 
 def _try_plain(dataset: Dataset, origin: Origin) -> Factorisation | None:

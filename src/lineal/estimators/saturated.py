@@ -25,6 +25,8 @@ def is_wide(dataset: Dataset, first: Block) -> bool:
     most_rows: int = first.numbers.shape[1] // 2
     if len(first) > most_rows or first.groups or is_tensor(first.numbers):
         return False
+    if first.counts is not None:  # repeated rows leave degrees of freedom
+        return False
     return dataset.layout.counts.used <= most_rows
 
 

@@ -11,14 +11,17 @@ from lineal.data.array_source import ArraySource
 from lineal.data.batch import ColumnType, Result
 from lineal.design.array_design import TARGET, WEIGHTS
 from lineal.design.design import Design
+from lineal.design.needs import needs_of_prediction, ordering_columns
 from lineal.errors import LinealError, counted, listed, option, quoted, warn
 from lineal.execution.dask import is_dask
+from lineal.formula.parser import Node
 from lineal.pairing import check_pairing
 from lineal.prediction.new_rows import Encoder, NewRows
 from lineal.prediction.records import as_columns, plain_record
 
 if TYPE_CHECKING:
     from lineal.data.table import Table
+    from lineal.design.shifts import ShiftedTable
 
 
 @dataclass(frozen=True)
@@ -66,16 +69,19 @@ def open_new_rows(
         check_pairing(beside)
         yield _map_array(design, data, function, request)
         return
-    if request.is_bare and design.inputs and (batch := plain_record(data, design)):
+    lagged = design.time is not None and bool(needs_of_prediction(design).shifts)
+    if request.is_bare and design.inputs and not lagged and (batch := plain_record(data, design)):
         yield iter([function(Encoder(_weighted_by(design, None))(batch))])
         return
-    data = as_columns(data, design.inputs)
+    data = as_columns(
+        data, [*design.inputs, *ordering_columns(design)] if lagged else design.inputs
+    )
     _check_unnamed(design, data)
     check_pairing({"the data": data, **beside}, request.client)
     from lineal.data.dask.partitions import Partitions
     from lineal.data.opening import open_table
 
-    if beside and is_dask(data):
+    if (beside or (design.time and design.shifts)) and is_dask(data):
         data = Partitions.of(data, {}).in_one_order(request.client, numbered=True)
     with open_table(data, design.inputs, request.client) as table:
         if design.by_position and design.inputs and not any(map(table.has, design.inputs)):
@@ -98,16 +104,58 @@ def open_new_rows(
         target = _target_columns(design, table, request.y) if request.observed else {}
         for name in target.values():
             types.setdefault(name, design.types.get(name, ColumnType("number")))
-        if beside:
+        renamed = {name: source for name, source in target.items() if name != source}
+        counts, condition = _counts_and_condition(design, table, request)
+        shifts = _shifts_in_use(design, table, request.observed, condition)
+        more = [counts, *(condition.columns if condition else ())]
+        more += ordering_columns(design) if shifts else ()
+        for name in filter(None, more):
+            types.setdefault(renamed.get(name, name), design.types[name])
+        if beside or shifts:
             table = table.in_one_order([*types, *request.keep])
-        encode = Encoder(_weighted_by(design, weights), {n: s for n, s in target.items() if n != s})
-        results = table.map(types, lambda batch: function(encode(batch)), request.keep)
+        source: Table | ShiftedTable = table
+        if shifts:
+            from lineal.design.shifts import with_shifts
+
+            source = with_shifts(table, replace(design, where=None), shifts, renamed)[0]
+        encode = Encoder(_weighted_by(design, weights, counts), renamed, condition is not None)
+        results = source.map(types, lambda batch: function(encode(batch)), keep=request.keep)
         with closing(results):
             yield results
         for note in table.notes:
             warn(note)
         if blank := results.blank_rows:
             warn(f"Skipped {counted(blank, 'row')} of {table.name} with only separators.")
+
+
+def _counts_and_condition(
+    design: Design, table: "Table", request: Request
+) -> tuple[str | None, Node | None]:
+    """They hold for observed rows, in a table that has their columns."""
+    if not request.observed:
+        return None, None
+    counts = design.counts if design.counts and table.has(design.counts) else None
+    judged = design.where is not None and all(map(table.has, design.where.columns))
+    return counts, design.where if judged else None
+
+
+def _shifts_in_use(
+    design: Design, table: "Table", observed: bool, condition: Node | None
+) -> list[Node]:
+    """Returns the lags and differences to compute, and refuses a table that has no order."""
+    if design.time is None:
+        return []
+    expressions = [*design.variables, *design.offsets]
+    expressions += filter(None, [design.target, condition] if observed else [])
+    nodes = {node for expression in expressions for node in expression.walk()}
+    shifts = [shift for shift in design.shifts if shift in nodes]
+    if shifts and (absent := [name for name in ordering_columns(design) if not table.has(name)]):
+        raise LinealError(
+            f"{table.readers[0].source.subject} has no column {listed(map(quoted, absent))}, by "
+            f"which {shifts[-1].text} finds earlier rows. Pass a table that has it, with the "
+            "earlier rows and those to predict."
+        )
+    return shifts
 
 
 def _check_unnamed(design: Design, data: Any) -> None:
@@ -160,8 +208,10 @@ def _target_columns(design: Design, table: "Table", y: Any) -> dict[str, str]:
     return {names[0]: y if isinstance(y, str) else table.attach("y", arrays.vector(y, "y"))}
 
 
-def _weighted_by(design: Design, weights: str | None) -> Design:
+def _weighted_by(design: Design, weights: str | None, counts: str | None = None) -> Design:
     """A copy would have to work out its columns again, so none is made where it cannot matter."""
+    if counts != design.counts and design.counts in (*design.inputs, weights):
+        return replace(design, weights=weights, counts=counts)
     if weights == design.weights or not (weights or design.weights in design.inputs):
         return design
     return replace(design, weights=weights)

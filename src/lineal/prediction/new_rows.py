@@ -10,7 +10,8 @@ import numpy as np
 from lineal.data.batch import Batch, Labels
 from lineal.design.design import Design, title
 from lineal.design.levels import MISSING_LEVEL, UNSEEN
-from lineal.design.selection import faults
+from lineal.design.needs import Lack, lack_key, needs_of_prediction
+from lineal.design.selection import checked_counts, faults
 from lineal.errors import quoted
 from lineal.linalg.arrays import Ints, Mask
 from lineal.linalg.block import Block
@@ -80,14 +81,26 @@ class NewRows:
             self.refused = rows if self.refused is None else self.refused | rows
 
 
+def _without_weights(batch: Batch, design: Design, rows: Mask) -> Batch:
+    """Makes some rows' weights and counts missing, so that a wrong one does not matter."""
+    names = batch.numbers.keys() & {design.weights, design.counts}
+    blanked = {name: np.where(rows, np.nan, batch.numbers[name]) for name in map(str, names)}
+    return replace(batch, numbers=batch.numbers | blanked)
+
+
 class Encoder:
     """Makes `NewRows` of a batch, by the design's own rules for faults and for numbers.
 
     `renamed` maps a column of the design, such as its target, to the one that holds it here.
+    With `selecting`, rows that do not meet the design's condition are refused.
     """
 
-    def __init__(self, design: Design, renamed: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, design: Design, renamed: Mapping[str, str] | None = None, selecting: bool = False
+    ) -> None:
         self.design, self._renamed, self._restore = design, renamed, Restorer(design)
+        self._selecting = selecting
+        self._needs = needs_of_prediction(design) if design.time and design.shifts else None
 
     def __call__(self, batch: Batch) -> NewRows:
         design = self.design
@@ -95,14 +108,22 @@ class Encoder:
         if self._renamed:
             more = {name: batch.numbers[source] for name, source in self._renamed.items()}
             batch = replace(batch, numbers=batch.numbers | more)
+        unmet = ~design.meets(batch) if self._selecting else None
+        if unmet is not None:
+            batch = _without_weights(batch, design, unmet)
+        if design.counts in batch.numbers:
+            checked_counts(batch, design.counts)
         block, _, labels, undefined = design.encode(batch)
         rows, imputed = NewRows(block, batch, RowNotes(batch.rows)), []
+        if unmet is not None:
+            rows.refuse(unmet, "left out by the condition")
+        inputs = self._refuse_lacks(rows) if self._needs else design.inputs
         for kind, name, marked in faults(batch, design):
             if kind == "weightless" and block.weights is not None:
                 block.weights = np.where(marked | np.isinf(block.weights), np.nan, block.weights)
-            elif name not in design.inputs:
+            elif name not in inputs:
                 continue
-            elif kind != "infinite" and design.fills is not None:
+            elif kind != "infinite" and design.fills is not None and name in design.inputs:
                 imputed.append((marked, f"imputed a missing value in {quoted(name)}"))
             else:
                 rows.refuse(marked, f"{kind} value in {quoted(name)}")
@@ -117,6 +138,16 @@ class Encoder:
                 marked, text
             )
         return rows
+
+    def _refuse_lacks(self, rows: NewRows) -> list[str]:
+        """Refuses the rows that lack a lag or a difference, and returns the columns they need."""
+        assert self._needs
+        columns, shifts = self._needs
+        for shift in shifts:
+            lacks = rows.batch.numbers[lack_key(shift)]
+            rows.refuse(lacks == Lack.EARLIER_ROW, f"no earlier row in this table for {shift.text}")
+            rows.refuse(lacks == Lack.MISSING, f"missing value in {shift.text}")
+        return columns
 
     def _codes(self, rows: NewRows, factor: int, labels: Labels) -> Ints:
         design = self.design

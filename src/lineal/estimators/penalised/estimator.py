@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from lineal.design.dataset import Dataset
-from lineal.errors import LinealError, quoted
+from lineal.errors import LinealError, option, quoted
 from lineal.estimators import k_fold
 from lineal.estimators.estimate import NO_PATH, Estimate, TypicalError
 from lineal.estimators.estimator import MOST_TERMS_WITHOUT_MATRIX, Estimator, Options, Shortcut
@@ -42,6 +42,13 @@ class Penalised(Estimator):
             raise LinealError(
                 f"penalty is {quoted(penalty)}; it must be None, lineal.Ridge(), "
                 "lineal.Lasso() or lineal.ElasticNet()."
+            )
+        if "counts" in options:
+            raise LinealError(
+                f"{option('penalty')} does not go with {option('counts')}: its alpha and its "
+                "intervals come from folds, which would have to divide the copies of a row. "
+                f"Repeat the rows. With a given alpha, {option('weights')} gives the same "
+                "coefficients."
             )
         return cls(penalty)
 

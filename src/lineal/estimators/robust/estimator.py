@@ -10,7 +10,7 @@ import numpy as np
 
 from lineal.design.cached import CachedDataset
 from lineal.design.dataset import Dataset
-from lineal.errors import check_choice
+from lineal.errors import LinealError, check_choice, option
 from lineal.estimators.coarser_terms import with_absorbed_aliased
 from lineal.estimators.estimate import Estimate
 from lineal.estimators.estimator import Estimator, Options
@@ -38,6 +38,11 @@ class Robust(Estimator):
     @classmethod
     def from_options(cls, options: Options) -> Self:
         check_choice("noise", options["noise"], ("gaussian", *_METHODS))
+        if "counts" in options:
+            raise LinealError(
+                f"{option('noise')} does not go with {option('counts')}: the scale and the errors "
+                "of a Huber or Laplace fit come from the ranks of single rows. Repeat the rows."
+            )
         return cls(options["noise"])
 
     def fit(self, dataset: Dataset) -> Estimate:

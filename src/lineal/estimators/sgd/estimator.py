@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from lineal.design.dataset import Dataset
-from lineal.errors import LinealError, counted, listed, quoted
+from lineal.errors import LinealError, counted, listed, option, quoted
 from lineal.estimators.estimate import Estimate
 from lineal.estimators.estimator import MOST_TERMS_WITHOUT_MATRIX, Estimator, Options
 from lineal.estimators.ols import exact_fit_notes, gaussian_sigma, residual_error
@@ -34,6 +34,11 @@ class StochasticGradient(Estimator):
     def from_options(cls, options: Options) -> Self:
         if not isinstance(settings := options["solver"], SGD):
             raise LinealError(f"solver is {quoted(settings)}; it must be None or lineal.SGD().")
+        if "counts" in options:
+            raise LinealError(
+                f"{option('solver')} does not go with {option('counts')}: SGD would have to draw "
+                "each copy of a row into a batch of its own. Use the closed form."
+            )
         return cls(settings, options.get("noise", "gaussian"), options.get("penalty"))
 
     @property
