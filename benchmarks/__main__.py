@@ -9,6 +9,7 @@ from benchmarks import (  # noqa: F401
     files,
     gpu,
     inference,
+    instruments,
     least_squares,
     penalties,
     sgd,

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from lineal.files import AnyPath
-from lineal.fitted import hypotheses
+from lineal.fitted import hypotheses, instruments
 from lineal.fitted.hints import OUR_NAMES
 from lineal.fitted.statistics import Fitted
 from lineal.inference.wald import FTest
@@ -86,6 +86,20 @@ class Model(Fitted):
     def test(self, restrictions: str | Sequence[str]) -> FTest:
         """Test linear restrictions jointly, as in "area = 2 * age, district[North] = 0"."""
         return hypotheses.restriction_test(self, restrictions)
+
+    def first_stage(self) -> "pl.DataFrame":
+        """Test that the instruments move each endogenous term. Returns a row for each: term, f, p.
+
+        The tests use the model's own kind of errors.
+        """
+        return instruments.first_stage(self)
+
+    def overidentification(self) -> instruments.ChiSquaredTest:
+        """Test that the instruments agree, if there are more than endogenous terms.
+
+        A small `p` says that some are related to the noise, or that the effect differs among rows.
+        """
+        return instruments.overidentification(self)
 
     def diagnostics(self, data: Any, y: Any = None, *, weights: Any = None) -> "pl.DataFrame":
         """Compute each training row's residual and influence.

@@ -55,7 +55,7 @@ def test_many_levels_fold_unless_asked_for():
     model = lineal.fit({"y": y, "k": i % 20}, "y ~ factor(k)")
     assert "factor(k)  19 coefficients, from " in str(model)
     assert "--all-levels" in str(model)
-    assert model.summary(all_levels=True).count("factor(k)[") == 19
+    assert model.summary(all_levels=True).count("\nfactor(k)[") == 19
     assert "folded" not in model.summary(all_levels=True)
 
 
@@ -115,3 +115,11 @@ def test_names_from_other_libraries_point_to_ours():
     with pytest.raises(AttributeError, match="no 'rsquared'\\. Use r2"):
         _ = model.rsquared
     assert not hasattr(model, "params") and not hasattr(model, "anything")
+
+
+def test_it_names_what_went_into_the_fit():
+    data = {"y": y, "x": i, "w": i + 1, "n": i % 2 + 1, "g": ["a", "b", "c"] * 20, "k": i % 4}
+    model = lineal.fit(data, "y ~ g + x:factor(k)", weights="w", counts="n", where="x > 3")
+    lines = ["Rows where      x > 3", "Weights         w", "Counts          n"]
+    assert "\n".join([*lines, "Baselines       g[a]", "R²"]) in str(model)
+    assert "<b>Baselines</b> g[a]" in model._repr_html_()

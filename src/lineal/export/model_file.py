@@ -1,9 +1,12 @@
 """The model file. docs/model-file.md describes it; tests/saved holds files of each version."""
 
+import math
+from dataclasses import replace
 from typing import Literal
 
 from msgspec import Struct
 
+from lineal.estimators.estimate import Estimate
 from lineal.export import model_file_v1
 from lineal.export.document import (
     Count,
@@ -17,15 +20,16 @@ from lineal.export.document import (
     write_document,
 )
 from lineal.export.stored_design import SavedDesign, design_from, saved_design
-from lineal.export.stored_estimate import SavedEstimate, estimate_from, saved_estimate
+from lineal.export.stored_estimate import SavedEstimate, estimate_from, factorised, saved_estimate
+from lineal.export.stored_instruments import SavedInstruments, instruments_from, saved_instruments
 from lineal.files import AnyPath
 from lineal.fitted.statistics import Fitted
-from lineal.notes import Note
+from lineal.notes import Note, Unavailable
 
 VERSION = 2
 
 
-class _SavedModel(Struct):
+class _SavedModel(Struct, omit_defaults=True):
     terms: list[str]
     coef: list[Number | None]
     notes: list[tuple[str, Literal["warning", "remark"], str]]
@@ -35,6 +39,8 @@ class _SavedModel(Struct):
     ranges: bytes | None
     design: SavedDesign
     estimate: SavedEstimate
+    absorbed: tuple[Count, Number | None] | None = None  # the effects' degrees, and R² within them
+    instruments: SavedInstruments | None = None
 
 
 def write_model(model: Fitted, path: AnyPath) -> None:
@@ -49,15 +55,35 @@ def write_model(model: Fitted, path: AnyPath) -> None:
         saved_design(model.design),
         saved_estimate(model.estimated),
     )
+    if not isinstance(within := model.estimated.within_r2, Unavailable):
+        saved.absorbed = model.solution.absorbed, None if math.isnan(within) else within
+    if tests := model.estimated.instruments:
+        saved.instruments = saved_instruments(model.design, tests)
     write_document(path, "model", VERSION, saved)
+
+
+def _with_effects(estimate: Estimate, degrees: int, within_r2: float | None) -> Estimate:
+    require(degrees <= estimate.solution.df_resid, "its statistics are impossible")
+    within = math.nan if within_r2 is None else within_r2
+    estimate = replace(estimate, solution=replace(estimate.solution, absorbed=degrees))
+    if covariance := estimate.covariance:
+        covariance = replace(covariance, bread=factorised(estimate.solution))
+    leverage = estimate.leverage and factorised(estimate.solution)
+    return replace(estimate, covariance=covariance, leverage=leverage, within_r2=within)
 
 
 def _build(saved: _SavedModel) -> Fitted:
     design = design_from(saved.design, len(saved.terms))
     require(saved.terms and design.names == saved.terms, "its terms do not match its formula")
+    estimate = estimate_from(saved.estimate, saved.coef, len(saved.terms))
+    if saved.absorbed:
+        estimate = _with_effects(estimate, *saved.absorbed)
+    if saved.instruments:
+        design, tests = instruments_from(saved.instruments, design)
+        estimate = replace(estimate, instruments=tests)
     return Fitted(
         design,
-        estimate_from(saved.estimate, saved.coef, len(saved.terms)),
+        estimate,
         saved.rows_read,
         saved.weighted,
         tuple(Note(*note) for note in saved.notes),

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from lineal.errors import LinealError, listed, quoted
+from lineal.estimators.estimate import InstrumentTests
 from lineal.fitted.hints import check_model
 from lineal.fitted.statistics import Fitted
 from lineal.formula import functions
@@ -69,18 +70,20 @@ def _column_keys(model: Fitted) -> list[frozenset[Hashable]]:
 def compare(first: Fitted, second: Fitted) -> FTest:
     """Test whether the larger of two nested models fits better, with that model's errors.
 
-    Refuses models that are not nested, or were not fitted to the same rows, target and weights.
+    Refuses models that are not nested, or were not fitted to the same rows, target and weights,
+    or do not absorb the same effects.
     """
     check_model(first, second)
     small, large = sorted((first, second), key=lambda model: model.rank)
     covariance = large.estimated.covariance
-    for needed in (small.estimated.projection, large.estimated.projection, covariance):
+    for needed in (*map(_least_squares, (small, large)), covariance):
         if isinstance(needed, Unavailable):
             raise LinealError(
                 f"Only closed-form least-squares fits can be compared, and {needed.reason}. Use "
                 "cross_validate(), or the larger model's test() or term_tests()."
             )
     assert covariance
+    _check_same_effects(small, large)
     _check_same_rows(small, large)
     if small.rank == large.rank:
         raise LinealError(
@@ -113,6 +116,24 @@ def compare(first: Fitted, second: Fitted) -> FTest:
     return FTest(max(gain, 0.0) / df / (large.sigma / unit) ** 2, df, large.df_resid)
 
 
+def _least_squares(model: Fitted) -> Literal[True] | Unavailable:
+    """Within absorbed effects, the terms are still the target's projection."""
+    estimate = model.estimated
+    if isinstance(estimate.instruments, InstrumentTests):
+        return Unavailable(f"{estimate.method} does not minimise the residuals")
+    return bool(model.solution.absorbed) or estimate.projection
+
+
+def _check_same_effects(small: Fitted, large: Fitted) -> None:
+    ours, theirs = (set(map(frozenset, model.design.absorbed)) for model in (small, large))
+    if ours != theirs:
+        names = sorted(":".join(sorted(effect)) for effect in ours ^ theirs)
+        raise LinealError(
+            f"Only one of the models absorbs {listed(map(quoted, names))}. Absorb the same effects "
+            "in both, and write any that you want to test as a term, with factor()."
+        )
+
+
 def _check_same_rows(small: Fitted, large: Fitted) -> None:
     if small.n != large.n:
         raise LinealError(
@@ -123,12 +144,16 @@ def _check_same_rows(small: Fitted, large: Fitted) -> None:
         [s.weight, s.log_weights, math.hypot(s.explained_norm, s.residual_norm)]
         for s in (small.solution, large.solution)
     ]
-    comparable = 3 if small.design.intercept == large.design.intercept else 2
+    comparable = 3 if small.centred == large.centred else 2
     # Logarithms of weights may add up to about zero, so they are compared for each row.
     slack = np.array([0.0, 1e-9 * small.n, 0.0])
     alike = np.isclose(sums[0], sums[1], rtol=1e-9, atol=slack)[:comparable].all()
     renamed = small.design.target.text != large.design.target.text
-    if not alike or (comparable == 2 and renamed):
+    if (
+        not alike
+        or small.solution.absorbed != large.solution.absorbed
+        or (comparable == 2 and renamed)
+    ):
         hint = " To choose between y and log(y), compare cross_validate()'s target_rmse."
         raise LinealError(
             "The models were not fitted on the same rows: their targets or weights differ. "
@@ -139,7 +164,7 @@ def _check_same_rows(small: Fitted, large: Fitted) -> None:
 def _check_spanned(small: Fitted, large: Fitted) -> None:
     """A plain x also lies within poly(x), bs(x), ns(x), scale(x) or factor(x) and an intercept."""
     offered = {frozenset(map(_variable_key, term)) for term in large.design.terms}
-    for variable, *others in large.design.terms if large.design.intercept else ():
+    for variable, *others in large.design.terms if large.centred else ():
         if not others and variable.kind == "call" and variable.value in _SPANNING:
             offered.add(frozenset(variable.parts[:1]))
     lacking = [

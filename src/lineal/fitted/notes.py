@@ -12,9 +12,11 @@ from lineal.place import describe_places
 
 
 def design_notes(design: Design, solution: Solution) -> Iterator[Note]:
-    if solution.rank == design.intercept:
+    if design.absorbed and not solution.rank:
+        yield Note.remark("no-terms", "With no term beside the effects, F is undefined.")
+    elif solution.rank == design.intercept:
         yield Note.remark("no-terms", "With no term beside the intercept, F is undefined.")
-    if not design.intercept:
+    if not design.intercept and not design.absorbed:
         text = "Without an intercept, R² is uncentred, and not comparable with the usual one."
         yield Note.remark("uncentred", text)
     target = design.target

@@ -55,7 +55,7 @@ class Fitted:
 
     @property
     def se_type(self) -> str:
-        """The kind of standard errors: classical, hc0 to hc3, or cluster."""
+        """The kind of standard errors: classical, hc0 to hc3, cluster, hac or driscoll-kraay."""
         return covariance.kind if (covariance := self.estimated.covariance) else "classical"
 
     @property
@@ -159,8 +159,21 @@ class Fitted:
         return root * root / 2
 
     @property
+    def centred(self) -> bool:
+        """Whether an intercept or absorbed effects fit the target's mean."""
+        return self.design.intercept or bool(self.solution.absorbed)
+
+    @property
+    def within_r2(self) -> float:
+        """The share that the terms explain of what the absorbed effects leave; NaN without any."""
+        return _or_nan(self.estimated.within_r2)
+
+    @property
     def r2(self) -> float:
-        """R², the share of the target's variation that is explained; uncentred if no intercept."""
+        """R², the share of the target's variation that is explained, by absorbed effects too.
+
+        It is uncentred if nothing fits the mean, and may be negative with instruments.
+        """
         explained, residual = self.solution.explained_norm, self.solution.residual_norm
         if explained < 0:  # not least squares, and by that measure worse than no fit
             worse = (explained / residual) ** 2
@@ -174,11 +187,12 @@ class Fitted:
         """Adjusted R², which takes off what so many terms would explain by chance."""
         if math.isnan(self.sigma) or self.df_resid <= 0:
             return math.nan
-        return self.r2 - (1 - self.r2) * self.df_model / self.df_resid
+        spent = self.rank + self.solution.absorbed - self.centred
+        return self.r2 - (1 - self.r2) * spent / self.df_resid
 
     @cached_property
     def f_test(self) -> FTest:
-        """The test that all the terms but the intercept are 0."""
+        """The test that all the terms but the intercept are 0, given any absorbed effects."""
         plain = self.estimated.projection and self.se_type == "classical"
         if plain and self.df_model and self.sigma > 0:
             ratio = self.solution.explained_norm / self.sigma
@@ -209,14 +223,18 @@ class Fitted:
         return _or_nan(self.estimated.loglik)
 
     @property
+    def _parameters(self) -> int:
+        return self.rank + self.solution.absorbed + 1
+
+    @property
     def aic(self) -> float:
-        """Akaike's information criterion, with sigma counted as a parameter."""
-        return 2 * (self.rank + 1) - 2 * self.loglik
+        """Akaike's information criterion. Sigma and absorbed effects count as parameters."""
+        return 2 * self._parameters - 2 * self.loglik
 
     @property
     def bic(self) -> float:
-        """The Bayesian information criterion, with sigma counted as a parameter."""
-        return math.log(self.n) * (self.rank + 1) - 2 * self.loglik
+        """The Bayesian information criterion, with the parameters counted as for `aic`."""
+        return math.log(self.n) * self._parameters - 2 * self.loglik
 
     @np.errstate(all="ignore")
     def limits(self, level: float = 0.95) -> tuple[Floats, Floats]:

@@ -27,7 +27,8 @@ from lineal.fitted.statistics import Fitted
 from lineal.report import drawing, tables
 from lineal.report.effects import effects, own_name
 from lineal.report.plots import MOST_EFFECTS, drawn
-from lineal.report.summary import fit_lines, method_line
+from lineal.report.setup import baselines
+from lineal.report.summary import fact_lines, method_line
 
 _ROWS_NAMED = 10
 _STYLE = {
@@ -91,7 +92,7 @@ def _pictures(found: Scan) -> dict[str, Any]:
 
 
 def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
-    about = "variation explained" if model.design.intercept else "uncentred: there is no intercept"
+    about = "variation explained" if model.centred else "uncentred: there is no intercept"
     r2 = "–" if math.isnan(model.r2) else f"{model.r2:.3f}"
     if model.r2 < 1 and round(model.r2, 3) == 1:
         r2 = ">0.999"
@@ -115,7 +116,7 @@ def _render(found: Scan, data: Any) -> str:
     model, environment = found.model, jinja2.Environment(autoescape=True, trim_blocks=True)
     environment.undefined = jinja2.StrictUndefined
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    facts = list(fit_lines(model))
+    facts = fact_lines(model)
     if not math.isnan(condition := condition_number(model)):
         facts.append(("Condition number", tables.shown(condition, 3)))
     coefficients, limits = tables.coefficients(model)
@@ -131,7 +132,7 @@ def _render(found: Scan, data: Any) -> str:
         coefficients=coefficients,
         limits=limits,
         penalised=model.estimated.shrunk,
-        baselines=tables.baselines(model),
+        baselines=baselines(model.design),
         response=printable(model.design.target.text),
         term_tests=tables.term_tests(model),
         residual_tests=tables.residual_tests(found),

@@ -6,11 +6,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lineal.errors import counted, option, printable
+from lineal.errors import counted, listed, option, printable
 from lineal.fitted.hypotheses import term_tests
+from lineal.fitted.instruments import overidentification
 from lineal.fitted.statistics import Fitted
 from lineal.formatting import Column, Remark, Row, Table, bullets, number, p_value
 from lineal.report.coefficients import Aliased, CoefficientRow, Folded, coefficient_rows
+from lineal.report.setup import setup_lines
+
+_MOST_FIRST_STAGES = 4
 
 
 class Text(str):
@@ -56,8 +60,23 @@ def method_line(model: Fitted) -> str:
     return line
 
 
-def fit_lines(model: Fitted) -> Iterator[tuple[str, str]]:
-    label = "R²" if model.design.intercept else "R² (uncentred)"
+def fact_lines(model: Fitted) -> list[tuple[str, str]]:
+    """Returns a label and a text for each line below the table."""
+    return [*setup_lines(model.design), *_fit_lines(model), *_instrument_lines(model)]
+
+
+def _instrument_lines(model: Fitted) -> Iterator[tuple[str, str]]:
+    if not (tests := model.estimated.instruments):
+        return
+    each = (f"{number(test.f)} for {printable(term)}" for term, test in tests.first_stages.items())
+    yield "First-stage F", listed(each, _MOST_FIRST_STAGES)
+    if not (test := overidentification(model)).note:
+        value = f"{number(test.statistic)} on {test.df:,}, p {p_value(test.p)}"
+        yield "Over-identified", f"{test.name} {value}"
+
+
+def _fit_lines(model: Fitted) -> Iterator[tuple[str, str]]:
+    label = "R²" if model.centred else "R² (uncentred)"
     if model.estimated.shrunk:
         yield label, _share(model.r2)
         slopes = model.coef[model.design.intercept :]
@@ -65,7 +84,8 @@ def fit_lines(model: Fitted) -> Iterator[tuple[str, str]]:
         if path := model.estimated.path:
             yield "Held-out RMSE", number(math.sqrt(path.errors.min()))
         return
-    yield label, f"{_share(model.r2)}, adjusted {_share(model.adj_r2)}"
+    within = f", within {_share(model.within_r2)}" if model.solution.absorbed else ""
+    yield label, f"{_share(model.r2)}, adjusted {_share(model.adj_r2)}{within}"
     yield (
         "Sigma",
         f"{number(model.sigma)} on {counted(max(model.df_resid, 0), 'degree')} of freedom",
@@ -89,7 +109,7 @@ def as_text(model: Fitted, level: float, all_levels: bool) -> str:
     rows = coefficient_rows(model, number, level, all_levels)
     table = _coefficient_table(model, rows, level)
     lines = [printable(model.formula), method_line(model), "", table.text(), ""]
-    lines += [f"{label:<16}{value}" for label, value in fit_lines(model)]
+    lines += [f"{label:<16}{value}" for label, value in fact_lines(model)]
     if notes := _notes(model, rows):
         lines += ["", "Notes", *bullets(notes)]
     return Text("\n".join(lines))
@@ -106,7 +126,7 @@ def term_test_lines(model: Fitted) -> str:
 def as_html(model: Fitted) -> str:
     rows = coefficient_rows(model, number)
     table = _coefficient_table(model, rows, 0.95)
-    facts = "<br>".join(f"<b>{label}</b> {html.escape(value)}" for label, value in fit_lines(model))
+    facts = "<br>".join(f"<b>{label}</b> {html.escape(text)}" for label, text in fact_lines(model))
     notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in _notes(model, rows))
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p>'

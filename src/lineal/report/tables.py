@@ -7,9 +7,8 @@ from pathlib import PurePath
 
 import numpy as np
 
-from lineal.design.design import title
 from lineal.diagnostics.scan import Scan
-from lineal.errors import listed, printable
+from lineal.errors import printable
 from lineal.fitted import hypotheses
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
@@ -61,18 +60,6 @@ def coefficients(model: Fitted) -> tuple[Table, bool]:
         else:
             rows.append([row.name, *row.written(shown), shown_p(row.p), _bar(row)][: len(columns)])
     return Table(columns, rows), limits
-
-
-def baselines(model: Fitted) -> str:
-    """Lists the levels that have no coefficient, since the others are measured from them."""
-    design = model.design
-    main_effects = {parts[0] for parts in design.column_parts() if len(parts) == 1}
-    names = (
-        f"{title(factor)}[{levels[0]}]"
-        for factor, levels in zip(design.factors, design.levels, strict=True)
-        if (factor, levels[0]) not in main_effects
-    )
-    return printable(listed(names))
 
 
 def term_tests(model: Fitted) -> Table:

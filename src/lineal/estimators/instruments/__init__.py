@@ -1,0 +1,1 @@
+"""Two-stage least squares, for y ~ x | d ~ z."""

@@ -1,0 +1,210 @@
+"""Tests of the instruments: that they move the endogenous terms, and that they agree."""
+
+import functools
+import math
+import operator
+from dataclasses import replace
+
+import numpy as np
+
+from lineal.data.batch import ColumnType
+from lineal.design.dataset import Dataset
+from lineal.design.layout import Layout
+from lineal.estimators.instruments.products import stacked
+from lineal.estimators.instruments.stages import Stages
+from lineal.estimators.instruments.views import Combined, HeldView, View
+from lineal.formula.parser import Node
+from lineal.inference.choice import RobustErrors
+from lineal.inference.group_sums import Grouping, sums_by
+from lineal.inference.scores import Scores
+from lineal.inference.wald import FTest, are_zero
+from lineal.linalg.arrays import Floats
+from lineal.linalg.block import Block, Columns
+from lineal.linalg.double_double import Double, row_products
+from lineal.linalg.solution import Factorisation
+from lineal.notes import Unavailable
+
+WEAK = 10  # Staiger and Stock's rule of thumb for F
+_CLEARLY_STRONG = 100
+_SINGULAR = 1e-12
+
+
+def _bare(combined: Combined, block: Block) -> Block:
+    return replace(block, numbers=combined(block), groups=(), codes=(), sizes=(), ranges=None)
+
+
+def _mixed(columns: Floats | slice, residual: Floats, block: Block) -> Block:
+    """Of a block's numbers, some or some mixtures as its columns, and one mixture as its target."""
+    given = block.numbers
+    numbers = given[:, columns] if isinstance(columns, slice) else (columns.T @ given.T).T
+    used = np.flatnonzero(residual)
+    target = given[:, used[0]] if residual[used].tolist() == [1] else given @ residual
+    return replace(block, numbers=numbers, target=target)
+
+
+def _unnamed(layout: Layout, width: int) -> tuple[Layout, Columns]:
+    """With so many plain numbers for terms, and the same keys."""
+    names, design = [f"\0{i}" for i in range(width)], layout.design
+    design = replace(
+        design,
+        intercept=False,
+        terms=[(Node("name", name),) for name in names],
+        types={**design.types, **dict.fromkeys(names, ColumnType("number"))},
+        levels=(),
+        shares=(),
+    )
+    return replace(layout, design=design), Columns(width, False, np.arange(width))
+
+
+class Testing:
+    """Classical tests need no rows. Each robust one takes a pass over a few columns.
+
+    Those are the instruments, made orthonormal and free of the exogenous terms, and the residuals
+    of both stages. `kind` is the option `se`, or "cluster".
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        stages: Stages,
+        absorbed: int,
+        errors: RobustErrors | None,
+        kind: str,
+    ) -> None:
+        self._dataset, self._stages, self._errors, self._kind = dataset, stages, errors, kind
+        split, self._count = stages.split, stages.excluded
+        self._absorbed, self._rows = absorbed, stages.solution.rows
+        self.df = self._rows - absorbed - len(stages.effects)
+        coef = stages.solution.coef[np.searchsorted(split.kept, split.endogenous)]
+        self.estimated = np.flatnonzero(~np.isnan(coef))
+        # Leverage depends on the exogenous terms too.
+        self._width = len(stages.effects) if kind in ("hc2", "hc3") else self._count
+        self._effects = stages.effects[len(stages.effects) - self._count :]
+        self._residuals = stacked(stages.unpredicted, stages.residual)
+        self._spare = self._count - len(self.estimated)
+
+    @functools.cached_property
+    def _reduced(self) -> Dataset:
+        stages, products = self._stages, self._stages.products
+        combinations = stacked(stages.basis[-self._width :], self._residuals)
+        sizes = np.append(np.ones(self._width), products.lengths(self._residuals))
+        change = functools.partial(_bare, Combined(products, combinations, sizes))
+        view = HeldView if self._dataset.cells_in_memory else View
+        return view(self._dataset, change, *_unnamed(stages.split.model, len(sizes)))
+
+    def _length(self, mix: Floats) -> float:
+        combination = row_products(Double(mix[None]), self._residuals.T)
+        return float(self._stages.products.lengths(combination)[0])
+
+    def _classical(self, mix: Floats) -> FTest:
+        """That the instruments do not move this mixture of the endogenous columns."""
+        if self.df <= 0:
+            return FTest(math.nan, self._count, 0, "it has no residual degrees of freedom")
+        length, effects = self._length(mix), self._effects @ mix
+        f = float(effects @ effects) / self._count * self.df / length**2 if length else math.inf
+        return FTest(f, self._count, self.df)
+
+    def _own_kind(self, mix: Floats) -> FTest:
+        classical = self._classical(mix)
+        if not self._errors or not math.isfinite(classical.f):
+            return classical
+        residual = np.pad(mix, (self._width, 0))
+        effects = (self._stages.effects @ mix)[-self._width :]
+        rows, bread = self._regression(slice(self._width), self._width, residual, self._length(mix))
+        return self._wald(rows, bread, effects, self._count)
+
+    def _regression(
+        self, columns: Floats | slice, size: int, residual: Floats, length: float
+    ) -> tuple[Dataset, Factorisation]:
+        """Of a residual of that length on so many orthonormal columns, with coefficients of 0."""
+        change, zeros = functools.partial(_mixed, columns, residual), np.zeros(size)
+        rows = View(self._reduced, change, *_unnamed(self._stages.split.model, size))
+        solution = self._stages.solution
+        sums = solution.rows, solution.weight, solution.log_weights, length, 0.0
+        absorbed = solution.rows - size - self.df
+        geometry = np.eye(size), np.ones(size)
+        return rows, Factorisation(zeros, zeros, 0.0, *sums, (), *geometry, absorbed=absorbed)
+
+    def _wald(self, rows: Dataset, bread: Factorisation, effects: Floats, tested: int) -> FTest:
+        """That the last effects are 0, given the regression of what they all leave."""
+        assert self._errors
+        covariance = replace(self._errors(rows, bread)[0], bread=replace(bread, coef=effects))
+        return are_zero(covariance, False, range(len(effects) - tested, len(effects)))
+
+    def _alone(self, column: int) -> Floats:
+        return np.asarray(np.eye(self._effects.shape[1])[column])
+
+    @functools.cached_property
+    def first_stages(self) -> list[FTest]:
+        """For each endogenous column."""
+        aliased = FTest(math.nan, self._count, max(self.df, 0), "the term is aliased")
+        return [
+            self._own_kind(self._alone(column)) if column in self.estimated else aliased
+            for column in range(self._effects.shape[1] - 1)
+        ]
+
+    def strength(self, column: int) -> float:
+        """Returns Sanderson and Windmeijer's conditional F, which for one term is the plain one.
+
+        Classical errors serve where the model's own give no F, or could hardly make it weak.
+        """
+        others, mix = self.estimated[self.estimated != column], self._alone(column)
+        if len(others):
+            mix[others] = -np.linalg.lstsq(self._effects[:, others], self._effects[:, column])[0]
+            f = self._classical(mix).f
+            ratios = [self.first_stages[i].f / self._classical(self._alone(i)).f for i in others]
+            ratios.append(self.first_stages[column].f / self._classical(self._alone(column)).f)
+            own = f if f * np.nanmin([1.0, *ratios]) > _CLEARLY_STRONG else self._own_kind(mix).f
+        else:
+            f, own = self._classical(mix).f, self.first_stages[column].f
+        return (f if math.isnan(own) else own) * self._count / (self._spare + 1)
+
+    def overidentification(self) -> tuple[str, float, int] | Unavailable:
+        """Returns the test that the spare instruments are unrelated to the residuals."""
+        if not self._spare:
+            return Unavailable("there are no more instruments than endogenous terms")
+        residual = self._alone(-1)
+        if self.df <= 0 or not (self._stages.solution.residual_norm and self._length(residual)):
+            return Unavailable("the fit or its first stage is exact")
+        spare = np.linalg.qr(self._effects[:, self.estimated], "complete")[0][:, -self._spare :]
+        effects, length = self._effects[:, -1] @ spare, self._length(residual)
+        share, free = float(effects @ effects) / length**2, self._rows - self._absorbed
+        if not self._errors:
+            return "Sargan", free * share, self._spare
+        columns = np.pad(spare, ((self._width - self._count, len(residual)), (0, 0)))
+        residual = np.pad(residual, (self._width, 0))
+        if self._kind.startswith("hc") or len(self._dataset.layout.design.clusters) == 1:
+            rows, bread = self._regression(columns, self._spare, residual, length)
+            free += self._dataset.nested_degrees
+            name, value = "Hansen's J", _hansen(rows, bread, effects) * free / self._rows
+        else:  # the same moments, taken about their mean
+            length *= math.sqrt(max(1 - share, 0.0))
+            rows, bread = self._regression(
+                columns, self._spare, residual - columns @ effects, length
+            )
+            name, value = "Wald", self._wald(rows, bread, effects, self._spare).f * self._spare
+        if math.isnan(value):
+            return Unavailable("the covariance of the instruments' moments is singular")
+        return name, value, self._spare
+
+
+def _hansen(rows: Dataset, bread: Factorisation, totals: Floats) -> float:
+    """Wooldridge's score test, which is the J of two-step GMM."""
+    scores = Scores(bread, rows.columns)
+    if clusters := rows.layout.design.clusters:
+        sums = sums_by(rows, scores, [Grouping.by(rows, *clusters)], condition=1.0)[0].present
+        if len(sums) <= len(totals):
+            return math.nan
+        meat = sums.T @ sums
+    else:
+        meat = rows.reduce(functools.partial(_products, scores), operator.add).value
+    values, vectors = np.linalg.eigh(meat)
+    if not values[0] > _SINGULAR * values[-1]:
+        return math.nan
+    return float(((totals / scores.unit @ vectors) ** 2 / values).sum())
+
+
+def _products(scores: Scores, block: Block) -> Floats:
+    factors = block.target * block.row_weights / scores.unit
+    found = block.numbers * factors[:, None]
+    return np.asarray(found.T @ (found if block.counts is None else found / block.counts[:, None]))

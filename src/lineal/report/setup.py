@@ -1,0 +1,46 @@
+"""What went into a model beside its terms: weights, a condition, effects and instruments."""
+
+from collections.abc import Iterator, Sequence
+
+from lineal.design.design import Design, title
+from lineal.errors import counted, listed, printable
+from lineal.formula.parser import Node
+from lineal.formula.terms import Term
+
+
+def baselines(design: Design) -> str:
+    """Lists the levels that have no coefficient, since the others are measured from them."""
+    if design.all_levels or not design.factors:
+        return ""
+    columns, dropped = design.column_parts(), set[Node]()
+    first = dict(zip(design.factors, (levels[0] for levels in design.levels), strict=True))
+    for term, span in zip(design.terms, design.spans.values(), strict=True):
+        leading = dict(columns[span.start - design.intercept]) if span else {}
+        dropped.update(v for v in term if v in first and leading.get(v) != first[v])
+    return printable(listed(f"{title(v)}[{level}]" for v, level in first.items() if v in dropped))
+
+
+def _titles(terms: Sequence[Term]) -> str:
+    return listed(":".join(map(title, term)) for term in terms)
+
+
+def _effects(design: Design) -> str:
+    names = [":".join(effect) for effect in design.absorbed]
+    if design.effects:
+        sizes = (counted(len(effect.estimates), "level") for effect in design.effects.each)
+        names = [f"{name} ({size})" for name, size in zip(names, sizes, strict=True)]
+    return listed(names)
+
+
+def setup_lines(design: Design) -> Iterator[tuple[str, str]]:
+    """Yields a label and a text for each that the model has."""
+    instruments = _titles(design.instruments)
+    found = {
+        "Rows where": design.where and design.where.text,
+        "Weights": design.weights,
+        "Counts": design.counts,
+        "Absorbed": _effects(design),
+        "Instruments": instruments and f"{instruments}, for {_titles(design.endogenous)}",
+        "Baselines": baselines(design),
+    }
+    return ((label, printable(text)) for label, text in found.items() if text)
