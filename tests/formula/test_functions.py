@@ -332,6 +332,19 @@ def test_a_saved_model_keeps_its_clusters(tmp_path):
     assert (design.clusters, design.offsets) == (("z",), model.design.offsets)
 
 
+def test_too_many_dummies_point_to_absorbing():
+    firms = np.arange(300_000.0)
+    with pytest.raises(lineal.LinealError, match=r"Absorb it, as in y ~ x \| firm"):
+        lineal.fit({"y": firms % 7, "firm": firms}, "y ~ factor(firm)")
+
+
+def test_an_absorbed_effect_is_plotted_by_its_levels():
+    from lineal.report.plots import plot_effects
+
+    model = lineal.fit(DATA.assign(k=z % 4), "y ~ x | k")
+    assert len(plot_effects(model, DATA.assign(k=z % 4)).axes) == 2
+
+
 def test_effects_follow_a_comparison():
     from lineal.report.plots import plot_effects
 

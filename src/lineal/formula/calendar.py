@@ -30,4 +30,5 @@ def weekday(days: Floats) -> Floats:
 def hour(days: Floats) -> Floats:
     # An hour is no binary fraction of a day, so 07:00 may be held as a little less.
     microseconds = np.rint((days - np.floor(days)) * (24 * _MICROSECONDS_AN_HOUR))
-    return np.floor(microseconds / _MICROSECONDS_AN_HOUR) % 24
+    hours: Floats = np.floor(microseconds / _MICROSECONDS_AN_HOUR) % 24
+    return hours

@@ -47,7 +47,7 @@ def _same(x: Floats) -> Floats:
 
 def _log(x: Floats, base: float = math.e) -> Floats:
     exact = {math.e: np.log, 2.0: np.log2, 10.0: np.log10}.get(base)
-    return exact(x) if exact else np.log(x) / math.log(base)  # type: ignore[no-any-return]
+    return exact(x) if exact else np.log(x) / math.log(base)
 
 
 def _clip(x: Floats, lo: float = -math.inf, hi: float = math.inf) -> Floats:
