@@ -38,6 +38,43 @@ case("inference: HC3 errors")(functools.partial(robust_errors, False))
 case("inference: clustered errors")(functools.partial(robust_errors, True))
 
 
+def correlated_errors(kind):
+    """A shuffled panel of 20,000 series and 50 periods; for one series, rows in order."""
+    X, y = arrays(ROWS, 10)
+    firm, year = np.divmod(np.random.default_rng(1).permutation(ROWS), 50)
+    frame = frame_of(X, y).with_columns(firm=firm, year=year).to_pandas()
+    formula, with_ones = "y ~ " + " + ".join(frame.columns[:10]), sm.add_constant(X)
+    series = {"time": "year", "panel": "firm", "lags": 3}
+    spelled = {"time_id": "year", "panel_id": "firm", "lag": 3}
+
+    def fixest(vcov, **options):
+        return lambda: pyfixest.feols(formula, frame, vcov=vcov, **options).se()
+
+    def newey_west():
+        options = {"maxlags": 8, "use_correction": True}
+        return sm.OLS(y, with_ones).fit(cov_type="HAC", cov_kwds=options).bse
+
+    ours, peers = {
+        "two-way": ({"cluster": ["firm", "year"]}, {"pyfixest": fixest({"CRV1": "firm+year"})}),
+        "series": ({"se": "hac", "lags": 8}, {"statsmodels": newey_west}),
+        "panel": ({"se": "hac", **series}, {"pyfixest": fixest("NW", vcov_kwargs=spelled)}),
+        "driscoll-kraay": (
+            {"se": "driscoll-kraay", **series},
+            {"pyfixest": fixest("DK", vcov_kwargs=spelled)},
+        ),
+    }[kind]
+    return Race(lambda: lineal.fit(frame, formula, **ours).se, peers, {"fastest": 2})
+
+
+for name, kind in [
+    ("two-way clusters", "two-way"),
+    ("Newey-West", "series"),
+    ("Newey-West in a panel", "panel"),
+    ("Driscoll-Kraay", "driscoll-kraay"),
+]:
+    case(f"inference: {name}, 1M x 10")(functools.partial(correlated_errors, kind))
+
+
 def many_levels(singletons, **options):
     """Against lineal's own classical fit, through to the summary. Twice its time is the target."""
     frame = labelled(30_000, 3, g=2000).assign(firm=np.arange(30_000) % 199)

@@ -286,3 +286,25 @@ def test_three_ways_whose_cells_outnumber_the_integers():
     }
     cells = _cells(group_sums.Grouping(("a", "b", "c"), (2**41, 2**20, 2**60)), keys)
     assert cells.owners.tolist() == [0, 1, 0, 1] and cells.shared == 1
+
+
+@pytest.mark.parametrize("kind", ["panel", "driscoll-kraay"])
+def test_absorbed_effects_count_as_their_dummies_do(kind):
+    d = make()
+    X = np.column_stack([d.a, d.b, pd.get_dummies(d.firm)]).astype(float)
+    model = lineal.fit(d, "y ~ a + b | firm", **KINDS[kind])
+    assert_allclose(model.vcov(), defined(d, KINDS[kind], X)[0][:2, :2], rtol=1e-9)
+
+
+def test_workers_give_the_same_errors():
+    dd, distributed = pytest.importorskip("dask.dataframe"), pytest.importorskip("distributed")
+    d, where = make(), {"host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=1, processes=True, **where) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        for kind in ("three", "rows", "panel", "driscoll-kraay"):
+            model = lineal.fit(
+                dd.from_pandas(d, 3, sort=False), FORMULA, client=client, **KINDS[kind]
+            )
+            assert_allclose(model.vcov(), defined(d, KINDS[kind])[0], rtol=1e-9)

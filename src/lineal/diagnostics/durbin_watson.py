@@ -9,14 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.diagnostics.influence import Values
+from lineal.diagnostics.neighbours import Keys, Neighbours, Pairs
 from lineal.diagnostics.residual_tests import Test
 from lineal.fitted.statistics import Fitted
-from lineal.linalg.arrays import Floats
+from lineal.linalg.arrays import Floats, Ints
 from lineal.linalg.block import Block, LinearMap
 
+ROW_ORDER = "in the order of the rows"
 _EXACT_BELOW = 100  # rows, as in R's lmtest
 _MOST_PRODUCTS = 1e10  # beyond this, columns' steps are multiplied only by themselves
 _NEGLIGIBLE = 0.01  # terms / √rows, which bounds how far the design moves the z-score
+_MOST_HELD_CELLS = 1 << 23  # of whitened columns that wait to be put in order of time
+_BY_CHANCE = 0.005
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,17 @@ class Sums(NamedTuple):
     products: Floats  # of the residual, a constant and the prediction, each times √weight
     line: Series  # of the same three
     design: Series | None  # of the whitened columns
+    keys: Keys | None = None  # of each row; with them come the next two
+    rows: Floats | None = None  # the three columns of `line`
+    whitened: Floats | None = None
+
+
+class _Ordered(NamedTuple):
+    sums: Sums  # of one series, in its order
+    note: str
+    line: Floats | None = None
+    pairs: Pairs | None = None
+    in_panels: bool = False
 
 
 class DurbinWatson:
@@ -126,9 +141,11 @@ class DurbinWatson:
             self._whiten = LinearMap(columns, hat.whitener.T, hat.shift)
         self._crossed = solution.rows * columns.size**2 <= _MOST_PRODUCTS, False
         self._total: Sums | None = None
+        self._neighbours, self._held = Neighbours(model), list[Sums]()
+        self._holds = bool(model.design.time) and solution.rows * columns.size <= _MOST_HELD_CELLS
 
     @np.errstate(all="ignore")
-    def sums(self, block: Block, values: Values) -> Sums | None:
+    def sums(self, block: Block, values: Values, keys: Keys | None = None) -> Sums | None:
         """For any thread; `add` takes the results in order."""
         if not len(block):
             return None
@@ -139,7 +156,13 @@ class DurbinWatson:
         if self._whiten:
             tiles = (self._series(self._whiten, t) for t in block.tiles(self._whiten.columns.size))
             design = functools.reduce(operator.add, tiles)
-        return Sums(line.T @ line, Series.of(line, (True, True)), design)
+        sums = Sums(line.T @ line, Series.of(line, (True, True)), design)
+        if not keys:
+            return sums
+        whitened = None
+        if self._whiten and self._holds and self._model.design.time in keys:
+            whitened = self._whiten.in_tiles(block) * root[:, None]
+        return sums._replace(keys=keys, rows=line, whitened=whitened)
 
     def _series(self, whiten: LinearMap, tile: Block) -> Series:
         columns = whiten(tile)
@@ -149,11 +172,35 @@ class DurbinWatson:
 
     @np.errstate(all="ignore")
     def add(self, sums: Sums | None) -> None:
+        if sums and sums.keys and self._neighbours.add(sums.keys):
+            self._held.append(sums._replace(design=None, keys=None))
         if sums is None or (total := self._total) is None:
             self._total = sums or self._total
             return
         design = total.design + sums.design if total.design and sums.design else None
         self._total = Sums(total.products + sums.products, total.line + sums.line, design)
+
+    @functools.cached_property
+    def _ordered(self) -> _Ordered:
+        """Once all the rows are added."""
+        assert self._total
+        if not self._held:
+            return _Ordered(self._total, ROW_ORDER)
+        line = np.concatenate([sums.rows for sums in self._held if sums.rows is not None])
+        order, panels, words = self._neighbours.order()
+        pairs = self._neighbours.pairs(order, panels, line[:, 0] * line[:, 1])
+        if not words or not len(order):
+            return _Ordered(self._total, ROW_ORDER, line, pairs)
+        if panels is not None:
+            return _Ordered(self._total, words, line, pairs, in_panels=True)
+        return _Ordered(self._reordered(line, order), words, line, pairs)
+
+    def _reordered(self, line: Floats, order: Ints) -> Sums:
+        parts = [sums.whitened for sums in self._held if sums.whitened is not None]
+        design = None
+        if parts and len(order) == len(line):
+            design = Series.of(np.concatenate(parts)[order], self._crossed)
+        return Sums((line := line[order]).T @ line, Series.of(line, (True, True)), design)
 
     @np.errstate(all="ignore")
     def shift(self) -> tuple[float, float]:
@@ -165,41 +212,58 @@ class DurbinWatson:
 
     def _basis(self, width: int) -> Floats:
         """A mix that makes orthonormal columns of the constant, or of it and the prediction."""
-        assert self._total
-        products, basis = self._total.products, np.zeros((3, 0))
+        products, basis = self._ordered.sums.products, np.zeros((3, 0))
         for column in np.eye(3)[1 : 1 + width]:
             rest = column - basis @ (basis.T @ products @ column)
             if (square := rest @ products @ rest) > 1e-10 * (column @ products @ column):
                 basis = np.column_stack([basis, rest / math.sqrt(square)])
         return basis
 
+    def _rest(self, removed: Floats) -> Floats:
+        """The mix that leaves of the residual what some orthonormal columns do not explain."""
+        return np.asarray(np.eye(3)[0] - removed @ (removed.T @ self._ordered.sums.products[0]))
+
     def _statistic(self, removed: Floats) -> float:
-        assert self._total
-        products, residual = self._total.products, np.eye(3)[0]
-        rest = residual - removed @ (removed.T @ products @ residual)
+        products, rest = self._ordered.sums.products, self._rest(removed)
         if not (square := rest @ products @ rest) > 1e-12 * products[0, 0]:
             return math.nan
-        return float(rest @ self._total.line.steps @ rest / square)
+        return float(rest @ self._ordered.sums.line.steps @ rest / square)
 
     @np.errstate(all="ignore")
     def correlation(self, new_rows: bool) -> float:
-        """Of consecutive residuals, which a shift of them all must not raise."""
-        return 1 - self._statistic(self._basis(2 if new_rows else 1)) / 2
+        """Of consecutive residuals, which a shift of them all must not raise.
+
+        With clustered errors it is of those that share no cluster, and 0 if chance explains it.
+        """
+        removed, (_, _, line, pairs, in_panels) = self._basis(2 if new_rows else 1), self._ordered
+        if line is not None and pairs is not None:
+            residuals = line @ self._rest(removed)
+            if (apart := self._neighbours.unclustered(pairs)) is not None:
+                found, p = apart.correlation(residuals)
+                return found if p < _BY_CHANCE else 0.0
+            if in_panels:
+                return pairs.correlation(residuals)[0]
+        return 1 - self._statistic(removed) / 2
 
     @np.errstate(all="ignore")
     def test(self, new_rows: bool) -> Test:
-        assert self._total
-        products, line, design = self._total
+        (products, line, design, *_), note, held, pairs, in_panels = self._ordered
         if not np.isfinite(products).all():
             return self.blank._replace(note="the values are too large")
         mix = self._basis(2 if new_rows else int(self._model.design.intercept))
         statistic = self._statistic(mix if new_rows else mix[:, :0])
-        basis, rank, note = line.mixed(mix), mix.shape[1], "in the order of the rows"
+        if in_panels and held is not None and pairs is not None:
+            if len(pairs.bias) < 2:
+                return self.blank._replace(note="the series have too few rows")
+            found, p = pairs.correlation(held @ self._rest(mix if new_rows else mix[:, :0]))
+            note += "; p ignores the predictors"
+            return self.blank._replace(statistic=2 * (1 - found), p=p, note=note)
+        basis, rank = line.mixed(mix), mix.shape[1]
         if new_rows:
             note += ", apart from any shift"
         elif design:
             basis, rank = design, self._model.rank
-        elif not self._model.estimated.leverage:
+        elif self._whiten or not self._model.estimated.leverage:
             note += "; p ignores the predictors"
         if line.rows - rank < 2:
             return self.blank._replace(statistic=statistic, note="there are too few rows")

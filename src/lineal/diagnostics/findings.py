@@ -10,6 +10,7 @@ from scipy.special import chdtrc, stdtr
 
 from lineal.design.design import Design
 from lineal.diagnostics.curvature import curvature_along
+from lineal.diagnostics.durbin_watson import ROW_ORDER
 from lineal.diagnostics.heteroskedasticity import Contrast, heteroskedasticity_along
 from lineal.diagnostics.leaks import exact_sum
 from lineal.diagnostics.not_data import refusal_of
@@ -20,6 +21,7 @@ from lineal.estimators.choice import conflicts
 from lineal.fitted.scales import inverse_of
 from lineal.formatting import significant
 from lineal.formula.parser import spelled
+from lineal.inference.covariance import SERIAL
 from lineal.inference.intervals import NormalNoise
 from lineal.place import describe_places
 
@@ -306,7 +308,8 @@ def _heteroskedasticity(scan: Scan) -> Iterator[Finding]:
     if model.se_type != "classical":
         remedy += "; the coefficients' errors already allow for it"
     elif not _clashing(scan, "se"):
-        remedy += f"; {option('se', 'hc3')} corrects only the coefficients' errors"
+        kind = "hc1" if model.design.absorbed else "hc3"
+        remedy += f"; {option('se', kind)} corrects only the coefficients' errors"
     yield Finding("Uneven spread", problem, remedy + ".")
 
 
@@ -346,22 +349,42 @@ def _non_normality(scan: Scan) -> Iterator[Finding]:
 
 
 def _autocorrelation(scan: Scan) -> Iterator[Finding]:
-    test, correlation = scan.tests.durbin_watson, scan.correlation
-    if test.p < SIGNIFICANT and abs(correlation) >= _CORRELATION:
+    test, correlation, model = scan.tests.durbin_watson, scan.correlation, scan.model
+    if model.se_type in SERIAL or not (test.p < SIGNIFICANT and abs(correlation) >= _CORRELATION):
+        return
+    harm = f"so the standard errors may be too {'small' if correlation > 0 else 'large'}"
+    if model.se_type == "cluster":
+        harm = "which the clustered errors allow for only within a cluster"
+    elif model.estimated.shrunk:
+        harm = "so shuffled folds may misjudge the error on new rows"
+    if (test.note or "").startswith(ROW_ORDER):
         remedy = "If the rows are in order of time or place, add a trend or the previous value"
-        if scan.model.se_type == "cluster":
-            harm = "which the clustered errors allow for only within a cluster"
-        elif scan.model.estimated.shrunk:
-            harm = "so shuffled folds may misjudge the error on new rows"
-        else:
-            harm = f"so the standard errors may be too {'small' if correlation > 0 else 'large'}"
-            if not _clashing(scan, "cluster"):
-                remedy += f"; if they come in groups, name those with {option('cluster')}"
-        yield Finding(
-            "Related neighbours",
-            f"The errors of neighbouring rows are correlated ({correlation:.2f}), {harm}.",
-            f"{remedy}. Rows that are merely sorted by the target show this too, and harmlessly.",
-        )
+        doubt = " Rows that are merely sorted by the target show this too, and harmlessly."
+    else:
+        remedy, doubt = "Add a trend or the previous value", ""
+    yield Finding(
+        "Related neighbours",
+        f"The errors of neighbouring rows are correlated ({correlation:.2f}), {harm}.",
+        f"{remedy}{_errors_for_neighbours(scan, ordered=not doubt)}.{doubt}",
+    )
+
+
+def _errors_for_neighbours(scan: Scan, ordered: bool) -> str:
+    """The end of a sentence, which offers the errors that this fit could take."""
+    design, clustered = scan.model.design, scan.model.se_type == "cluster"
+    if conflicts("se", scan.model.estimated.settings):
+        return ""
+    instead = f" in place of {option('cluster')}" if clustered else ""
+    hac, kraay = option("se", "hac") + instead, option("se", "driscoll-kraay")
+    if design.panel and ordered:
+        across = f"; {kraay} also allows for shocks that the series share" if design.time else ""
+        return f", or allow for it with {option('cluster', design.panel)} or {hac}{across}"
+    if ordered:
+        return f", or allow for it with {hac}"
+    if design.time:  # which repeats
+        return f", or allow for it with {kraay}{instead}"
+    groups = "" if clustered else f"; if they come in groups, name those with {option('cluster')}"
+    return f", or allow for it with {hac}{groups}; for a panel, there is also {kraay}"
 
 
 def _collinearity(scan: Scan) -> Iterator[Finding]:

@@ -30,11 +30,6 @@ def robust_errors(options: Mapping[str, Any]) -> RobustErrors | None:
         return Clustered(isinstance(given, str) or _are_names(given))
     if kind in SERIAL:
         return _autocorrelated(kind, options)
-    if kind in ("hc2", "hc3") and "absorbed" in options:
-        raise LinealError(
-            f"{kind.upper()} errors need each row's leverage, which absorbed effects do not give. "
-            f"Use {option('se', 'hc1')} or {option('cluster')}, or write the effects as factor()."
-        )
     return None if kind == "classical" else Heteroskedastic(kind)
 
 

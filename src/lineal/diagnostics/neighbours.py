@@ -1,0 +1,122 @@
+"""Which residuals are neighbours, by the model's time and panel, and which share a cluster."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.data.batch import Batch, Labels
+from lineal.fitted.statistics import Fitted
+from lineal.linalg.arrays import Floats, Ints, Mask
+
+Keys = Mapping[str, Floats | Labels]
+
+_MOST_UNORDERED_ROWS = 1 << 20  # that are held only to tell which neighbours share a cluster
+_CENTRED = 1e-10  # of the squared residuals, in the squared sums of the panels
+
+
+def cluster_columns(model: Fitted) -> list[str]:
+    covariance = model.estimated.covariance
+    return [name for name, _ in covariance.ways] if covariance else []
+
+
+def key_columns(model: Fitted) -> list[str]:
+    """The columns to read beside the model's own, where the data has them."""
+    names = model.design.time, model.design.panel, *cluster_columns(model)
+    return [name for name in dict.fromkeys(names) if name and name in model.design.types]
+
+
+def keys_of(model: Fitted, batch: Batch, used: Ints) -> Keys:
+    found: dict[str, Floats | Labels] = {}
+    for name in key_columns(model):
+        if name in batch.labels:
+            found[name] = model.design.matchable(batch.labels[name].take(used))
+        elif name in batch.numbers:
+            found[name] = batch.numbers[name][used]
+    return found
+
+
+class Pairs(NamedTuple):
+    """Each two consecutive rows of a series."""
+
+    earlier: Ints
+    later: Ints
+    bias: Floats  # their correlation under independent noise, which a panel's own effect lowers
+
+    def take(self, chosen: Mask) -> "Pairs":
+        return Pairs(*(each[chosen] for each in self))
+
+    @np.errstate(all="ignore")
+    def correlation(self, residuals: Floats) -> tuple[float, float]:
+        """Returns it, apart from the bias, with a two-sided p-value."""
+        a, b = residuals[self.earlier], residuals[self.later]
+        if not len(a):
+            return math.nan, math.nan
+        squares = a * a + b * b
+        excess = float((2 * a @ b - self.bias @ squares) / squares.sum())
+        return excess, math.erfc(abs(excess) * math.sqrt(len(a) / 2))
+
+
+class Neighbours:
+    """Holds each row's keys, as numbers."""
+
+    def __init__(self, model: Fitted) -> None:
+        self._model, self.rows = model, 0
+        self._parts: dict[str, list[Floats]] = {}
+        self._numbers: dict[str, dict[str, int]] = {}
+
+    def add(self, keys: Keys) -> bool:
+        """Returns whether these rows are held."""
+        ordering = {self._model.design.time, self._model.design.panel}
+        if ordering.isdisjoint(keys) and self.rows >= _MOST_UNORDERED_ROWS:
+            return False
+        for name, values in keys.items():
+            if isinstance(values, Labels):
+                known = self._numbers.setdefault(name, {})
+                numbers = [known.setdefault(label, len(known)) for label in values.values]
+                values = np.array([*numbers, np.nan])[values.codes]
+            self._parts.setdefault(name, []).append(values)
+        self.rows += len(values)
+        return True
+
+    def _column(self, name: str | None) -> Floats | None:
+        return np.concatenate(self._parts[name]) if name in self._parts else None
+
+    def order(self) -> tuple[Ints, Floats | None, str | None]:
+        """Returns the rows in order, their panels if there are several, and words for that order.
+
+        Times that repeat within a series give no order, and the rows' own stands in.
+        """
+        design = self._model.design
+        time, panel = self._column(design.time), self._column(design.panel)
+        rows, words = np.arange(self.rows), []
+        if panel is not None:
+            rows, words = rows[~np.isnan(panel)], [f"within {design.panel}"]
+        series = np.zeros(self.rows) if panel is None else panel
+        order = rows[np.argsort(series[rows], kind="stable")]
+        if time is not None and design.time not in self._numbers:
+            rows = rows[~np.isnan(time[rows])]
+            timed = rows[np.lexsort((time[rows], series[rows]))]
+            if ((np.diff(time[timed]) != 0) | (np.diff(series[timed]) != 0)).all():
+                order, words = timed, [f"by {design.time}", *words]
+        several = len(order) and series[order[0]] != series[order[-1]]
+        return order, series[order] if several else None, " ".join(words) or None
+
+    def pairs(self, order: Ints, panels: Floats | None, weighed: Floats) -> Pairs:
+        """`weighed` holds each row's residual times its weight."""
+        pairs = Pairs(order[:-1], order[1:], np.zeros(len(order[1:])))
+        if panels is None:
+            return pairs
+        same = panels[1:] == panels[:-1]
+        owners = np.append(0, np.cumsum(~same))
+        if np.square(np.bincount(owners, weighed[order])).sum() < _CENTRED * (weighed @ weighed):
+            pairs = pairs._replace(bias=-1 / (np.bincount(owners)[owners[1:]] - 1).clip(1))
+        return pairs.take(same)
+
+    def unclustered(self, pairs: Pairs) -> Pairs | None:
+        """Returns the pairs that share no cluster, or None if the clusters are unknown."""
+        found = [self._column(name) for name in cluster_columns(self._model)]
+        if not (columns := [column for column in found if column is not None]):
+            return None
+        return pairs.take(np.all([c[pairs.earlier] != c[pairs.later] for c in columns], axis=0))
