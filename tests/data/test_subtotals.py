@@ -193,3 +193,14 @@ def test_every_entry_point_refuses_a_total_and_prediction_does_not():
     assert lineal.cross_validate(d, FORMULA, as_is=True).rmse > 0
     model = lineal.Accumulator(FORMULA).add(d, as_is=True).fit()
     assert len(model.predict(d)) == lineal.fit(d[["x"]].to_numpy(), d.y.to_numpy()).n == 31
+
+
+@pytest.mark.parametrize("gap", [False, True])
+def test_a_total_is_found_in_columns_long_enough_for_a_kernel(tune, gap):
+    tune(compiled_cells=1000)
+    rng = np.random.default_rng(0)
+    columns = {name: rng.uniform(1, 9, 5003).round(2) for name in "xy"}
+    columns["x"][77] = np.nan if gap else 5.0
+    with_total = {name: np.append(each, np.nansum(each)) for name, each in columns.items()}
+    with pytest.raises(lineal.LinealError, match=r"5,?003.* is a row of totals"):
+        lineal.fit(with_total, "y ~ x")

@@ -13,6 +13,7 @@ import numpy as np
 from lineal.data.batch import Labels
 from lineal.data.texts import Texts
 from lineal.errors import LinealError
+from lineal.execution.threads import ordered_map
 from lineal.linalg.arrays import Array, Ints, Mask
 
 Values: TypeAlias = Array | Texts
@@ -21,6 +22,7 @@ _COMPILED_FROM_ROWS = 16_384  # fewer numbers are sorted sooner than a kernel is
 _TABLE_SPREAD = 8  # whole numbers that are no sparser than this get a table over their range
 _FIRST_CAPACITY = 1 << 17
 _GLIMPSED_ROWS = 1024
+_PIECE_ROWS = 1 << 18
 
 
 def _kernels() -> ModuleType:
@@ -77,8 +79,19 @@ def _keys(values: Values, seed: int = 0) -> Array:
     """A number's own bits, or a text's hash."""
     if not isinstance(values, Texts):
         return np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # which makes -0 into 0
-    _kernels().hash_texts(*values.buffers, seed, keys := np.empty(len(values), np.uint64))
+    keys = np.empty(len(values), np.uint64)
+    _on_threads(_kernels().hash_texts, values, seed, out=keys)
     return keys
+
+
+def _on_threads(kernel: Callable[..., None], texts: Texts, *others: object, out: Array) -> None:
+    offsets, words = texts.buffers
+
+    def run(start: int) -> None:
+        stop = start + _PIECE_ROWS
+        kernel(offsets[start : stop + 1], words, *others, out[start:stop])
+
+    list(ordered_map(run, range(0, len(texts), _PIECE_ROWS)))
 
 
 def _hashed(values: Values, seed: int = 0) -> tuple[Ints, _HashTable]:
@@ -92,6 +105,9 @@ def _steps(numbers: Array, ends: tuple[float, float] | None = None) -> tuple[flo
     if high - low >= _TABLE_SPREAD * len(numbers):
         return None
     present = np.zeros(int(high - low) + 1, bool)
+    if numbers.dtype.kind == "i":
+        _kernels().mark_integers(numbers, int(low), present)
+        return low, present
     return (low, present) if _kernels().mark_steps(numbers, low, present) else None
 
 
@@ -100,7 +116,11 @@ def _table(present: Mask) -> Ints:
 
 
 def _find_steps(numbers: Array, low: float, table: Ints) -> Ints:
-    _kernels().find_steps(numbers, low, table, codes := np.empty(len(numbers), np.int32))
+    codes = np.empty(len(numbers), np.int32)
+    if numbers.dtype.kind == "i" and low.is_integer():
+        _kernels().find_integers(numbers, int(low), table, codes)
+    else:
+        _kernels().find_steps(numbers, low, table, codes)
     return codes
 
 
@@ -117,7 +137,7 @@ def used(codes: Ints, count: int) -> Mask:
     if len(codes) < _COMPILED_FROM_ROWS:
         present[codes] = True
     else:
-        _kernels().mark_steps(np.asarray(codes, np.int32), 0.0, present)
+        _kernels().mark_integers(np.asarray(codes, np.int32), 0, present)
     return present
 
 
@@ -150,7 +170,7 @@ def _numbered_texts(texts: Texts) -> tuple[Ints, Texts]:
         codes, table = _hashed(texts, seed)
         _kernels().find_rows(codes, rows := np.empty(table.count, np.int64))
         found = texts.take(rows)
-        _kernels().confirm_texts(*texts.buffers, *found.buffers, codes)
+        _on_threads(_kernels().confirm_texts, texts, *found.buffers, out=codes)
         if codes.min(initial=0) >= 0:
             return codes, found
         seed += 1  # two texts had one hash
@@ -205,7 +225,7 @@ class Index:
             assert isinstance(values, Texts) and isinstance(known, Texts)
             seed, table = self._hashed
             codes = table.find(_keys(values, seed))
-            _kernels().confirm_texts(*values.buffers, *known.buffers, codes)
+            _on_threads(_kernels().confirm_texts, values, *known.buffers, out=codes)
             return codes
         if len(values) < _COMPILED_FROM_ROWS:
             places = np.searchsorted(known, values).clip(max=len(known) - 1)

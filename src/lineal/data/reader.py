@@ -115,13 +115,17 @@ class Reader:
                     return ColumnType("label")
         elif found.kind == "number" and use != "factor" and self._has_compact_dates(column):
             return ColumnType("date")
-        if (
-            use == "factor"
-            and found.kind == "number"
-            and has_long_codes(self.source.sample(column))
-        ):
+        if use == "factor" and found.kind == "number" and self._has_long_codes(column):
             return ColumnType("label")
         return ColumnType("number") if use == "number" and found.kind == "label" else found
+
+    def _has_long_codes(self, column: int) -> bool:
+        if self.source.rows_in_memory and self.source.native_type(column):
+            self.look_ahead([column])  # which is quicker than spelling the cells
+            values = self._whole_numbers[column]
+            if values is not None and np.abs(values).max() < 1e14:
+                return False
+        return has_long_codes(self.source.sample(column))
 
     def _has_periods(self, column: int) -> bool:
         first = self.source.sample(column) if self.source.rows_in_memory else ()

@@ -83,14 +83,25 @@ class Key:
 
     def __init__(self, values: Values) -> None:
         self.index = distinct.Index(values)
-        self._last: tuple[Sequence[str], Ints] | None = None  # labels, and their places
+        self._last: tuple[Texts, Ints] | None = None  # labels, and their places
 
     def __reduce__(self) -> tuple[type, tuple[Values]]:
         return Key, (self.index.values,)
 
     @classmethod
     def of(cls, seen: Seen) -> "Key":
-        return cls(distinct.in_order(seen.merged()))
+        (labels, used), *others = seen.parts
+        if others or used is None:
+            return cls(distinct.in_order(seen.merged()))
+        # The batches share their labels, whose places come with the sort.
+        codes, values = distinct.numbered(seen.parts[0].taken())
+        assert isinstance(values, Texts) and isinstance(labels, Texts)
+        key = cls(values.take(order := values.order()))
+        ranks, places = np.empty(len(order), np.int32), np.full(len(labels), -1, np.int32)
+        ranks[order] = np.arange(len(order))
+        places[used] = ranks[codes]
+        key._last = labels, places
+        return key
 
     def __len__(self) -> int:
         return len(self.index.values)
@@ -112,8 +123,9 @@ class Key:
         if name in batch.numbers:
             return self.index.find(batch.numbers[name])
         codes, labels = batch.labels[name]
-        if (last := self._last) is None or last[0] is not labels:
-            last = self._last = labels, self.index.find(_texts(labels, design))
+        texts = _texts(labels, design)
+        if (last := self._last) is None or last[0] is not texts:
+            last = self._last = texts, self.index.find(texts)
         return distinct.recoded(codes, last[1])
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 
 from lineal.data.batch import Batch
 from lineal.data.checks.codes import Ends
-from lineal.data.checks.sums import COLUMNS, Sums, finite
+from lineal.data.checks.sums import COLUMNS, Measures, Sums, finite
 
 
 class Searched(NamedTuple):
@@ -35,9 +35,10 @@ class Summary:
             return cls(batch.rows)
         weights, ends = batch.numbers.get(searched.weights or ""), {}
         used = None if weights is None or weights.min() > 0 else weights > 0
-        for name in searched.columns:
+        measures = [Measures.of(batch.numbers[name]) for name in searched.columns]
+        for name, known in zip(searched.columns, measures, strict=True):
             values = batch.numbers[name]
-            low, high = float(values.min()), float(values.max())
+            low, high = known[:2] if known else (float(values.min()), float(values.max()))
             if math.isfinite(high - low):
                 batch.extremes[name] = low, high
             if name not in batch.extremes or used is not None:
@@ -47,7 +48,7 @@ class Summary:
         first = {name: batch.numbers[name] for name in searched.columns[:COLUMNS]}
         filled = [x if name in batch.extremes else finite(x) for name, x in first.items()]
         with np.errstate(all="ignore"):
-            return cls(batch.rows, ends, Sums.of(list(first.values()), filled))
+            return cls(batch.rows, ends, Sums.of(list(first.values()), filled, measures[:COLUMNS]))
 
     def __add__(self, other: "Summary") -> "Summary":
         if not self.sums or not other.sums:

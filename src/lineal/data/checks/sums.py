@@ -1,11 +1,14 @@
 """Running sums of a table's first number columns, kept at the rows where a total could stand."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from lineal.linalg.arrays import Floats, Ints
+from lineal.linalg.backends.choice import suits_kernels
 
 COLUMNS = 4  # any others would tell the same
 RANKED_COLUMNS = 2
@@ -14,6 +17,28 @@ _FIRST_ROWS = 256
 _LAST_ROWS = 64
 _BLOCK_ROWS = 512
 _LARGEST_ROWS = 64  # the sum of a group that is longer than the first rows is among these
+
+
+class Measures(NamedTuple):
+    """Of a long column without gaps."""
+
+    low: float
+    high: float
+    squares: float
+    peaks: Floats  # the greatest size in each block
+
+    @classmethod
+    def of(cls, column: Floats) -> "Measures | None":
+        """Reads the column once, unless it has a gap or does not suit the kernel."""
+        if not (suits_kernels(len(column)) and column.flags.c_contiguous):
+            return None
+        from lineal.linalg.backends.numba.stretches import stretches
+
+        lows, highs, squares = stretches(column, _BLOCK_ROWS)
+        with np.errstate(over="ignore"):
+            if not math.isfinite(total := float(squares.sum())):
+                return None
+        return cls(float(lows.min()), float(highs.max()), total, np.maximum(highs, -lows))
 
 
 @dataclass(frozen=True)
@@ -31,11 +56,16 @@ class Sums:
     floors: Floats  # the size that a row must exceed to be among the largest
 
     @classmethod
-    def of(cls, columns: Sequence[Floats], filled: Sequence[Floats]) -> "Sums":
+    def of(
+        cls,
+        columns: Sequence[Floats],
+        filled: Sequence[Floats],
+        measures: Sequence[Measures | None],
+    ) -> "Sums":
         """The `filled` columns have 0 for each missing value."""
         rows = len(columns[0])
         marks = [np.arange(min(rows, _FIRST_ROWS)), np.arange(max(rows - _LAST_ROWS, 0), rows)]
-        floors, largest = zip(*map(_largest, filled[:RANKED_COLUMNS]), strict=True)
+        floors, largest = zip(*map(_largest, filled[:RANKED_COLUMNS], measures), strict=True)
         at = np.unique(np.concatenate([*marks, *largest]))
         stretches = np.array([np.add.reduceat(column, at) for column in filled])
         running = np.hstack([np.zeros((len(filled), 1)), stretches.cumsum(axis=1)])
@@ -43,7 +73,10 @@ class Sums:
         counts = [
             rows if given is column else int(np.isfinite(given).sum()) for given, column in pairs
         ]
-        squares = [np.einsum("i,i", column, column) for column in filled]  # not on BLAS threads
+        squares = [
+            known.squares if known else np.einsum("i,i", column, column)  # not on BLAS threads
+            for column, known in zip(filled, measures, strict=True)
+        ]
         powers = np.column_stack([counts, running[:, -1], squares])
         values = np.array([column[at] for column in columns])
         return cls(rows, at, values, running[:, :-1], powers, np.array(floors))
@@ -78,10 +111,14 @@ def _floor(sizes: Floats) -> float:
     return float(np.partition(sizes, ~_LARGEST_ROWS)[~_LARGEST_ROWS])
 
 
-def _largest(column: Floats) -> tuple[float, Ints]:
+def _largest(column: Floats, known: Measures | None) -> tuple[float, Ints]:
     """A column's floor, and the rows above it. Only the blocks that can hold one are ranked."""
     starts = np.arange(0, len(column), _BLOCK_ROWS)
-    peaks = np.maximum(np.maximum.reduceat(column, starts), -np.minimum.reduceat(column, starts))
+    if known:
+        peaks = known.peaks
+    else:
+        highs, lows = np.maximum.reduceat(column, starts), np.minimum.reduceat(column, starts)
+        peaks = np.maximum(highs, -lows)
     floor = _floor(peaks)
     rows = (starts[peaks > floor, None] + np.arange(_BLOCK_ROWS)).ravel()
     rows = rows[rows < len(column)]
