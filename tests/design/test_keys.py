@@ -48,7 +48,7 @@ def clustered(group=GROUP, rows=slice(None)):
     x, y = np.column_stack([np.ones(ROWS), X])[rows], Y[rows]
     codes = np.unique(group[rows], return_inverse=True)[1]
     bread, count = np.linalg.inv(x.T @ x), codes.max() + 1
-    scores = x * (y - x @ bread @ x.T @ y)[:, None]
+    scores = x * (y - x @ (bread @ (x.T @ y)))[:, None]
     sums = np.column_stack([np.bincount(codes, column) for column in scores.T])
     scale = count / (count - 1) * (len(y) - 1) / (len(y) - 2)
     return np.sqrt(scale * np.diag(bread @ sums.T @ sums @ bread))
@@ -182,5 +182,11 @@ def test_the_hash_table_grows(monkeypatch):
 
 @pytest.mark.parametrize("time", ["uuid", "letters later", "long"])
 def test_a_time_is_a_number_or_a_date(time):
-    with pytest.raises(lineal.LinealError, match=r"'id'.*A time must be a date, or a number"):
+    with pytest.raises(lineal.LinealError, match=r"'id'.*A time must be a number or a date"):
         lineal.fit(table_of(IDS[time]), "y ~ x", time="id", se="hac")
+
+
+def test_a_time_that_is_also_a_factor_does_not_sort_as_text():
+    table = table_of([f"t{group % 12}" for group in GROUP])
+    with pytest.raises(lineal.LinealError, match=r"(?i)'id'.*must be a number or a date"):
+        lineal.fit(table, "y ~ x + factor(id)", time="id", se="driscoll-kraay")

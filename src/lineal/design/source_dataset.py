@@ -13,7 +13,7 @@ from lineal.data.batch import Batch, BatchSource, ColumnType, Combine, Labels, P
 from lineal.design.dataset import Dataset, Reduced, Renumber
 from lineal.design.design import Design
 from lineal.design.imputation import with_imputation
-from lineal.design.key_columns import check_time, types_to_read
+from lineal.design.key_columns import EXACT, check_time, refuse_long_times, types_to_read
 from lineal.design.keys import Seen
 from lineal.design.layout import Layout, Levels, Survey
 from lineal.design.learning import with_learned
@@ -25,7 +25,6 @@ from lineal.linalg.block import Block, Columns, NotFinite
 from lineal.linalg.ranges import column_ranges
 
 _MOST_KEPT_BYTES = 64 << 20  # of batches, which spare later passes the reading
-_EXACT = 2.0**53
 
 _Work: TypeAlias = Callable[[Block, Batch], Result]
 
@@ -69,6 +68,7 @@ class _Reading:
         design, layout = self.design, self.layout
         block, filled, labels, undefined = design.encode(batch)
         if undefined or (not layout and self._has_long_codes(filled)):
+            refuse_long_times(design, filled)
             refuse_undefined(design, filled, undefined)
         if block.offset is not None:
             block.target = block.target - block.offset
@@ -92,7 +92,7 @@ class _Reading:
 
     def _has_long_codes(self, batch: Batch) -> bool:
         coded = filter(batch.numbers.__contains__, self.design.coded)
-        return any(max(map(abs, batch.range_of(name))) >= _EXACT for name in coded)
+        return any(max(map(abs, batch.range_of(name))) >= EXACT for name in coded)
 
     def _is_plain(self, batch: Batch) -> bool:
         """Whether making its block would show nothing of the layout, and raise no error."""
