@@ -45,7 +45,7 @@ class Pairs(NamedTuple):
     bias: Floats  # their correlation under independent noise, which a panel's own effect lowers
 
     def take(self, chosen: Mask) -> "Pairs":
-        return Pairs(*(each[chosen] for each in self))
+        return Pairs(self.earlier[chosen], self.later[chosen], self.bias[chosen])
 
     @np.errstate(all="ignore")
     def correlation(self, residuals: Floats) -> tuple[float, float]:

@@ -38,7 +38,8 @@ class _Cells(NamedTuple):
 
 
 def _cells(grouping: Grouping, keys: Mapping[str, Ints]) -> _Cells:
-    numbers, bound = keys[grouping.keys[0]].astype(np.int64, copy=False), grouping.sizes[0]
+    numbers: Ints = keys[grouping.keys[0]].astype(np.int64, copy=False)
+    bound = grouping.sizes[0]
     for key, size in zip(grouping.keys[1:], grouping.sizes[1:], strict=True):
         if (bound * size) >> 63:
             numbers, bound = np.unique(numbers, return_inverse=True)[1], len(numbers)

@@ -145,10 +145,11 @@ def sums_by(
     for parts in dataset.scan(lambda block: [part(each, block) for each in groupings], keys=True):
         for (total, nesting), (owners, sums, found) in zip(totals, parts, strict=True):
             nesting.add(found)
-            if owners is None:
-                total += sums
-            elif isinstance(sums, Block):
+            if isinstance(sums, Block):
+                assert owners is not None
                 add(total, owners, sums)
+            elif owners is None:
+                total += sums
             else:
                 add_rows(total, owners, sums, np.ones(len(sums)), cells)
     for total, _ in totals:

@@ -38,7 +38,7 @@ class _Clock(NamedTuple):
 
     lags: int
     periods: int
-    count: int
+    rows: int
     times: Ints | None = None  # rising, and then one beyond reach; None for 0, 1, 2 and so on
     ranks: Ints | None = None  # each row's place among them, unless the rows are in that order
 
@@ -46,7 +46,7 @@ class _Clock(NamedTuple):
         if self.times is not None:
             return self.times[start:stop]
         times = np.arange(start, stop)
-        times[-1] += self.lags * (stop > self.count)
+        times[-1] += self.lags * (stop > self.rows)
         return times
 
     @property
@@ -98,7 +98,7 @@ def _clock_of_rows(dataset: Dataset, count: int, given: int | None) -> _Clock:
     if not (names := [name for name in (panel, time) if name]):
         return _Clock(_lags(given, count, count), count, count)
     keys, grouping = held_keys(dataset, names), Grouping.by(dataset, *names)
-    numbers = keys[names[0]].astype(np.int64, copy=False)
+    numbers: Ints = keys[names[0]].astype(np.int64, copy=False)
     if time and panel:
         numbers = numbers * grouping.sizes[1] + keys[time]
     order, numbers = in_order(numbers, grouping.cells)
@@ -155,7 +155,7 @@ def _bartlett(pieces: Iterable[Floats], clock: _Clock, scores: Scores) -> tuple[
         held.append(piece)
         total += np.ones(len(piece)) @ piece
         # Each call sums the window afresh, which must cost no more than its new rows do.
-        if (waiting := waiting + len(piece)) < len(held[0]) and done + waiting < clock.count:
+        if (waiting := waiting + len(piece)) < len(held[0]) and done + waiting < clock.rows:
             continue
         rows, first = np.concatenate(held), len(held[0])
         times = clock.between(done - first, (done := done + waiting) + 1)
@@ -187,15 +187,15 @@ def newey_west(dataset: Dataset, solution: Factorisation, lags: int | None) -> S
 
     def summed(scores: Scores, _: float) -> Meat:
         lone.clear()
-        tiles = score_rows(dataset, scores, clock.count, lone)
+        tiles = score_rows(dataset, scores, clock.rows, lone)
         pieces: Iterable[Floats] = (rows for _, rows in tiles)
         if clock.ranks is not None:
-            held = np.empty((clock.count, scores.columns.size))
+            held = np.empty((clock.rows, scores.columns.size))
             for span, rows in tiles:
                 held[clock.ranks[span]] = rows
             pieces = _pieces(held)
         products, total = _bartlett(pieces, clock, scores)
-        return Meat(*products.root(), misfit_of(total, (clock.lags + 1) / clock.count))
+        return Meat(*products.root(), misfit_of(total, (clock.lags + 1) / clock.rows))
 
     found = sandwich(dataset, solution, summed)
     return Serial(_covariance("hac", solution, found, clock), clock.apart, lone)
