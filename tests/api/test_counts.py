@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import lineal
 
@@ -72,6 +73,8 @@ def test_arrays_and_wide_ones(short):
     assert (ours.n, ours.rank, ours.df_resid) == (11, 5, 6)
     X, y, k = short[["x", "w"]].to_numpy(), short.y.to_numpy(), short.k.to_numpy()
     assert_same(lineal.fit(X, y, counts=k), lineal.fit(X.repeat(k, 0), y.repeat(k)), X)
+    with pytest.raises(lineal.LinealError, match="counts= needs a dense array"):
+        lineal.fit(sparse.csr_matrix(X), y, counts=k)
 
 
 def test_huge_counts_are_not_expanded():

@@ -44,6 +44,15 @@ def test_lags_and_differences(share, times):
         assert_same(lineal.fit(d, "y ~ lag(diff(x), 2)", **ORDER), lineal.fit(d, "y ~ c"))
 
 
+def test_many_panels_with_any_kind_of_id():
+    rng = np.random.default_rng(0)
+    firm, t = np.divmod(rng.permutation(60_000)[:50_000], 3)
+    d = pd.DataFrame({"firm": firm, "t": t, "x": rng.random(50_000), "y": rng.random(50_000)})
+    by_hand = lineal.fit(d.assign(a=lag(d, d.x)), "y ~ a")
+    for ids in (d.firm, d.firm * 1_000_003, d.firm + 2**60, "f" + d.firm.astype(str)):
+        assert_same(lineal.fit(d.assign(firm=ids), "y ~ lag(x)", **ORDER), by_hand)
+
+
 def test_files_in_pieces_and_streams(tmp_path, tune):
     tune(piece_bytes=1000, kept_bytes=0)
     d = panel()

@@ -13,7 +13,7 @@ from lineal.data.batch import Result
 from lineal.design.array_design import TARGET, WEIGHTS, array_design
 from lineal.errors import LinealError
 from lineal.estimators.estimator import Estimator
-from lineal.linalg.arrays import Ints
+from lineal.linalg.arrays import Ints, is_sparse
 from lineal.linalg.tensors import is_tensor
 from lineal.pairing import check_pairing
 
@@ -35,6 +35,11 @@ def with_input(data: Any, target: Any, job: Job, action: Callable[[Input], Resul
             raise LinealError(f"An array has no named columns. Pass {named[0]} as an array too.")
         if job.where is None and beside.keys() <= _BESIDE_AN_ARRAY:
             return action(array_input(data, target, job))
+        if is_sparse(data):
+            needing = min(beside.keys() - _BESIDE_AN_ARRAY, default="where")
+            raise LinealError(
+                f"{needing}= needs a dense array or a table, and X is sparse. Pass X.toarray()."
+            )
     from lineal.api.table_input import with_table  # which loads Polars
 
     return with_table(data, target, beside, job, action)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.data.batch import codes_of_numbers
+from lineal.data import distinct
 from lineal.linalg.arrays import Floats, Ints, Mask
 
 NO_ROW = -1
@@ -19,6 +19,21 @@ class Gap(NamedTuple):
     rows: int
 
 
+def ranked(values: Floats) -> tuple[Ints, Floats]:
+    """Returns each value's rank, or -1 if it is not finite, and the distinct values in order."""
+    if not (finite := np.isfinite(values)).all():
+        ranks = np.full(len(values), -1, np.int32)
+        ranks[finite], found = ranked(values[finite])
+        return ranks, found
+    codes, unsorted = distinct.numbered(values)
+    found = np.asarray(unsorted)
+    if (found[1:] > found[:-1]).all():
+        return codes, found
+    order, ranks = found.argsort(), np.empty(len(found), np.int32)
+    ranks[order] = np.arange(len(found))
+    return distinct.recoded(codes, ranks), found[order]
+
+
 class Series:
     """`panels` holds whole numbers from 0, or -1. A row without a time or a panel has no place.
 
@@ -26,21 +41,22 @@ class Series:
     """
 
     def __init__(self, times: Floats, panels: Ints | None, dated: bool) -> None:
-        self._ranks, self.times = codes_of_numbers(times)
+        self._ranks, self.times = ranked(times)
         self.is_whole = not dated and bool((self.times == np.floor(self.times)).all())
         self.placed: Mask = self._ranks >= 0
-        cells, size = self._ranks, len(self.times)
+        size = len(self.times) * (1 if panels is None else int(panels.max(initial=0)) + 1)
+        whole = np.int32 if max(size, len(times)) < 2**31 - 2 else np.int64
+        cells = np.add(self._ranks, 1, dtype=whole)  # cell 0 stays empty
         if panels is not None:
             self.placed &= panels >= 0
-            cells = np.multiply(panels, size, dtype=np.int64) + cells
-            size *= int(panels.max(initial=0)) + 1
-        rows = np.flatnonzero(self.placed)
-        if len(rows) < len(cells):
-            cells, self._ranks = cells[rows], self._ranks[rows]
+            cells += np.multiply(panels, len(self.times), dtype=whole)
+        rows = np.arange(len(cells), dtype=whole)
+        if not self.placed.all():
+            cells, rows, self._ranks = (each[self.placed] for each in (cells, rows, self._ranks))
+        self._size = size
         self._table: Ints | None = None
         if size <= _TABLE_SPREAD * len(cells):
-            narrow = np.min_scalar_type(-len(times) - 1)
-            self._table = np.full(size + 1, NO_ROW, narrow)  # its last cell stays empty
+            self._table = np.full(size + 1, NO_ROW, whole)
             self._table[cells] = rows
         else:
             order = cells.argsort()
@@ -65,19 +81,19 @@ class Series:
         """For each distinct time, the rank of the one so many periods before, or `NO_ROW`."""
         times = self.times if self.is_whole else np.arange(len(self.times), dtype=np.float64)
         found = times.searchsorted(times - periods)
-        return np.where(times - times.take(found, mode="clip") == periods, found, NO_ROW)
+        return np.where(times - times[found] == periods, found, NO_ROW)
 
     def earlier(self, periods: int) -> Ints:
         """Returns for each row the one so many periods before it in its panel, or `NO_ROW`."""
-        ranks = self._earlier_ranks(periods)[self._ranks]
-        wanted = self._cells + (ranks - self._ranks)
-        wanted[ranks == NO_ROW] = -1
+        ranks = self._earlier_ranks(periods)
+        steps = np.where(ranks == NO_ROW, self._size, np.arange(len(ranks)) - ranks)
+        wanted = self._cells - steps.astype(self._cells.dtype).take(self._ranks)
         if self._table is not None:
-            found = self._table[wanted]
+            found: Ints = self._table.take(wanted, mode="clip")
             if len(found) == len(self.placed):
                 return found
         else:
-            places = self._cells.searchsorted(wanted).clip(max=len(wanted) - 1)
+            places = self._cells.searchsorted(wanted)
             found = np.where(self._cells[places] == wanted, self._rows[places], NO_ROW)
         earlier = np.full(len(self.placed), NO_ROW)
         earlier[self._rows] = found
@@ -89,7 +105,7 @@ class Series:
             return None
         wanted = self.times - periods
         lost = (self._earlier_ranks(periods) == NO_ROW) & (wanted > self.times[0])
-        if not (lost := lost & (wanted < self.times[-1])).any():
+        if not lost.any():
             return None
         end = int(self.times.searchsorted(wanted[lost.argmax()]))
         return Gap(self.times[end - 1], self.times[end], int(lost[self._ranks].sum()))

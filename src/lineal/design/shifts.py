@@ -14,7 +14,6 @@ from lineal.data.batch import (
     Only,
     Pass,
     Result,
-    codes_of_numbers,
     number_label,
 )
 from lineal.data.table import Table
@@ -22,7 +21,7 @@ from lineal.design.design import Design
 from lineal.design.levels import recode
 from lineal.design.needs import Lack, lack_key, needs_of, ordering_columns
 from lineal.design.selection import refuse_long_codes
-from lineal.design.series import NO_ROW, Series
+from lineal.design.series import NO_ROW, Series, ranked
 from lineal.errors import LinealError, counted, option, quoted
 from lineal.formula import functions
 from lineal.formula.parser import Node
@@ -202,7 +201,10 @@ def _joined(parts: Sequence[_Values]) -> _Values:
 
 def _shifted(shift: Node, given: _Values, series: Series) -> _Values:
     earlier = series.earlier(functions.count(shift))
-    values, lacks = given.values[earlier], given.lacks[earlier]
+    values = given.values.take(earlier)
+    lacks = np.zeros(len(values), np.uint8)
+    gaps = np.flatnonzero(np.isnan(values))
+    lacks[gaps] = given.lacks[earlier[gaps]]
     if shift.value == "diff":
         with np.errstate(over="ignore"):
             np.subtract(given.values[:NO_ROW], values, out=values)
@@ -213,7 +215,7 @@ def _shifted(shift: Node, given: _Values, series: Series) -> _Values:
 
 def _panel_numbers(parts: Sequence[Any]) -> Ints:
     if not isinstance(parts[0], Labels):
-        return codes_of_numbers(np.concatenate(parts))[0]
+        return ranked(np.concatenate(parts))[0]
     numbers: dict[str, int] = {}
     for labels in parts:
         for label in labels.values:
