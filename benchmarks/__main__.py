@@ -11,6 +11,7 @@ from benchmarks import (  # noqa: F401
     inference,
     instruments,
     least_squares,
+    panels,
     penalties,
     sgd,
     starting,
