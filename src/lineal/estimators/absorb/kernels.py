@@ -12,12 +12,15 @@ from lineal.linalg.backends.numba.simd import (
     kernel,
     load,
     load_down,
+    prefetch_near,
     splat,
     store,
 )
 
 _ODD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 _FLUSHED_ROWS = 4096
+_AHEAD = np.uint64(48)  # rows, for which the levels are fetched early
+_ONE, _TWO = np.uint64(1), np.uint64(2)
 
 
 def lanes(rows: int) -> Floats:
@@ -188,18 +191,25 @@ def sweep(
 
 
 @inlined
-def _fit(effects: Any, others: Any, i: Any) -> Any:
-    fit = load(effects, others[i, 0], 0)
-    if others.shape[1] > 1:
-        fit = fit + load(effects, others[i, 1], 0)
-        for k in range(2, others.shape[1]):
-            fit = fit + load(effects, others[i, k], 0)
-    return fit
+def _of(vectors: Any, level: Any) -> Any:
+    return load(vectors, 0, np.intp(level) * LANES)
 
 
 @inlined
-def _add(out: Any, level: Any, value: Any) -> None:
-    store(out, level, 0, load(out, level, 0) + value)
+def _add(vectors: Any, level: Any, value: Any) -> None:
+    store(vectors, 0, np.intp(level) * LANES, _of(vectors, level) + value)
+
+
+@inlined
+def _fit(effects: Any, others: Any, i: Any, a: Any, b: Any) -> Any:
+    """Of row i, whose first two levels are given."""
+    fit = _of(effects, a)
+    if others.shape[1] > 1:
+        fit = fit + _of(effects, b)
+        k = 2
+        while k < others.shape[1]:
+            fit, k = fit + _of(effects, others[i, k]), k + 1
+    return fit
 
 
 @kernel
@@ -220,26 +230,43 @@ def schur_product(
 
     Any `totals` are spread over their patterns' rows as well. Or `out` takes only those means.
     """
+    if first == last:
+        return
+    second, end = np.uintp(min(1, others.shape[1] - 1)), np.uintp(len(others) - 1)
+    read, written = np.intp(effects.ctypes.data), np.intp(out.ctypes.data)
+    i = np.uintp(starts[first])
+    a, b = others[i, 0], others[i, second]
+    next_a, next_b = others[min(i + _ONE, end), 0], others[min(i + _ONE, end), second]
     for pattern in range(first, last):
         start, stop = np.uintp(starts[pattern]), np.uintp(starts[pattern + 1])
         mean, share, times = splat(0.0), splat(shares[pattern]), splat(repeats[pattern])
-        for i in range(start, stop):
-            fit = _fit(effects, others, i)
-            mean = fma(fit, splat(weights[i]), mean) if len(weights) else mean + fit
+        coming = np.intp(others[min(start + _AHEAD, end), 0]) * (8 * LANES)
+        prefetch_near(read + coming)
+        prefetch_near(written + coming)
+        i = start
+        while i < stop:
+            fit = _fit(effects, others, i, others[i, 0], others[i, second])
+            mean, i = fma(fit, splat(weights[i]), mean) if len(weights) else mean + fit, i + _ONE
         mean = mean * share
         if only_means:
             store(out, pattern, 0, mean)
             continue
         spread = load_down(totals, 0, pattern) * share if len(totals) else splat(0.0)
-        for i in range(start, stop):
-            value = fma(_fit(effects, others, i) - mean, times, spread)
+        i = start
+        while i < stop:
+            # Levels are read two rows early, so that no load waits for a store's address.
+            later_a, later_b = others[min(i + _TWO, end), 0], others[min(i + _TWO, end), second]
+            value = fma(_fit(effects, others, i, a, b) - mean, times, spread)
             if len(weights):
                 value = value * splat(weights[i])
-            _add(out, others[i, 0], value)
-            if others.shape[1] > 1:
-                _add(out, others[i, 1], value)
-                for k in range(2, others.shape[1]):
+            _add(out, a, value)
+            if second:
+                _add(out, b, value)
+                k = 2
+                while k < others.shape[1]:
                     _add(out, others[i, k], value)
+                    k += 1
+            a, b, next_a, next_b, i = next_a, next_b, later_a, later_b, i + _ONE
 
 
 @kernel
