@@ -74,7 +74,9 @@ def peaks(*shape):
 def race(design, width, rows=ROWS, text=False):
     frame, formula = panel(design, width, rows)
     if text:
-        frame = frame.assign(**{name: name + frame[name].astype(str) for name in ("worker", "firm")})
+        frame = frame.assign(
+            **{name: name + frame[name].astype(str) for name in ("worker", "firm")}
+        )
     # On the other designs pyfixest takes minutes.
     names = ["fereg", "pyfixest"] if design == "random firms" and rows == ROWS else ["fereg"]
     peers = {name: functools.partial(by_peer, name, frame, formula) for name in names}

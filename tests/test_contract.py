@@ -98,7 +98,18 @@ def reference(choice):
 
 def test_every_estimator_has_a_case():
     accepted = [choice for choice in choices() if not reason_to_refuse("array", *choice)]
-    assert {type(choose(options_of(each, "g"))) for each in accepted} == {OLS, *ESTIMATORS}
+    options = [options_of(each, "g") for each in accepted] + [{"absorbed": True}]
+    assert {type(choose(each)) for each in options} == {OLS, *ESTIMATORS}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_every_table_absorbs_effects_as_dummies_do(kind, tmp_path):
+    data, formula, groups = source(kind, tmp_path)
+    for errors in ("classical", "hc0", "hc1"):
+        model = lineal.fit(data, f"{formula} | {groups}", se=errors)
+        whole = lineal.fit(np.c_[X, np.eye(40)[GROUPS, 1:]], Y, se=errors)
+        assert_close([model.coef, model.se], [whole.coef[1:3], whole.se[1:3]], errors)
+        assert all(term in str(model) for term in model.terms), errors
 
 
 @pytest.mark.parametrize("kind", ARRAYS + TABLES)

@@ -20,10 +20,12 @@ from lineal.linalg.backends.numba.simd import LANES
 from lineal.linalg.rank import RESOLUTION, ROUNDINGS
 from lineal.linalg.solution import PROMISED_ERROR
 
-_TOLERANCE = PROMISED_ERROR / 10  # of a column's error, over what is left of it
+# Of a column's error, over what is left of it. Coefficients suffer only its square, and robust
+# errors a small part of it, since the rows' errors cancel in their sums.
+_TOLERANCE = PROMISED_ERROR / 2
 _FINEST = 2e-15
 _FIRST_FLOOR, _LATER_FLOOR = 1e-13, 4e-16  # of a residual, over the column as it stands
-_HARMLESS_MAGNIFICATION = 6.0
+_HARMLESS_MAGNIFICATION = 4.0
 _MOST_ROUNDS = 12
 _SAMPLE_ROWS = 2048
 _MOST_SAMPLED_COLUMNS = 200
@@ -115,8 +117,7 @@ class _Bundle:
         patterns, start = schur.patterns, lanes(schur.size)
         totals = np.zeros((LANES, len(patterns.leaders)))
         for lane, column in enumerate(self._columns):
-            sums, merged = column.sums[first], len(patterns.leaders) < first.stop
-            totals[lane] = np.bincount(patterns.of_levels, sums) if merged else sums
+            totals[lane] = np.bincount(patterns.of_levels, column.sums[first])
         if self._null_is_open:
             start[:, -1] = self.null[self._later] / self._unit
         residual = schur.product(start, totals)

@@ -11,7 +11,7 @@ from lineal.estimators.absorb.factors import Factors
 from lineal.linalg.arrays import Floats
 from lineal.linalg.solution import Solution
 
-_SLACK = 1e-7  # of a null vector whose entries are about 1
+_SLACK = 5e-7  # of a null vector whose entries are about 1
 _MARGIN = 10.0  # times a typical row's rounding
 
 

@@ -11,6 +11,7 @@ from lineal.estimators.absorb import kernels
 from lineal.linalg.arrays import Floats, Ints, Mask
 
 NOTHING = np.empty(0)
+_CACHED_LEVELS = 6000
 _FEW_LEVELS = 512  # up to which a factor's sums are taken in short runs
 
 
@@ -43,7 +44,8 @@ class Factors:
         ends = list(itertools.accumulate(sizes, initial=0))
         self.levels, self.offsets = ends[-1], np.array(ends, np.uint64)
         self.spans = list(itertools.starmap(slice, itertools.pairwise(ends)))
-        self._rows, self._marks = np.zeros(self.levels, np.intp), np.zeros(sizes[0], np.uint64)
+        self._rows = np.zeros(self.levels, np.intp)
+        self._marks = np.zeros((sizes[0], 2), np.uint64)
         kernels.tally(codes, self.offsets, self.weights.view(np.uint64), self._rows, self._marks)
         self._components: dict[tuple[int, int], Components] = {}
 
@@ -86,7 +88,11 @@ class Factors:
         of_levels, places, leaders = (np.empty(size, np.intp) for _ in range(3))
         starts, others = np.zeros(size + 1, np.intp), np.empty((rows, len(self) - 1), np.uint32)
         weights = np.empty(len(self.weights))
-        given = self.codes, self.offsets, self.weights, self._rows, self._marks, table
+        order = np.arange(size)
+        if self.sizes[1] > _CACHED_LEVELS:  # then neighbouring patterns should share their levels
+            buckets = self._marks[:, 1] // (self.sizes[1] // 2**16 + 1)
+            order = buckets.astype(np.uint16).argsort(kind="stable")
+        given = self.codes, self.offsets, self.weights, self._rows, self._marks, order, table
         count = int(kernels.arrange(*given, of_levels, places, leaders, starts, others, weights))
         used = starts[count]
         return Patterns(

@@ -1,4 +1,7 @@
-"""The loops over rows. Levels are numbered through all the factors, each from its `offsets`."""
+"""The loops over rows. Levels are numbered through all the factors, each from its `offsets`.
+
+A busy loop is inlined once for each usual number of factors, so that its inner loops unroll.
+"""
 
 from typing import Any
 
@@ -18,9 +21,9 @@ from lineal.linalg.backends.numba.simd import (
 )
 
 _ODD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+_ONE, _LOW = np.uint64(1), np.uint64(2**32 - 1)
 _FLUSHED_ROWS = 4096
-_AHEAD = np.uint64(48)  # rows, for which the levels are fetched early
-_ONE, _TWO = np.uint64(1), np.uint64(2)
+_AHEAD = np.uint64(24)  # rows, for which a large factor's entries are fetched early
 
 
 def lanes(rows: int) -> Floats:
@@ -36,16 +39,44 @@ def _mixed(bits: Any) -> Any:
     return bits ^ (bits >> _HALF)
 
 
-@kernel
-def tally(codes: Ints, offsets: Ints, weight_bits: Ints, rows: Ints, marks: Ints) -> None:
-    """Counts each level's rows, and hashes those of the first factor's levels, in any order."""
+@inlined
+def _address(array: Any) -> Any:
+    return np.intp(array.ctypes.data)
+
+
+@inlined
+def _coming(codes: Any, i: Any) -> Any:
+    """The first factor's level a little after row i."""
+    return np.intp(codes[0, min(np.uintp(i) + _AHEAD, np.uintp(codes.shape[1] - 1))])
+
+
+@inlined
+def _tally(count: int, codes: Any, offsets: Any, weight_bits: Any, rows: Any, marks: Any) -> None:
     for i in range(codes.shape[1]):
-        mark = weight_bits[i] if len(weight_bits) else _ODD
-        for k in range(1, len(codes)):
+        prefetch_near(_address(marks) + 16 * _coming(codes, i))
+        mark, first = weight_bits[i] if len(weight_bits) else _ODD, codes[0, i]
+        for k in range(1, count):
             rows[offsets[k] + codes[k, i]] += 1
             mark = _mixed(mark + codes[k, i])
-        rows[codes[0, i]] += 1
-        marks[codes[0, i]] += _mixed(_mixed(mark))
+        second = np.uint64(codes[min(1, count - 1), i])
+        marks[first, 0] += _mixed(_mixed(mark))
+        marks[first, 1] = (second << _HALF) | ((marks[first, 1] & _LOW) + _ONE)
+
+
+@kernel
+def tally(codes: Ints, offsets: Ints, weight_bits: Ints, rows: Ints, marks: Ints) -> None:
+    """Counts each level's rows, and hashes those of the first factor's levels, in any order.
+
+    Beside each hash, it leaves a level of the second factor that one of those rows has.
+    """
+    if len(codes) == 2:
+        _tally(2, codes, offsets, weight_bits, rows, marks)
+    elif len(codes) == 3:
+        _tally(3, codes, offsets, weight_bits, rows, marks)
+    else:
+        _tally(len(codes), codes, offsets, weight_bits, rows, marks)
+    for level in range(len(marks)):
+        rows[level], marks[level, 1] = marks[level, 1] & _LOW, marks[level, 1] >> _HALF
 
 
 @kernel
@@ -82,6 +113,7 @@ def arrange(
     weights: Floats,
     rows: Ints,
     marks: Ints,
+    order: Ints,
     table: Ints,
     patterns: Ints,
     places: Ints,
@@ -92,9 +124,9 @@ def arrange(
 ) -> float:
     """Finds each first level's pattern, and sorts the rows of one leader for each. Counts them."""
     count, mask = 0, len(table) - 1
-    for level in range(len(marks)):
-        slot = np.intp(marks[level] >> _HALF) & mask
-        while table[slot] and marks[table[slot] - 1] != marks[level]:
+    for level in order:
+        slot = np.intp(marks[level, 0] >> _HALF) & mask
+        while table[slot] and marks[table[slot] - 1, 0] != marks[level, 0]:
             slot = (slot + 1) & mask
         if table[slot]:
             patterns[level], places[level] = patterns[table[slot] - 1], -1
@@ -103,11 +135,15 @@ def arrange(
             leaders[count], starts[count + 1] = level, starts[count] + rows[level]
             count += 1
     for i in range(codes.shape[1]):
+        prefetch_near(_address(places) + 8 * _coming(codes, i))
         if places[codes[0, i]] >= 0:
             place = np.uintp(places[codes[0, i]])
             places[codes[0, i]] += 1
-            for k in range(1, len(codes)):
-                others[place, np.uintp(k - 1)] = offsets[k] - offsets[1] + codes[k, i]
+            others[place, 0] = codes[1, i]
+            if len(codes) > 2:
+                others[place, 1] = offsets[2] - offsets[1] + codes[2, i]
+                for k in range(3, len(codes)):
+                    others[place, k - 1] = offsets[k] - offsets[1] + codes[k, i]
             if len(weights):
                 other_weights[place] = weights[i]
     return float(count)
@@ -140,6 +176,38 @@ def link(starts: Ints, others: Ints, a: int, b: int, most: int, parents: Ints) -
         parents[level] = parents[parents[level]]
 
 
+@inlined
+def _sweep(count: int, taking: bool, start: int, arrays: Any, shift: float) -> Any:
+    column, codes, offsets, weights, effects, sums = arrays
+    second, third, squares = min(1, count - 1), min(2, count - 1), 0.0
+    second_offset, third_offset = offsets[second], offsets[third]
+    for i in range(np.uintp(start), np.uintp(min(start + _FLUSHED_ROWS, len(column)))):
+        a, b, c = codes[0, i], second_offset + codes[second, i], third_offset + codes[third, i]
+        prefetch_near(_address(sums) + 8 * _coming(codes, i))
+        if taking:
+            prefetch_near(_address(effects) + 8 * _coming(codes, i))
+            fit = effects[a]
+            if count > 1:
+                fit += effects[b]
+            if count > 2:
+                fit += effects[c]
+            for k in range(3, count):
+                fit += effects[offsets[k] + codes[k, i]]
+            column[i] = value = column[i] - fit
+        else:
+            value = column[i] - shift
+        weighed = value * weights[i] if len(weights) else value
+        squares += weighed * value
+        sums[a] += weighed
+        if count > 1:
+            sums[b] += weighed
+        if count > 2:
+            sums[c] += weighed
+        for k in range(3, count):
+            sums[offsets[k] + codes[k, i]] += weighed
+    return squares
+
+
 @kernel
 def sweep(
     column: Floats,
@@ -156,34 +224,15 @@ def sweep(
     Adds what is left to the `sums` of each row's levels, and returns its sum of squares. The last
     levels have so many rows that their sums move on to `flushed`, before rounding builds up.
     """
-    count, total, small = len(codes), 0.0, len(sums) - len(flushed)
-    second, third = min(1, count - 1), min(2, count - 1)
-    second_offset, third_offset = offsets[second], offsets[third]
+    total, small = 0.0, len(sums) - len(flushed)
+    arrays, taking = (column, codes, offsets, weights, effects, sums), len(effects) > 0
     for start in range(0, len(column), _FLUSHED_ROWS):
-        squares = 0.0
-        for i in range(np.uintp(start), np.uintp(min(start + _FLUSHED_ROWS, len(column)))):
-            a, b, c = codes[0, i], second_offset + codes[second, i], third_offset + codes[third, i]
-            if len(effects):
-                fit = effects[a]
-                if count > 1:
-                    fit += effects[b]
-                if count > 2:
-                    fit += effects[c]
-                for k in range(3, count):
-                    fit += effects[offsets[k] + codes[k, i]]
-                column[i] = value = column[i] - fit
-            else:
-                value = column[i] - shift
-            weighed = value * weights[i] if len(weights) else value
-            squares += weighed * value
-            sums[a] += weighed
-            if count > 1:
-                sums[b] += weighed
-            if count > 2:
-                sums[c] += weighed
-            for k in range(3, count):
-                sums[offsets[k] + codes[k, i]] += weighed
-        total += squares
+        if len(codes) == 2:
+            total += _sweep(2, taking, start, arrays, shift)
+        elif len(codes) == 3:
+            total += _sweep(3, taking, start, arrays, shift)
+        else:
+            total += _sweep(len(codes), taking, start, arrays, shift)
         for level in range(len(flushed)):
             flushed[level] += sums[small + level]
             sums[small + level] = 0.0
@@ -201,15 +250,33 @@ def _add(vectors: Any, level: Any, value: Any) -> None:
 
 
 @inlined
-def _fit(effects: Any, others: Any, i: Any, a: Any, b: Any) -> Any:
-    """Of row i, whose first two levels are given."""
-    fit = _of(effects, a)
-    if others.shape[1] > 1:
-        fit = fit + _of(effects, b)
-        k = 2
-        while k < others.shape[1]:
-            fit, k = fit + _of(effects, others[i, k]), k + 1
+def _fit(width: int, effects: Any, others: Any, i: Any) -> Any:
+    fit = _of(effects, others[np.uintp(i * width)])
+    for k in range(1, width):
+        fit = fit + _of(effects, others[np.uintp(i * width + k)])
     return fit
+
+
+@inlined
+def _product(width: int, weighted: bool, first: int, last: int, means: bool, arrays: Any) -> None:
+    starts, others, weights, repeats, shares, effects, totals, out = arrays
+    for pattern in range(np.uintp(first), np.uintp(last)):
+        start, stop = starts[pattern], starts[pattern + _ONE]
+        mean, share, times = splat(0.0), splat(shares[pattern]), splat(repeats[pattern])
+        for i in range(start, stop):
+            fit = _fit(width, effects, others, i)
+            mean = fma(fit, splat(weights[np.uintp(i)]), mean) if weighted else mean + fit
+        mean = mean * share
+        if means:
+            store(out, pattern, 0, mean)
+            continue
+        spread = load_down(totals, 0, pattern) * share if len(totals) else splat(0.0)
+        for i in range(start, stop):
+            value = fma(_fit(width, effects, others, i) - mean, times, spread)
+            if weighted:
+                value = value * splat(weights[np.uintp(i)])
+            for k in range(width):
+                _add(out, others[np.uintp(i * width + k)], value)
 
 
 @kernel
@@ -230,43 +297,16 @@ def schur_product(
 
     Any `totals` are spread over their patterns' rows as well. Or `out` takes only those means.
     """
-    if first == last:
-        return
-    second, end = np.uintp(min(1, others.shape[1] - 1)), np.uintp(len(others) - 1)
-    read, written = np.intp(effects.ctypes.data), np.intp(out.ctypes.data)
-    i = np.uintp(starts[first])
-    a, b = others[i, 0], others[i, second]
-    next_a, next_b = others[min(i + _ONE, end), 0], others[min(i + _ONE, end), second]
-    for pattern in range(first, last):
-        start, stop = np.uintp(starts[pattern]), np.uintp(starts[pattern + 1])
-        mean, share, times = splat(0.0), splat(shares[pattern]), splat(repeats[pattern])
-        coming = np.intp(others[min(start + _AHEAD, end), 0]) * (8 * LANES)
-        prefetch_near(read + coming)
-        prefetch_near(written + coming)
-        i = start
-        while i < stop:
-            fit = _fit(effects, others, i, others[i, 0], others[i, second])
-            mean, i = fma(fit, splat(weights[i]), mean) if len(weights) else mean + fit, i + _ONE
-        mean = mean * share
-        if only_means:
-            store(out, pattern, 0, mean)
-            continue
-        spread = load_down(totals, 0, pattern) * share if len(totals) else splat(0.0)
-        i = start
-        while i < stop:
-            # Levels are read two rows early, so that no load waits for a store's address.
-            later_a, later_b = others[min(i + _TWO, end), 0], others[min(i + _TWO, end), second]
-            value = fma(_fit(effects, others, i, a, b) - mean, times, spread)
-            if len(weights):
-                value = value * splat(weights[i])
-            _add(out, a, value)
-            if second:
-                _add(out, b, value)
-                k = 2
-                while k < others.shape[1]:
-                    _add(out, others[i, k], value)
-                    k += 1
-            a, b, next_a, next_b, i = next_a, next_b, later_a, later_b, i + _ONE
+    width, weighted = len(others) // starts[-1], len(weights) > 0
+    arrays = starts, others, weights, repeats, shares, effects, totals, out
+    if width == 1:
+        _product(1, weighted, first, last, only_means, arrays)
+    elif width == 2 and not weighted:
+        _product(2, False, first, last, only_means, arrays)
+    elif width == 2:
+        _product(2, True, first, last, only_means, arrays)
+    else:
+        _product(width, weighted, first, last, only_means, arrays)
 
 
 @kernel

@@ -71,7 +71,7 @@ class Schur:
     def _visit(
         self, chunk: tuple[int, int], effects: Floats, totals: Floats, out: Floats, means: bool
     ) -> Floats:
-        rows = self.patterns.starts, self.patterns.others, self.patterns.weights
+        rows = self.patterns.starts, self.patterns.others.ravel(), self.patterns.weights
         kernels.schur_product(
             *rows, self._repeats, self._shares, *chunk, effects, totals, out, means
         )
