@@ -176,7 +176,7 @@ def test_the_first_stage_is_the_test_in_its_own_regression(se):
 
 
 @pytest.mark.parametrize("options", [{}, {"se": "hc1"}, {"cluster": "firm"}])
-def test_overidentification_is_that_of_efficient_gmm(options):
+def test_overidentification_is_that_of_efficient_gmm(options, either_pass):
     model, (X, Z, y) = lineal.fit(D, PLAIN, weights="w", **options), matrices(D)
     weighted, residuals = Z * D.w.to_numpy()[:, None], y - X @ model.coef
     scores = pd.DataFrame(weighted * residuals[:, None])
@@ -204,6 +204,17 @@ def test_correlated_errors_are_those_of_the_stages_by_hand(options, effects):
     assert_allclose([model.coef, model.se], [second.coef, second.se], rtol=1e-9)
     spare = lineal.fit(d, f"rest ~ x + fit + z2 {effects}", **options).t_values[-1] ** 2
     assert model.overidentification()[:3] == ("Wald", pytest.approx(spare), 1)
+
+
+@pytest.mark.parametrize("formula", [PLAIN, EFFECTS, "y ~ 0 + x | d1 + I(d1 + w) ~ z1 + z2 + z3"])
+def test_a_large_clustered_job_gives_the_same_tests(formula, tune, recwarn):
+    d = pd.concat([D, D[:1].assign(firm=99)])  # a singleton, which takes its cluster with it
+    expected = lineal.fit(d, formula, **CLUSTERED)
+    tune(compiled_cells=0)
+    model = lineal.fit(d, formula, **CLUSTERED)
+    assert_allclose(numbers(model), numbers(expected), rtol=1e-9)
+    assert_allclose(model.first_stage()["p"], expected.first_stage()["p"], rtol=1e-7)
+    assert model.notes == expected.notes
 
 
 def test_effects_are_their_dummies():

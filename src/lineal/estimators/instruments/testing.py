@@ -19,6 +19,7 @@ from lineal.inference.group_sums import Grouping, sums_by
 from lineal.inference.scores import Scores
 from lineal.inference.wald import FTest, are_zero
 from lineal.linalg.arrays import Floats
+from lineal.linalg.backends.choice import suits_kernels
 from lineal.linalg.block import Block, Columns
 from lineal.linalg.double_double import Double, row_products
 from lineal.linalg.solution import Factorisation
@@ -26,7 +27,8 @@ from lineal.notes import Unavailable
 
 WEAK = 10  # Staiger and Stock's rule of thumb for F
 _CLEARLY_STRONG = 100
-_SINGULAR = 1e-12
+_SINGULAR, _WELL_CONDITIONED = 1e-12, 1e-4
+_MOST_SUMS = 1 << 21  # since each block has a table of them
 
 
 def _bare(combined: Combined, block: Block) -> Block:
@@ -84,13 +86,52 @@ class Testing:
         self._spare = self._count - len(self.estimated)
 
     @functools.cached_property
-    def _reduced(self) -> Dataset:
+    def _combined(self) -> Combined:
         stages, products = self._stages, self._stages.products
         combinations = stacked(stages.basis[-self._width :], self._residuals)
         sizes = np.append(np.ones(self._width), products.lengths(self._residuals))
-        change = functools.partial(_bare, Combined(products, combinations, sizes))
+        return Combined(products, combinations, sizes)
+
+    @functools.cached_property
+    def _reduced(self) -> Dataset:
+        change, width = functools.partial(_bare, self._combined), len(self._residuals.high)
         view = HeldView if self._dataset.cells_in_memory else View
-        return view(self._dataset, change, *_unnamed(stages.split.model, len(sizes)))
+        return view(self._dataset, change, *_unnamed(self._stages.split.model, self._width + width))
+
+    @functools.cached_property
+    def _clustered(self) -> tuple[Floats, int] | None:
+        """The meat of every residual with every instrument, and the number of clusters.
+
+        For a large job with one column of clusters, this single pass serves all the tests.
+        """
+        layout, shape = self._dataset.layout, (len(self._residuals.high), self._count)
+        if len(names := layout.design.clusters) != 1:
+            return None
+        count, cells = len(layout.keys[names[0]]), layout.counts.used * self._dataset.columns.size
+        if not suits_kernels(cells, math.prod(shape)) or count * math.prod(shape) > _MOST_SUMS:
+            return None
+        if (matrix := self._combined.for_a_kernel()) is None:
+            return None
+        from lineal.linalg.backends.numba.moment_sums import moment_sums
+
+        run = functools.partial(moment_sums, matrix, self._count, names[0], count)
+        sums = self._dataset.reduce(run, operator.add, keys=True).value
+        if (clusters := int(np.count_nonzero(sums[:, -1]))) <= self._count:
+            return None
+        return (sums.T @ sums)[:-1, :-1].reshape(*shape, *shape), clusters
+
+    def _quick_square(self, mix: Floats, basis: Floats, effects: Floats) -> float | None:
+        """effects' · meat⁻¹ · effects, unless the meat is so near singular that rounding shows."""
+        if not self._clustered:
+            return None
+        whole = self._clustered[0]
+        meat = basis.T @ np.einsum("a,aibj,b->ij", mix, whole, mix) @ basis
+        gross = np.abs(mix) @ np.sqrt(np.einsum("aiai->a", whole))
+        classical = self._length(mix) ** 2 / self._rows
+        values, vectors = np.linalg.eigh(meat)
+        if not values[0] > _WELL_CONDITIONED * max(gross * gross, classical):
+            return None
+        return float(((effects @ vectors) ** 2 / values).sum())
 
     def _length(self, mix: Floats) -> float:
         combination = row_products(Double(mix[None]), self._residuals.T)
@@ -108,6 +149,11 @@ class Testing:
         classical = self._classical(mix)
         if not self._errors or not math.isfinite(classical.f):
             return classical
+        square = self._quick_square(mix, np.eye(self._count), self._effects @ mix)
+        if square is not None and self._clustered:
+            clusters, df = self._clustered[1], self.df + self._dataset.nested_degrees
+            factor = clusters / (clusters - 1) * (self._rows - 1) / df
+            return FTest(square / factor / self._count, self._count, clusters - 1)
         residual = np.pad(mix, (self._width, 0))
         effects = (self._stages.effects @ mix)[-self._width :]
         rows, bread = self._regression(slice(self._width), self._width, residual, self._length(mix))
@@ -174,9 +220,10 @@ class Testing:
         columns = np.pad(spare, ((self._width - self._count, len(residual)), (0, 0)))
         residual = np.pad(residual, (self._width, 0))
         if self._kind.startswith("hc") or len(self._dataset.layout.design.clusters) == 1:
-            rows, bread = self._regression(columns, self._spare, residual, length)
-            free += self._dataset.nested_degrees
-            name, value = "Hansen's J", _hansen(rows, bread, effects) * free / self._rows
+            square = self._quick_square(self._alone(-1), spare, effects)
+            if square is None:
+                square = _hansen(*self._regression(columns, self._spare, residual, length), effects)
+            name, value = "Hansen's J", square * (free + self._dataset.nested_degrees) / self._rows
         else:  # the same moments, taken about their mean
             length *= math.sqrt(max(1 - share, 0.0))
             rows, bread = self._regression(

@@ -35,6 +35,14 @@ class Combined:
         self._precise |= not np.isfinite(matrix).all()
         self._terms, self._target = LinearMap(self._columns, matrix[:-1], None), matrix[-1]
 
+    def for_a_kernel(self) -> Floats | None:
+        """Returns the rows that multiply [target, dense columns, 1], if that is all it takes."""
+        if self._precise or self._columns.groups:
+            return None
+        terms = self._terms.matrix
+        constant = terms[0] * self._columns.intercept
+        return np.vstack([self._target, terms[self._columns.dense], constant]).T.copy()
+
     def __call__(self, block: Block) -> Floats:
         if self._precise:
             return np.concatenate([self._precisely(t) for t in block.tiles(len(self._shift))])
