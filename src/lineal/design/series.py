@@ -46,11 +46,11 @@ class Series:
         self.placed: Mask = self._ranks >= 0
         size = len(self.times) * (1 if panels is None else int(panels.max(initial=0)) + 1)
         whole = np.int32 if max(size, len(times)) < 2**31 - 2 else np.int64
-        cells = np.add(self._ranks, 1, dtype=whole)  # cell 0 stays empty
+        cells: Ints = np.add(self._ranks, 1, dtype=whole)  # cell 0 stays empty
         if panels is not None:
             self.placed &= panels >= 0
             cells += np.multiply(panels, len(self.times), dtype=whole)
-        rows = np.arange(len(cells), dtype=whole)
+        rows: Ints = np.arange(len(cells), dtype=whole)
         if not self.placed.all():
             cells, rows, self._ranks = (each[self.placed] for each in (cells, rows, self._ranks))
         self._size = size
