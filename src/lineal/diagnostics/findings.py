@@ -13,6 +13,7 @@ from lineal.diagnostics.curvature import curvature_along
 from lineal.diagnostics.durbin_watson import ROW_ORDER
 from lineal.diagnostics.heteroskedasticity import Contrast, heteroskedasticity_along
 from lineal.diagnostics.leaks import exact_sum
+from lineal.diagnostics.neighbours import errors_on_offer
 from lineal.diagnostics.not_data import refusal_of
 from lineal.diagnostics.scan import Scan, as_labels, category_names
 from lineal.diagnostics.vif import main_effect_inflation
@@ -365,26 +366,8 @@ def _autocorrelation(scan: Scan) -> Iterator[Finding]:
     yield Finding(
         "Related neighbours",
         f"The errors of neighbouring rows are correlated ({correlation:.2f}), {harm}.",
-        f"{remedy}{_errors_for_neighbours(scan, ordered=not doubt)}.{doubt}",
+        f"{remedy}{errors_on_offer(model, ordered=not doubt)}.{doubt}",
     )
-
-
-def _errors_for_neighbours(scan: Scan, ordered: bool) -> str:
-    """The end of a sentence, which offers the errors that this fit could take."""
-    design, clustered = scan.model.design, scan.model.se_type == "cluster"
-    if conflicts("se", scan.model.estimated.settings):
-        return ""
-    instead = f" in place of {option('cluster')}" if clustered else ""
-    hac, kraay = option("se", "hac") + instead, option("se", "driscoll-kraay")
-    if design.panel and ordered:
-        across = f"; {kraay} also allows for shocks that the series share" if design.time else ""
-        return f", or allow for it with {option('cluster', design.panel)} or {hac}{across}"
-    if ordered:
-        return f", or allow for it with {hac}"
-    if design.time:  # which repeats
-        return f", or allow for it with {kraay}{instead}"
-    groups = "" if clustered else f"; if they come in groups, name those with {option('cluster')}"
-    return f", or allow for it with {hac}{groups}; for a panel, there is also {kraay}"
 
 
 def _collinearity(scan: Scan) -> Iterator[Finding]:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.data.batch import Batch, Labels
+from lineal.errors import option
+from lineal.estimators.choice import conflicts
 from lineal.fitted.statistics import Fitted
 from lineal.linalg.arrays import Floats, Ints, Mask
 
@@ -120,3 +122,21 @@ class Neighbours:
         if not (columns := [column for column in found if column is not None]):
             return None
         return pairs.take(np.all([c[pairs.earlier] != c[pairs.later] for c in columns], axis=0))
+
+
+def errors_on_offer(model: Fitted, ordered: bool) -> str:
+    """The end of a sentence, which offers the errors that this fit could take."""
+    design, clustered = model.design, model.se_type == "cluster"
+    if conflicts("se", model.estimated.settings):
+        return ""
+    instead = f" in place of {option('cluster')}" if clustered else ""
+    hac, kraay = option("se", "hac") + instead, option("se", "driscoll-kraay")
+    if design.panel and ordered:
+        across = f"; {kraay} also allows for shocks that the series share" if design.time else ""
+        return f", or allow for it with {option('cluster', design.panel)} or {hac}{across}"
+    if ordered:
+        return f", or allow for it with {hac}"
+    if design.time:  # which repeats
+        return f", or allow for it with {kraay}{instead}"
+    groups = "" if clustered else f"; if they come in groups, name those with {option('cluster')}"
+    return f", or allow for it with {hac}{groups}; for a panel, there is also {kraay}"
