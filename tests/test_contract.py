@@ -99,6 +99,7 @@ def reference(choice):
 def test_every_estimator_has_a_case():
     accepted = [choice for choice in choices() if not reason_to_refuse("array", *choice)]
     options = [options_of(each, "g") for each in accepted] + [{"absorbed": True}]
+    options.append({"instruments": True})
     assert {type(choose(each)) for each in options} == {OLS, *ESTIMATORS}
 
 

@@ -268,6 +268,7 @@ def test_terms_that_move_together_are_weakly_identified():
         ("y ~ x | d1 ~ I(2 * x)", r"no instrument, since I\(2 \* x\) adds nothing"),
         ("y ~ x | firm | d1 ~ I(firm / 3)", "adds nothing to the absorbed effects"),
         ("y ~ x | d1 + I(d1 + odd) ~ z1 + z2 + z3", r"do not move I\(d1 \+ odd\) apart"),
+        ("y ~ x | factor(0 * x) ~ z1", "has only one level"),
         ("y ~ 0 + x | e ~ h", "Keep the intercept"),
     ],
 )

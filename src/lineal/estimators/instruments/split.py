@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.design.design import Design
+from lineal.design.design import Design, title
 from lineal.design.layout import Layout
 from lineal.errors import LinealError, listed, option, quoted
 from lineal.formula.terms import Term
@@ -28,6 +28,12 @@ def split_of(layout: Layout) -> Split:
     _refuse_imputed(layout)
     model = _without_instruments(design)
     endogenous, instruments = (_places(design, t) for t in (design.endogenous, design.instruments))
+    if not len(endogenous):
+        names = listed(":".join(map(title, term)) for term in design.endogenous)
+        raise LinealError(
+            f"There is nothing to instrument: {names} has only one level in the rows used. "
+            "Leave it out, with its instruments."
+        )
     kept = np.setdiff1d(np.arange(len(design.names)), instruments)
     if model.names != [design.names[i] for i in kept]:
         raise LinealError(
