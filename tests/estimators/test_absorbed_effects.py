@@ -112,6 +112,17 @@ def test_poorly_connected_levels_keep_ten_digits(kind, scale):
     assert_allclose([model.coef, model.se], [coef, se], rtol=1e-10)
 
 
+def test_nearly_dependent_columns_keep_their_digits_or_say_so():
+    d = panel(firms=3)
+    near = d.eval("z = x + 1e-4 * z + effect")
+    coef, se, _ = by_dummies(near, ["worker", "firm"], np.ones(len(d)))
+    model = lineal.fit(near, "y ~ x + z | worker + firm", cluster="group")
+    assert_allclose([model.coef, model.se], [coef, se], rtol=1e-10)
+    assert "digits" not in [note.code for note in model.coded_notes]
+    model = lineal.fit(d.eval("z = x + 1e-9 * z"), "y ~ x + z | worker + firm")
+    assert "digits" in [note.code for note in model.coded_notes]
+
+
 def test_not_converging_is_an_error(tune):
     tune(absorb_steps=2)
     with pytest.raises(lineal.LinealError, match="did not converge"):

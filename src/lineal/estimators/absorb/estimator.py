@@ -51,7 +51,8 @@ class Absorbed(Estimator):
         design, size = within.layout.design, within.columns.size
         solution = least_squares(within) if size else _without_terms(within)
         with blas_for(0, size):
-            solution = replace(solution, absorbed=within.absorbed_degrees(solution))
+            error = max(solution.error, within.error_in(solution))
+            solution = replace(solution, absorbed=within.absorbed_degrees(solution), error=error)
             solution = with_absorbed_aliased(design, solution)
             estimate = classical_estimate(solution, tuple(_notes(solution, within)))
             design, estimate = within.finished(estimate, design, range(size))

@@ -61,10 +61,10 @@ class Schur:
         chunks = min(max(rows // max(_CHUNK_ROWS, 8 * self.size), 1), _MOST_CHUNKS)
         cuts = np.linspace(0, rows, 2 ** int(math.log2(chunks)) + 1).astype(np.intp)
         self._chunks = list(itertools.pairwise(np.searchsorted(patterns.starts, cuts).tolist()))
-        every = list(itertools.combinations(range(len(factors)), 2))
-        large = [(a, b) for a, b in every if not a and factors.sizes[b] > _SMALL_FACTOR]
+        every = tuple(itertools.combinations(range(len(factors)), 2))
+        large = tuple((a, b) for a, b in every if not a and factors.sizes[b] > _SMALL_FACTOR)
         # For each preconditioner, the pairs of factors whose graphs it solves.
-        self.stages = list(dict.fromkeys(map(tuple, ([], large, every))))
+        self.stages = list(dict.fromkeys([(), large, every]))
         self._graphs: dict[tuple[int, int], Laplacian] = {}
         self._lock = threading.Lock()
 

@@ -33,9 +33,10 @@ from lineal.estimators.ols import gaussian_sigma, residual_error
 from lineal.estimators.retransformation import LOG_OF_BASE
 from lineal.execution.threads import ordered_map, single_threaded_blas
 from lineal.formula.parser import Node
+from lineal.formula.terms import baseline_dropped
 from lineal.linalg.arrays import EPSILON, Ints
 from lineal.linalg.block import Block, Columns
-from lineal.linalg.solution import Solution
+from lineal.linalg.solution import Factorisation, Solution
 from lineal.notes import Note, Unavailable
 
 _BLOCK_ROWS = 1 << 18
@@ -50,7 +51,7 @@ class _WithinDesign(Design):
 
     @cached_property
     def _dropped(self) -> list[set[Node]]:
-        return Design._dropped.func(replace(self, intercept=True))
+        return baseline_dropped(self.terms, True, self.is_factor)
 
 
 @dataclass(frozen=True, slots=True)
@@ -217,6 +218,13 @@ class Within(Dataset):
     def absorbed_degrees(self, solution: Solution) -> int:
         """Returns `degrees`, or as many as the rows and the terms leave."""
         return max(min(self.degrees, solution.rows - solution.rank), 0)
+
+    def error_in(self, solution: Factorisation) -> float:
+        """Estimates the relative error that rounding the demeaned columns leaves in their fit."""
+        *norms, target = (column.norm for column in self._demeaned)
+        inflation = float(np.nanmax(solution.unit_se * norms, initial=1.0))
+        closeness = target / solution.residual_norm if solution.residual_norm else 0.0
+        return EPSILON * max(inflation, closeness / math.sqrt(len(self._rows)))
 
     def finished(
         self, estimate: Estimate, design: Design, kept: Sequence[int] | Ints
