@@ -151,7 +151,10 @@ class _Bundle:
             solved = [*active, LANES - 1] if self._null_is_open else active
             residual[:, [lane for lane in range(LANES) if lane not in solved]] = 0.0
             floor = _FIRST_FLOOR if fresh else _LATER_FLOOR
-            later = self._solver.solve(residual, 1 - fitted, tolerance / 2, floor)
+            squares = 1 - fitted
+            if self._null_is_open:  # each later factor's random effects have a square of about 1
+                squares[-1] = len(self._factors)
+            later = self._solver.solve(residual, squares, tolerance / 2, floor)
             if self._null_is_open:
                 self.null[self._later] += later[:, -1] * self._unit
                 later[:, -1] = self.null[self._later]

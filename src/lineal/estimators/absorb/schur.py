@@ -22,7 +22,7 @@ from lineal.linalg.backends.numba.simd import LANES
 
 MOST_STEPS = 20_000
 _RIDGE = 4e-15  # so that rounding along a null vector cannot send the steps off to infinity
-_CHUNK_ROWS, _MOST_CHUNKS = 200_000, 8
+_CHUNK_ROWS, _MOST_CHUNKS = 150_000, 8
 _SMALL_FACTOR = 64  # levels, too few to slow the steps much
 _PATIENCE = 120  # further steps, which cost about as much as a better preconditioner
 _RATE_STEPS = 4
