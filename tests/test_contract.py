@@ -7,6 +7,7 @@ prints, predicts, gives intervals, checks itself, and is saved and loaded bit fo
 import functools
 import importlib.util
 import itertools
+import re
 
 import dask.array as da
 import dask.dataframe as dd
@@ -181,8 +182,9 @@ def assert_like_the_reference(model, intervals, data, kind, choice):
     assert_close(checks.tests["statistic"], expected_checks.tests["statistic"], choice, 1e3 * slack)
     if not other_steps:  # or a last digit may round the other way
         assert str(checks) == str(expected_checks), choice
-        # The first line is the formula, which an array lacks.
-        assert str(model).splitlines()[1:] == str(expected).splitlines()[1:], choice
+        # An array lacks the formula, which is the first line, and a name for its clusters.
+        summary = re.sub(r"clustered by \w+ \((\d+)\)", r"clustered in \1 groups", str(model))
+        assert summary.splitlines()[1:] == str(expected).splitlines()[1:], choice
 
 
 def assert_saves_and_loads(model, intervals, data, folder, choice):

@@ -90,3 +90,17 @@ def test_an_array(d):
     X, y = chosen(d)[["x", "year"]].to_numpy(), chosen(d).y.to_numpy()
     late = X[:, 1] > 5
     assert_allclose(lineal.fit(X, y, where="x2 > 5").coef, lineal.fit(X[late], y[late]).coef)
+
+
+def test_totals_and_codes_matter_only_in_the_rows_that_are_used(d, tmp_path, tune):
+    tune(piece_bytes=2000)
+    d, path = chosen(d), tmp_path / "d.csv"
+    total = pd.DataFrame({"state": ["Total"], "x": [d.x.sum()], "y": [d.y.sum()]})
+    pd.concat([d, total])[["state", "x", "y"]].to_csv(path, index=False)
+    assert lineal.fit(path, "y ~ x", where="state != 'Total'").n == len(d)
+    with pytest.raises(lineal.LinealError, match="is a row of totals"):
+        lineal.fit(path, "y ~ x", where="x > 3")
+    d.assign(x=d.x.where(np.arange(len(d)) % 10 > 0, -999)).to_csv(path, index=False)
+    assert lineal.fit(path, "y ~ x", where="x > 0").n == len(d) * 9 // 10
+    with pytest.raises(lineal.LinealError, match="-999"):
+        lineal.fit(path, "y ~ x", where="year > 3")

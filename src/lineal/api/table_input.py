@@ -20,6 +20,7 @@ from lineal.data.batch import (
     labels_of_numbers,
 )
 from lineal.data.checks.audit import Auditor
+from lineal.data.checks.summary import Condition
 from lineal.data.dask.partitions import Partitions
 from lineal.data.opening import open_table
 from lineal.data.spelling import folded, in_formula
@@ -29,6 +30,7 @@ from lineal.design.code_columns import code_type
 from lineal.design.design import Design
 from lineal.design.label_checks import label_notes
 from lineal.design.levels import recode
+from lineal.design.needs import needs_of
 from lineal.design.shifts import check_shifts, gap_notes, with_shifts
 from lineal.errors import LinealError, listed, option, quoted
 from lineal.estimators.choice import choose
@@ -146,7 +148,8 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
         check_types(expression, lambda name: types[name].kind)
     check_shifts(design)
     levels = design.types.keys() - {weights, counts, *design.target.columns, *design.measured}
-    table = table.audited(None if job.as_is else Auditor(weights, levels), [*design.types])
+    auditor = None if job.as_is else Auditor(weights, levels, _condition(design))
+    table = table.audited(auditor, [*design.types])
     # Only plain least squares, with no totals to go back to, is the same in any order.
     plain = job.as_is and not (job.method or job.held_out or job.missing == "impute")
     names = [*design.types, *reserved]
@@ -174,6 +177,13 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
 
     given = Input(job, lambda _: rows()[0], design, read_groups, notes)  # its types may yet change
     return given
+
+
+def _condition(design: Design) -> Condition | None:
+    """The search for totals and codes comes before lags are given, so it knows none of them."""
+    if design.where is None or needs_of([design.where], design).shifts:
+        return None
+    return Condition(design.where.columns, design.meets)
 
 
 def _time_column(table: Table, given: Any) -> tuple[str | None, ColumnType]:

@@ -13,6 +13,7 @@ from lineal.diagnostics.breusch_pagan import BreuschPagan
 from lineal.diagnostics.durbin_watson import DurbinWatson, Sums
 from lineal.diagnostics.influence import Influence, Totals, Values
 from lineal.diagnostics.jarque_bera import JarqueBera
+from lineal.diagnostics.neighbours import key_columns, keys_of
 from lineal.diagnostics.residual_tests import ResidualTests, Test
 from lineal.errors import LinealError, quoted, warn
 from lineal.fitted.hints import check_model
@@ -190,10 +191,10 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
         merged = values
         if block.counts is not None:  # as the block's weights have the copies of a row
             merged = values | {"scaled": values["scaled"] * np.sqrt(block.counts)}
-        sums = breusch_pagan.sums(block, values["scaled"]), durbin_watson.sums(block, merged)
-        return _Part(rows, used, block, values, *sums)
+        series = durbin_watson.sums(block, merged, keys_of(model, rows.batch, used))
+        return _Part(rows, used, block, values, breusch_pagan.sums(block, values["scaled"]), series)
 
-    request = Request(model.weighted, weights, observed=True, y=y)
+    request = Request(model.weighted, weights, observed=True, y=y, also=key_columns(model))
     with open_new_rows(model.design, data, run, request) as parts:
         for part in parts:
             values, scaled = part.values, part.values["scaled"]

@@ -34,6 +34,7 @@ class Request:
     observed: bool = False  # the target, and the weights of a weighted model, must be there
     y: Any = None  # a column's name or an array, instead of the target's own column
     client: Any = None
+    also: Sequence[str] = ()  # other columns of the design, to be read if the table has them
 
     def __post_init__(self) -> None:
         if self.weights is not None and not self.weighted:
@@ -102,6 +103,8 @@ def open_new_rows(
         elif request.observed and request.weighted:
             raise _no_weights()
         target = _target_columns(design, table, request.y) if request.observed else {}
+        for name in filter(table.has, request.also):
+            types.setdefault(name, design.types[name])
         for name in target.values():
             types.setdefault(name, design.types.get(name, ColumnType("number")))
         renamed = {name: source for name, source in target.items() if name != source}

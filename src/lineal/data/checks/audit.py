@@ -9,7 +9,7 @@ import numpy as np
 
 from lineal.data.batch import Batch, BatchSource, ColumnType, number_label
 from lineal.data.checks.codes import Ends, refusal
-from lineal.data.checks.summary import Searched
+from lineal.data.checks.summary import Condition, Searched
 from lineal.data.options import File
 from lineal.linalg.arrays import Floats, Ints
 from lineal.place import Place
@@ -23,16 +23,24 @@ class _Rows(BatchSource, Protocol):
 class Auditor:
     """Searches each column once, however many passes a fit makes.
 
-    Rows without `weights` may hold codes. The numbers in `exempt` columns only name levels.
+    Rows without `weights` may hold codes, as may those that do not meet the `condition`. The
+    numbers in `exempt` columns only name levels.
     """
 
-    def __init__(self, weights: str | None = None, exempt: Collection[str] = ()) -> None:
-        self._weights, self._cleared = weights, set(exempt)
+    def __init__(
+        self,
+        weights: str | None = None,
+        exempt: Collection[str] = (),
+        condition: Condition | None = None,
+    ) -> None:
+        self._weights, self._cleared, self._condition = weights, set(exempt), condition
 
     def to_search(self, types: Mapping[str, ColumnType], attached: Collection[str]) -> Searched:
         numbers = (name for name, kind in types.items() if kind.kind == "number")
         columns = tuple(n for n in numbers if n not in self._cleared and n not in attached)
-        return Searched(columns, self._weights if self._weights in types else None)
+        judged = self._condition and types.keys() >= set(self._condition.columns)
+        weights = self._weights if self._weights in types else None
+        return Searched(columns, weights, self._condition if judged else None)
 
     def clear(
         self,
@@ -42,20 +50,20 @@ class Auditor:
         options: File,
     ) -> None:
         """Refuses a code at the ends of any column. If there is none, they need no more search."""
-        weights = self._weights if self._weights in types else None
-        coded = {}
+        searched, coded = self.to_search(types, ()), {}
+        beside = searched.weights, *(searched.condition.columns if searched.condition else ())
         for name, ends in found.items():
-            column = {each: types[each] for each in (name, weights) if each}
+            column = {each: types[each] for each in (name, *beside) if each}
             if ends.is_doubtful:
-                exactly = functools.partial(_exact_ends, name, weights)
+                exactly = functools.partial(_exact_ends, name, searched)
                 ends = sum(table.map(column, exactly, combine=operator.add), Ends())
             if ends.codes():
                 coded[name] = ends
         if coded:
             name, ends = next(iter(coded.items()))
-            column = {each: types[each] for each in (name, weights) if each}
+            column = {each: types[each] for each in (name, *beside) if each}
             place = table.first_place(
-                column, functools.partial(_rows_with, name, weights, ends.codes()[0])
+                column, functools.partial(_rows_with, name, searched, ends.codes()[0])
             )
             codes = {code for each in coded.values() for code in each.codes()}
             # `na` acts on every column, and a code of one may be an ordinary value of another.
@@ -72,14 +80,16 @@ def _first_held(pairs: Sequence[tuple[float, str]], batch: Batch) -> tuple[str, 
     return next(((number_label(code), name) for code, name in held), None)
 
 
-def _weighted(name: str, weights: str | None, batch: Batch) -> Floats:
-    values = batch.numbers[name]
+def _fitted(name: str, searched: Searched, batch: Batch) -> Floats:
+    values, weights = batch.numbers[name], searched.weights
+    if searched.condition:
+        values = np.where(searched.condition.meets(batch), values, np.nan)
     return np.where(batch.numbers[weights] > 0, values, np.nan) if weights else values
 
 
-def _exact_ends(name: str, weights: str | None, batch: Batch) -> Ends:
-    return Ends.of(_weighted(name, weights, batch))
+def _exact_ends(name: str, searched: Searched, batch: Batch) -> Ends:
+    return Ends.of(_fitted(name, searched, batch))
 
 
-def _rows_with(name: str, weights: str | None, value: float, batch: Batch) -> Ints:
-    return np.flatnonzero(_weighted(name, weights, batch) == value)
+def _rows_with(name: str, searched: Searched, value: float, batch: Batch) -> Ints:
+    return np.flatnonzero(_fitted(name, searched, batch) == value)

@@ -1,7 +1,7 @@
 """What one chunk tells of cells and rows that are not data."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,11 +10,20 @@ import numpy as np
 from lineal.data.batch import Batch
 from lineal.data.checks.codes import Ends
 from lineal.data.checks.sums import COLUMNS, Measures, Sums, finite
+from lineal.linalg.arrays import Mask
+
+
+class Condition(NamedTuple):
+    """Chooses the rows of a fit. The others may be totals, and may hold codes."""
+
+    columns: tuple[str, ...]
+    meets: Callable[[Batch], Mask]
 
 
 class Searched(NamedTuple):
     columns: tuple[str, ...] = ()
     weights: str | None = None  # a column
+    condition: Condition | None = None
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class Summary:
     rows: int = 0
     ends: Mapping[str, Ends] = field(default_factory=dict)
     sums: Sums | None = None  # of the first columns in `ends`
+    left_out: frozenset[int] = frozenset()  # the marked rows that do not meet the condition
 
     @classmethod
     def of(cls, batch: Batch, searched: Searched) -> "Summary":
@@ -35,6 +45,9 @@ class Summary:
             return cls(batch.rows)
         weights, ends = batch.numbers.get(searched.weights or ""), {}
         used = None if weights is None or weights.min() > 0 else weights > 0
+        met = searched.condition.meets(batch) if searched.condition else None
+        if met is not None:
+            used = met if used is None else used & met
         measures = [Measures.of(batch.numbers[name]) for name in searched.columns]
         for name, known in zip(searched.columns, measures, strict=True):
             values = batch.numbers[name]
@@ -48,11 +61,16 @@ class Summary:
         first = {name: batch.numbers[name] for name in searched.columns[:COLUMNS]}
         filled = [x if name in batch.extremes else finite(x) for name, x in first.items()]
         with np.errstate(all="ignore"):
-            return cls(batch.rows, ends, Sums.of(list(first.values()), filled, measures[:COLUMNS]))
+            sums = Sums.of(list(first.values()), filled, measures[:COLUMNS])
+        left_out = [] if met is None else sums.marks[~met[sums.marks]].tolist()
+        return cls(batch.rows, ends, sums, frozenset(left_out))
 
     def __add__(self, other: "Summary") -> "Summary":
         if not self.sums or not other.sums:
             found = self if self.sums else other
-            return Summary(self.rows + other.rows, found.ends, found.sums)
+            return Summary(self.rows + other.rows, found.ends, found.sums, found.left_out)
         ends = {name: ends + other.ends[name] for name, ends in self.ends.items()}
-        return Summary(self.rows + other.rows, ends, self.sums + other.sums)
+        sums, left_out = self.sums + other.sums, self.left_out
+        if left_out := left_out.union(self.rows + row for row in other.left_out):
+            left_out = left_out.intersection(sums.marks.tolist())
+        return Summary(self.rows + other.rows, ends, sums, left_out)

@@ -75,7 +75,7 @@ def check_totals(
         statistics = sorted(search.statistics(), key=lambda match: -match.digits)
         matches = [*sorted(groups, key=lambda match: match.row), *totals, *statistics]
     labels = _Labels(source, matches, look, ending, last_fields)
-    if found := _proven(matches, labels, last):
+    if found := _proven([m for m in matches if m.row not in summary.left_out], labels, last):
         match, signs = found
         column, value = next(iter(match.values.items()))
         name = quoted(list(summary.ends)[column])
@@ -83,7 +83,7 @@ def check_totals(
         row, kind = match.row, _ROWS.get(match.kind, "totals or other statistics")
         if match.kind == "below" and match.group == row >= labels.first_closing_row():
             kind = "totals"
-    elif word := _closing_word(last_fields, source, last):
+    elif last not in summary.left_out and (word := _closing_word(last_fields, source, last)):
         row, kind, signs = last, "totals", [f"it says {quoted(word)}"]
     else:
         return
