@@ -211,3 +211,10 @@ def test_robust_term_tests_condition_on_interactions_as_car_does(d):
     expected = [(wald([1, 2, 4, 5]) - wald([4, 5])) / 2, wald([3, 4, 5]) - wald([4, 5])]
     found = lineal.fit(d, "y ~ g * x", se="hc3").term_tests()["f"]
     assert_allclose(found, [*expected, wald([4, 5]) / 2], rtol=1e-9)
+
+
+def test_models_with_different_offsets_are_not_compared():
+    data = dict(zip("xyz", np.random.default_rng(0).normal(size=(3, 30)), strict=True))
+    models = [lineal.fit(data, f) for f in ("y ~ 0 + x + offset(z)", "y ~ poly(x, 2)")]
+    with pytest.raises(lineal.LinealError, match="different offsets"):
+        lineal.compare(*models)

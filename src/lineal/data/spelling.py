@@ -227,7 +227,7 @@ def stata_hint(name: str, header: Collection[str]) -> str | None:
     if base := re.fullmatch("i?b([0-9]+)", operator):
         return f" For Stata's {operator}., write factor({written}, ref = {base[1]})."
     if re.fullmatch("(?i)(?:[ldfs][0-9]*)+", operator):
-        return " Lags, leads and differences are not available: make that a column first."
+        return " Leads are not available: make that a column first."
     return None
 
 

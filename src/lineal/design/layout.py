@@ -31,7 +31,10 @@ class Levels(NamedTuple):
     def of(cls, design: Design, factor: int, rows: Counter[str], weights: Counter[str]) -> "Levels":
         if len(rows) > levels.MOST_LEVELS:
             name = title(design.factors[factor])
-            raise LinealError(f"{name} has more than {levels.MOST_LEVELS:,} levels. Leave it out.")
+            raise LinealError(
+                f"{name} has more than {levels.MOST_LEVELS:,} levels. Absorb it, as in "
+                "y ~ x | firm, or leave it out."
+            )
         names = list(rows)
         if design.merge_case:  # such levels go by their commonest spelling
             rising = sorted(sorted(names, reverse=True), key=rows.__getitem__)

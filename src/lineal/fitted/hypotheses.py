@@ -135,6 +135,10 @@ def _check_same_effects(small: Fitted, large: Fitted) -> None:
 
 
 def _check_same_rows(small: Fitted, large: Fitted) -> None:
+    if set(small.design.offsets) != set(large.design.offsets):
+        raise LinealError(
+            "The models have different offsets. Give both the same, or compare their AIC."
+        )
     if small.n != large.n:
         raise LinealError(
             f"The models were not fitted on the same rows: one used {small.n:,} and the other "

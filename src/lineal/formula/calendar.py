@@ -24,7 +24,7 @@ def month(days: Floats) -> Floats:
 
 def weekday(days: Floats) -> Floats:
     """Monday is 1. The first day of 1970 was a Thursday."""
-    return (np.floor(days) + 3) % 7 + 1
+    return np.asarray((np.floor(days) + 3) % 7 + 1)
 
 
 def hour(days: Floats) -> Floats:
