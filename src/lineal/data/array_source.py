@@ -5,7 +5,7 @@ Its columns are x1, x2, ..., but they stay in one matrix, and get names only whe
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -87,11 +87,29 @@ class ArrayBatch(Batch):
 
 
 class _TensorBatch(ArrayBatch):
+    def without(self, suspects: Batch, usable: Mask) -> Batch:
+        """Only the numbers of the rows to drop cross to the device."""
+        assert suspects.index is not None
+        if not len(dropped := suspects.index[~usable]):
+            return self
+        keep = self.matrix.new_ones(self.rows, dtype=library(self.matrix).bool)
+        keep[dropped] = False
+        rows = keep.nonzero()[:, 0]
+        return replace(
+            self,
+            rows=len(rows),
+            numbers={name: values[rows] for name, values in self.numbers.items()},
+            where=lambda row: self.where(int(rows[row])),
+            index=None if self.index is None else np.delete(self.index, dropped),
+            matrix=self.matrix[rows],
+        )
+
     def _faulty_rows(self, weights: str | None) -> Ints:
-        torch, parts = library(self.matrix), pieces(self.rows, self.matrix.shape[1] + 1)
+        """And any whose sum overflows: `isfinite` takes several passes, where a sum takes one."""
+        torch = library(self.matrix)
         sound = torch.ones(self.rows, dtype=torch.bool, device=self.matrix.device)
-        for part in parts:
-            sound[part] = self.matrix[part].isfinite().all(dim=1)
+        if self.matrix.is_floating_point():
+            sound = self.matrix.sum(dim=1).isfinite()
         for values in self.numbers.values():
             sound &= torch.isfinite(values)
         if weights in self.numbers:

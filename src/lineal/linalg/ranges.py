@@ -18,7 +18,7 @@ def column_ranges(matrix: Any) -> Floats:
     A NaN among the values is either passed over or given as both ends.
     """
     if is_tensor(matrix):
-        return on_host(library(matrix).stack([matrix.amin(0), matrix.amax(0)]))
+        return on_host(library(matrix).stack(matrix.aminmax(dim=0)))
     if is_sparse(matrix):
         return _sparse_ranges(matrix)
     rows, width = matrix.shape
