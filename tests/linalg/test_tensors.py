@@ -104,6 +104,15 @@ def test_many_blocks_whose_roundings_all_lean_one_way(kind, tune):
     assert_digits(model, exact_fit(with_ones(X), y, repeats=3000))
 
 
+def test_a_row_whose_sum_overflows_is_kept():
+    X, y, _ = ordinary(300, gaps=True)
+    X = X.astype(np.float16)
+    X[20], X[30] = 1, 60_000
+    ours, theirs = fit(X, y), lineal.fit(X, y)
+    assert ours.notes == theirs.notes
+    assert_allclose(ours.coef, theirs.coef, rtol=1e-10)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "int16", "bool"])
 def test_other_types_and_layouts(dtype):
     X, y, weights = ordinary(300)
