@@ -59,11 +59,13 @@ class ColumnType:
     code_width: int | None = field(default=None, compare=False)
     # Whether its numbers only name groups, so that stored integers need not become float64.
     only_names: bool = field(default=False, compare=False)
+    # Whether nothing asks what the clock showed at its times, so that their zone can be ignored.
+    only_instants: bool = field(default=False, compare=False)
 
     def without_watch(self) -> "ColumnType":
-        if self.code_width is None and not self.only_names:
+        if self.code_width is None and not (self.only_names or self.only_instants):
             return self
-        return replace(self, code_width=None, only_names=False)
+        return replace(self, code_width=None, only_names=False, only_instants=False)
 
 
 class Labels(NamedTuple):
@@ -107,7 +109,8 @@ class _TakenPlaces:
 class Batch:
     """Labels, and float64 for all else: days since 1970, 0 and 1, NaN where missing.
 
-    A column whose type has `only_names` may be of integers.
+    A column whose type has `only_names` may be of integers. Times are instants. For a column of
+    them with a zone or offsets, `numbers` also has the clock times, under its `clock_key`.
     """
 
     rows: int
@@ -123,9 +126,11 @@ class Batch:
 
     def size(self, of_frame: bool) -> int:
         """Roughly the bytes that its named columns hold. Views `of_frame` in memory hold none."""
-        texts = sum(len(labels.values) for labels in self.labels.values())
+        texts = sum(
+            getattr(values, "nbytes", 80 * len(values)) for _, values in self.labels.values()
+        )
         numbers = sum(not of_frame or values.flags.owndata for values in self.numbers.values())
-        return self.rows * (8 * numbers + 4 * len(self.labels) + 8) + 80 * texts
+        return self.rows * (8 * numbers + 4 * len(self.labels) + 8) + texts
 
     def missing(self, name: str) -> Mask:
         return self.labels[name].codes < 0 if name in self.labels else np.isnan(self.numbers[name])

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lineal.data import clocks
 from lineal.data.arrays import rounding_of, row_ranges
 from lineal.data.batch import ColumnType, Labels, RowPlaces
 from lineal.data.cells import Cells, as_series, rows_of, stored_kind, strings
@@ -135,6 +136,11 @@ class Frame(Source):
             {column: rows_of(cells, rows) for column, cells in whole.items()},
             RowPlaces(self.name, range(rows.start, rows.stop), from_zero=True),
             functools.partial(self._fields, rows.start),
+            clocks={
+                column: functools.partial(clocks.of_column, self.column(column), rows)
+                for column in whole
+                if clocks.loses_zone(self.column(column))
+            },
         )
 
     def _ranges(self, width: int) -> list[slice]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from lineal.data import cells, codes, parsing, periods, spelling, units
+from lineal.data import cells, clocks, codes, parsing, periods, spelling, units
 from lineal.data.batch import ColumnType, Labels, StrayWord, number_label
 from lineal.data.conventions import Conventions
 from lineal.data.kinds import Use, are_compact_dates, has_long_codes, kind_of_text
@@ -195,10 +195,15 @@ class Reader:
         return replace(kind, spelling=found, separator=found and self.source.separator, unit=unit)
 
     def integers(self, chunk: Chunk, column: int, kind: ColumnType) -> Array | None:
-        """Returns ids as they are stored, if they are integers without a gap."""
-        if not kind.only_names or kind.kind != "number" or kind.unit or self._numeric_markers:
+        """Returns ids as they are stored or written, if they are integers without a gap."""
+        if not kind.only_names or kind.kind != "number" or self._numeric_markers:
+            return None
+        if kind.unit and kind.unit.sign:
             return None
         stored = chunk.cells[column]
+        if isinstance(stored, pl.Series) and kind.code_width is not None and not stored.has_nulls():
+            written = codes.as_integers(stored, kind.code_width)
+            stored = stored if written is None else written
         if isinstance(stored, pl.Series) and stored.dtype in (pl.Int32, pl.Int64):
             return None if stored.has_nulls() else stored.to_numpy()
         plain = type(stored) is np.ndarray and stored.dtype in (np.int32, np.int64)
@@ -220,6 +225,12 @@ class Reader:
                     f"Column {quoted(name)} of {self.source.name} must hold numbers, as it did "
                     "when it was first read. Convert it."
                 )
+        elif (
+            kind.code_width is not None
+            and isinstance(stored, pl.Series)
+            and (whole := codes.as_integers(stored, kind.code_width)) is not None
+        ):
+            values = cells.stored_numbers(whole)
         else:
             if kind.code_width is not None:
                 self._check_codes(chunk, name, column, kind.code_width)
@@ -237,6 +248,17 @@ class Reader:
                 values = np.where((values == 0) | (values == 1), values, np.nan)
             strays = np.union1d(strays, np.flatnonzero(given & np.isnan(values)))
         return values, learned, strays
+
+    def clock_times(
+        self, chunk: Chunk, name: str, column: int, kind: ColumnType, learned: Learned
+    ) -> Floats | None:
+        """Returns what the clock showed, in days since 1970, if the column's times have a zone."""
+        if kind.kind != "date" or kind.only_instants:
+            return None
+        lost = chunk.clocks.get(column)
+        if (local := lost() if lost else clocks.of_cells(chunk.cells[column])) is None:
+            return None
+        return self.numbers(replace(chunk, cells={column: local}), name, column, kind, learned)[0]
 
     def _check_codes(self, chunk: Chunk, name: str, column: int, width: int) -> None:
         """Refuses a code of another width, so that the fit starts again with it as text."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from lineal.data import clocks
 from lineal.data.batch import ColumnType, RowPlaces
 from lineal.data.cells import strings
 from lineal.data.columns import from_arrow, type_of
@@ -30,6 +31,7 @@ class RecordBatches(Source):
     """
 
     first_row = 0  # of a share, in the whole
+    schema: Any = None  # a format without one defines `_dtype`
 
     def __init__(self, name: str, schema: Any) -> None:
         self.name, self.schema = name, schema
@@ -119,7 +121,17 @@ class RecordBatches(Source):
     def _chunk(self, cells: dict[int, pl.Series], start: int) -> Chunk:
         rows = len(next(iter(cells.values())))
         where = RowPlaces(self.name, range(start + 1, start + rows + 1))
-        return Chunk(rows, {**cells}, where, functools.partial(self._fields, cells, start))
+        chunk = Chunk(rows, {**cells}, where, functools.partial(self._fields, cells, start))
+        for column, instants in cells.items():
+            if isinstance(instants.dtype, pl.Datetime) and (minutes := self._offset(column)):
+                chunk.clocks[column] = functools.partial(clocks.moved, instants, minutes)
+        return chunk
+
+    def _offset(self, column: int) -> int:
+        """Returns the minutes of a column's fixed offset from UTC, which its cells have lost."""
+        if self.schema is None or isinstance(self.schema, pl.Schema):
+            return 0
+        return clocks.fixed_offset(self.schema.field(column).type)
 
     def _fields(self, cells: dict[int, pl.Series], start: int, row: int) -> tuple[object, ...]:
         with self._reading():

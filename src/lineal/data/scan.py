@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lineal.clock_key import clock_key
 from lineal.data import cells
 from lineal.data.batch import Batch, ColumnType, Combine, Only
 from lineal.data.checks.summary import Searched, Summary
@@ -178,6 +179,9 @@ class _Task:
                     if not request.lenient or kind.code_width is not None:
                         raise BadCell.at(chunk.where, name, chunk.cells[column], int(bad[0]), kind)
                     strays[name] = Strays.of(chunk.cells[column], bad)
+                clock = self.reader.clock_times(chunk, name, column, kind, after)
+                if clock is not None:
+                    batch.numbers[clock_key(name)] = clock
                 if after is not _NOTHING:
                     learned[name] = after
         self._add_beside(batch, chunk, job.start or 0)
@@ -187,7 +191,7 @@ class _Task:
                 sound = name in batch.extremes or values.dtype.kind == "i"
                 if not sound and not math.isfinite(values.sum()):
                     batch.gappy.add(name)
-        chunk.cells = {}
+        chunk.cells, chunk.clocks = {}, {}
         if job.start is not None:
             batch.index = np.arange(job.start, job.start + batch.rows)
             batch = batch.take(np.flatnonzero(request.only(batch.index))) if request.only else batch

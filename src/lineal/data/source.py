@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ import polars as pl
 
 from lineal.data.batch import ColumnType, Where
 from lineal.data.cells import Cells, as_text, is_temporal, rows_of, stored_numbers
-from lineal.linalg.arrays import Floats
+from lineal.linalg.arrays import Array, Floats
 from lineal.place import IN_MEMORY
 
 SAMPLE_ROWS = 1000
@@ -26,6 +26,8 @@ class Chunk:
     where: Where
     fields: Callable[[int], Sequence[object]]  # all those of a row, wanted or not
     blank_rows: int = 0  # rows of bare separators that were passed over
+    # For columns whose cells have lost their zone: each gives the clock times, if they are wanted.
+    clocks: dict[int, Callable[[], Array]] = field(default_factory=dict)
 
 
 Partition: TypeAlias = Callable[[], Chunk]

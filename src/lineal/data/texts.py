@@ -70,6 +70,10 @@ class Texts(Sequence[str]):
     def strings(self) -> tuple[str, ...]:
         return tuple(self.array.to_pylist())
 
+    @property
+    def nbytes(self) -> int:
+        return int(self._offsets.nbytes + self._content.nbytes)
+
     def series(self) -> "pl.Series":
         import polars as pl
 

@@ -20,6 +20,7 @@ from lineal.design.learning import with_learned
 from lineal.design.selection import Missing, RowCounts, refuse_undefined, usable_rows
 from lineal.errors import LinealError
 from lineal.execution.threads import ordered_map
+from lineal.formula.conditions import clock_columns
 from lineal.linalg.arrays import Floats
 from lineal.linalg.block import Block, Columns, NotFinite
 from lineal.linalg.ranges import column_ranges
@@ -35,6 +36,18 @@ def _of_block(function: Callable[[Block], Result], block: Block, batch: Batch) -
 
 def _nothing(first: object, second: object) -> None:
     """The work and the merge of a pass that only finds the layout."""
+
+
+def _with_unread_clocks(
+    design: Design, types: Mapping[str, ColumnType]
+) -> Mapping[str, ColumnType]:
+    """Marks the dates whose clock times nothing reads, since those take time to work out."""
+    if design.by_position:
+        return types
+    dates = {name for name, kind in types.items() if kind.kind == "date"}
+    for expression in design.expressions if dates else ():
+        dates.difference_update(clock_columns(expression))
+    return {**types, **{name: replace(types[name], only_instants=True) for name in dates}}
 
 
 class _Part(NamedTuple, Generic[Result]):
@@ -206,7 +219,7 @@ class SourceDataset(Dataset):
         self._reading = _Reading(
             design, missing, most_terms, weighing, not source.is_spread, source.rows_in_memory > 0
         )
-        self._types: Mapping[str, ColumnType] = types_to_read(design)
+        self._types: Mapping[str, ColumnType] = _with_unread_clocks(design, types_to_read(design))
         self._kept: tuple[Batch, ...] = ()
         self._sample: tuple[Batch, Block] | None = None
 

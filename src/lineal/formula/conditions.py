@@ -41,21 +41,45 @@ def pairs(comparison: Node) -> Iterator[tuple[Node, Node]]:
         yield other, left
 
 
-def days_of(text: str) -> float | None:
-    """Reads a date such as 2020-01-31, or 2020-01-31 14:30, as days since 1970."""
+def _moment(text: str) -> datetime | None:
     if _DATE.fullmatch(text := text.strip()):
         with suppress(ValueError):
-            moment = datetime.fromisoformat(text)
-            elapsed = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
-            return float(elapsed // timedelta(microseconds=1)) / 86_400e6
+            return datetime.fromisoformat(text)
     return None
 
 
-def value_of(text: str) -> float | None:
+def days_of(text: str, on_clock: bool = False) -> float | None:
+    """Reads a date such as 2020-01-31, or 2020-01-31 14:30, as days since 1970.
+
+    An offset from UTC counts, unless the time is wanted `on_clock`.
+    """
+    if (moment := _moment(text)) is None:
+        return None
+    elapsed = moment.replace(tzinfo=UTC if on_clock else moment.tzinfo or UTC) - _EPOCH
+    return float(elapsed // timedelta(microseconds=1)) / 86_400e6
+
+
+def is_clock_time(side: Node) -> bool:
+    """Whether it is a constant with a date in it that has no offset, and so is no instant."""
+    moments = () if side.columns else (_moment(n.value) for n in side.walk() if n.kind == "text")
+    return any(moment and moment.tzinfo is None for moment in moments)
+
+
+def clock_columns(expression: Node) -> Iterator[str]:
+    """Yields the columns whose clock times it may read."""
+    for node in expression.walk():
+        if is_comparison(node):
+            asks = any(is_clock_time(other) for _, other in pairs(node))
+        else:
+            asks = bool(functions.role(node)) and functions.FUNCTIONS[node.value].of_dates
+        yield from node.columns if asks else ()
+
+
+def value_of(text: str, on_clock: bool = False) -> float | None:
     """Returns the number that some text spells, as a number, a truth or a date."""
     if _NUMBER.fullmatch(text := text.strip()):
         return float(text)
-    return {"true": 1.0, "false": 0.0}.get(text.lower(), days_of(text))
+    return {"true": 1.0, "false": 0.0}.get(text.lower(), days_of(text, on_clock))
 
 
 def with_constants(node: Node, is_column: Callable[[str], bool], inside: bool = True) -> Node:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.errors import LinealError, quoted
+from lineal.clock_key import clock_key
+from lineal.errors import LinealError, printable, quoted
 from lineal.formula import bases, conditions, functions, quantiles
 from lineal.formula.functions import FUNCTIONS, OPERATORS
 from lineal.formula.parser import Node, spelled
@@ -23,6 +24,7 @@ class Scope(NamedTuple):
     labels: Mapping[str, tuple[Ints, Sequence[str]]]  # codes into values; -1 is missing
     learned: functions.Learned
     label_key: Callable[[str], str]  # the same for two spellings of one label
+    on_clock: bool = False  # whether a time is what its own clock showed, and not an instant
 
 
 def evaluate(node: Node, scope: Scope) -> Floats:
@@ -42,7 +44,7 @@ def _computed(node: Node, scope: Scope) -> Floats:
     match node.kind:
         case "name":
             is_label = node.value not in scope.numbers
-            return _spelled_numbers(node.value, scope) if is_label else scope.numbers[node.value]
+            return _spelled_numbers(node.value, scope) if is_label else _column(node.value, scope)
         case "number":
             return np.array(float(node.value))
         case "constant":
@@ -56,6 +58,8 @@ def _computed(node: Node, scope: Scope) -> Floats:
         equal = (_equal(node.parts[0], each, scope) for each in functions.members(node.parts[1]))
         found = functools.reduce(functools.partial(_operated, "|"), equal)
         return functions.negation(found) if node.labels[1] == "!=" else found
+    if conditions.is_comparison(node):
+        scope = _comparing(*node.parts, scope=scope)
     value = _computed(node.parts[0], scope)
     if node.kind == "negative":
         return -value
@@ -64,6 +68,30 @@ def _computed(node: Node, scope: Scope) -> Floats:
     for operator, part in zip(node.labels[1:], node.parts[1:], strict=True):
         value = _operated(operator, value, _computed(part, scope))
     return value
+
+
+def _column(name: str, scope: Scope) -> Floats:
+    values = scope.numbers[name]
+    if not scope.on_clock or (clock := scope.numbers.get(clock_key(name))) is None:
+        return values
+    return np.where(np.isnan(clock), values, clock)  # an imputed time has no zone
+
+
+def _comparing(*sides: Node, scope: Scope) -> Scope:
+    """A date that is written without an offset is compared with the clock."""
+    return scope._replace(on_clock=any(map(conditions.is_clock_time, sides)))
+
+
+def _refuse_lagged_clock(shift: Node, scope: Scope) -> None:
+    """A lag holds only the earlier row's instant, and that row's offset may differ."""
+    for name in filter(scope.numbers.__contains__, shift.columns):
+        if not np.array_equal(_column(name, scope), scope.numbers[name], equal_nan=True):
+            column = printable(spelled(name))
+            raise LinealError(
+                f"The times in {quoted(name)} have a zone, which {printable(shift.text)} does not "
+                f"keep. Put lag() outside, as in lag(hour({column})) or "
+                f'lag({column} >= "2020-01-31").'
+            )
 
 
 def _operated(operator: str, left: Floats, right: Floats) -> Floats:
@@ -75,11 +103,13 @@ def _operated(operator: str, left: Floats, right: Floats) -> Floats:
 def _called(call: Node, scope: Scope) -> Floats:
     function = FUNCTIONS[call.value]
     if function.role == "shift":
+        if scope.on_clock and call.value == "lag":
+            _refuse_lagged_clock(call, scope)
         return scope.numbers[call.text]
     if function.role == "missing":
         gaps = [_gaps(name, scope) for name in functions.reads(call)]
         return np.asarray(np.any(gaps, axis=0), np.float64)
-    x = _computed(call.parts[0], scope)
+    x = _computed(call.parts[0], scope._replace(on_clock=True) if function.of_dates else scope)
     if function.value is None:
         state = scope.learned[call.text] if functions.learns(call) else given_knots(call)
         return bases.apply(call.value, state, x)
@@ -103,7 +133,7 @@ def _by_label(name: str, scope: Scope, values: Sequence[float]) -> Floats:
 def _spelled_numbers(name: str, scope: Scope, allow_words: bool = False) -> Floats:
     """Reads labels as the numbers that they spell, for a category such as the year."""
     codes, labels = scope.labels[name]
-    numbers = list(map(conditions.value_of, labels))
+    numbers = [conditions.value_of(label, scope.on_clock) for label in labels]
     words = np.array([*(number is None for number in numbers), False])
     if not allow_words and words.any() and (rows := words[codes]).any():
         word = labels[codes[rows.argmax()]]
@@ -115,6 +145,8 @@ def _spelled_numbers(name: str, scope: Scope, allow_words: bool = False) -> Floa
 
 
 def _equal(left: Node, right: Node, scope: Scope) -> Floats:
+    scope = _comparing(left, right, scope=scope)
+
     def is_label(side: Node) -> bool:
         return side.kind == "name" and side.value not in scope.numbers
 

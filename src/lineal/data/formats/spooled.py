@@ -105,8 +105,8 @@ def _series(values: Sequence[Any], classes: Collection[type]) -> pl.Series:
     if {*classes} <= {int, float, Decimal}:
         with suppress(OverflowError):
             return _numbers(values, classes)
-    if {*classes} <= {datetime.date, datetime.datetime}:
-        return pl.Series([value and _in_utc(value) for value in values], dtype=pl.Datetime("us"))
+    if {*classes} <= {datetime.date, datetime.datetime} and not any(map(_has_offset, values)):
+        return pl.Series([value and _as_time(value) for value in values], dtype=pl.Datetime("us"))
     if any(issubclass(each, list | tuple | dict | set) for each in classes):
         return pl.Series(dtype=pl.List(pl.Null))
     if any(issubclass(each, bytes | bytearray | memoryview) for each in classes):
@@ -127,10 +127,15 @@ def _numbers(values: Sequence[Any], classes: Collection[type]) -> pl.Series:
     return pl.Series(whole, dtype=pl.Int64 if largest < 2**62 else pl.Int128)
 
 
-def _in_utc(value: datetime.date) -> datetime.datetime:
+def _as_time(value: datetime.date) -> datetime.datetime:
     if not isinstance(value, datetime.datetime):
         return datetime.datetime.combine(value, datetime.time())
-    return value.astimezone(datetime.UTC).replace(tzinfo=None) if value.tzinfo else value
+    return value.replace(tzinfo=None)
+
+
+def _has_offset(value: object) -> bool:
+    """Only text can keep an offset for each time."""
+    return isinstance(value, datetime.datetime) and bool(value.utcoffset())
 
 
 def _text(value: object) -> str:
