@@ -1,6 +1,8 @@
-"""Whole-number ids in a text file are read as integers, unless that would merge two."""
+"""Ids that are text are read quickly, and no two of them are merged."""
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import lineal
@@ -36,3 +38,16 @@ def test_a_late_id(formula, layout, late, group, tmp_path, tune):
     design = np.column_stack([x, groups[:, None] == np.unique(groups[used])])
     expected = np.linalg.lstsq(design[used], y[used])[0][0]
     np.testing.assert_allclose(model.coef[list(model.terms).index("x")], expected, rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
+@pytest.mark.parametrize("build", [pl.DataFrame, pa.table])
+def test_many_text_ids_in_a_frame(build, tune):
+    tune(block_rows=5000)
+    random = np.random.default_rng(0)
+    groups, (x, y) = random.permutation(20_000) // 4, random.normal(size=(2, 20_000))
+    ids = [f"w{group}" if group else None for group in groups]
+    model = lineal.fit(build({"id": ids, "x": x, "y": y}), "y ~ x | id")
+    dx, dy = ((v - np.bincount(groups, v)[groups] / 4)[groups > 0] for v in (x, y))
+    slope = dx @ dy / (dx @ dx)
+    np.testing.assert_allclose(model.coef, [slope])

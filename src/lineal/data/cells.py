@@ -116,9 +116,7 @@ def labels(cells: Cells, markers: frozenset[str]) -> Labels:
     origin = Labels if "" in markers else StoredLabels
     if not is_text(cells):
         cells, origin = _spelled(cells), StoredNumbers
-    if isinstance(cells, pl.Series) and _is_varied(cells):
-        cells = labels_of_texts(Texts.of_series(cells.cast(pl.String)))
-    elif isinstance(cells, pl.Series):
+    if isinstance(cells := numbered_if_varied(cells), pl.Series):
         distinct = cells.unique().drop_nulls()
         if cells.dtype == pl.String:
             cells, names = cells.cast(pl.Enum(distinct)), distinct.to_list()
@@ -140,8 +138,12 @@ def labels(cells: Cells, markers: frozenset[str]) -> Labels:
     return (origin if origin is StoredNumbers else Labels)(codes, values)
 
 
-def _is_varied(column: pl.Series) -> bool:
-    return is_varied(len(column), lambda step: column.gather_every(step).n_unique())
+def numbered_if_varied(text: Cells) -> Cells:
+    """Numbers a Polars column that has too many labels for a Python string each."""
+    if not isinstance(text, pl.Series):
+        return text
+    varied = is_varied(len(text), lambda step: text.gather_every(step).n_unique())
+    return labels_of_texts(Texts.of_series(text.cast(pl.String))) if varied else text
 
 
 def _spelled(cells: Cells) -> "Labels | pl.Series":

@@ -13,7 +13,7 @@ import polars as pl
 from lineal.data import clocks
 from lineal.data.arrays import rounding_of, row_ranges
 from lineal.data.batch import ColumnType, Labels, RowPlaces
-from lineal.data.cells import Cells, as_series, rows_of, stored_kind, strings
+from lineal.data.cells import Cells, as_series, numbered_if_varied, rows_of, stored_kind, strings
 from lineal.data.columns import cells_of, from_arrow, type_of, unwrapped
 from lineal.data.source import SAMPLE_ROWS, Chunk, Partition, Source
 from lineal.errors import LinealError, quoted
@@ -85,6 +85,10 @@ class Frame(Source):
             return ColumnType("label", order=tuple(cells.values)) if categorical else None
         floats = cells if cells.dtype == np.float32 and hasattr(given, "type") else given
         return ColumnType(stored_kind(cells), rounding=rounding_of(floats))
+
+    def expect_labels(self, column: int) -> None:
+        # Batches then share one list of labels, where each would hash its own in every pass.
+        self._converted[column] = numbered_if_varied(self._cells(column))
 
     def sample(self, column: int) -> list[str]:
         if column not in self._samples:

@@ -108,6 +108,8 @@ class Reader:
                 cell.strip().lower() for cell in set(self.source.sample(column))
             )
             found = ColumnType(kind_of_text(sample := self._sample(column), use, are_codes))
+            if found.kind == "label" and use == "factor":
+                self.source.expect_labels(column)
             if found.kind == "number" and sample:
                 decimal = "," if self._conventions.commas_are_decimal(column) else "."
                 found = replace(found, unit=units.unit_of(sample, decimal))

@@ -92,6 +92,9 @@ class Source(ABC):
     def check_use(self, column: int, use: str) -> None:  # noqa: B027
         """Refuses a column that cannot be put to this `Use` as it stands."""
 
+    def expect_labels(self, column: int) -> None:  # noqa: B027
+        """Is told, before any pass, that a column of text will name levels or groups."""
+
     def kept(self, column: int) -> pl.Series | None:
         """Returns a whole column for the predictions, if its cells have lost their type."""
         return None
