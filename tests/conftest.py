@@ -5,6 +5,7 @@ import pytest
 # Sizes that tests make small, so that a few rows take the ways that large data does.
 SIZES = {
     "absorb_chunk_rows": "estimators.absorb.schur._CHUNK_ROWS",
+    "absorb_piece_cells": "estimators.absorb.means._PIECE_CELLS",
     "absorb_steps": "estimators.absorb.schur.MOST_STEPS",
     "aligned_bytes": "data.csv.spaces._BLOCK_BYTES",
     "block_rows": "data.arrays._MOST_BLOCK_ROWS",

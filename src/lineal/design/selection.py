@@ -82,6 +82,7 @@ class RowCounts:
     undecided: int = 0  # or missing
     uncounted: int = 0  # the count is 0
     first: int = 0  # there is no earlier row
+    singletons: int = 0  # usable, but alone in a level of an absorbed effect
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
         return RowCounts(
@@ -94,6 +95,7 @@ class RowCounts:
             self.undecided + other.undecided,
             self.uncounted + other.uncounted,
             self.first + other.first,
+            self.singletons + other.singletons,
         )
 
     @property
@@ -102,10 +104,11 @@ class RowCounts:
         return self.unmet + self.undecided + self.uncounted + self.weightless + self.first
 
     def notes(self) -> Iterator[Note]:
-        if dropped := self.read - self.used - self._set_aside:
+        usable = self.used + self.singletons
+        if dropped := self.read - usable - self._set_aside:
             gaps = _by_column(self.missing)
             text = f"Dropped {counted(dropped, 'row')} with missing values: {gaps}."
-            if dropped > self.used and not self.imputed:
+            if dropped > usable and not self.imputed:
                 text += f" To keep the rows that have a target, {_IMPUTE}."
             yield Note.warning("dropped", text)
         if self.imputed:

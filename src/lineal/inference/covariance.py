@@ -82,7 +82,8 @@ class Covariance:
         """The standard error of each row's combination. The rows may skip some leading zeros."""
         if isinstance(self.root, float):
             return self.root * row_norms(whitened)
-        sizes, errors = row_norms(whitened), row_norms(whitened @ self.columns[skipped:])
+        with np.errstate(over="ignore"):  # such rows are measured again, scaled
+            sizes, errors = row_norms(whitened), row_norms(whitened @ self.columns[skipped:])
         errors[errors <= NEGLIGIBLE * sizes * self.largest] = 0.0
         if self.blind.size:
             errors[row_norms(whitened @ self.blind[:, skipped:].T) > NEGLIGIBLE * sizes] = np.nan

@@ -31,32 +31,70 @@ _SAMPLE_ROWS = 2048
 _MOST_SAMPLED_COLUMNS = 200
 
 
-class Column:
-    """A column with its effects so far. Norms are weighted."""
+def weighted_norm(
+    values: Floats, weights: Floats, shift: float = 0.0, squares: float = math.nan
+) -> float:
+    """Of the values less `shift`: the root of their `squares`, unless those are out of range."""
+    if 1e-250 < squares < 1e250:
+        return math.sqrt(squares)
+    with np.errstate(all="ignore"):
+        values = values - shift
+        values *= np.sqrt(weights) if len(weights) else 1.0
+        top = float(np.abs(values).max())
+        return top * float(np.linalg.norm(values / top)) if top else 0.0
+
+
+class Demeaned:
+    """A column's `effects`, with the `norm` that they leave and its `error`. Norms are weighted.
+
+    As it was given, its mean had the norm `level`, and the rest had the norm `spread`.
+    """
+
+    def __init__(
+        self,
+        rounding: float,
+        level: float,
+        spread: float,
+        norm: float,
+        effects: Floats,
+        error: float,
+    ) -> None:
+        self.spread, self.norm, self.effects, self.error = spread, norm, effects, error
+        self._given_rounding = rounding
+        # How far the column as it was given may be from what it stands for.
+        self.slack = max(rounding, EPSILON) * ROUNDINGS * (abs(level) + spread)
+
+    @property
+    def is_absorbed(self) -> bool:
+        return bool(len(self.effects)) and self.norm <= self.slack + RESOLUTION * self.spread
+
+    @property
+    def rounding(self) -> float:
+        """The relative precision of what is left."""
+        if self.is_absorbed:
+            return self._given_rounding
+        return (self.slack / 2 + self.error) / self.norm
+
+
+class Column(Demeaned):
+    """A column in memory, with its effects so far."""
 
     def __init__(self, values: Floats, factors: Factors, rounding: float) -> None:
         self.values, self._factors, first = values, factors, factors.spans[0]
         sample = np.sort(values[:: len(values) // 31 + 1])
         self._shift = float(sample[len(sample) // 2])
-        self.sums, self.effects = np.empty(factors.levels), NOTHING
-        self.norm = self.error = math.inf
+        self.sums = np.empty(factors.levels)
         self._measure(NOTHING)
         root = math.sqrt(factors.totals[first].sum())
         centre = float(self.sums[first].sum()) / root  # the mean, as a part of the norm
-        self.spread = self.norm * math.sqrt(max(1 - centre * centre, 0.0))  # about the mean
-        # How far the column as it was given may be from what it stands for.
-        self.slack = max(rounding, EPSILON) * ROUNDINGS * (abs(self._shift) * root + self.norm)
-        self._negligible = self.slack + RESOLUTION * self.spread
+        spread = self.norm * math.sqrt(max(1 - centre * centre, 0.0))
+        level = self._shift * root + centre * self.norm
+        super().__init__(rounding, level, spread, self.norm, NOTHING, math.inf)
 
     def _measure(self, effects: Floats) -> None:
         """Finds the norm, and the sums by level in units of it."""
         squares = self._factors.sweep(self.values, self._shift, effects, self.sums)
-        self.norm = math.sqrt(squares)
-        if not 1e-250 < squares < 1e250:
-            values, weights = self.values - self._shift, self._factors.weights
-            values *= np.sqrt(weights) if len(weights) else 1.0
-            top = float(np.abs(values).max())
-            self.norm = top * float(np.linalg.norm(values / top)) if top else 0.0
+        self.norm = weighted_norm(self.values, self._factors.weights, self._shift, squares)
         if not math.isfinite(self.norm):
             raise not_converged()
         self.sums /= self.norm or 1.0
@@ -72,10 +110,6 @@ class Column:
         self._shift = 0.0
         self._measure(effects)
         self.effects = self.effects + effects if len(self.effects) else effects
-
-    @property
-    def is_absorbed(self) -> bool:
-        return bool(len(self.effects)) and self.norm <= self._negligible
 
     def is_done(self, error: float, tolerance: float) -> bool:
         """Given its error over its norm. Where rounding stops the progress, the promise will do."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lineal.design.effects import Effect, Effects, KeyValues
-from lineal.estimators.absorb.demeaning import Column
+from lineal.estimators.absorb.demeaning import Demeaned
 from lineal.estimators.absorb.factors import Factors
 from lineal.linalg.arrays import Floats
 from lineal.linalg.solution import Solution
@@ -17,8 +17,8 @@ _MARGIN = 10.0  # times a typical row's rounding
 
 def effects_of(
     solution: Solution,
-    terms: Sequence[Column],
-    target: Column,
+    terms: Sequence[Demeaned],
+    target: Demeaned,
     factors: Factors,
     levels: dict[int, tuple[KeyValues, ...]],
     null: Floats,
@@ -47,7 +47,7 @@ def effects_of(
 
 
 def _null_of_terms(
-    solution: Solution, terms: Sequence[Column], random: np.random.Generator
+    solution: Solution, terms: Sequence[Demeaned], random: np.random.Generator
 ) -> tuple[Floats, float]:
     """A random mix of the aliases' relations, each scaled to vary by about 1, with its slack."""
     null, slack, root = np.zeros(len(terms)), _SLACK, math.sqrt(solution.weight)

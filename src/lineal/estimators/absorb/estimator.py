@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
@@ -16,8 +17,10 @@ from lineal.estimators.least_squares import least_squares, total_moments
 from lineal.estimators.ols import classical_estimate, exact_fit_notes
 from lineal.estimators.solution_notes import factorisation_notes
 from lineal.execution.threads import blas_for
-from lineal.linalg.origin import Origin
-from lineal.linalg.solution import Factorisation
+from lineal.linalg.block import NotFinite
+from lineal.linalg.normal_equations import solve_extended, solve_plain
+from lineal.linalg.origin import Origin, extended_origin
+from lineal.linalg.solution import PROMISED_ERROR, Alias, Factorisation
 from lineal.notes import Note, Unavailable
 
 if TYPE_CHECKING:
@@ -45,11 +48,11 @@ class Absorbed(Estimator):
         return self.regression(dataset)[1]
 
     def regression(self, dataset: Dataset) -> tuple[Dataset, Estimate]:
-        from lineal.estimators.absorb.within import Within  # which loads LLVM
+        from lineal.estimators.absorb.routes import within_effects  # which loads LLVM
 
-        within = Within(dataset)
+        within = within_effects(dataset)
         design, size = within.layout.design, within.columns.size
-        solution = least_squares(within) if size else _without_terms(within)
+        solution = _least_squares(within) if size else _without_terms(within)
         with blas_for(0, size):
             error = max(solution.error, within.error_in(solution))
             solution = replace(solution, absorbed=within.absorbed_degrees(solution), error=error)
@@ -70,8 +73,31 @@ def _notes(solution: Factorisation, within: "Within") -> Iterator[Note]:
     return factorisation_notes(solution, within.layout.design)
 
 
+def _least_squares(within: "Within") -> Factorisation:
+    """From the sums at hand if they keep the promised digits, and else by one precise pass."""
+    if within.moments is None:
+        return least_squares(within)
+    columns, origin = within.columns, Origin(np.zeros(within.columns.size + 1))
+    without = np.array(within.aliased) if within.aliased else None
+    with blas_for(0, columns.size):
+        solution = solve_plain(within.moments, origin, columns, within.rounding, without)
+        if (
+            solution
+            and solution.rank > len(within.aliased)
+            and solution.error <= PROMISED_ERROR / 2
+        ):
+            aliases = (
+                Alias(term, np.eye(1, columns.size, term)[0], 0.0) for term in within.aliased
+            )
+            return replace(solution, aliases=tuple(aliases))
+        origin = extended_origin(within.sample(), origin.shift)
+        with suppress(NotFinite):
+            return solve_extended(total_moments(within, origin), origin, columns, within.rounding)
+    return least_squares(within)  # which says what is wrong
+
+
 def _without_terms(within: "Within") -> Factorisation:
-    moments, none = total_moments(within, Origin(np.zeros(1))), np.empty(0)
+    moments, none = within.moments or total_moments(within, Origin(np.zeros(1))), np.empty(0)
     weight, squares = moments.dense.high.diagonal().tolist()
     sums = moments.rows, weight, moments.log_weights, math.sqrt(squares)
     return Factorisation(none, none, 0.0, *sums, 0.0, (), np.empty((0, 0)), none)

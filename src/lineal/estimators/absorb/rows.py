@@ -69,7 +69,7 @@ class Rows:
         for block in dataset.scan(replace, keys=True):
             self._add(block, columns)
         if self._starts[-1] != count:
-            raise _changed()
+            raise changed()
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
@@ -77,7 +77,7 @@ class Rows:
     def _add(self, block: Block, columns: Columns) -> None:
         start = self._starts[-1]
         if (rows := slice(start, start + len(block))).stop > len(self):
-            raise _changed()
+            raise changed()
         self._starts.append(rows.stop)
         self._wheres.append(block.where)
         self.values[-1, rows] = block.target
@@ -157,5 +157,5 @@ class Rows:
         return (self._wheres[block] or partial(Place, None, "row"))(number - self._starts[block])
 
 
-def _changed() -> LinealError:
+def changed() -> LinealError:
     return LinealError("The data gave other rows when it was read again. Save it first.")

@@ -1,6 +1,6 @@
 """A dataset with its absorbed effects taken off every column, and without its singletons.
 
-    within = Within(dataset)
+    within = within_effects(dataset)
     estimate = ...  # from any least-squares method, on the columns `kept` of `within`
     design, estimate = within.finished(estimate, design, kept)
 
@@ -9,38 +9,36 @@ included, and the model's design is made from that one.
 """
 
 import copy
-import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from lineal.data.batch import Result
-from lineal.design.dataset import Dataset, Reduced, Renumber
+from lineal.design.dataset import Dataset
 from lineal.design.design import Design
+from lineal.design.effects import KeyValues
 from lineal.design.layout import Layout
-from lineal.design.selection import RowCounts
 from lineal.errors import LinealError, counted, listed
-from lineal.estimators.absorb.demeaning import demean
+from lineal.estimators.absorb.demeaning import Demeaned
 from lineal.estimators.absorb.estimates import effects_of
 from lineal.estimators.absorb.factors import Factors
-from lineal.estimators.absorb.rows import Rows
 from lineal.estimators.estimate import Estimate
 from lineal.estimators.ols import gaussian_sigma, residual_error
 from lineal.estimators.retransformation import LOG_OF_BASE
-from lineal.execution.threads import ordered_map, single_threaded_blas
 from lineal.formula.parser import Node
 from lineal.formula.terms import baseline_dropped
-from lineal.linalg.arrays import EPSILON, Ints
-from lineal.linalg.block import Block, Columns
+from lineal.linalg.arrays import EPSILON, Floats, Ints
+from lineal.linalg.block import Columns
+from lineal.linalg.gram import by_term
+from lineal.linalg.moments import Moments
 from lineal.linalg.solution import Factorisation, Solution
 from lineal.notes import Note, Unavailable
 
-_BLOCK_ROWS = 1 << 18
-_SAMPLE_ROWS = 4096
+SAMPLE_ROWS = 4096
 _NO_LEVERAGE = Unavailable("a row's leverage on absorbed effects is not computed")
 _NO_INTERVALS = Unavailable("limits would ignore the uncertainty of the absorbed effects")
 _NO_PROJECTION = Unavailable("absorbed effects take a part of the fit that is not among the terms")
@@ -54,89 +52,71 @@ class _WithinDesign(Design):
         return baseline_dropped(self.terms, True, self.is_factor)
 
 
-@dataclass(frozen=True, slots=True)
-class _WithoutSingletons(RowCounts):
-    singletons: int = 0
-
-    def notes(self) -> Iterator[Note]:
-        return RowCounts.notes(replace(self, used=self.used + self.singletons))
+def without_intercept(layout: Layout) -> Layout:
+    design = layout.design
+    given = {field.name: getattr(design, field.name) for field in fields(design) if field.init}
+    return replace(layout, design=_WithinDesign(**given | {"intercept": False}))  # type: ignore[arg-type]
 
 
-def _fields(instance: Design | RowCounts) -> dict[str, object]:
-    return {field.name: getattr(instance, field.name) for field in fields(instance) if field.init}
+def roundings(dataset: Dataset, columns: Columns) -> Floats:
+    """Returns the relative precision of each column and of the target, as they were given."""
+    return by_term(columns, dataset.rounding, EPSILON)
+
+
+def has_logarithm(design: Design) -> bool:
+    """If so, the blocks' offset is all that the target lost, for the way back to its units."""
+    return design.target.kind == "call" and design.target.value in LOG_OF_BASE
+
+
+def only_singletons(design: Design) -> LinealError:
+    return LinealError(
+        f"The effects of {_named(design)} fit every row exactly: each is alone in a level, or "
+        "comes to be as others are dropped. Absorb fewer or coarser effects."
+    )
 
 
 class Within(Dataset):
     """`degrees` are those that the effects take. The `aliased` columns are absorbed, and all 0."""
 
     intercept = False
+    moments: Moments | None = None  # its plain sums about 0, if finding the effects gave them
 
-    def __init__(self, dataset: Dataset) -> None:
-        layout = dataset.layout
-        design = _WithinDesign(**_fields(layout.design) | {"intercept": False})  # type: ignore[arg-type]
-        self._rows = rows = Rows(dataset, columns := design.columns)
-        singletons = self._find_factors(design)
-        counts = _fields(layout.counts) | {"used": len(rows), "singletons": singletons}
-        self._layout = replace(
-            layout,
-            design=design,
-            counts=_WithoutSingletons(**counts),  # type: ignore[arg-type]
-            keys=rows.keys,
-        )
-        self.cells_in_memory = rows.values.size + len(rows)
-        whole = None
-        if design.target.kind == "call" and design.target.value in LOG_OF_BASE:
-            whole = rows.values[-1] + rows.beside.get("offset", 0.0)
-        rounding = np.full(columns.size + 1, EPSILON)
-        rounding[[*columns.dense, -1]] = dataset.rounding
-        with single_threaded_blas():
-            self._demeaned, self._null = demean(rows.values, self._factors, rounding)
-        for index, column in enumerate(self._demeaned):
-            if column.is_absorbed:
-                column.values[:] = 0.0
-            else:
-                rounding[index] = (column.slack / 2 + column.error) / column.norm
-        self.rounding = rounding
-        rows.beside.pop("offset", None)
-        if whole is not None:
-            rows.beside["offset"] = whole - rows.values[-1]
-        self.aliased = [i for i, column in enumerate(self._demeaned[:-1]) if column.is_absorbed]
-        self._count_degrees(design)
+    def __init__(
+        self,
+        layout: Layout,
+        singletons: int,
+        factors: Factors,
+        order: list[int],
+        demeaned: Sequence[Demeaned],
+        null: Floats,
+    ) -> None:
+        """`order` has each factor's place among the design's effects."""
+        counts = replace(layout.counts, used=layout.counts.used - singletons, singletons=singletons)
+        self._layout = replace(layout, counts=counts)
+        self._factors, self._order, self._demeaned, self._null = factors, order, demeaned, null
+        self.rounding = np.array([column.rounding for column in demeaned])
+        self.aliased = [i for i, column in enumerate(demeaned[:-1]) if column.is_absorbed]
+        # Beyond two factors the count may be too high, and it cannot pass the rows.
+        self.degrees = min(factors.degrees(range(len(factors))), counts.used)
         self.notes = tuple(self._notes(singletons))
 
-    def _find_factors(self, design: Design) -> int:
-        """Returns the number of singletons, which it drops."""
-        rows, before = self._rows, len(self._rows)
+    @abstractmethod
+    def _levels(self, effect: tuple[str, ...], factor: int) -> tuple[KeyValues, ...]:
+        """For each column that an effect crosses, its value in each level."""
 
-        def find() -> None:
-            self._order, codes, sizes = rows.factors(design.absorbed)
-            self._factors = Factors(codes, sizes, rows.beside.get("weights"))
+    @abstractmethod
+    def _is_nested(self, effect: tuple[str, ...], factor: int, name: str) -> bool:
+        """Whether each level of an effect has only one value of a key."""
 
-        find()
-        if (kept := self._factors.without_singletons(rows.beside.get("counts"))) is not None:
-            if not kept.any():
-                raise LinealError(
-                    f"The effects of {_named(design)} fit every row exactly: each is alone in a "
-                    "level, or comes to be as others are dropped. Absorb fewer or coarser effects."
-                )
-            rows.keep(kept)
-            find()
-        return before - len(rows)
-
-    def _count_degrees(self, design: Design) -> None:
-        factors, rows = self._factors, self._rows
-        groups = design.clusters or tuple(filter(None, (design.panel, design.time)))
+    @cached_property
+    def nested_degrees(self) -> int:  # type: ignore[override]
+        design = self._layout.design
         free = [
             factor
             for factor, effect in enumerate(design.absorbed[index] for index in self._order)
-            if not any(
-                rows.is_nested(effect, factors.codes[factor], factors.sizes[factor], name)
-                for name in groups
-            )
+            if not any(self._is_nested(effect, factor, name) for name in design.clusters)
         ]
-        # Beyond two factors the count may be too high, and it cannot pass the rows.
-        self.degrees = min(factors.degrees(range(len(factors))), len(rows))
-        self.nested_degrees = max(self.degrees - factors.degrees(free), 0)
+        return max(self.degrees - self._factors.degrees(free), 0)
 
     def _notes(self, singletons: int) -> Iterator[Note]:
         design = self._layout.design
@@ -168,7 +148,7 @@ class Within(Dataset):
 
     @cached_property
     def columns(self) -> Columns:
-        size = len(self._rows.values) - 1
+        size = len(self._demeaned) - 1
         return Columns(size, False, np.arange(size))
 
     def with_design(self, design: Design) -> Self:
@@ -176,44 +156,6 @@ class Within(Dataset):
         other = copy.copy(self)
         other._layout = replace(self._layout, design=design)
         return other
-
-    def _block(self, part: slice, keys: bool = False) -> Block:
-        rows = self._rows
-        block = Block(rows.values[:-1, part].T, rows.values[-1, part])
-        for field, values in rows.beside.items():
-            setattr(block, field, values[part])
-        if keys:
-            design = self._layout.design
-            names = dict.fromkeys((*design.clusters, *filter(None, (design.time, design.panel))))
-            block.keys = {name: rows.codes(name)[part].astype(np.intp) for name in names}
-        if part.step is None:
-            block.where = partial(rows.place, part.start)
-        return block
-
-    def sample(self) -> Block:
-        count = len(self._rows)
-        return self._block(slice(0, count)).take(np.arange(0, count, count // _SAMPLE_ROWS or 1))
-
-    def scan(
-        self, function: Callable[[Block], Result], *, unchecked: bool = False, keys: bool = False
-    ) -> Iterator[Result]:
-        count = len(self._rows)
-        step = math.ceil(count / math.ceil(count / _BLOCK_ROWS))
-        return ordered_map(
-            lambda start: function(self._block(slice(start, start + step), keys)),
-            range(0, count, step),
-        )
-
-    def reduce(
-        self,
-        function: Callable[[Block], Result],
-        merge: Callable[[Result, Result], Result],
-        *,
-        renumber: Renumber[Result] | None = None,
-        unchecked: bool = False,
-        keys: bool = False,
-    ) -> Reduced[Result]:
-        return Reduced(functools.reduce(merge, self.scan(function, keys=keys)), self._layout)
 
     def absorbed_degrees(self, solution: Solution) -> int:
         """Returns `degrees`, or as many as the rows and the terms leave."""
@@ -224,7 +166,7 @@ class Within(Dataset):
         *norms, target = (column.norm for column in self._demeaned)
         inflation = float(np.nanmax(solution.unit_se * norms, initial=1.0))
         closeness = target / solution.residual_norm if solution.residual_norm else 0.0
-        return EPSILON * max(inflation, closeness / math.sqrt(len(self._rows)))
+        return EPSILON * max(inflation, closeness / math.sqrt(self._layout.counts.used))
 
     def finished(
         self, estimate: Estimate, design: Design, kept: Sequence[int] | Ints
@@ -238,7 +180,7 @@ class Within(Dataset):
         levels = {}
         for index, effect in enumerate(design.absorbed):
             at = self._order.index(index)
-            levels[at] = self._rows.levels(effect, factors.codes[at], factors.sizes[at])
+            levels[at] = self._levels(effect, at)
         solution, terms = estimate.solution, [self._demeaned[index] for index in kept]
         effects = effects_of(solution, terms, target, factors, levels, self._null)
         residual, absorbed = solution.residual_norm, self.absorbed_degrees(solution)

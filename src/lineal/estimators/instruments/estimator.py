@@ -17,6 +17,7 @@ from lineal.estimators.instruments.second_stage import rounding_error, second_st
 from lineal.estimators.instruments.split import split_of
 from lineal.estimators.instruments.stages import Stages
 from lineal.estimators.instruments.testing import WEAK, Testing
+from lineal.estimators.least_squares import total_moments
 from lineal.estimators.ols import classical_estimate, exact_fit_notes
 from lineal.estimators.solution_notes import factorisation_notes
 from lineal.execution.threads import blas_for
@@ -24,6 +25,7 @@ from lineal.formatting import number
 from lineal.inference.choice import RobustErrors, robust_errors
 from lineal.linalg.backends.choice import suits_kernels
 from lineal.linalg.block import NotFinite
+from lineal.linalg.moments import Moments
 from lineal.linalg.origin import Origin, central_origin, extended_origin
 from lineal.linalg.solution import PROMISED_ERROR, Factorisation, correct_digits
 from lineal.notes import Note, Unavailable
@@ -50,11 +52,11 @@ class TwoStage(Estimator):
     def regression(self, dataset: Dataset) -> tuple[Dataset, Estimate]:
         within = None
         if self.absorbs:
-            from lineal.estimators.absorb.within import Within  # which loads LLVM
+            from lineal.estimators.absorb.routes import within_effects  # which loads LLVM
 
-            dataset = within = Within(dataset)
+            dataset = within = within_effects(dataset)
         with blas_for(dataset.cells_in_memory, dataset.sample().rough_terms):
-            stages = _stages(dataset)
+            stages = _stages(dataset, within.moments if within else None)
             split, solution = stages.split, stages.solution
             if len(stages.unidentified):
                 raise _unidentified(stages, dataset.layout.design.names)
@@ -97,16 +99,20 @@ class TwoStage(Estimator):
         )
 
 
-def _stages(dataset: Dataset) -> Stages:
-    """From one float64 pass if that keeps the promised digits. A small job can afford more."""
+def _stages(dataset: Dataset, at_hand: Moments | None) -> Stages:
+    """From one float64 pass if that keeps the promised digits. A small job can afford more.
 
-    def solved(origin: Origin) -> Stages:
-        return Stages(products_of(dataset, origin), split_of(dataset.layout))
+    Sums that are `at_hand` stand in for that pass.
+    """
+
+    def solved(origin: Origin, moments: Moments | None = None) -> Stages:
+        moments = moments or total_moments(dataset, origin)
+        return Stages(products_of(dataset, origin, moments), split_of(dataset.layout))
 
     origin = central_origin(first := dataset.sample(), dataset.intercept)
     if not dataset.cells_in_memory or suits_kernels(dataset.cells_in_memory):
         with suppress(NotFinite):
-            if (stages := solved(origin)).solution.error <= PROMISED_ERROR / 2:
+            if (stages := solved(origin, at_hand)).solution.error <= PROMISED_ERROR / 2:
                 return stages
     try:
         return solved(extended_origin(first, origin.shift))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from lineal.design.dataset import Dataset
-from lineal.estimators.least_squares import total_moments
 from lineal.linalg.arrays import Floats, power_of_two_above
 from lineal.linalg.block import Columns, NotFinite
 from lineal.linalg.double_double import Double, row_products
@@ -51,9 +50,9 @@ class Products:
         return np.where(found > slack, found, 0.0)
 
 
-def products_of(dataset: Dataset, origin: Origin) -> Products:
-    """Takes one pass. Raises `NotFinite` if the squares are out of float64's range."""
-    moments, columns = total_moments(dataset, origin), dataset.columns
+def products_of(dataset: Dataset, origin: Origin, moments: Moments) -> Products:
+    """Balances the sums of a pass. Raises `NotFinite` if the squares are out of float64's range."""
+    columns = dataset.columns
     gram, width = gram_matrix(moments, columns), len(origin.shift) + 1
     scale = np.ones(columns.size + 1)
     if origin.scale is not None:

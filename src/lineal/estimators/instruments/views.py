@@ -71,7 +71,12 @@ class View(Dataset):
     ) -> None:
         self._source, self._change, self._layout, self._columns = source, change, layout, columns
         self.intercept, self.rounding = columns.intercept, EPSILON
-        self.cells_in_memory, self.nested_degrees = source.cells_in_memory, source.nested_degrees
+        self.cells_in_memory = source.cells_in_memory
+
+    @functools.cached_property
+    def nested_degrees(self) -> int:  # type: ignore[override]
+        """Asked for late, since a streamed source learns it in the pass for clustered errors."""
+        return self._source.nested_degrees
 
     @property
     def layout(self) -> Layout:
