@@ -82,8 +82,11 @@ class Covariance:
         """The standard error of each row's combination. The rows may skip some leading zeros."""
         if isinstance(self.root, float):
             return self.root * row_norms(whitened)
-        with np.errstate(over="ignore"):  # such rows are measured again, scaled
-            sizes, errors = row_norms(whitened), row_norms(whitened @ self.columns[skipped:])
+        parts = whitened @ self.columns[skipped:]
+        with np.errstate(over="ignore"):
+            sizes, errors = row_norms(whitened), row_norms(parts)
+        if (far := (errors < 1e-140) | (errors > 1e140)).any():  # their squares are out of range
+            errors[far] = np.hypot.reduce(parts[far], axis=1, initial=0.0)
         errors[errors <= NEGLIGIBLE * sizes * self.largest] = 0.0
         if self.blind.size:
             errors[row_norms(whitened @ self.blind[:, skipped:].T) > NEGLIGIBLE * sizes] = np.nan
