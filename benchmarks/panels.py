@@ -104,6 +104,33 @@ def from_a_file():
     return Race(lambda: by_lineal(path(), formula), peers, {"fastest": 2})
 
 
+_FIT_FILE = "import sys, lineal; lineal.fit(*sys.argv[1:], cluster='worker')"
+
+
+def one_effect(rows):
+    """A file with 100,000 workers in no order, however many its rows."""
+    rng, folder = np.random.default_rng(0), tempfile.TemporaryDirectory()
+    worker, (x, noise) = rng.integers(0, 100_000, rows), rng.normal(size=(2, rows))
+    frame = pd.DataFrame({"y": x + np.sin(worker) + noise, "x": x, "worker": worker})
+
+    def path():  # which keeps the folder alive
+        return Path(folder.name) / "panel.parquet"
+
+    def peak():
+        return f"peak {peak_mib(sys.executable, '-c', _FIT_FILE, path(), formula):,.0f} MiB"
+
+    frame.to_parquet(path(), row_group_size=250_000)
+    formula = "y ~ x | worker"
+    peers = {"pandas and fereg": lambda: by_peer("fereg", pd.read_parquet(path()), formula)}
+    return Race(lambda: by_lineal(path(), formula), peers, {"fastest": 2}, remark=peak)
+
+
+for millions in (2, 10):
+    case(f"panels: one effect, a file of {millions}M rows")(
+        functools.partial(one_effect, millions * ROWS)
+    )
+
+
 if __name__ == "__main__":
     entrant, design, width, rows = sys.argv[1:]
     run = by_lineal if entrant == "lineal" else functools.partial(by_peer, entrant)

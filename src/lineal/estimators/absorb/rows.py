@@ -12,7 +12,9 @@ from lineal.design.effects import KeyValues
 from lineal.design.keys import Key
 from lineal.errors import LinealError
 from lineal.execution.resources import memory_bytes
+from lineal.execution.threads import ordered_map
 from lineal.linalg.arrays import Array, Floats, Ints, Mask
+from lineal.linalg.backends.choice import suits_kernels
 from lineal.linalg.block import Block, Columns
 from lineal.place import Place
 
@@ -80,14 +82,16 @@ class Rows:
             raise changed()
         self._starts.append(rows.stop)
         self._wheres.append(block.where)
-        self.values[-1, rows] = block.target
+        copies: list[tuple[Array, Array]] = [(self.values[-1], block.target)]
         if block.groups:
             for tile in block.tiles(columns.size):
                 self.values[:-1, start : (start := start + len(tile))] = columns.expanded(tile).T
         else:
-            self.values[:-1, rows] = block.numbers.T
-        for name, codes in zip(self._names, self._codes, strict=True):
-            codes[rows] = block.keys[name]
+            copies += zip(self.values[:-1], block.numbers.T, strict=True)
+        copies += zip(self._codes, map(block.keys.__getitem__, self._names), strict=True)
+        # Fresh memory is slow to touch, and threads share that cost.
+        each = ordered_map if suits_kernels(len(block) * len(copies)) else map
+        list(each(lambda pair: np.copyto(pair[0][rows], pair[1], "unsafe"), copies))
         for field in ("weights", "counts", "index", "offset"):
             if (given := getattr(block, field)) is not None:
                 if field not in self.beside:
