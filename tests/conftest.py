@@ -19,6 +19,7 @@ SIZES = {
     "kept_bytes": "design.source_dataset._MOST_KEPT_BYTES",
     "least_levels": "inference.levels._LEAST_LEVELS",
     "line_bytes": "data.csv.text.MOST_LINE_BYTES",
+    "model_bytes": "export.document.MOST_BYTES",
     "most_levels": "design.levels.MOST_LEVELS",
     "piece_bytes": "data.csv.text.PIECE_BYTES",
     "progress_delay": "cli.output._QUIET_SECONDS",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lineal.files import AnyPath
 from lineal.fitted import hypotheses, instruments
+from lineal.fitted.absorbed import absorbed_effects
 from lineal.fitted.hints import OUR_NAMES
 from lineal.fitted.statistics import Fitted
 from lineal.inference.wald import FTest
@@ -87,6 +88,14 @@ class Model(Fitted):
         """Test linear restrictions jointly, as in "area = 2 * age, district[North] = 0"."""
         return hypotheses.restriction_test(self, restrictions)
 
+    def absorbed_effects(self) -> "pl.DataFrame":
+        """Return a row for each level of each absorbed effect: column, level, estimate.
+
+        The first effect carries the constant. Each later one is 0 at its first level, in each set
+        of levels that the rows connect, and only differences within such a set have a meaning.
+        """
+        return absorbed_effects(self.design)
+
     def first_stage(self) -> "pl.DataFrame":
         """Test that the instruments move each endogenous term. Returns a row for each: term, f, p.
 
@@ -118,7 +127,10 @@ class Model(Fitted):
         return check(self, data, y, weights)
 
     def vif(self) -> "pl.DataFrame":
-        """Compute each coefficient's variance inflation factor, as a table: term, vif."""
+        """Compute each coefficient's variance inflation factor, as a table: term, vif.
+
+        With absorbed effects, it is of the columns as those leave them.
+        """
         from lineal.diagnostics.vif import variance_inflation
 
         return variance_inflation(self)
@@ -126,8 +138,9 @@ class Model(Fitted):
     @property
     def condition_number(self) -> float:
         """The condition number of the design matrix, with its columns scaled to unit length."""
-        from lineal.diagnostics.vif import condition_number
+        from lineal.diagnostics.vif import condition_number, warn_if_unavailable
 
+        warn_if_unavailable(self, "There is no condition number")
         return condition_number(self)
 
     def report(self, data: Any, path: AnyPath, y: Any = None, *, weights: Any = None) -> None:

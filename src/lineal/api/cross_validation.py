@@ -32,6 +32,10 @@ if TYPE_CHECKING:
     from lineal.model import Model
 
 _MOST_REFITS = 2000
+_NO_EFFECT = (
+    ": in the other folds their levels of the absorbed effects are unseen, singletons or not "
+    "identified"
+)
 _ROWS, _WEIGHT, _SQUARES, _SIZES, _SUM, _SUM_SQUARES = range(6)
 
 
@@ -157,9 +161,16 @@ class _Run:
         notes = [n.text for n in (*layout.counts.notes(), *self.given.notes(layout.design))]
         if self.unconverged:
             notes.append(f"The fit did not converge in {counted(self.unconverged, 'fold')}.")
+        why = _NO_EFFECT if layout.design.absorbed else ""
+        if not present:
+            raise LinealError(
+                f"No fold could predict any of its rows{why}. Cross-validate with folds that "
+                "divide the rows of each level, or without that effect."
+            )
         pooled = _scores(sums.sum(axis=2))
         if lost := self.usable - pooled["n"]:
-            notes.append(f"The score leaves out {counted(lost, 'row')} that no fold could predict.")
+            rows = counted(lost, "row")
+            notes.append(f"The score leaves out {rows} that no fold could predict{why}.")
         if len(present) < self.folding.count:
             notes.append(f"Only {len(present):,} of the {self.folding.count:,} folds have rows.")
         by_fold = tuple({"fold": fold} | _scores(sums[:, :, fold]) for fold in present)
@@ -220,15 +231,19 @@ class _Run:
         correction = measured_correction(training, estimate, self.inverse)[0]
         design = replace(training.layout.design, weights=given.design.weights)
         line, encode = estimate.solution.fitted(design.columns), Encoder(design)
-        missing = given.job.missing
+        missing, whole = given.job.missing, design.with_instruments()
 
         def run(batch: Batch) -> Floats:
-            rows = encode(usable_rows(batch, design, missing)[0])
-            block = rows.block if rows.refused is None else rows.block.take(~rows.refused)
+            rows = encode(usable_rows(batch, whole, missing)[0])
+            kept = slice(None) if rows.refused is None else ~rows.refused
+            fitted = line.in_tiles(block := rows.block.take(kept))
+            if rows.effects is not None:  # unlike an offset, they are part of what is explained
+                fitted += (effects := rows.effects[kept])
+                block.offset = block.offset - effects if design.offsets else None
             if block.offset is not None:  # as a dataset would
                 block.target = block.target - block.offset
             folds = np.full(len(block), 0 if self.one_out else which)
-            found = HeldOut(folds, line.in_tiles(block), np.full(len(block), correction))
+            found = HeldOut(folds, fitted, np.full(len(block), correction))
             return self._sums(block, found)
 
         return iter(given.source(given.job.estimator).numbering(held).map(design.types, run))

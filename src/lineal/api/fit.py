@@ -9,6 +9,7 @@ from lineal.api.input import Input
 from lineal.api.inputs import with_input
 from lineal.api.job import Job
 from lineal.design.dataset import Dataset
+from lineal.design.design import Design
 from lineal.design.selection import Missing
 from lineal.estimators.estimate import Estimate
 from lineal.estimators.penalised.settings import ElasticNet
@@ -92,23 +93,43 @@ def fit_input(given: Input) -> Model:
 
 
 def unwarned_fit(given: Input) -> Model:
-    dataset, estimate = given.estimated()
+    if given.design.absorbed:
+        dataset, estimate, design = _absorbing(given)
+    else:
+        dataset, estimate = given.estimated()
+        design = dataset.layout.design
     with blas_for(dataset.cells_in_memory, len(estimate.solution.coef)):
-        return _model(given, dataset, estimate)
+        return _model(given, dataset, estimate, design)
 
 
-def _model(given: Input, dataset: Dataset, estimate: Estimate) -> Model:
+def _absorbing(given: Input) -> tuple[Dataset, Estimate, Design]:
+    """Also gives the effects what lets them say why a row has no prediction."""
+    estimator = given.job.estimator
+    dataset, estimate = estimator.regression(rows := given.dataset(estimator))
+    design, singletons = dataset.layout.design, None
+    assert design.effects
+    if any(note.code == "singletons" for note in estimate.notes):
+        plain = (names[0] for names in design.absorbed if len(names) == 1)
+        singletons = {name: rows.layout.keys[name].values for name in plain}
+    sizes = [len(effect.estimates) for effect in design.effects.each]
+    # The degrees of freedom are exact only for two factors.
+    connected = len(sizes) == 1 or (
+        len(sizes) == 2 and estimate.solution.absorbed == sum(sizes) - 1
+    )
+    effects = replace(design.effects, connected=connected, singletons=singletons)
+    return dataset, estimate, replace(design, effects=effects)
+
+
+def _model(given: Input, dataset: Dataset, estimate: Estimate, design: Design) -> Model:
     layout, job = dataset.layout, given.job
-    design = layout.design
     notes = [*layout.counts.notes(), *given.notes(design), *estimate.notes]
     if job.errors and estimate.covariance and estimate.solution.df_resid > 0:
         covariance, on_errors = job.errors(dataset, estimate.covariance.bread)
         estimate = replace(estimate, covariance=covariance)
         notes += on_errors
     correction, sways = measured_correction(dataset, estimate, inverse_of(design.target))
-    if design.counts is None:
-        notes += sway_notes(sways)
-    else:  # a row that stands for many is bound to sway the factor
+    notes += sway_notes(sways)
+    if design.counts is not None:
         notes.append(layout.counts.note_on_counts(design.counts, estimate.solution.rows))
     notes += design_notes(design, estimate.solution)
     facts = layout.counts.read, job.weights is not None, by_severity(notes)

@@ -9,6 +9,7 @@ import lineal
 from lineal.cli.fit_command import fit
 from lineal.cli.output import print_model, quietly, showing_progress
 from lineal.cli.parameters import ALL_LEVELS, AS_JSON, LEVEL, MODEL, SCHEDULER, Command, option
+from lineal.cli.questions import QUESTIONS
 from lineal.cli.reading import connected, reads_data, rereading
 from lineal.cli.writing import TABLE, check_name, write_table
 from lineal.data.options import File
@@ -29,7 +30,8 @@ def app() -> None:
 
 
 app.command_class = Command
-app.add_command(fit)
+for command in (fit, *QUESTIONS):
+    app.add_command(command)
 
 
 @app.command()
@@ -49,14 +51,18 @@ def predict(model: str, data: File, output: str, scheduler: str | None, **option
     lower and upper bound a new observation; mean_lower and mean_upper bound its expected value.
     A row that cannot be predicted has empty cells, and a note that says why.
     """
+    from lineal.prediction.predictor import withheld_limits
+
     check_name(output, TABLE, model, *data.paths)
     fitted, refused, doubtful = lineal.load(model), 0, 0
+    usual = withheld_limits(fitted)  # every row has this note, which casts no doubt on it
 
     def tables(client: Any) -> Iterator["pl.DataFrame"]:
         nonlocal refused, doubtful
         for table in fitted.stream_intervals(data, client=client, **options):
             refused += int(table["prediction"].is_nan().sum())
-            doubtful += int((table["note"].is_not_null() & table["prediction"].is_not_nan()).sum())
+            noted = table["note"].is_not_null() & table["note"].ne_missing(usual)
+            doubtful += int((noted & table["prediction"].is_not_nan()).sum())
             yield table
 
     with showing_progress(printing=output == "-"), connected(scheduler) as client:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _MEMBERS = (
     "formula terms coef se t_values p_values n rank df_resid sigma r2 adj_r2 f_statistic f_p_value "
-    "loglik aic bic loss noise se_type alpha notes history"
+    "within_r2 loglik aic bic loss noise se_type alpha notes history"
 )
 _QUIET_SECONDS = 0.5
 # For work whose printed result holds the same notes.
@@ -33,19 +33,19 @@ def print_model(
 ) -> None:
     if as_json:
         members = {name: getattr(model, name) for name in _MEMBERS.split()}
-        print(json.dumps(_for_json(members | ({"cv": vars(cv)} if cv else {}))))
+        print(json.dumps(for_json(members | ({"cv": vars(cv)} if cv else {}))))
     else:
         print(model.summary(level, all_levels=all_levels), *([cv] if cv else []), sep="\n\n")
 
 
-def _for_json(value: Any) -> Any:
+def for_json(value: Any) -> Any:
     """Returns plain values, with None for NaN and infinity, which JSON lacks."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {name: _for_json(each) for name, each in value.items()}
+        return {name: for_json(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_for_json, value))
+        return list(map(for_json, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

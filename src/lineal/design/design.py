@@ -49,6 +49,11 @@ class Design(Variables):
         needed = (*self.target.columns, *self._offset_columns, self.weights, self.counts)
         return self.fills is not None and column not in (*needed, *self.keys)
 
+    @property
+    def has_constant(self) -> bool:
+        """Whether an intercept or absorbed effects fit the mean, so categories have baselines."""
+        return self.intercept or bool(self.absorbed)
+
     @cached_property
     def level_numbers(self) -> list[dict[str, int]]:
         key = str.casefold if self.merge_case else str
@@ -235,7 +240,7 @@ class Design(Variables):
     def _dropped(self) -> list[set[Node]]:
         if self.all_levels:
             return [set() for _ in self.terms]
-        return baseline_dropped(self.terms, self.intercept, self.is_factor, self.loose_baselines)
+        return baseline_dropped(self.terms, self.has_constant, self.is_factor, self.loose_baselines)
 
     def column_parts(self) -> list[tuple[tuple[Node, str | int], ...]]:
         """For each column after the intercept: its variables, each with a level or a place."""

@@ -118,6 +118,10 @@ class Variables(Roles):
                     texts.append(clean_label(other.value))
         return found
 
+    def with_instruments(self) -> Self:
+        """With a model's instruments among its terms again, to tell which rows a fit can use."""
+        return replace(self, terms=[*self.terms, *self.instruments]) if self.instruments else self
+
     def with_labels_in(self, column: str) -> Self | None:
         """With the column read as text, if it only names levels, or is compared with text."""
         bare = Node("name", column)

@@ -36,6 +36,7 @@ class BreuschPagan:
         self._possible = bool(hat) or own.size <= _MOST_TERMS_WITHOUT_FACTOR
         if not hat and own.size >= solution.rows:  # they would fit any squares exactly
             self._possible = False
+        self._endogenous = bool(model.design.endogenous)
         self._sizes = tuple(own.level_counts)
         added = int(not own.intercept)
         positions = tuple(np.where(p == NO_TERM, p, p + added) for p in own.positions)
@@ -46,7 +47,7 @@ class BreuschPagan:
     @np.errstate(all="ignore")
     def sums(self, block: Block, scaled: Floats) -> Moments | None:
         """For any thread; `add` takes the results in order."""
-        if not self._possible or not len(block):
+        if self._endogenous or not self._possible or not len(block):
             return None
         width, parts = len(self._shift), []
         block = replace(block, target=scaled * scaled - 1, weights=block.counts, sizes=self._sizes)
@@ -68,6 +69,8 @@ class BreuschPagan:
 
     def test(self) -> Test:
         """Koenker's form, n R², which does not assume normal noise."""
+        if self._endogenous:
+            return self.blank._replace(note="the test does not hold with endogenous terms")
         if self._total is None or self._overflowed:
             why = "the values are too large" if self._possible else "there are too many terms"
             return self.blank._replace(note=why)

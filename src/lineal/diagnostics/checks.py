@@ -8,6 +8,7 @@ import polars as pl
 
 from lineal.diagnostics.findings import findings
 from lineal.diagnostics.scan import Scan, scan
+from lineal.diagnostics.vif import factor_of
 from lineal.errors import counted
 from lineal.fitted.statistics import Fitted
 from lineal.formatting import Column, Table, bullets, number, p_value
@@ -62,11 +63,22 @@ def caveats(found: Scan) -> list[str]:
     notes = [found.mismatch] if found.mismatch else []
     estimate = found.model.estimated
     if isinstance(lacking := estimate.leverage, Unavailable):
-        notes.append(f"Influence and collinearity went unchecked: {lacking.reason}.")
+        what = "Influence" if factor_of(found.model) else "Influence and collinearity"
+        notes.append(f"{what} went unchecked: {lacking.reason}.")
     elif not (why := estimate.projection):
         notes.append(f"Influence went unchecked, as Cook's distance fails: {why.reason}.")
     if math.isnan((test := found.tests.breusch_pagan).p):
         notes.append(f"The spread went unchecked: {test.note}.")
+    if estimate.instruments:
+        notes.append(
+            "Curves along the endogenous terms and the prediction went unchecked: the residuals "
+            "are related to those even if the model is right."
+        )
+    if found.model.design.absorbed:
+        notes.append(
+            "The tests allow only roughly for what the effects take from the residuals, and curves "
+            "were sought only along the predictors."
+        )
     if found.rows < 30:
         notes.append("With so few rows, only a gross fault would show.")
     return notes

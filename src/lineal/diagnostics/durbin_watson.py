@@ -189,6 +189,11 @@ class DurbinWatson:
         line = np.concatenate([sums.rows for sums in self._held if sums.rows is not None])
         order, panels, words = self._neighbours.order()
         pairs = self._neighbours.pairs(order, panels, line[:, 0] * line[:, 1])
+        if self._model.design.absorbed:
+            pairs, words = self._neighbours.within_effects(pairs, line[:, 1]), words or ROW_ORDER
+            if len(line) < self._total.line.rows:
+                words += f", of the first {len(line):,}"
+            return _Ordered(self._total, words, line, pairs, in_panels=True)
         if not words or not len(order):
             return _Ordered(self._total, ROW_ORDER, line, pairs)
         if panels is not None:
@@ -250,6 +255,8 @@ class DurbinWatson:
         (products, line, design, *_), note, held, pairs, in_panels = self._ordered
         if not np.isfinite(products).all():
             return self.blank._replace(note="the values are too large")
+        if new_rows and self._model.design.absorbed:
+            return self.blank._replace(note="on other rows, those of a level share its error")
         mix = self._basis(2 if new_rows else int(self._model.design.intercept))
         statistic = self._statistic(mix if new_rows else mix[:, :0])
         if in_panels and held is not None and pairs is not None:

@@ -84,7 +84,12 @@ def _clashing(scan: Scan, wanted: str) -> list[str]:
 
 
 def _robust_loss(scan: Scan) -> str | None:
+    design = scan.model.design
     if not scan.model.estimated.predicts_mean:  # it has such a loss already
+        return None
+    # Unlike a penalty or a kind of errors, these cannot be given up for it.
+    roles = {"absorbed": design.absorbed, "instruments": design.endogenous, "counts": design.counts}
+    if conflicts("noise", filter(roles.get, roles)):
         return None
     clashing = listed(map(option, _clashing(scan, "noise")))
     return option("noise", "huber") + (f" in place of {clashing}" if clashing else "")
@@ -208,15 +213,19 @@ def _curve_remedy(scan: Scan, column: str) -> str:
 
 
 def _curvature(scan: Scan) -> Iterator[Finding]:
-    residuals = scan.sample["scaled"]
+    residuals, design = scan.sample["scaled"], scan.model.design
     level = SIGNIFICANT / (len(scan.inputs) + 1)
 
     def share(x: np.ndarray) -> float:
         found, p = curvature_along(x, residuals)
         return found if found >= _BENT_SHARE and p < level else 0.0
 
-    shares = {name: share(x) for name, x in scan.inputs.items()}
-    overall = share(scan.sample["fitted"])
+    endogenous = {name for term in design.endogenous for v in term for name in v.columns}
+    exogenous = (term for term in design.terms if term not in design.endogenous)
+    endogenous -= {name for term in exogenous for variable in term for name in variable.columns}
+    shares = {name: share(x) for name, x in scan.inputs.items() if name not in endogenous}
+    # With either of these, a prediction holds a part of its own row's noise.
+    overall = 0.0 if design.endogenous or design.absorbed else share(scan.sample["fitted"])
     bent = sorted(filter(shares.__getitem__, shares), key=shares.__getitem__, reverse=True)
     harm = "so predictions are too high in some ranges and too low in others"
     shrunk = " A strong penalty also flattens curves." if scan.model.estimated.shrunk else ""
@@ -338,20 +347,23 @@ def _non_normality(scan: Scan) -> Iterator[Finding]:
             "for a new observation miss mostly on that side.",
             f"Try {_either(options)}.",
         )
-    elif scan.kurtosis > _HEAVY_TAILS and (loss := _robust_loss(scan)):
+    elif scan.kurtosis > _HEAVY_TAILS and scan.model.estimated.predicts_mean:
+        loss = _robust_loss(scan)
         worst = max(-scan.lowest["scaled"][0], scan.highest["scaled"][0]) / scan.error_ratio
         yield Finding(
             "Heavy tails",
             f"Large errors are more common than normal noise allows (the largest is {worst:,.1f} "
             "standard deviations), so they sway the fit"
             + (", and intervals understate the worst cases." if normal else "."),
-            f"Check the largest residuals for mistakes, or try {loss}.",
+            "Check the largest residuals for mistakes" + (f", or try {loss}." if loss else "."),
         )
 
 
 def _autocorrelation(scan: Scan) -> Iterator[Finding]:
     test, correlation, model = scan.tests.durbin_watson, scan.correlation, scan.model
     if model.se_type in SERIAL or not (test.p < SIGNIFICANT and abs(correlation) >= _CORRELATION):
+        return
+    if correlation < 0 and len(model.design.absorbed) > 1:  # together they may well explain it
         return
     harm = f"so the standard errors may be too {'small' if correlation > 0 else 'large'}"
     if model.se_type == "cluster":

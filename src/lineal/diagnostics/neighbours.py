@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.data.batch import Batch, Labels
+from lineal.data.batch import Labels
+from lineal.data.texts import Texts
 from lineal.errors import option
 from lineal.estimators.choice import conflicts
 from lineal.fitted.statistics import Fitted
 from lineal.linalg.arrays import Floats, Ints, Mask
+from lineal.prediction.new_rows import NewRows
 
 Keys = Mapping[str, Floats | Labels]
 
@@ -29,11 +31,27 @@ def key_columns(model: Fitted) -> list[str]:
     return [name for name in dict.fromkeys(names) if name and name in model.design.types]
 
 
-def keys_of(model: Fitted, batch: Batch, used: Ints) -> Keys:
-    found: dict[str, Floats | Labels] = {}
+def in_use(labels: Labels) -> Labels:
+    """Drops the values that no row has from very many, before any becomes a Python string."""
+    if not isinstance(labels.values, Texts):
+        return labels
+    present = np.unique(labels.codes[labels.codes >= 0])
+    codes = np.where(labels.codes < 0, -1, present.searchsorted(labels.codes))
+    return Labels(codes, labels.values.take(present))
+
+
+def _effect_key(index: int) -> str:
+    return f"\0effect {index}"
+
+
+def keys_of(model: Fitted, rows: NewRows, used: Ints) -> Keys:
+    batch = rows.batch
+    found: dict[str, Floats | Labels] = {
+        _effect_key(index): levels[used] for index, levels in enumerate(rows.levels)
+    }
     for name in key_columns(model):
         if name in batch.labels:
-            found[name] = model.design.matchable(batch.labels[name].take(used))
+            found[name] = model.design.matchable(in_use(batch.labels[name].take(used)))
         elif name in batch.numbers:
             found[name] = batch.numbers[name][used]
     return found
@@ -115,6 +133,23 @@ class Neighbours:
         if np.square(np.bincount(owners, weighed[order])).sum() < _CENTRED * (weighed @ weighed):
             pairs = pairs._replace(bias=-1 / (np.bincount(owners)[owners[1:]] - 1).clip(1))
         return pairs.take(same)
+
+    def within_effects(self, pairs: Pairs, roots: Floats) -> Pairs:
+        """Adds the bias of two rows in one level of an absorbed effect, whose residuals sum to 0.
+
+        `roots` holds the root of each row's weight.
+        """
+        bias, shared = pairs.bias, np.zeros(len(pairs.bias), bool)
+        a, b = roots[pairs.earlier], roots[pairs.later]
+        for index in range(len(self._model.design.absorbed)):
+            levels = np.concatenate(self._parts[_effect_key(index)])
+            own = levels[pairs.earlier]
+            shared |= (same := own == levels[pairs.later])
+            rest = 2 * np.bincount(levels, roots * roots)[own] - a * a - b * b
+            bias = np.minimum(bias, np.divide(-2 * a * b, rest, np.zeros(len(a)), where=same))
+        pairs = pairs._replace(bias=bias)
+        # If the rows run level by level, two that straddle a border are not neighbours.
+        return pairs.take(shared) if 2 * shared.sum() >= len(shared) else pairs
 
     def unclustered(self, pairs: Pairs) -> Pairs | None:
         """Returns the pairs that share no cluster, or None if the clusters are unknown."""

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from scipy.special import chdtrc
+
 
 class Test(NamedTuple):
     test: str
@@ -11,6 +13,13 @@ class Test(NamedTuple):
     df: int | None = None
     p: float = math.nan
     note: str | None = None
+
+    def of_share(self, share: float) -> "Test":
+        """Returns a chi-squared test as if only this share of its rows were independent."""
+        if self.df is None:
+            return self
+        statistic = self.statistic * share
+        return self._replace(statistic=statistic, p=float(chdtrc(self.df, statistic)))
 
 
 class ResidualTests(NamedTuple):

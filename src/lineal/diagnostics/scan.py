@@ -13,7 +13,7 @@ from lineal.diagnostics.breusch_pagan import BreuschPagan
 from lineal.diagnostics.durbin_watson import DurbinWatson, Sums
 from lineal.diagnostics.influence import Influence, Totals, Values
 from lineal.diagnostics.jarque_bera import JarqueBera
-from lineal.diagnostics.neighbours import key_columns, keys_of
+from lineal.diagnostics.neighbours import in_use, key_columns, keys_of
 from lineal.diagnostics.residual_tests import ResidualTests, Test
 from lineal.errors import LinealError, quoted, warn
 from lineal.fitted.hints import check_model
@@ -123,7 +123,7 @@ class _Part:
             batch = batch.take(self.used[chosen])
             for name in names:
                 if name in batch.labels:
-                    codes, labels = batch.labels[name]
+                    codes, labels = in_use(batch.labels[name])
                     found[_INPUT + name] = np.array([*labels, ""], object)[codes]
                 else:
                     found[_INPUT + name] = batch.numbers[name]
@@ -163,7 +163,8 @@ def _nothing_to_check(model: Fitted) -> LinealError:
 
 def category_names(model: Fitted) -> set[str]:
     """The columns that serve as categories, whether they hold labels or numbers."""
-    return {name for factor in model.design.factors for name in factor.columns}
+    levelled = {name for factor in model.design.factors for name in factor.columns}
+    return levelled.union(model.design.absorbed_columns)
 
 
 def as_labels(model: Fitted, name: str, values: Array) -> Array:
@@ -191,7 +192,7 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
         merged = values
         if block.counts is not None:  # as the block's weights have the copies of a row
             merged = values | {"scaled": values["scaled"] * np.sqrt(block.counts)}
-        series = durbin_watson.sums(block, merged, keys_of(model, rows.batch, used))
+        series = durbin_watson.sums(block, merged, keys_of(model, rows, used))
         return _Part(rows, used, block, values, breusch_pagan.sums(block, values["scaled"]), series)
 
     request = Request(model.weighted, weights, observed=True, y=y, also=key_columns(model))
@@ -228,6 +229,8 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
         warn(mismatch)
 
     tests = [breusch_pagan.test(), jarque_bera.test(), durbin_watson.test(bool(mismatch))]
+    if model.solution.absorbed and not mismatch:  # a level's residuals repeat each other in part
+        tests[:2] = [test.of_share(1 - model.solution.absorbed / model.n) for test in tests[:2]]
     correlation, (shift, mean_weight) = (
         durbin_watson.correlation(bool(mismatch)),
         durbin_watson.shift(),

@@ -9,6 +9,7 @@ import numpy as np
 from lineal.errors import warn
 from lineal.fitted.statistics import Fitted
 from lineal.linalg.arrays import Floats, Ints, invert_upper, row_norms
+from lineal.linalg.solution import Factorisation
 from lineal.notes import Unavailable
 
 if TYPE_CHECKING:
@@ -20,9 +21,25 @@ def _unit_rows(matrix: Floats) -> Floats:
     return unit / row_norms(unit)[:, None]
 
 
+def factor_of(model: Fitted) -> Factorisation | Unavailable:
+    """Returns that of the model's columns, as any absorbed effects leave them."""
+    estimate = model.estimated
+    if estimate.instruments:
+        return Unavailable(f"the errors of {estimate.method} depend on its instruments")
+    if model.design.absorbed:
+        return estimate.covariance and estimate.covariance.bread
+    return estimate.leverage
+
+
+def warn_if_unavailable(model: Fitted, lack: str) -> None:
+    if isinstance(factor := factor_of(model), Unavailable):
+        remedy = "See first_stage()" if model.estimated.instruments else "Fit by least squares"
+        warn(f"{lack}: {factor.reason}." + (f" {remedy}." if model.terms else ""))
+
+
 def _directions(model: Fitted, centred: bool) -> tuple[Ints, Floats]:
     """The estimated terms, and for each a unit vector; their products are the columns' cosines."""
-    solution = model.estimated.leverage
+    solution = factor_of(model)
     assert solution
     kept = np.flatnonzero(~np.isnan(solution.coef))
     factor = invert_upper(solution.whitener[np.ix_(kept, kept)].T).T
@@ -44,18 +61,20 @@ def variance_inflation(model: Fitted) -> "pl.DataFrame":
     import polars as pl
 
     factors, start = np.full(len(model.coef), np.nan), int(model.design.intercept)
-    if model.estimated.leverage:
+    if factor_of(model) and model.rank:
         kept, directions = _directions(model, centred=True)
         factors[kept] = _inflation(directions)
-    elif isinstance(covariance := model.estimated.covariance, Unavailable):
+    elif model.terms and isinstance(covariance := model.estimated.covariance, Unavailable):
         warn(f"There are no variances to inflate: {covariance.reason}. Fit by least squares.")
+    else:
+        warn_if_unavailable(model, "There are no inflation factors")
     columns = {"term": model.terms[start:], "vif": factors[start:]}
     return pl.DataFrame(columns, {"term": pl.String, "vif": pl.Float64})
 
 
 def condition_number(model: Fitted) -> float:
     """Of the weighted columns that were estimated, each scaled to unit length."""
-    if not model.estimated.leverage or not model.rank:
+    if not factor_of(model) or not model.rank:
         return math.nan
     return float(np.linalg.cond(_directions(model, centred=False)[1]))
 
@@ -71,7 +90,7 @@ def _main_effects(model: Fitted) -> Iterator[tuple[range, bool]]:
 
 def main_effect_inflation(model: Fitted) -> dict[int, float]:
     """For number terms, without the powers and interactions that overlap with them by design."""
-    if not model.estimated.leverage:
+    if not factor_of(model) or not model.rank:
         return {}
     effects = list(_main_effects(model))
     kept, directions = _directions(model, centred=True)

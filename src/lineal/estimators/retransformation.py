@@ -109,6 +109,8 @@ def measured_correction(
         both = [inverse.amounts(values, block.weights) for values in logarithms]
         with np.errstate(over="ignore"):
             sums = np.array([each.sum() for each in both])
+        if block.counts is not None:  # one copy of a row is left out, and not all
+            both = [each / block.counts for each in both]
         large = []
         if _is_large(np.array([each.max() for each in both]), sums):
             amounts = np.array(both)

@@ -20,6 +20,7 @@ from lineal.export.document import (
     write_document,
 )
 from lineal.export.stored_design import SavedDesign, design_from, saved_design
+from lineal.export.stored_effects import SavedEffects, effects_from, saved_effects
 from lineal.export.stored_estimate import SavedEstimate, estimate_from, factorised, saved_estimate
 from lineal.export.stored_instruments import SavedInstruments, instruments_from, saved_instruments
 from lineal.files import AnyPath
@@ -41,6 +42,7 @@ class _SavedModel(Struct, omit_defaults=True):
     estimate: SavedEstimate
     absorbed: tuple[Count, Number | None] | None = None  # the effects' degrees, and R² within them
     instruments: SavedInstruments | None = None
+    effects: SavedEffects | None = None
 
 
 def write_model(model: Fitted, path: AnyPath) -> None:
@@ -59,6 +61,8 @@ def write_model(model: Fitted, path: AnyPath) -> None:
         saved.absorbed = model.solution.absorbed, None if math.isnan(within) else within
     if tests := model.estimated.instruments:
         saved.instruments = saved_instruments(model.design, tests)
+    if effects := model.design.effects:
+        saved.effects = saved_effects(model.design, effects)
     write_document(path, "model", VERSION, saved)
 
 
@@ -68,16 +72,22 @@ def _with_effects(estimate: Estimate, degrees: int, within_r2: float | None) -> 
     estimate = replace(estimate, solution=replace(estimate.solution, absorbed=degrees))
     if covariance := estimate.covariance:
         covariance = replace(covariance, bread=factorised(estimate.solution))
-    leverage = estimate.leverage and factorised(estimate.solution)
-    return replace(estimate, covariance=covariance, leverage=leverage, within_r2=within)
+    return replace(estimate, covariance=covariance, within_r2=within)
 
 
 def _build(saved: _SavedModel) -> Fitted:
     design = design_from(saved.design, len(saved.terms))
-    require(saved.terms and design.names == saved.terms, "its terms do not match its formula")
+    matching = (saved.terms or design.absorbed) and design.names == saved.terms
+    require(matching, "its terms do not match its formula")
+    parts = design.absorbed, saved.absorbed, saved.effects
+    complete = all(parts) and not design.intercept
+    require(complete or not any(parts), "its absorbed effects are incomplete")
+    if saved.effects:
+        design = replace(design, effects=effects_from(saved.effects, design))
     estimate = estimate_from(saved.estimate, saved.coef, len(saved.terms))
     if saved.absorbed:
         estimate = _with_effects(estimate, *saved.absorbed)
+        require(not (estimate.intervals or estimate.leverage), "its statistics are impossible")
     if saved.instruments:
         design, tests = instruments_from(saved.instruments, design)
         estimate = replace(estimate, instruments=tests)

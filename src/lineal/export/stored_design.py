@@ -52,7 +52,7 @@ class SavedDesign(Struct, omit_defaults=True):
 
 
 def _rules_differ(design: Design) -> bool:
-    parts = design.terms, design.intercept, design.is_factor
+    parts = design.terms, design.has_constant, design.is_factor
     return baseline_dropped(*parts) != baseline_dropped(*parts, loosely=True)
 
 
@@ -132,7 +132,7 @@ def design_from(saved: SavedDesign, most_terms: int) -> Design:
         where=where,
         one_case=tuple(saved.one_case),
     )
-    _check_expressions(design)
+    check_expressions(design)
     _check_roles(design)
     _check(design, most_terms)
     return replace(design, loose_baselines=saved.loose_baselines and _rules_differ(design))
@@ -148,7 +148,7 @@ def _computed_columns(node: Node) -> Iterator[str]:
             yield from _computed_columns(part)
 
 
-def _check_expressions(design: Design) -> None:
+def check_expressions(design: Design) -> None:
     checks.check(design.target, whole=False)
     for variable in design.variables:
         checks.check(variable)

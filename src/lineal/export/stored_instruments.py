@@ -10,6 +10,8 @@ from msgspec import Meta, Struct
 from lineal.design.design import Design
 from lineal.estimators.estimate import InstrumentTests
 from lineal.export.document import Count, Size, require
+from lineal.export.stored_design import check_expressions
+from lineal.formula.conditions import with_constants
 from lineal.formula.parser import parse_expression
 from lineal.formula.terms import Term
 from lineal.inference.wald import FTest
@@ -29,8 +31,9 @@ def _texts(terms: Sequence[Term]) -> list[list[str]]:
     return [[variable.text for variable in term] for term in terms]
 
 
-def _terms(texts: list[list[str]]) -> list[Term]:
-    return [tuple(map(parse_expression, term)) for term in texts]
+def _terms(texts: list[list[str]], design: Design) -> list[Term]:
+    is_column = design.types.__contains__
+    return [tuple(with_constants(parse_expression(v), is_column) for v in term) for term in texts]
 
 
 def _saved_test(test: FTest) -> _SavedTest:
@@ -51,7 +54,7 @@ def saved_instruments(design: Design, tests: InstrumentTests) -> SavedInstrument
 
 def instruments_from(saved: SavedInstruments, design: Design) -> tuple[Design, InstrumentTests]:
     """Returns the design with its roles, and the tests."""
-    endogenous, spare = _terms(saved.endogenous), saved.overidentification
+    endogenous, spare = _terms(saved.endogenous, design), saved.overidentification
     known = set(endogenous) <= set(design.terms) and saved.first_stages.keys() <= set(design.names)
     require(known, "its endogenous terms do not match its formula")
     first_stages = {
@@ -59,4 +62,6 @@ def instruments_from(saved: SavedInstruments, design: Design) -> tuple[Design, I
         for term, (f, df, df_resid, note) in saved.first_stages.items()
     }
     tests = InstrumentTests(first_stages, Unavailable(spare) if isinstance(spare, str) else spare)
-    return replace(design, endogenous=endogenous, instruments=_terms(saved.instruments)), tests
+    design = replace(design, endogenous=endogenous, instruments=_terms(saved.instruments, design))
+    check_expressions(design.with_instruments())
+    return design, tests

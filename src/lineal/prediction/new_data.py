@@ -11,7 +11,7 @@ from lineal.data.array_source import ArraySource
 from lineal.data.batch import ColumnType, Result
 from lineal.design.array_design import TARGET, WEIGHTS
 from lineal.design.design import Design
-from lineal.design.needs import needs_of_prediction, ordering_columns
+from lineal.design.needs import needs_of, needs_of_prediction, ordering_columns
 from lineal.errors import LinealError, counted, listed, option, quoted, warn
 from lineal.execution.dask import is_dask
 from lineal.formula.parser import Node
@@ -82,7 +82,8 @@ def open_new_rows(
     from lineal.data.dask.partitions import Partitions
     from lineal.data.opening import open_table
 
-    if (beside or (design.time and design.shifts)) and is_dask(data):
+    whole = design.with_instruments() if request.observed else design
+    if (beside or (design.time and whole.shifts)) and is_dask(data):
         data = Partitions.of(data, {}).in_one_order(request.client, numbered=True)
     with open_table(data, design.inputs, request.client) as table:
         if design.by_position and design.inputs and not any(map(table.has, design.inputs)):
@@ -109,8 +110,17 @@ def open_new_rows(
             types.setdefault(name, design.types.get(name, ColumnType("number")))
         renamed = {name: source for name, source in target.items() if name != source}
         counts, condition = _counts_and_condition(design, table, request)
-        shifts = _shifts_in_use(design, table, request.observed, condition)
         more = [counts, *(condition.columns if condition else ())]
+        needed = [name for name in design.keys if table.has(name)] if request.observed else []
+        more += needed
+        instruments = [variable for term in design.instruments for variable in term]
+        columns = [name for variable in instruments for name in variable.columns]
+        if request.observed and instruments and all(map(table.has, columns)):
+            own, lags = needs_of(instruments, whole)
+            more, needed = [*more, *columns], [*needed, *own, *(lag.text for lag in lags)]
+        else:
+            whole = design
+        shifts = _shifts_in_use(whole, table, request.observed, condition)
         more += ordering_columns(design) if shifts else ()
         for name in filter(None, more):
             types.setdefault(renamed.get(name, name), design.types[name])
@@ -120,8 +130,9 @@ def open_new_rows(
         if shifts:
             from lineal.design.shifts import with_shifts
 
-            source = with_shifts(table, replace(design, where=None), shifts, renamed)[0]
-        encode = Encoder(_weighted_by(design, weights, counts), renamed, condition is not None)
+            source = with_shifts(table, replace(whole, where=None), shifts, renamed)[0]
+        weighted = _weighted_by(design, weights, counts)
+        encode = Encoder(weighted, renamed, condition is not None, needed)
         results = source.map(types, lambda batch: function(encode(batch)), keep=request.keep)
         with closing(results):
             yield results

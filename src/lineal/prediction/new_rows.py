@@ -13,9 +13,10 @@ from lineal.design.levels import MISSING_LEVEL, UNSEEN
 from lineal.design.needs import Lack, lack_key, needs_of_prediction
 from lineal.design.selection import checked_counts, faults
 from lineal.errors import quoted
-from lineal.linalg.arrays import Ints, Mask
+from lineal.linalg.arrays import Floats, Ints, Mask
 from lineal.linalg.block import Block
 from lineal.place import Place
+from lineal.prediction.absorbed import absorbed_in
 from lineal.prediction.restoring import Restorer
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ class NewRows:
     refused: Mask | None = None  # these get no prediction
     averaged: Mask | np.bool_ = np.False_  # predicted, although a level is unseen
     doubtful: Mask | None = None  # predicted, though a value is in doubt
+    levels: Sequence[Ints] = ()  # of each absorbed effect
+    effects: Floats | None = None  # their part of the block's offset
 
     @property
     def where(self) -> Callable[[int], Place]:
@@ -93,13 +96,18 @@ class Encoder:
 
     `renamed` maps a column of the design, such as its target, to the one that holds it here.
     With `selecting`, rows that do not meet the design's condition are refused.
+    So are rows without a value in one of `needed`: columns or lags that only a fit uses.
     """
 
     def __init__(
-        self, design: Design, renamed: Mapping[str, str] | None = None, selecting: bool = False
+        self,
+        design: Design,
+        renamed: Mapping[str, str] | None = None,
+        selecting: bool = False,
+        needed: Sequence[str] = (),
     ) -> None:
         self.design, self._renamed, self._restore = design, renamed, Restorer(design)
-        self._selecting = selecting
+        self._selecting, self._needed = selecting, needed
         self._needs = needs_of_prediction(design) if design.time and design.shifts else None
 
     def __call__(self, batch: Batch) -> NewRows:
@@ -123,14 +131,18 @@ class Encoder:
                 block.weights = np.where(marked | np.isinf(block.weights), np.nan, block.weights)
             elif name not in inputs:
                 continue
-            elif kind != "infinite" and design.fills is not None and name in design.inputs:
+            elif kind != "infinite" and self._imputes(name):
                 imputed.append((marked, f"imputed a missing value in {quoted(name)}"))
             else:
                 rows.refuse(marked, f"{kind} value in {quoted(name)}")
+        for name in self._needed:
+            rows.refuse(batch.missing(name), f"missing value in {quoted(name)}")
         for variable, marked in undefined:
             if variable in design.variables:
                 rows.refuse(marked, f"undefined value of {variable.text}")
         block.codes = tuple(self._codes(rows, *factor) for factor in enumerate(labels))
+        if design.effects:
+            self._absorb(rows)
         for marked, text in imputed:
             rows.notes.add(marked, text)
         for marked, text, is_doubt in on_labels:
@@ -138,6 +150,18 @@ class Encoder:
                 marked, text
             )
         return rows
+
+    def _imputes(self, name: str) -> bool:
+        design = self.design
+        filled = design.fills is not None and name in design.inputs
+        return filled and name not in design.absorbed_columns
+
+    def _absorb(self, rows: NewRows) -> None:
+        block = rows.block
+        rows.levels, rows.effects, refusals = absorbed_in(self.design, rows.batch, block)
+        block.offset = rows.effects if block.offset is None else block.offset + rows.effects
+        for marked, text in refusals:
+            rows.refuse(marked, text)
 
     def _refuse_lacks(self, rows: NewRows) -> list[str]:
         """Refuses the rows that lack a lag or a difference, and returns the columns they need."""

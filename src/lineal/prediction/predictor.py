@@ -15,6 +15,7 @@ from lineal.linalg.arrays import Floats, Mask
 from lineal.linalg.block import Block, LinearMap
 from lineal.linalg.row_products import fitted_values, whitened_lengths
 from lineal.linalg.solution import Factorisation
+from lineal.notes import Unavailable
 from lineal.prediction.extrapolation import Extrapolation
 from lineal.prediction.new_rows import NewRows
 from lineal.prediction.relations import Relations
@@ -62,12 +63,20 @@ def warn_of(shortfalls: Sequence[Shortfall]) -> None:
         )
 
 
+def withheld_limits(model: Fitted) -> str | None:
+    """Returns why no row has limits, even for its expected value, if effects are the cause."""
+    rule = model.estimated.intervals
+    return rule.reason if model.design.absorbed and isinstance(rule, Unavailable) else None
+
+
 class Predictor:
     def __init__(self, model: Fitted) -> None:
         self.model, self.solution, self.columns = model, model.solution, model.design.columns
         self.inverse = inverse_of(model.design.target)
         self._extrapolation = model.ranges is not None and Extrapolation(model.design, model.ranges)
-        self._relations = Relations(model) if self.solution.aliases else None
+        # Within absorbed effects a relation holds only up to them, so the encoder tests it.
+        plain = not model.design.absorbed
+        self._relations = Relations(model) if self.solution.aliases and plain else None
 
     @cached_property
     def _fit(self) -> LinearMap:
@@ -165,6 +174,10 @@ class Predictor:
 
     def _reach(self, rows: NewRows, level: float) -> tuple[Floats, Floats]:
         """How far the limits lie from each row's expected value, and from a new observation."""
+        if reason := withheld_limits(self.model):
+            predicted = np.ones(len(rows.block), bool) if rows.refused is None else ~rows.refused
+            rows.notes.extend(predicted, reason)
+            return (none := np.full(len(rows.block), np.nan)), none
         errors, spread = self._errors_of_the_fit(rows)
         errors *= (multiplier := t_multiplier(level, self.model.df_tests))
         if not (rule := self.model.estimated.intervals):

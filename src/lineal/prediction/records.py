@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from lineal.data.batch import Batch, Labels, RowPlaces
+from lineal.data.texts import Texts
 from lineal.design.design import Design
+from lineal.design.keys import look_up
 from lineal.place import IN_MEMORY
 
 _NUMBERS = (float, int, np.float64, np.int64, type(None))
@@ -24,6 +26,8 @@ def plain_record(data: Any, design: Design) -> Batch | None:
     for factor, levels in zip(design.factors, design.level_numbers, strict=True):
         if type(value := data.get(name := factor.columns[0])) is str and value in levels:
             labels[name] = Labels(_FIRST, [value])
+    if design.effects:
+        labels |= _known_ids(data, design)
     for name in design.inputs:
         kind = design.types[name]
         if name in labels and kind.kind == "label":
@@ -37,6 +41,20 @@ def plain_record(data: Any, design: Design) -> Batch | None:
     gappy = {name for name, value in numbers.items() if not math.isfinite(value)}
     columns = np.array(list(numbers.values()), np.float64)[:, None]
     return Batch(1, dict(zip(numbers, columns, strict=True)), labels, gappy, _ONLY_ROW)
+
+
+def _known_ids(data: Mapping[str, Any], design: Design) -> dict[str, Labels]:
+    """Returns the record's text ids that the absorbed effects know as they are written."""
+    assert design.effects
+    found = {}
+    for names, effect in zip(design.absorbed, design.effects.each, strict=True):
+        columns = effect.crossing.values if len(names) > 1 else effect.levels
+        for name, known in zip(names, columns, strict=True):
+            if type(value := data.get(name)) is str and design.types[name].kind == "label":
+                labels = {name: Labels(_FIRST, Texts.of([value]))}
+                if look_up(known, Batch(1, {}, labels, set(), _ONLY_ROW), name, design)[0] >= 0:
+                    found |= labels
+    return found
 
 
 def as_columns(data: Any, inputs: Sequence[str]) -> Any:

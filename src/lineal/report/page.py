@@ -93,6 +93,8 @@ def _pictures(found: Scan) -> dict[str, Any]:
 
 def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
     about = "variation explained" if model.centred else "uncentred: there is no intercept"
+    if not math.isnan(model.within_r2):
+        about = f"with the effects; {tables.shown(model.within_r2, 3)} within them"
     r2 = "–" if math.isnan(model.r2) else f"{model.r2:.3f}"
     if model.r2 < 1 and round(model.r2, 3) == 1:
         r2 = ">0.999"
@@ -131,6 +133,8 @@ def _render(found: Scan, data: Any) -> str:
         notes=list(map(printable, model.notes)),
         coefficients=coefficients,
         limits=limits,
+        absorbed=bool(model.design.absorbed),
+        instrumented=bool(model.design.endogenous),
         penalised=model.estimated.shrunk,
         baselines=baselines(model.design),
         response=printable(model.design.target.text),

@@ -56,7 +56,10 @@ def coefficients(model: Fitted) -> tuple[Table, bool]:
         if isinstance(row, Folded):
             rows.append(Remark(row.name, row.remark))
         elif isinstance(row, Aliased):
-            rows.append(Remark(row.name, "aliased: it repeats other terms"))
+            others = (
+                "the absorbed effects or other terms" if model.design.absorbed else "other terms"
+            )
+            rows.append(Remark(row.name, f"aliased: it repeats {others}"))
         else:
             rows.append([row.name, *row.written(shown), shown_p(row.p), _bar(row)][: len(columns)])
     return Table(columns, rows), limits

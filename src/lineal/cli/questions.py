@@ -1,0 +1,89 @@
+"""The commands that ask a saved model for a table."""
+
+import functools
+import json
+import sys
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+import lineal
+from lineal.cli.output import for_json
+from lineal.cli.parameters import AS_JSON, MODEL, Command, option
+from lineal.cli.writing import TABLE, check_name, write_table
+from lineal.errors import LinealError, printable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lineal.model import Model
+
+QUESTIONS: list[click.Command] = []
+
+
+class Answer(NamedTuple):
+    """A table, and what is known beside it: as a sentence, and as further keys for JSON."""
+
+    table: "pl.DataFrame"
+    remark: str = ""
+    members: Mapping[str, Any] = MappingProxyType({})
+
+
+def question(ask: Callable[..., Answer]) -> Callable[..., Answer]:
+    """Makes a command of a function of a model and of any parameters that it declares."""
+
+    @functools.wraps(ask)
+    def run(model: str, as_json: bool, output: str | None, **options: Any) -> None:
+        if as_json and output:
+            raise LinealError("--json prints the table, and -o writes it. Give one of them.")
+        check_name(output, TABLE, model, *(options["data"].paths if "data" in options else ()))
+        _give(ask(lineal.load(model), **options), as_json, output)
+
+    to_file = option("-o --output", "FILE", "Write a .csv, .csv.gz or .parquet; - prints CSV.")
+    name = ask.__name__.replace("_", "-")
+    QUESTIONS.append(click.command(name, cls=Command)(MODEL(AS_JSON(to_file(run)))))
+    return ask
+
+
+def _give(answer: Answer, as_json: bool, output: str | None) -> None:
+    table, remark, members = answer
+    if as_json:
+        print(json.dumps(for_json({**table.to_dict(as_series=False), **members})))
+    elif output:
+        write_table(iter([table]), output)
+        if remark:
+            print(remark, file=sys.stderr if output == "-" else sys.stdout)
+    else:
+        print(*filter(None, (_as_text(table), remark)), sep="\n\n")
+
+
+def _as_text(table: "pl.DataFrame") -> str:
+    from lineal.formatting import Column, Table, number, p_value
+
+    def cell(name: str, value: Any) -> str:
+        if isinstance(value, float):
+            return p_value(value) if name == "p" else number(value)
+        return "" if value is None else printable(str(value))
+
+    columns = [
+        Column(printable(name), "point" if dtype.is_numeric() else "left")
+        for name, dtype in table.schema.items()
+    ]
+    names = table.columns
+    return Table(columns, [list(map(cell, names, row)) for row in table.iter_rows()]).text()
+
+
+@question
+def absorbed_effects(model: "Model") -> Answer:
+    """List the estimate for each level of the absorbed effects."""
+    return Answer(model.absorbed_effects())
+
+
+@question
+def first_stage(model: "Model") -> Answer:
+    """Test that a model's instruments are strong, and that they agree."""
+    table, test = model.first_stage(), model.overidentification()
+    remark = f"There is no over-identification test: {test.note}." if test.note else repr(test)
+    return Answer(table, printable(remark), {"overidentification": test._asdict() | {"p": test.p}})
