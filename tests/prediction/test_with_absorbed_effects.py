@@ -64,6 +64,17 @@ def test_they_predict_and_save_as_dummies_do(formula, dummies, options, tmp_path
     assert checks.rows == model.n and "not the data" not in str(checks)
 
 
+def test_one_effect_from_a_file(tmp_path, tune):
+    tune(piece_bytes=2000, kept_bytes=0)
+    data = pd.concat([D, D[:1].assign(firm="alone")])
+    data.to_csv(path := tmp_path / "d.csv", index=False)
+    model = reloaded(lineal.fit(path, "log(y) ~ x + g + size | firm"), tmp_path)
+    table = model.intervals(path)
+    assert_allclose(table["prediction"][:N], lineal.fit(D, "log(y) ~ firm + x + g").predict(D))
+    assert "singletons" in table["note"][N] and "unseen" not in table["note"][N]
+    assert lineal.cross_validate(path, "y ~ x | firm", 3).n == N
+
+
 def test_the_table_of_effects():
     table = lineal.fit(D, "y ~ x | firm + year").absorbed_effects()
     dummies = lineal.fit(D, "y ~ 0 + firm + factor(year) + x")

@@ -239,6 +239,7 @@ class _Run:
             fitted = line.in_tiles(block := rows.block.take(kept))
             if rows.effects is not None:  # unlike an offset, they are part of what is explained
                 fitted += (effects := rows.effects[kept])
+                assert block.offset is not None
                 block.offset = block.offset - effects if design.offsets else None
             if block.offset is not None:  # as a dataset would
                 block.target = block.target - block.offset

@@ -47,7 +47,7 @@ def _effect_key(index: int) -> str:
 def keys_of(model: Fitted, rows: NewRows, used: Ints) -> Keys:
     batch = rows.batch
     found: dict[str, Floats | Labels] = {
-        _effect_key(index): levels[used] for index, levels in enumerate(rows.levels)
+        _effect_key(index): levels[used].astype(float) for index, levels in enumerate(rows.levels)
     }
     for name in key_columns(model):
         if name in batch.labels:
@@ -142,7 +142,7 @@ class Neighbours:
         bias, shared = pairs.bias, np.zeros(len(pairs.bias), bool)
         a, b = roots[pairs.earlier], roots[pairs.later]
         for index in range(len(self._model.design.absorbed)):
-            levels = np.concatenate(self._parts[_effect_key(index)])
+            levels = np.concatenate(self._parts[_effect_key(index)]).astype(np.intp)
             own = levels[pairs.earlier]
             shared |= (same := own == levels[pairs.later])
             rest = 2 * np.bincount(levels, roots * roots)[own] - a * a - b * b

@@ -27,7 +27,8 @@ def factor_of(model: Fitted) -> Factorisation | Unavailable:
     if estimate.instruments:
         return Unavailable(f"the errors of {estimate.method} depend on its instruments")
     if model.design.absorbed:
-        return estimate.covariance and estimate.covariance.bread
+        covariance = estimate.covariance
+        return covariance if isinstance(covariance, Unavailable) else covariance.bread
     return estimate.leverage
 
 

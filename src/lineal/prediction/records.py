@@ -46,7 +46,7 @@ def plain_record(data: Any, design: Design) -> Batch | None:
 def _known_ids(data: Mapping[str, Any], design: Design) -> dict[str, Labels]:
     """Returns the record's text ids that the absorbed effects know as they are written."""
     assert design.effects
-    found = {}
+    found: dict[str, Labels] = {}
     for names, effect in zip(design.absorbed, design.effects.each, strict=True):
         columns = effect.crossing.values if len(names) > 1 else effect.levels
         for name, known in zip(names, columns, strict=True):
