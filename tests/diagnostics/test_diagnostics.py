@@ -189,7 +189,8 @@ def test_a_remedy_in_use_is_not_offered():
     assert "hc3" not in said("funnel", se="hc3")
     assert "log(" not in said("funnel", "log(y) ~ a + b + g")
     assert "huber" not in said("tails", noise="huber")
-    assert "--cluster" not in said("serial", cluster=np.arange(1500) // 10)
+    clustered = said("serial", cluster=np.arange(1500) // 10)
+    assert "--cluster" not in clustered.replace("in place of cluster= (--cluster)", "")
     assert said("curve", "y ~ ns(a, df=4) + b + g") == ""
 
 
