@@ -10,6 +10,7 @@ import numpy as np
 from lineal.data.batch import ColumnType
 from lineal.design.dataset import Dataset
 from lineal.design.layout import Layout
+from lineal.design.source_dataset import SourceDataset
 from lineal.estimators.instruments.products import stacked
 from lineal.estimators.instruments.stages import Stages
 from lineal.estimators.instruments.views import Combined, HeldView, View
@@ -95,7 +96,8 @@ class Testing:
     @functools.cached_property
     def _reduced(self) -> Dataset:
         change, width = functools.partial(_bare, self._combined), len(self._residuals.high)
-        view = HeldView if self._dataset.cells_in_memory else View
+        spread = isinstance(self._dataset, SourceDataset) and self._dataset.source.is_spread
+        view = HeldView if self._dataset.cells_in_memory and not spread else View
         return view(self._dataset, change, *_unnamed(self._stages.split.model, self._width + width))
 
     @functools.cached_property
