@@ -78,6 +78,20 @@ def _subtract(
         out[width, i] = (target_in[i] - means_in[level, 0, width]) - means_in[level, 1, width]
 
 
+@kernel
+def _move(a_in: Floats, b_in: Floats, means: Floats, theirs_in: Floats, gaps: Floats) -> None:
+    """Moves means of weights `a` towards theirs, of weights `b`. The heavier keep their anchor."""
+    for i in range(len(a_in)):
+        share = 1 / (a_in[i] + b_in[i])
+        for j in range(len(gaps)):
+            anchor, step = theirs_in[i, 0, j], theirs_in[i, 1, j]
+            gaps[j, i] = gap = (anchor - means[i, 0, j]) + (step - means[i, 1, j])
+            if b_in[i] > a_in[i]:
+                means[i, 0, j], means[i, 1, j] = anchor, step - gap * (a_in[i] * share)
+            else:
+                means[i, 1, j] += gap * (b_in[i] * share)
+
+
 def pieces(rows: int, columns: Columns) -> Iterator[slice]:
     """Yields runs of rows that stay small with a column for each dummy."""
     step = max(_PIECE_CELLS // (columns.size + 1), 1)
@@ -194,15 +208,10 @@ class _Summary:
 
 
 def _merged(earlier: Arrays, later: Arrays) -> PerLevel:
-    """The heavier side keeps its anchor."""
-    (a, a_counts, a_means), (b, b_counts, b_means) = earlier, later
-    totals, swapped = a + b, b > a
-    with np.errstate(all="ignore"):  # an overflow shows in the norms
-        gaps = (b_means[:, 0] - a_means[:, 0]) + (b_means[:, 1] - a_means[:, 1])
-        means = np.where(swapped[:, None, None], b_means, a_means) if swapped.any() else a_means
-        means[:, 1] += gaps * (np.where(swapped, -a, b) / totals)[:, None]
-    scatter = Scatter.of(np.ascontiguousarray(gaps.T), a * (b / totals))
-    return PerLevel((totals, a_counts + b_counts, means), scatter)
+    (a, a_counts, means), (b, b_counts, theirs) = earlier, later
+    totals, gaps = a + b, np.empty((means.shape[2], len(a)))
+    _move(a, b, means, theirs, gaps)
+    return PerLevel((totals, a_counts + b_counts, means), Scatter.of(gaps, a * (b / totals)))
 
 
 def level_means(dataset: SourceDataset) -> LevelMeans:
