@@ -12,7 +12,7 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -29,8 +29,6 @@ from lineal.estimators.absorb.factors import Factors
 from lineal.estimators.estimate import Estimate
 from lineal.estimators.ols import gaussian_sigma, residual_error
 from lineal.estimators.retransformation import LOG_OF_BASE
-from lineal.formula.parser import Node
-from lineal.formula.terms import baseline_dropped
 from lineal.linalg.arrays import EPSILON, Floats, Ints
 from lineal.linalg.block import Columns
 from lineal.linalg.gram import by_term
@@ -44,18 +42,9 @@ _NO_INTERVALS = Unavailable("limits would ignore the uncertainty of the absorbed
 _NO_PROJECTION = Unavailable("absorbed effects take a part of the fit that is not among the terms")
 
 
-class _WithinDesign(Design):
-    """The effects stand in for the intercept, so categories keep their baselines."""
-
-    @cached_property
-    def _dropped(self) -> list[set[Node]]:
-        return baseline_dropped(self.terms, True, self.is_factor)
-
-
 def without_intercept(layout: Layout) -> Layout:
-    design = layout.design
-    given = {field.name: getattr(design, field.name) for field in fields(design) if field.init}
-    return replace(layout, design=_WithinDesign(**given | {"intercept": False}))  # type: ignore[arg-type]
+    """The effects stand in for it, so categories keep their baselines."""
+    return replace(layout, design=replace(layout.design, intercept=False))
 
 
 def roundings(dataset: Dataset, columns: Columns) -> Floats:
