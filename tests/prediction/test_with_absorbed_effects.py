@@ -126,13 +126,16 @@ def test_many_crossed_text_levels(tmp_path, tune):
     ids = np.arange(60_000) // 2
     data = pd.DataFrame({"a": [f"id{i}" for i in ids // 2], "b": ids % 2 + ids // 2 % 3})
     data["y"] = np.random.default_rng(1).normal(size=len(ids))
-    tune(model_bytes=1000)  # a file of lineal's own opens whatever its size
     model = reloaded(lineal.fit(data, "y ~ 1 | a:b"), tmp_path)
     assert (tmp_path / "m.json").stat().st_size < 32 * 30_000
     means = data.groupby(["a", "b"]).y.transform("mean")
     assert_allclose(model.predict(data), means, atol=1e-12)
     shifted = data.assign(b=data.b + 1)
     assert (np.isnan(model.predict(shifted)) == (ids % 2 == 1)).all()
+    tune(model_bytes=1000)
+    with pytest.raises(lineal.LinealError, match="cannot be opened"):
+        model.save(tmp_path / "large.json")
+    assert not (tmp_path / "large.json").exists()
 
 
 def test_changed_fields_with_a_valid_checksum(tmp_path):

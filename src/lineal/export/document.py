@@ -3,11 +3,10 @@
 import hashlib
 import json
 import math
-import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -35,27 +34,23 @@ def _checksum(content: Any) -> str:
 def write_document(path: AnyPath, kind: str, version: int, saved: msgspec.Struct) -> None:
     content = msgspec.to_builtins(saved)
     whole = {"format": f"lineal-{kind}", "version": version, "sha256": _checksum(content)}
+    data = json.dumps(whole | content, indent=1, allow_nan=False).encode() + b"\n"
+    if len(data) > MOST_BYTES:
+        raise LinealError(
+            f"The file would take {len(data) / 2**30:.1f} GiB, and one of more than "
+            f"{MOST_BYTES / 2**30:g} cannot be opened. Write the {kind}'s tables instead, such as "
+            "table() and absorbed_effects()."
+        )
     with replacing(path) as file:
-        file.write(json.dumps(whole | content, indent=1, allow_nan=False).encode() + b"\n")
-
-
-def _is_as_written(file: BinaryIO, kind: str) -> bool:
-    """Whether it begins and ends as ours do. Absorbed effects can make those of any size."""
-    start = f'{{\n "format": "lineal-{kind}",'.encode()
-    head = file.read(len(start))
-    file.seek(-2, os.SEEK_END)
-    tail = file.read()
-    file.seek(0)
-    return (head, tail) == (start, b"}\n")
+        file.write(data)
 
 
 def read_document(path: AnyPath, kind: str, readers: Readers[Value]) -> Value:
     name = printable(str(path))
     try:
         with expanded(path).open("rb") as file:
-            size = Path(file.name).stat().st_size
-            large = size > MOST_BYTES and not _is_as_written(file, kind)
-            data = b"" if large else file.read(max(size, MOST_BYTES))
+            large = Path(file.name).stat().st_size > MOST_BYTES
+            data = b"" if large else file.read(MOST_BYTES)
     except (OSError, ValueError) as error:
         raise LinealError(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from None
     if large or sum(map(data.count, (b",", b"[", b"{"))) > _MOST_VALUES:
