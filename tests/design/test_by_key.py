@@ -7,6 +7,7 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
+import lineal
 from lineal.api.inputs import with_input
 from lineal.api.job import Job
 from lineal.data.table import Table
@@ -32,10 +33,11 @@ def reduced(data, names, formula="y ~ x", client=None):
         means = np.bincount(codes, block.target) / rows
         return PerLevel((rows, means), ((block.target - means[codes]) ** 2).sum())
 
-    def merge(earlier, later):
-        rows, step = earlier[0] + later[0], later[1] - earlier[1]
-        scatter = (earlier[0] * later[0] / rows * step**2).sum()
-        return PerLevel((rows, earlier[1] + step * later[0] / rows), scatter)
+    def merge(totals, places, part):
+        before, step = totals[0][places], part[1] - totals[1][places]
+        totals[0][places] = rows = before + part[0]
+        totals[1][places] += step * part[0] / rows
+        return (before * part[0] / rows * step**2).sum()
 
     def run(given):
         return reduce_by_key(given.dataset(given.job.estimator), names, sums, merge)
@@ -73,6 +75,14 @@ def test_factors_get_their_levels_first(frame, tmp_path, tune):
     frame.to_csv(path := tmp_path / "table.csv", index=False)
     tune(piece_bytes=3000)
     check(reduced(path, ["name"], "y ~ x + g"), frame, ["name"])
+
+
+def test_levels_that_memory_cannot_hold_are_an_error(frame, tmp_path, monkeypatch):
+    frame.to_csv(path := tmp_path / "table.csv", index=False)
+    monkeypatch.setattr("lineal.design.by_key.memory_bytes", lambda: 120_000)
+    assert lineal.fit(path, "y ~ x | name").terms == ["x"]
+    with pytest.raises(lineal.LinealError, match=r"at least 6\d\d levels.* Use fewer terms"):
+        lineal.fit(path, "y ~ x + g | name")
 
 
 def test_on_dask(frame, tmp_path, tune):

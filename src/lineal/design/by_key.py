@@ -1,6 +1,7 @@
 """Sums for each level of a key, from one pass that need not know the levels beforehand."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,10 +17,15 @@ from lineal.design.design import Design
 from lineal.design.keys import is_due, local_codes
 from lineal.design.layout import Layout
 from lineal.design.source_dataset import SourceDataset
-from lineal.linalg.arrays import Array, Ints
+from lineal.errors import LinealError
+from lineal.execution.resources import memory_bytes
+from lineal.linalg.arrays import Array, Floats, Ints
 from lineal.linalg.block import Block
 
 Arrays: TypeAlias = Sequence[Array]  # each with a row for each level, and any further axes
+Merge: TypeAlias = Callable[[Arrays, Ints, Arrays], Any]
+
+_TABLES_AT_ONCE = 4  # the parts that wait to be merged, and their result
 
 
 class PerLevel(NamedTuple):
@@ -39,6 +45,17 @@ class ByKey(NamedTuple):
 class _Part(NamedTuple):
     values: tuple[Values, ...]  # for each key, an entry for each level
     sums: PerLevel
+
+
+def table(levels: int, *shape: int) -> Floats:
+    """Returns zeros of that shape for each level, if memory has room to merge such tables."""
+    if (needed := _TABLES_AT_ONCE * 8 * levels * math.prod(shape)) > memory_bytes():
+        raise LinealError(
+            f"The absorbed effect has at least {levels:,} levels, and their means of every column "
+            f"take {needed / 2**30:,.1f} GiB, which is more than the memory. Use fewer terms, "
+            "or group the levels."
+        )
+    return np.zeros((levels, *shape))
 
 
 def _crossed(columns: Sequence[tuple[Ints, Values]]) -> tuple[Ints, tuple[Values, ...]]:
@@ -61,7 +78,7 @@ class _Reduction:
     names: Sequence[str]
     design: Design
     function: Callable[[Block, Ints, int], PerLevel]
-    merge: Callable[[Arrays, Arrays], PerLevel]
+    merge: Merge
 
     def start(self, block: Block, batch: Batch) -> list[_Part]:
         codes, values = _crossed([local_codes(batch, name, self.design) for name in self.names])
@@ -76,21 +93,13 @@ class _Reduction:
             return parts[0]
         columns = zip(*(part.values for part in parts), strict=True)
         codes, values = _crossed([distinct.numbered(distinct.joined(each)) for each in columns])
-        count, start = len(values[0]), 0
-        arrays = [np.empty((count, *each.shape[1:]), each.dtype) for each in parts[0].sums.arrays]
-        filled, common = np.zeros(count, bool), None
+        arrays = [table(len(values[0]), *each.shape[1:]) for each in parts[0].sums.arrays]
+        start, common = 0, None
         for part in parts:
-            places = codes[start : (start := start + len(part.values[0]))].astype(np.intp)
-            old = np.flatnonzero(filled[places])
-            both = PerLevel(())
-            if len(old):
-                earlier = [each[places[old]] for each in arrays]
-                both = self.merge(earlier, [each[old] for each in part.sums.arrays])
-            for array, rows in zip(arrays, part.sums.arrays, strict=True):
-                array[places] = rows
-            for array, rows in zip(arrays, both.arrays, strict=bool(len(old))):
-                array[places[old]] = rows
-            filled[places], common = True, _total((common, part.sums.common, both.common))
+            places = codes[start : (start := start + len(part.values[0]))]
+            common = _total(
+                (common, part.sums.common, self.merge(arrays, places, part.sums.arrays))
+            )
         return _Part(values, PerLevel(arrays, common))
 
 
@@ -104,17 +113,17 @@ def reduce_by_key(
     dataset: SourceDataset,
     names: Sequence[str],
     function: Callable[[Block, Ints, int], PerLevel],
-    merge: Callable[[Arrays, Arrays], PerLevel],
+    merge: Merge,
     *,
     renumber: Renumber[PerLevel] | None = None,
 ) -> ByKey:
     """Reduces the rows of each level of some crossed keys, which are among the design's `keys`.
 
     `function(block, codes, count)` gets a block whose own levels are numbered from 0 to count − 1,
-    each with at least one row, and returns arrays with a row for each. `merge(earlier, later)` gets
-    two copies of such rows, aligned, for the levels that both sides have, and returns their joint
-    rows. It has to be associative, but needs no value for a level without rows. Either may also
-    return something `common`: moving two sums to their joint mean, say, adds to the scatter within.
+    each with at least one row, and returns float64 arrays with a row for each.
+    `merge(totals, places, part)` adds such a part to the rows `places` of the totals, which start
+    as zeros. It has to be associative. Either may also return something `common`: moving two sums
+    to their joint mean, say, adds to the scatter within.
 
     The result is in the order of the values, the first key's varying slowest. For one key, row i is
     therefore that of code i in later passes.
@@ -130,4 +139,4 @@ def reduce_by_key(
     levels = [layout.keys[name].index.find(own) for name, own in zip(names, values, strict=True)]
     order = np.lexsort(levels[::-1])
     levels = [codes[order] for codes in levels]
-    return ByKey(tuple(levels), [array[order] for array in arrays], common, layout)
+    return ByKey(tuple(levels), [array.take(order, 0) for array in arrays], common, layout)

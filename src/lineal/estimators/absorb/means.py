@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineal.design.by_key import Arrays, PerLevel, reduce_by_key
+from lineal.design.by_key import Arrays, PerLevel, reduce_by_key, table
 from lineal.design.layout import Layout
 from lineal.design.source_dataset import SourceDataset
 from lineal.estimators.absorb.demeaning import weighted_norm
@@ -67,6 +67,13 @@ def _add_steps(
 
 
 @kernel
+def _divide(sums: Floats, totals: Floats, means: Floats) -> None:
+    for level in range(len(sums)):
+        for j in range(sums.shape[2]):
+            means[level, 1, j] = (sums[level, 0, j] + sums[level, 1, j]) / totals[level]
+
+
+@kernel
 def _subtract(
     levels_in: Ints, numbers_in: Floats, target_in: Floats, means_in: Floats, out: Floats
 ) -> None:
@@ -79,17 +86,41 @@ def _subtract(
 
 
 @kernel
-def _move(a_in: Floats, b_in: Floats, means: Floats, theirs_in: Floats, gaps: Floats) -> None:
-    """Moves means of weights `a` towards theirs, of weights `b`. The heavier keep their anchor."""
-    for i in range(len(a_in)):
-        share = 1 / (a_in[i] + b_in[i])
-        for j in range(len(gaps)):
-            anchor, step = theirs_in[i, 0, j], theirs_in[i, 1, j]
-            gaps[j, i] = gap = (anchor - means[i, 0, j]) + (step - means[i, 1, j])
-            if b_in[i] > a_in[i]:
-                means[i, 0, j], means[i, 1, j] = anchor, step - gap * (a_in[i] * share)
+def _move(
+    places_in: Ints,
+    weights: Floats,
+    counts: Floats,
+    means: Floats,
+    weights_in: Floats,
+    counts_in: Floats,
+    means_in: Floats,
+    gaps: Floats,
+) -> float:
+    """Moves the means at some places towards those that come in. The heavier keep their anchor.
+
+    Each level that had rows before fills a column of `gaps`, with the distances between its two
+    means and then their weight. Returns how many did.
+    """
+    width, met = means.shape[2], 0
+    for i in range(len(places_in)):
+        level = np.uintp(places_in[i])
+        a, b = weights[level], weights_in[i]
+        weights[level] = a + b
+        counts[level] += counts_in[i]
+        if not a:
+            for j in range(width):
+                means[level, 0, j], means[level, 1, j] = means_in[i, 0, j], means_in[i, 1, j]
+            continue
+        share = 1 / (a + b)
+        for j in range(width):
+            anchor, step = means_in[i, 0, j], means_in[i, 1, j]
+            gaps[j, met] = gap = (anchor - means[level, 0, j]) + (step - means[level, 1, j])
+            if b > a:
+                means[level, 0, j], means[level, 1, j] = anchor, step - gap * (a * share)
             else:
-                means[i, 1, j] += gap * (b_in[i] * share)
+                means[level, 1, j] += gap * (b * share)
+        gaps[width, met], met = a * (b / (a + b)), met + 1
+    return float(met)
 
 
 def pieces(rows: int, columns: Columns) -> Iterator[slice]:
@@ -165,20 +196,21 @@ class _Summary:
         totals, heaviest = np.zeros((count, 2, 1)), np.full(count, -1)
         _weigh(levels, weights, totals, heaviest)
         totals, anchors = totals[:, 0, 0] + totals[:, 1, 0], block.take(heaviest)
-        means, sums = (np.zeros((count, 2, columns.size + 1)) for _ in range(2))
+        means, sums = (table(count, 2, columns.size + 1) for _ in range(2))
         means[:, 0, :-1], means[:, 0, -1] = _numbers(anchors, columns), anchors.target
-        parts = [(levels[rows], block.take(rows)) for rows in pieces(len(block), columns)]
-        for own, part in parts:
-            _add_steps(own, part.row_weights, _numbers(part, columns), part.target, means, sums)
-        with np.errstate(all="ignore"):  # an overflow shows in the norms
-            means[:, 1] = (sums[:, 0] + sums[:, 1]) / totals[:, None]
-        each = (Scatter.of(less_means(p, columns, own, means), p.weights) for own, p in parts)
+        parts = [(rows, block.take(rows)) for rows in pieces(len(block), columns)]
+        for rows, p in parts:
+            _add_steps(levels[rows], weights[rows], _numbers(p, columns), p.target, means, sums)
+        _divide(sums, totals, means)  # an overflow shows in the norms
+        each = (Scatter.of(less_means(p, columns, levels[r], means), p.weights) for r, p in parts)
         scatter, logs = functools.reduce(operator.add, each), 0.0
         if block.counts is not None:
             logs = float(block.counts @ np.log(weights / block.counts))
         elif block.weights is not None:
             logs = float(np.log(weights).sum())
-        counts = np.bincount(levels, block.counts, count).astype(np.float64)
+        counts = totals
+        if block.weights is not None:
+            counts = np.bincount(levels, block.counts, count).astype(np.float64)
         return PerLevel((totals, counts, means), Scatter(scatter.products, scatter.norms, logs))
 
     def renumbered(self, sums: PerLevel, places: Sequence[Ints], sizes: Sequence[int]) -> PerLevel:
@@ -188,7 +220,7 @@ class _Summary:
             old.append(positions[np.ix_(*(places[factor] for factor in group.factors))].ravel())
         at, width = np.concatenate([*old, [new.size]]), new.size + 1
         (totals, counts, narrow), scatter = sums
-        means, norms = np.zeros((len(narrow), 2, width)), np.zeros(width)
+        means, norms = table(len(narrow), 2, width), np.zeros(width)
         products = Double(np.zeros((width, width)))
         means[..., at], norms[at], products[np.ix_(at, at)] = (
             narrow,
@@ -207,11 +239,11 @@ class _Summary:
         return places
 
 
-def _merged(earlier: Arrays, later: Arrays) -> PerLevel:
-    (a, a_counts, means), (b, b_counts, theirs) = earlier, later
-    totals, gaps = a + b, np.empty((means.shape[2], len(a)))
-    _move(a, b, means, theirs, gaps)
-    return PerLevel((totals, a_counts + b_counts, means), Scatter.of(gaps, a * (b / totals)))
+def _merged(totals: Arrays, places: Ints, part: Arrays) -> Scatter | None:
+    (weights, counts, means), (more_weights, more_counts, theirs) = totals, part
+    gaps = np.empty((means.shape[2] + 1, len(places)))
+    met = int(_move(places, weights, counts, means, more_weights, more_counts, theirs, gaps))
+    return Scatter.of(gaps[:-1, :met], gaps[-1, :met]) if met else None
 
 
 def level_means(dataset: SourceDataset) -> LevelMeans:

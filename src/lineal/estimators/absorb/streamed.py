@@ -28,6 +28,7 @@ from lineal.estimators.absorb.within import (
     only_singletons,
     roundings,
 )
+from lineal.execution.threads import single_threaded_blas
 from lineal.linalg.arrays import Floats, Ints, Mask
 from lineal.linalg.block import Block, Columns
 from lineal.linalg.moments import Moments
@@ -156,7 +157,8 @@ class Streamed(Within):
         self._codes = [codes[kept] for codes in found.codes]
         count, (effect,) = len(self._codes[0]), design.absorbed
         rounding = roundings(dataset, design.columns)
-        demeaned = list(_measured(found, kept, rounding))
+        with single_threaded_blas():
+            demeaned = list(_measured(found, kept, rounding))
         factors = Factors(np.arange(count, dtype=np.uint32)[None], [count], None)
         super().__init__(layout, singletons, factors, [0], demeaned, NOTHING)
         absorbed = [index for index, column in enumerate(demeaned) if column.is_absorbed]
