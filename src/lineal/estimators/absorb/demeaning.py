@@ -7,6 +7,7 @@ of a small remainder. The sums of that remainder then show whether another round
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -231,6 +232,9 @@ def demean(values: Floats, factors: Factors, rounding: Floats) -> tuple[list[Col
     schur, *started = (ordered_map if suits_kernels(rows) else map)(start, range(-1, width))
     assert not isinstance(schur, Column)
     columns = [each for each in started if isinstance(each, Column)]
+    if schur:  # each is kept for later, and takes only one thread
+        jobs = partial(schur.preconditioner, 0), partial(factors.degrees, range(len(factors)))
+        _each(lambda index: jobs[index](), range(len(jobs)), rows)
     count = math.ceil((width + with_null) / LANES)
     bundles = [
         _Bundle(columns[index::count], factors, schur, with_null and index == count - 1)

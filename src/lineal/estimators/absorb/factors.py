@@ -86,8 +86,8 @@ class Factors:
         size, rows = self.sizes[0], self.codes.shape[1]
         table = np.zeros(2 << size.bit_length(), np.int32)
         of_levels, places, leaders = (np.empty(size, np.intp) for _ in range(3))
-        starts, others = np.zeros(size + 1, np.intp), np.empty((rows, len(self) - 1), np.uint32)
-        weights = np.empty(len(self.weights))
+        starts, others = np.zeros(size + 1, np.intp), np.empty((rows + 1, len(self) - 1), np.uint32)
+        weights = np.empty(rows + 1 if len(self.weights) else 0)
         order = np.arange(size)
         if self.sizes[1] > _CACHED_LEVELS:  # then neighbouring patterns should share their levels
             buckets = self._marks[:, 1] // (self.sizes[1] // 2**16 + 1)

@@ -122,30 +122,35 @@ def arrange(
     others: Ints,
     other_weights: Floats,
 ) -> float:
-    """Finds each first level's pattern, and sorts the rows of one leader for each. Counts them."""
-    count, mask = 0, len(table) - 1
-    for level in order:
+    """Finds each first level's pattern, and sorts the rows of one leader for each. Counts them.
+
+    All other rows go to a spare last place, since a branch would be hard to predict.
+    """
+    count, mask, last, spare = 0, len(table) - 1, len(order) - 1, len(others) - 1
+    for at in range(len(order)):
+        level, soon, later = order[at], order[min(at + 8, last)], order[min(at + 24, last)]
+        prefetch_near(_address(marks) + 16 * later)
+        prefetch_near(_address(table) + 4 * (np.intp(marks[soon, 0] >> _HALF) & mask))
         slot = np.intp(marks[level, 0] >> _HALF) & mask
         while table[slot] and marks[table[slot] - 1, 0] != marks[level, 0]:
             slot = (slot + 1) & mask
         if table[slot]:
-            patterns[level], places[level] = patterns[table[slot] - 1], -1
+            patterns[level], places[level] = patterns[table[slot] - 1], spare
         else:
             table[slot], patterns[level], places[level] = level + 1, count, starts[count]
             leaders[count], starts[count + 1] = level, starts[count] + rows[level]
             count += 1
     for i in range(codes.shape[1]):
         prefetch_near(_address(places) + 8 * _coming(codes, i))
-        if places[codes[0, i]] >= 0:
-            place = np.uintp(places[codes[0, i]])
-            places[codes[0, i]] += 1
-            others[place, 0] = codes[1, i]
-            if len(codes) > 2:
-                others[place, 1] = offsets[2] - offsets[1] + codes[2, i]
-                for k in range(3, len(codes)):
-                    others[place, k - 1] = offsets[k] - offsets[1] + codes[k, i]
-            if len(weights):
-                other_weights[place] = weights[i]
+        place = np.uintp(places[codes[0, i]])
+        places[codes[0, i]] = min(places[codes[0, i]] + 1, spare)
+        others[place, 0] = codes[1, i]
+        if len(codes) > 2:
+            others[place, 1] = offsets[2] - offsets[1] + codes[2, i]
+            for k in range(3, len(codes)):
+                others[place, k - 1] = offsets[k] - offsets[1] + codes[k, i]
+        if len(weights):
+            other_weights[place] = weights[i]
     return float(count)
 
 
@@ -260,10 +265,14 @@ def _fit(width: int, effects: Any, others: Any, i: Any) -> Any:
 @inlined
 def _product(width: int, weighted: bool, first: int, last: int, means: bool, arrays: Any) -> None:
     starts, others, weights, repeats, shares, effects, totals, out = arrays
+    end = np.uintp(len(others) - 1)
     for pattern in range(np.uintp(first), np.uintp(last)):
         start, stop = starts[pattern], starts[pattern + _ONE]
         mean, share, times = splat(0.0), splat(shares[pattern]), splat(repeats[pattern])
         for i in range(start, stop):
+            coming = np.intp(others[min(np.uintp(i * width) + _AHEAD * np.uintp(width), end)])
+            prefetch_near(_address(effects) + 8 * LANES * coming)
+            prefetch_near(_address(out) + 8 * LANES * coming)
             fit = _fit(width, effects, others, i)
             mean = fma(fit, splat(weights[np.uintp(i)]), mean) if weighted else mean + fit
         mean = mean * share

@@ -15,7 +15,7 @@ from lineal.errors import LinealError
 from lineal.estimators.absorb import kernels
 from lineal.estimators.absorb.factors import NOTHING, Factors
 from lineal.estimators.absorb.kernels import lanes
-from lineal.estimators.absorb.laplacian import Laplacian
+from lineal.estimators.absorb.laplacian import Laplacian, edges_within
 from lineal.execution.threads import ordered_map
 from lineal.linalg.arrays import Floats
 from lineal.linalg.backends.numba.simd import LANES
@@ -26,6 +26,8 @@ _CHUNK_ROWS, _MOST_CHUNKS = 150_000, 8
 _SMALL_FACTOR = 64  # levels, too few to slow the steps much
 _PATIENCE = 120  # further steps, which cost about as much as a better preconditioner
 _RATE_STEPS = 4
+_FEW_PATTERNS = 16  # for each level of the second factor, up to which its graph is sparse
+_GLIMPSED_LEVELS = 1024
 _STEPS_PER_ROOT = 14  # for twelve digits, over the root of the condition number
 _NO_TOTALS = np.empty((0, 0))
 
@@ -65,8 +67,17 @@ class Schur:
         large = tuple((a, b) for a, b in every if not a and factors.sizes[b] > _SMALL_FACTOR)
         # For each preconditioner, the pairs of factors whose graphs it solves.
         self.stages = list(dict.fromkeys([(), large, every]))
+        if large == ((0, 1),) and self._has_few_movers():
+            del self.stages[0]
         self._graphs: dict[tuple[int, int], Laplacian] = {}
         self._lock = threading.Lock()
+
+    def _has_few_movers(self) -> bool:
+        """If so, the diagonal is sure to be slow, and the graph is quick to factorise."""
+        of_levels, leaders, starts, others, _ = self.patterns
+        some = of_levels[:: len(of_levels) // _GLIMPSED_LEVELS + 1]
+        staying = others[starts[some], 0] == others[starts[some + 1] - 1, 0]
+        return bool(staying.mean() > 0.5) and len(leaders) < _FEW_PATTERNS * self.factors.sizes[1]
 
     def _visit(
         self, chunk: tuple[int, int], effects: Floats, totals: Floats, out: Floats, means: bool
@@ -102,16 +113,14 @@ class Schur:
             return _Preconditioner(diagonal, [self._graphs[pair] for pair in self.stages[stage]])
 
     def _graph(self, a: int, b: int) -> Laplacian:
-        patterns, lengths = self.patterns, np.diff(self.patterns.starts)
-        weights = self._repeats.repeat(lengths)
-        if len(patterns.weights):
-            weights *= patterns.weights
-        ends = np.empty((len(weights), 2), np.int32)
-        ends[:, 1] = patterns.others[:, b - 1]
+        _, _, starts, others, weights = self.patterns
         if a:
-            ends[:, 0] = patterns.others[:, a - 1]
+            ends, times = others[:, [a - 1, b - 1]], self._repeats.repeat(np.diff(starts))
+            weights = times * weights if len(weights) else times
         else:
-            ends[:, 0] = np.arange(self.size, self.size + len(lengths)).repeat(lengths)
+            ends, weights = edges_within(
+                starts, others[:, b - 1], weights, self._repeats, self.size
+            )
         return Laplacian(ends, weights, self.size, self.factors.later_span(b).start)
 
 
@@ -156,6 +165,7 @@ class Solver:
         """Returns False where the next preconditioner would be quicker."""
         schur, direction, gaps = self._schur, lanes(self._schur.size), list[float]()
         is_last = self._stage == len(schur.stages) - 1
+        has_graphs = bool(self._preconditioner.graphs)
         active, before = np.ones(LANES, bool), np.full(LANES, np.inf)
         for step in range(MOST_STEPS):
             size = self._precondition(residual)
@@ -166,8 +176,8 @@ class Solver:
             if not active.any():
                 return True
             gaps.append(float(np.log(size / goal)[active].max()))
-            if step > _RATE_STEPS * (1 + 5 * self._stage) and not is_last:
-                reach = _RATE_STEPS * (1 + 4 * self._stage)
+            if step > _RATE_STEPS * (6 if has_graphs else 1) and not is_last:
+                reach = _RATE_STEPS * (5 if has_graphs else 1)
                 if gaps[-1] > (gaps[-1 - reach] - gaps[-1]) / reach * _PATIENCE:
                     return False
             _update(
