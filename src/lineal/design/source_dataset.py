@@ -34,6 +34,10 @@ def _of_block(function: Callable[[Block], Result], block: Block, batch: Batch) -
     return function(block)
 
 
+def _with_columns(design: Design, block: Block, batch: Batch) -> tuple[Block, list[Floats]]:
+    return block, [design.evaluate(variable, batch) for (variable,) in design.terms]
+
+
 def _nothing(first: object, second: object) -> None:
     """The work and the merge of a pass that only finds the layout."""
 
@@ -75,11 +79,12 @@ class _Reading:
     keeping: bool  # whether batches are worth keeping, and are made in this process
     in_memory: bool
     layout: Layout | None = None  # after the first pass
+    encoder: Design | None = None  # what makes the blocks, if they are to lack some terms
 
     def block(self, batch: Batch, keys: bool = False) -> tuple[Block, Batch, list[Levels]]:
         """Of usable rows: their block, their batch as imputed, and in a first pass their levels."""
         design, layout = self.design, self.layout
-        block, filled, labels, undefined = design.encode(batch)
+        block, filled, labels, undefined = (self.encoder or design).encode(batch)
         if undefined or (not layout and self._has_long_codes(filled)):
             refuse_long_times(design, filled)
             refuse_undefined(design, filled, undefined)
@@ -271,14 +276,31 @@ class SourceDataset(Dataset):
                 yield from part.results
         self._finish(whole, parts)
 
+    @property
+    def has_plain_terms(self) -> bool:
+        """Whether each term is a column of numbers, as it is read."""
+        design = self.design
+        if design.by_position or design.factors or design.fills is not None:
+            return False
+        return all(len(term) == 1 and term[0].kind == "name" for term in design.terms)
+
+    def scan_apart(self) -> Iterator[tuple[Block, list[Floats]]]:
+        """Yields blocks with keys and no numbers, and beside each its plain terms, uncopied."""
+        reading = replace(self._reading, layout=self.layout, encoder=replace(self.design, terms=[]))
+        work = functools.partial(_with_columns, self.design)
+        with closing(parts := self._parts(work, False, True, reading=reading)):
+            for part in parts:
+                yield from part.results
+
     def _parts(
         self,
         function: _Work[Result],
         unchecked: bool,
         keys: bool,
         combine: Combine[_Part[Result]] = None,
+        reading: _Reading | None = None,
     ) -> Pass[_Part[Result]]:
-        reading = self._reading
+        reading = reading or self._reading
         run = functools.partial(reading.run, function, unchecked, keys)
         if self._kept:
             return Pass(ordered_map(run, self._kept))

@@ -1,7 +1,7 @@
 """The rows of a fit with absorbed effects, held in memory column by column."""
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -10,6 +10,7 @@ import numpy as np
 from lineal.design.dataset import Dataset
 from lineal.design.effects import KeyValues
 from lineal.design.keys import Key
+from lineal.design.source_dataset import SourceDataset
 from lineal.errors import LinealError
 from lineal.execution.resources import memory_bytes
 from lineal.execution.threads import ordered_map
@@ -49,6 +50,12 @@ def _renumbered(codes: Ints, size: int) -> tuple[Ints, Ints]:
     return (present.cumsum(dtype=np.int32) - 1)[codes], np.flatnonzero(present)
 
 
+def _with_dense_columns(dataset: Dataset) -> Iterable[tuple[Block, Iterable[Array]]]:
+    if isinstance(dataset, SourceDataset) and dataset.has_plain_terms:
+        return dataset.scan_apart()
+    return ((block, block.numbers.T) for block in dataset.scan(replace, keys=True))
+
+
 class Rows:
     """`values` has a row for each of the `columns`, and then the target."""
 
@@ -68,15 +75,15 @@ class Rows:
         self.beside: dict[str, Array] = {}  # such fields of the blocks as the weights
         self._starts, self._wheres = [0], list[Callable[[int], Place] | None]()
         self._numbers: Ints | None = None  # of the rows that are kept, among those read
-        for block in dataset.scan(replace, keys=True):
-            self._add(block, columns)
+        for block, dense in _with_dense_columns(dataset):
+            self._add(block, dense, columns)
         if self._starts[-1] != count:
             raise changed()
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
 
-    def _add(self, block: Block, columns: Columns) -> None:
+    def _add(self, block: Block, dense: Iterable[Array], columns: Columns) -> None:
         start = self._starts[-1]
         if (rows := slice(start, start + len(block))).stop > len(self):
             raise changed()
@@ -87,7 +94,7 @@ class Rows:
             for tile in block.tiles(columns.size):
                 self.values[:-1, start : (start := start + len(tile))] = columns.expanded(tile).T
         else:
-            copies += zip(self.values[:-1], block.numbers.T, strict=True)
+            copies += zip(self.values[:-1], dense, strict=True)
         copies += zip(self._codes, map(block.keys.__getitem__, self._names), strict=True)
         # Fresh memory is slow to touch, and threads share that cost.
         each = ordered_map if suits_kernels(len(block) * len(copies)) else map
