@@ -10,6 +10,7 @@ import numpy as np
 
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError, option, quoted
+from lineal.execution.threads import blas_for
 from lineal.inference.correlated import Meat, Products, misfit_of, sandwich
 from lineal.inference.covariance import NEGLIGIBLE, Covariance
 from lineal.inference.group_sums import (
@@ -135,7 +136,8 @@ def clustered(dataset: Dataset, solution: Factorisation, named: bool) -> tuple[C
         return _difference(added, taken, misfit, ways)
 
     counts: list[int] = []
-    found = sandwich(dataset, solution, summed)
+    with blas_for(rows, dataset.columns.size):
+        found = sandwich(dataset, solution, summed)
     fewest, df = min(counts), solution.df_resid + dataset.nested_degrees
     root: Floats = found.root * math.sqrt(fewest / (fewest - 1) * (solution.rows - 1) / df)
     covariance = Covariance(

@@ -128,28 +128,30 @@ def sums_by(
     at_hand = fused and dataset.cells_in_memory
     ignored = np.isnan(scores.solution.coef[columns.dense]) & bool(dataset.layout.design.absorbed)
 
-    def part(grouping: Grouping, block: Block) -> tuple[Ints | None, Floats | Block, Nesting]:
-        owners, count, present = grouping.of(block), grouping.cells, None
-        searched = not (of_ones or grouping.keys[1:])
+    def part(grouping: Grouping, block: Block) -> tuple[Ints | slice, Floats | Block, Nesting]:
+        owners, searched = grouping.of(block), not (of_ones or grouping.keys[1:])
         nesting = Nesting(columns, block if searched else None, grouping.keys[0], ignored)
+        # Where the rows come in the order of their groups, a block has only a short span of them.
+        low, high = int(owners.min()), int(owners.max()) + 1
+        count, present = high - low, slice(low, high)
         if at_hand and count * _WORTH_A_TABLE > len(block):
             return owners, block, nesting
-        if count > len(block):  # then each run of rows has its sums, so no block pays for all
-            starts = np.diff(owners, prepend=-1) != 0
-            present, owners = owners[starts], starts.cumsum() - 1
-            count = len(present)
-        add(sums := np.zeros((count, columns.size + 1)), owners, block)
-        return present, sums, nesting
+        if count <= len(block):
+            add(sums := np.zeros((count, columns.size + 1)), owners - low if low else owners, block)
+            return present, sums, nesting
+        starts = np.diff(owners, prepend=-1) != 0  # each run of rows has its sums
+        add(sums := np.zeros((starts.sum(), columns.size + 1)), starts.cumsum() - 1, block)
+        return owners[starts], sums, nesting
 
     totals = [(np.zeros((each.cells, columns.size + 1)), Nesting(columns)) for each in groupings]
     for parts in dataset.scan(lambda block: [part(each, block) for each in groupings], keys=True):
         for (total, nesting), (owners, sums, found) in zip(totals, parts, strict=True):
             nesting.add(found)
             if isinstance(sums, Block):
-                assert owners is not None
+                assert not isinstance(owners, slice)
                 add(total, owners, sums)
-            elif owners is None:
-                total += sums
+            elif isinstance(owners, slice):
+                total[owners] += sums
             else:
                 add_rows(total, owners, sums, np.ones(len(sums)), cells)
     for total, _ in totals:

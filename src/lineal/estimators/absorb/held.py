@@ -78,7 +78,7 @@ class Held(Within):
         if keys:
             design = self._layout.design
             names = dict.fromkeys((*design.clusters, *filter(None, (design.time, design.panel))))
-            block.keys = {name: rows.codes(name)[part].astype(np.intp) for name in names}
+            block.keys = {name: rows.codes(name)[part].view(np.int32) for name in names}
         if part.step is None:
             block.where = partial(rows.place, part.start)
         return block
