@@ -21,13 +21,21 @@ from lineal.estimators.absorb.factors import NOTHING
 from lineal.estimators.absorb.within import without_intercept
 from lineal.linalg.arrays import Floats, Ints
 from lineal.linalg.backends.choice import COMPILED_FROM_CELLS
-from lineal.linalg.backends.numba.simd import inlined, kernel
+from lineal.linalg.backends.numba.simd import inlined, kernel, prefetch_near
 from lineal.linalg.block import NO_TERM, Block, Columns, Group, NotFinite
 from lineal.linalg.double_double import Double
 from lineal.linalg.moments import summarise
 from lineal.linalg.origin import Origin
 
 _PIECE_CELLS = 1 << 20
+_AHEAD = 24  # rows; with many levels, each row would otherwise wait for memory
+
+
+@inlined
+def _fetch(array: Any, levels: Any, i: Any) -> None:
+    """Asks for the entries of the level that comes a little after row i."""
+    level = levels[min(i + _AHEAD, len(levels) - 1)]
+    prefetch_near(np.intp(array.ctypes.data) + level * array.strides[0])
 
 
 @inlined
@@ -44,6 +52,7 @@ def _weigh(levels_in: Ints, weights_in: Floats, sums: Floats, heaviest: Ints) ->
     """Sums each level's weights, and finds its heaviest row. Those start as -1."""
     for i in range(len(levels_in)):
         level = np.uintp(levels_in[i])
+        _fetch(sums, levels_in, i)
         _add(sums, level, 0, weights_in[i])
         if heaviest[level] < 0 or weights_in[i] > weights_in[heaviest[level]]:
             heaviest[level] = i
@@ -61,6 +70,8 @@ def _add_steps(
     width = numbers_in.shape[1]
     for i in range(len(levels_in)):
         level, weight = np.uintp(levels_in[i]), weights_in[i]
+        _fetch(sums, levels_in, i)
+        _fetch(means_in, levels_in, i)
         for j in range(width):
             _add(sums, level, j, weight * (numbers_in[i, j] - means_in[level, 0, j]))
         _add(sums, level, width, weight * (target_in[i] - means_in[level, 0, width]))
@@ -80,6 +91,7 @@ def _subtract(
     width = numbers_in.shape[1]
     for i in range(len(levels_in)):
         level = np.uintp(levels_in[i])
+        _fetch(means_in, levels_in, i)
         for j in range(width):
             out[j, i] = (numbers_in[i, j] - means_in[level, 0, j]) - means_in[level, 1, j]
         out[width, i] = (target_in[i] - means_in[level, 0, width]) - means_in[level, 1, width]
