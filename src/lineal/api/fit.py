@@ -93,19 +93,20 @@ def fit_input(given: Input) -> Model:
 
 
 def unwarned_fit(given: Input) -> Model:
+    rows = None
     if given.design.absorbed:
-        dataset, estimate, design = _absorbing(given)
+        rows = given.dataset(given.job.estimator)
+        dataset, estimate, design = _absorbing(given, rows)
     else:
         dataset, estimate = given.estimated()
         design = dataset.layout.design
     with blas_for(dataset.cells_in_memory, len(estimate.solution.coef)):
-        return _model(given, dataset, estimate, design)
+        return _model(given, dataset, estimate, design, rows)
 
 
-def _absorbing(given: Input) -> tuple[Dataset, Estimate, Design]:
+def _absorbing(given: Input, rows: Dataset) -> tuple[Dataset, Estimate, Design]:
     """Also gives the effects what lets them say why a row has no prediction."""
-    estimator = given.job.estimator
-    dataset, estimate = estimator.regression(rows := given.dataset(estimator))
+    dataset, estimate = given.job.estimator.regression(rows)
     design, singletons = dataset.layout.design, None
     assert design.effects
     if any(note.code == "singletons" for note in estimate.notes):
@@ -120,11 +121,14 @@ def _absorbing(given: Input) -> tuple[Dataset, Estimate, Design]:
     return dataset, estimate, replace(design, effects=effects)
 
 
-def _model(given: Input, dataset: Dataset, estimate: Estimate, design: Design) -> Model:
+def _model(
+    given: Input, dataset: Dataset, estimate: Estimate, design: Design, rows: Dataset | None = None
+) -> Model:
+    """With absorbed effects, `rows` are those that they were taken off."""
     layout, job = dataset.layout, given.job
     notes = [*layout.counts.notes(), *given.notes(design), *estimate.notes]
     if job.errors and estimate.covariance and estimate.solution.df_resid > 0:
-        covariance, on_errors = job.errors(dataset, estimate.covariance.bread)
+        covariance, on_errors = job.errors(dataset, estimate.covariance.bread, rows)
         estimate = replace(estimate, covariance=covariance)
         notes += on_errors
     correction, sways = measured_correction(dataset, estimate, inverse_of(design.target))

@@ -1,7 +1,7 @@
 """Which robust errors the options of `fit` choose."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeAlias, get_args
+from collections.abc import Mapping
+from typing import Any, Literal, Protocol, get_args
 
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError, check_choice, check_whole, option
@@ -12,7 +12,13 @@ from lineal.linalg.solution import Factorisation
 from lineal.notes import Note
 
 Errors = Literal["classical", "hc0", "hc1", "hc2", "hc3", "hac", "driscoll-kraay"]
-RobustErrors: TypeAlias = Callable[[Dataset, Factorisation], tuple[Covariance, list[Note]]]
+
+
+class RobustErrors(Protocol):
+    def __call__(
+        self, dataset: Dataset, bread: Factorisation, given: Dataset | None = None
+    ) -> tuple[Covariance, list[Note]]:
+        """`given` has the rows as they were before any absorbed effects were taken off."""
 
 
 def robust_errors(options: Mapping[str, Any]) -> RobustErrors | None:

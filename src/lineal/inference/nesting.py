@@ -67,6 +67,11 @@ class Nesting:
         self._high = list(map(np.maximum, self._high, other._high))
         self._rows += other._rows
 
+    @property
+    def is_ruled_out(self) -> bool:
+        """Whether every level occurs in several clusters, which no further row can change."""
+        return all((low < high).all() for low, high in zip(self._low, self._high, strict=True))
+
     def has_nested_factor(self, columns: Columns) -> bool:
         """Whether one factor's own levels single out every cluster."""
         factors = (f for group in columns.groups if ONES in group.values for f in group.factors)

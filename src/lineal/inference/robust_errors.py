@@ -10,6 +10,7 @@ from lineal.design.design import Design
 from lineal.errors import counted, listed, option, quoted
 from lineal.inference.clusters import clustered
 from lineal.inference.covariance import SERIAL, Covariance
+from lineal.inference.given_terms import with_nested_terms
 from lineal.inference.sandwich import MOST_NAMED, heteroskedastic
 from lineal.inference.serial import Serial, driscoll_kraay, newey_west
 from lineal.inference.wald import are_zero
@@ -25,7 +26,9 @@ _FEW_PERIODS = 20
 class Heteroskedastic:
     kind: str  # "hc0" to "hc3"
 
-    def __call__(self, dataset: Dataset, bread: Factorisation) -> tuple[Covariance, list[Note]]:
+    def __call__(
+        self, dataset: Dataset, bread: Factorisation, given: Dataset | None = None
+    ) -> tuple[Covariance, list[Note]]:
         covariance, places, lone_rows = heteroskedastic(dataset, bread, self.kind)
         design, name = dataset.layout.design, self.kind.upper()
         notes = list(_shared_notes(covariance, design))
@@ -42,11 +45,13 @@ class Heteroskedastic:
 class Clustered:
     named: bool = True  # whether the clusters came as columns, and not as an array
 
-    def __call__(self, dataset: Dataset, bread: Factorisation) -> tuple[Covariance, list[Note]]:
-        design, (covariance, repaired) = (
-            dataset.layout.design,
-            clustered(dataset, bread, self.named),
-        )
+    def __call__(
+        self, dataset: Dataset, bread: Factorisation, given: Dataset | None = None
+    ) -> tuple[Covariance, list[Note]]:
+        design = dataset.layout.design
+        covariance, repaired = clustered(dataset, bread, self.named)
+        if given:
+            covariance = with_nested_terms(covariance, design.names, given, design.clusters)
         notes = [
             *_cluster_notes(covariance, repaired),
             *_nesting_notes(covariance, design, "cluster"),
@@ -59,9 +64,13 @@ class Autocorrelated:
     kind: str  # "hac" or "driscoll-kraay"
     lags: int | None
 
-    def __call__(self, dataset: Dataset, bread: Factorisation) -> tuple[Covariance, list[Note]]:
+    def __call__(
+        self, dataset: Dataset, bread: Factorisation, given: Dataset | None = None
+    ) -> tuple[Covariance, list[Note]]:
         found = (newey_west if self.kind == "hac" else driscoll_kraay)(dataset, bread, self.lags)
         design, covariance = dataset.layout.design, found.covariance
+        if given and design.time and self.kind == "driscoll-kraay":
+            covariance = with_nested_terms(covariance, design.names, given, [design.time])
         notes = [*_serial_notes(found, design), *_nesting_notes(covariance, design, "period")]
         return covariance, [*notes, *_shared_notes(covariance, design)]
 
