@@ -192,6 +192,8 @@ class _Parser:
             return "Random effects are not available."
         if token.value == "|":
             return "The parts go in this order: y ~ x | effects | endogenous ~ instruments."
+        if token.value == "[":
+            return "For fixest's firm[x], put factor(firm):x among the terms, and absorb firm."
         if token.value == "#":
             return "Stata's i.g##c.x is factor(g) * x, and c.x#c.x is I(x^2)."
         if token.value == ":":

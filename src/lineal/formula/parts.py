@@ -19,13 +19,21 @@ def _terms(part: Node) -> list[Term]:
             expansion.nested[0][1].at,
         )
     if not expansion.terms:
-        raise FormulaError("This part needs a column in it.", part.at)
+        raise FormulaError(
+            "This part needs a column in it. Name one, or leave it out with its |.", part.at
+        )
     return expansion.terms
 
 
 def absorbed_effects(part: Node | None) -> list[tuple[str, ...]]:
     """Returns, for each effect, the columns that it crosses."""
     effects = []
+    for node in part.walk() if part else ():
+        if node.labels == ("", "^") and node.parts[1].kind != "number":
+            raise FormulaError(
+                "For an effect of each combination, write : where fixest has ^, as in state:year.",
+                node.parts[1].at,
+            )
     for term in _terms(part) if part else ():
         inner = [v.parts[0] if functions.is_factor_call(v) else v for v in term]
         for variable in inner:
