@@ -150,13 +150,22 @@ def _spelled(cells: Cells) -> "Labels | pl.Series":
     """Stored numbers as text. Each is spelled the same, whatever else its chunk holds."""
     numbers = stored_numbers(cells)
     if not (np.abs(numbers) >= 2**53).any():  # or long identifiers would collide as float64
-        return labels_of_numbers(numbers, stored_kind(cells))
+        kind = stored_kind(cells)
+        if kind == "number" and _are_many_ids(numbers):
+            return pl.Series(numbers, nan_to_null=True).cast(pl.Int64).cast(pl.String)
+        return labels_of_numbers(numbers, kind)
     if polars_is_lost():
         return factorised([text.removesuffix(".0") for text in strings(cells)])
     column = as_series(cells)
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return column.cast(pl.String)
+
+
+def _are_many_ids(numbers: Floats) -> bool:
+    """Whether they are whole, and too many for a Python string each."""
+    varied = is_varied(len(numbers), lambda step: len(np.unique(numbers[::step])))
+    return varied and not polars_is_lost() and not (numbers % 1 > 0).any()
 
 
 def _compacted(cells: Labels) -> Labels:

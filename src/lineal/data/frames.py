@@ -16,7 +16,7 @@ from lineal.data.batch import ColumnType, Labels, RowPlaces
 from lineal.data.cells import Cells, as_series, numbered_if_varied, rows_of, stored_kind, strings
 from lineal.data.columns import cells_of, from_arrow, type_of, unwrapped
 from lineal.data.source import SAMPLE_ROWS, Chunk, Partition, Source
-from lineal.errors import LinealError, quoted
+from lineal.errors import LinealError, listed, quoted
 from lineal.execution.forks import polars_is_lost
 from lineal.linalg.arrays import Floats
 from lineal.place import IN_MEMORY
@@ -50,6 +50,11 @@ class Frame(Source):
             names = names if isinstance(names, list) else names.tolist()
         self._names, self.header = names, [str(name) for name in names]
         self.rows_in_memory = len(self.column(0)) if names else 0
+        if hasattr(type(data), "iloc") and (index := list(filter(None, data.index.names))):
+            self.header_advice = (
+                f" Its index has {listed(map(quoted, index))}; to use those, pass "
+                "data.reset_index()."
+            )
 
     def column(self, index: int) -> Any:
         """Returns a column as the user gave it."""
