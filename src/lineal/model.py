@@ -3,14 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
 
 from lineal.files import AnyPath
-from lineal.fitted import hypotheses, instruments
-from lineal.fitted.absorbed import absorbed_effects
 from lineal.fitted.hints import OUR_NAMES
-from lineal.fitted.statistics import Fitted
-from lineal.inference.wald import FTest
+from lineal.fitted.tested import Tested
 from lineal.linalg.arrays import Floats
 from lineal.prediction.predict import Scale, interval_tables, predictions
 from lineal.prediction.predictor import Predictor
@@ -19,10 +16,13 @@ if TYPE_CHECKING:
     import polars as pl
 
     from lineal.diagnostics.checks import Checks
+    from lineal.questions.scoring import Score
+
+Columns: TypeAlias = str | Sequence[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Fitted):
+class Model(Tested):
     """A fitted linear model, which predicts, tests and checks itself. Print it for a summary.
 
     `lineal.fit` and `lineal.load` return one, and it is immutable. `coef`, `se`, `t_values` and
@@ -76,39 +76,92 @@ class Model(Fitted):
         """Yield `intervals` in consecutive pieces, for results that would not fit in memory."""
         return interval_tables(self._predictor, data, level, scale, weights, keep, client)
 
-    def term_tests(self) -> "pl.DataFrame":
-        """Test whether each whole term matters. Returns a row for each: term, df, f, p, note.
+    def means(
+        self,
+        data: Any,
+        column: Columns,
+        by: Columns = (),
+        *,
+        level: float = 0.95,
+        scale: Scale = "target",
+    ) -> "pl.DataFrame":
+        """Estimate the mean at each level of a column, adjusted for the other predictors.
 
-        A term is tested in the model without the interactions that contain it (type II), so the
-        answer does not depend on baselines.
+        Other categories are weighted equally, and numbers stand at their mean in `data`.
         """
-        return hypotheses.term_tests(self)
+        from lineal.questions.means import means
 
-    def test(self, restrictions: str | Sequence[str]) -> FTest:
-        """Test linear restrictions jointly, as in "area = 2 * age, district[North] = 0"."""
-        return hypotheses.restriction_test(self, restrictions)
+        return means(self._predictor, data, column, by, level, scale)
 
-    def absorbed_effects(self) -> "pl.DataFrame":
-        """Return a row for each level of each absorbed effect: column, level, estimate.
+    def contrasts(
+        self,
+        data: Any,
+        column: Columns,
+        by: Columns = (),
+        *,
+        adjust: Literal["tukey", "holm", "none"] = "tukey",
+        level: float = 0.95,
+        scale: Scale = "target",
+    ) -> "pl.DataFrame":
+        """Compare the `means` in pairs: each earlier level minus each later one.
 
-        The first effect carries the constant. Each later one is 0 at its first level, in each set
-        of levels that the rows connect, and only differences within such a set have a meaning.
+        `adjust` says how p-values and limits allow for the number of pairs.
         """
-        return absorbed_effects(self.design)
+        from lineal.questions.means import contrasts
 
-    def first_stage(self) -> "pl.DataFrame":
-        """Test that the instruments move each endogenous term. Returns a row for each: term, f, p.
+        return contrasts(self._predictor, data, column, by, adjust, level, scale)
 
-        The tests use the model's own kind of errors.
+    def effects(
+        self,
+        data: Any,
+        column: Columns | None = None,
+        by: Columns = (),
+        *,
+        level: float = 0.95,
+        scale: Scale = "target",
+    ) -> "pl.DataFrame":
+        """Estimate how a column, or each one, moves the prediction, on average over `data`.
+
+        That is a slope for a number, and a difference for a 0/1 column or a level.
         """
-        return instruments.first_stage(self)
+        from lineal.questions.effects import effects
 
-    def overidentification(self) -> instruments.ChiSquaredTest:
-        """Test that the instruments agree, if there are more than endogenous terms.
+        return effects(self._predictor, data, column, by, level, scale)
 
-        A small `p` says that some are related to the noise, or that the effect differs among rows.
+    def explain(self, data: Any) -> "pl.DataFrame":
+        """Split each row's fit, on the formula's scale, into a `baseline` and each term's part."""
+        from lineal.questions.explanation import explain
+
+        return explain(self._predictor, data)
+
+    def importance(self, data: Any) -> "pl.DataFrame":
+        """Rank the columns by how much each moves the fit over `data`: column, importance."""
+        from lineal.questions.importance import importance
+
+        return importance(self._predictor, data)
+
+    def score(
+        self, data: Any, y: Any = None, *, level: float = 0.95, weights: Any = None
+    ) -> "Score":
+        """Measure the errors on labelled rows, in the target's own units.
+
+        Give `y` and `weights` where the fit took them as arrays.
         """
-        return instruments.overidentification(self)
+        from lineal.questions.scoring import score
+
+        return score(self._predictor, data, y, level, weights)
+
+    def to_sql(self, dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb") -> str:
+        """Write `predict` as one SQL expression over the raw columns."""
+        from lineal.export.sql import to_sql
+
+        return to_sql(self, dialect)
+
+    def to_python(self) -> str:
+        """Write the source of a module with `predict(row)`, on the standard library alone."""
+        from lineal.export.python import to_python
+
+        return to_python(self)
 
     def diagnostics(self, data: Any, y: Any = None, *, weights: Any = None) -> "pl.DataFrame":
         """Compute each training row's residual and influence.
@@ -182,14 +235,14 @@ class Model(Fitted):
 
         return as_html(self)
 
-    def save(self, path: AnyPath) -> None:
-        """Write JSON that `lineal.load` reads back bit for bit."""
+    def save(self, path: AnyPath | IO[Any]) -> None:
+        """Write JSON, to a path or an open file, that `lineal.load` reads back bit for bit."""
         from lineal.export.model_file import write_model
 
         write_model(self, path)
 
 
-def load(path: AnyPath) -> Model:
+def load(path: AnyPath | IO[Any]) -> Model:
     """Read a model that `Model.save` or `lineal fit -o` wrote."""
     from lineal.export.model_file import read_model
 

@@ -6,21 +6,28 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import lineal
+from lineal.cli import judging, margins, shipping
 from lineal.cli.fit_command import fit
 from lineal.cli.output import print_model, quietly, showing_progress
-from lineal.cli.parameters import ALL_LEVELS, AS_JSON, LEVEL, MODEL, SCHEDULER, Command, option
+from lineal.cli.parameters import (
+    ALL_LEVELS,
+    AS_JSON,
+    LEVEL,
+    MODEL,
+    OUTPUT,
+    WEIGHTS,
+    Command,
+    option,
+)
 from lineal.cli.questions import QUESTIONS
-from lineal.cli.reading import connected, reads_data, rereading
+from lineal.cli.reading import reads_data, rereading
 from lineal.cli.writing import TABLE, check_name, write_table
 from lineal.data.options import File
-from lineal.errors import LinealError, check_whole, counted, quoted, warn
+from lineal.errors import LinealError, check_whole, quoted
 from lineal.execution import progress
 
 if TYPE_CHECKING:
-    import polars as pl
-
-_OUTPUT = option("-o --output", "FILE", "A .csv, .csv.gz or .parquet; - prints.", default="-")
-_WEIGHTS = option("--weights", "COLUMN", "A weighted model's weights, if they have a new name.")
+    pass
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -30,47 +37,8 @@ def app() -> None:
 
 
 app.command_class = Command
-for command in (fit, *QUESTIONS):
+for command in (fit, *QUESTIONS, *margins.COMMANDS, *judging.COMMANDS, *shipping.COMMANDS):
     app.add_command(command)
-
-
-@app.command()
-@MODEL
-@reads_data
-@_OUTPUT
-@LEVEL
-@option("--keep", "COLUMN", "Copy this column to the output. Repeatable.", multiple=True)
-@option("--scale", ["target", "formula"], "For log(y), predict y or log(y).", default="target")
-@_WEIGHTS
-@SCHEDULER
-def predict(model: str, data: File, output: str, scheduler: str | None, **options: Any) -> None:
-    """Predict each row of a table, with intervals, as CSV.
-
-    Example: lineal predict model.json new.csv --keep id -o predictions.csv
-
-    lower and upper bound a new observation; mean_lower and mean_upper bound its expected value.
-    A row that cannot be predicted has empty cells, and a note that says why.
-    """
-    from lineal.prediction.predictor import withheld_limits
-
-    check_name(output, TABLE, model, *data.paths)
-    fitted, refused, doubtful = lineal.load(model), 0, 0
-    usual = withheld_limits(fitted)  # every row has this note, which casts no doubt on it
-
-    def tables(client: Any) -> Iterator["pl.DataFrame"]:
-        nonlocal refused, doubtful
-        for table in fitted.stream_intervals(data, client=client, **options):
-            refused += int(table["prediction"].is_nan().sum())
-            noted = table["note"].is_not_null() & table["note"].ne_missing(usual)
-            doubtful += int((noted & table["prediction"].is_not_nan()).sum())
-            yield table
-
-    with showing_progress(printing=output == "-"), connected(scheduler) as client:
-        write_table(tables(client), output)
-    if refused:
-        warn(f"{counted(refused, 'row')} could not be predicted; the note column says why.")
-    if doubtful:
-        warn(f"See the note column before you rely on {counted(doubtful, 'prediction')}.")
 
 
 @app.command()
@@ -93,7 +61,7 @@ def inspect(data: File) -> None:
 
 
 @app.command()
-@_OUTPUT
+@OUTPUT
 @option("--rows", int, "How many; they are streamed.", default=1000)
 @option("--coef", "LIST", "The true coefficients, with commas.", default="2,-3.4")
 @option("--intercept", float, "The true intercept.", default=4.2)
@@ -126,7 +94,7 @@ def synth(output: str, rows: int, coef: str, intercept: float, noise: float, see
 @MODEL
 @reads_data
 @option("-o --output", "FILE", "Also write each row's residual, leverage and influence here.")
-@_WEIGHTS
+@WEIGHTS
 def check(model: str, data: File, output: str | None, weights: str | None) -> None:
     """Test a model's assumptions on its training data, and advise."""
     check_name(output, TABLE, model, *data.paths)
@@ -143,7 +111,7 @@ def check(model: str, data: File, output: str | None, weights: str | None) -> No
 @MODEL
 @reads_data
 @option("-o --output", "FILE", "The HTML file to write.", required=True)
-@_WEIGHTS
+@WEIGHTS
 def report(model: str, data: File, output: str, weights: str | None) -> None:
     """Write an HTML report on a model and its training data."""
     check_name(output, (".html",), model, *data.paths)

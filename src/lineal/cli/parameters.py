@@ -67,3 +67,5 @@ LEVEL = option(
 AS_JSON = option("--json as_json", bool, "Print one JSON object instead.")
 ALL_LEVELS = option("--all-levels", bool, "Give every level its own line.")
 SCHEDULER = option("--scheduler", "ADDRESS", "A Dask scheduler, whose workers read the files.")
+OUTPUT = option("-o --output", "FILE", "A .csv, .csv.gz or .parquet; - prints.", default="-")
+WEIGHTS = option("--weights", "COLUMN", "A weighted model's weights, if they have a new name.")

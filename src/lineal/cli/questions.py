@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
     from lineal.model import Model
 
-QUESTIONS: list[click.Command] = []
-
 
 class Answer(NamedTuple):
     """A table, and what is known beside it: as a sentence, and as further keys for JSON."""
@@ -31,7 +29,7 @@ class Answer(NamedTuple):
     members: Mapping[str, Any] = MappingProxyType({})
 
 
-def question(ask: Callable[..., Answer]) -> Callable[..., Answer]:
+def question(ask: Callable[..., Answer]) -> click.Command:
     """Makes a command of a function of a model and of any parameters that it declares."""
 
     @functools.wraps(ask)
@@ -39,15 +37,14 @@ def question(ask: Callable[..., Answer]) -> Callable[..., Answer]:
         if as_json and output:
             raise LinealError("--json prints the table, and -o writes it. Give one of them.")
         check_name(output, TABLE, model, *(options["data"].paths if "data" in options else ()))
-        _give(ask(lineal.load(model), **options), as_json, output)
+        give(ask(lineal.load(model), **options), as_json, output)
 
     to_file = option("-o --output", "FILE", "Write a .csv, .csv.gz or .parquet; - prints CSV.")
     name = ask.__name__.replace("_", "-")
-    QUESTIONS.append(click.command(name, cls=Command)(MODEL(AS_JSON(to_file(run)))))
-    return ask
+    return click.command(name, cls=Command)(MODEL(AS_JSON(to_file(run))))
 
 
-def _give(answer: Answer, as_json: bool, output: str | None) -> None:
+def give(answer: Answer, as_json: bool, output: str | None) -> None:
     table, remark, members = answer
     if as_json:
         print(json.dumps(for_json({**table.to_dict(as_series=False), **members})))
@@ -56,10 +53,10 @@ def _give(answer: Answer, as_json: bool, output: str | None) -> None:
         if remark:
             print(remark, file=sys.stderr if output == "-" else sys.stdout)
     else:
-        print(*filter(None, (_as_text(table), remark)), sep="\n\n")
+        print(*filter(None, (as_text(table), remark)), sep="\n\n")
 
 
-def _as_text(table: "pl.DataFrame") -> str:
+def as_text(table: "pl.DataFrame") -> str:
     from lineal.formatting import Column, Table, number, p_value
 
     def cell(name: str, value: Any) -> str:
@@ -87,3 +84,6 @@ def first_stage(model: "Model") -> Answer:
     table, test = model.first_stage(), model.overidentification()
     remark = f"There is no over-identification test: {test.note}." if test.note else repr(test)
     return Answer(table, printable(remark), {"overidentification": test._asdict() | {"p": test.p}})
+
+
+QUESTIONS = [absorbed_effects, first_stage]

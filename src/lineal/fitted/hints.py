@@ -25,7 +25,6 @@ OUR_NAMES = {
     "fittedvalues": 'diagnostics(data)["fitted"], since a model keeps no rows',
     "get_influence": "diagnostics(data)",
     "get_prediction": "intervals(data)",
-    "score": "r2, or lineal.cross_validate() for held-out rows",
     "fit": "it as it is: lineal.fit() returns a fitted model",
 }
 

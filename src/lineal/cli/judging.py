@@ -1,0 +1,5 @@
+"""The commands `explain`, `importance` and `score`."""
+
+import click
+
+COMMANDS: list[click.Command] = []

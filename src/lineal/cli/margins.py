@@ -1,0 +1,5 @@
+"""The commands `means`, `contrasts` and `effects`."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,1 @@
+"""What a model says about some rows: means, effects, explanations and scores."""
