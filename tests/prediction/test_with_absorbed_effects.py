@@ -32,6 +32,8 @@ CASES = [
     ("log(y) ~ x + offset(o) | g:state + day", "log(y) ~ pair + factor(day) + x + offset(o)", {}),
     ("y ~ size + x + both | firm + year + g", "y ~ firm + factor(year) + g + x", {}),
     ("y ~ 1 | firm", "y ~ firm", {}),
+    ("y ~ x | state * g", "y ~ pair + x", {}),
+    ("y ~ x | firm + state + size", "y ~ firm + x", {"weights": "w"}),
     ("log(y) ~ x + g | firm | d ~ z", "log(y) ~ firm + x + g | d ~ z", {}),
     ("log(y) ~ x | firm", "log(y) ~ firm + x", {"counts": "k", "where": "year > 2000"}),
 ]

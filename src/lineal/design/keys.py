@@ -19,6 +19,8 @@ from lineal.design.levels import by_number
 from lineal.errors import LinealError
 from lineal.linalg.arrays import Ints, Mask
 
+_ODD_CODE = r"^(-0|-?0[0-9][0-9.]*|-?[0-9]+\.[0-9]*0|-?[0-9.]{15,})$"  # padded, or long
+
 
 def is_due(sizes: Sequence[int]) -> bool:
     """Whether to merge parts: only once the later ones outweigh the first, so time stays linear."""
@@ -133,6 +135,14 @@ class Key:
         assert isinstance(self.index.values, Texts)
         return by_number(self.index.values)
 
+    @cached_property
+    def spells_plainly(self) -> bool:
+        """Whether every id that is a number is written as a stored number would be."""
+        import pyarrow.compute as pc
+
+        assert isinstance(self.index.values, Texts)
+        return not pc.any(pc.match_substring_regex(self.index.values.array, _ODD_CODE)).as_py()
+
     def spelled(self, number: str) -> str:
         """The one text id that is this number. If there are several, it is none of them."""
         found = is_code(number) and self._spellings.get(number_of(number))
@@ -151,7 +161,7 @@ def look_up(values: KeyValues, batch: Batch, name: str, design: Design) -> Ints:
         own = values.copy() if isinstance(values, np.ndarray) else Texts.of_series(values)
         key = _keys[id(values)] = Key(own)
         weakref.finalize(values, _keys.pop, id(values), None)
-    if isinstance(labels := batch.labels.get(name), StoredNumbers):
+    if isinstance(labels := batch.labels.get(name), StoredNumbers) and not key.spells_plainly:
         spelled = Texts.of(map(key.spelled, labels.values))
         return distinct.recoded(labels.codes, key.index.find(_texts(spelled, design)))
     return key.find(batch, name, design)

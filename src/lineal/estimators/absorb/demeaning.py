@@ -172,7 +172,8 @@ class _Bundle:
                 fitted + (self._solver.squared_errors(residual) if self._solver else 0)
             )
             active = [i for i in range(count) if not columns[i].is_done(errors[i], tolerance)]
-            self._null_is_open &= bool(errors[-1] > _TOLERANCE)
+            # Where the first factor spans the others there is no error, and yet it needs a step.
+            self._null_is_open &= fresh or bool(errors[-1] > _TOLERANCE)
             if not active and not self._null_is_open:
                 return
             self._step(active, residual, fitted, tolerance, fresh)
