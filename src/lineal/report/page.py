@@ -24,8 +24,10 @@ from lineal.errors import LinealError, printable
 from lineal.files import AnyPath, check_output, replacing
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
+from lineal.notes import Unavailable
 from lineal.report import drawing, tables
 from lineal.report.effects import effects, own_name
+from lineal.report.held_out import Scores, held_out
 from lineal.report.plots import MOST_EFFECTS, drawn
 from lineal.report.setup import baselines
 from lineal.report.summary import fact_lines, method_line
@@ -40,8 +42,14 @@ _STYLE = {
 
 
 def write_report(
-    model: Fitted, data: Any, path: AnyPath, y: Any = None, weights: Any = None
+    model: Fitted,
+    data: Any,
+    path: AnyPath,
+    y: Any = None,
+    weights: Any = None,
+    scores: Scores | Unavailable | None = None,
 ) -> None:
+    """Writes the page. `scores` are those of a cross-validation, or why there are none."""
     if not isinstance(path, str | os.PathLike):
         raise LinealError(
             f"path is of type {type(path).__name__}. Call report(data, path) or report(X, path, y)."
@@ -49,7 +57,7 @@ def write_report(
     check_output(path, _paths(data))
     found = scan(model, data, y, weights, _ROWS_NAMED)
     places, lone = map(tables.without_folders, (found.places, found.unit_leverage_places))
-    page = _render(replace(found, places=places, unit_leverage_places=lone), data)
+    page = _render(replace(found, places=places, unit_leverage_places=lone), data, scores)
     with replacing(path) as file:
         file.write(page.encode())
 
@@ -114,7 +122,7 @@ def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
     ]
 
 
-def _render(found: Scan, data: Any) -> str:
+def _render(found: Scan, data: Any, scores: Scores | Unavailable | None) -> str:
     model, environment = found.model, jinja2.Environment(autoescape=True, trim_blocks=True)
     environment.undefined = jinja2.StrictUndefined
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
@@ -129,6 +137,7 @@ def _render(found: Scan, data: Any) -> str:
         method=printable(method_line(model)),
         headlines=_headlines(model),
         findings=findings(found, data),
+        held_out=held_out(model, scores),
         caveats=caveats(found),
         notes=list(map(printable, model.notes)),
         coefficients=coefficients,

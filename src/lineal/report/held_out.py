@@ -1,0 +1,72 @@
+"""The report's account of how well the model predicts rows that it has not seen."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from lineal.errors import printable
+from lineal.fitted.scales import inverse_of
+from lineal.fitted.statistics import Fitted
+from lineal.formatting import Column, Table
+from lineal.notes import Unavailable
+from lineal.report.tables import shown
+
+
+class Scores(Protocol):
+    """What the report reads of a `CrossValidation`, which belongs to a higher layer."""
+
+    @property
+    def method(self) -> str: ...
+    @property
+    def n(self) -> int: ...
+    @property
+    def rmse(self) -> float: ...
+    @property
+    def r2(self) -> float: ...
+    @property
+    def target_rmse(self) -> float: ...
+    @property
+    def target_mae(self) -> float: ...
+    @property
+    def target_r2(self) -> float: ...
+    @property
+    def notes(self) -> Sequence[str]: ...
+    @property
+    def forward(self) -> "Scores | Unavailable | None": ...
+
+
+class HeldOut(NamedTuple):
+    table: Table | None
+    has_forward: bool
+    notes: list[str]
+
+
+def _r2(value: float) -> str:
+    return "–" if math.isnan(value) else f"{value:.3f}".replace("-", "−")
+
+
+def held_out(model: Fitted, scores: Scores | Unavailable | None) -> HeldOut | None:
+    """Returns a column of scores for each kind of folds, or else says why there are none."""
+    if scores is None:
+        return None
+    if isinstance(scores, Unavailable):
+        return HeldOut(None, False, [printable(f"There are no held-out scores: {scores.reason}.")])
+    forward = scores.forward
+    runs = [scores, forward] if forward else [scores]
+    notes = list(dict.fromkeys(note for run in runs for note in run.notes))
+    if isinstance(forward, Unavailable):
+        notes.append(f"There is no score forward in time: {forward.reason}.")
+    rows = [
+        ["Root mean square error", *(shown(run.target_rmse) for run in runs)],
+        ["Mean absolute error", *(shown(run.target_mae) for run in runs)],
+        ["R²", *(_r2(run.target_r2) for run in runs)],
+    ]
+    if inverse_of(model.design.target):
+        target = printable(model.design.target.text)
+        rows.append([f"Root mean square error of {target}", *(shown(run.rmse) for run in runs)])
+        rows.append([f"R² of {target}", *(_r2(run.r2) for run in runs)])
+    rows.append(["Rows scored", *(f"{run.n:,}" for run in runs)])
+    columns = [Column("", css="name"), *(Column(printable(run.method), "right") for run in runs)]
+    # The fit's own notes are on the page already.
+    own = [printable(note) for note in notes if note not in model.notes]
+    return HeldOut(Table(columns, rows), bool(forward), own)
