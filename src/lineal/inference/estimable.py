@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lineal.linalg.arrays import Floats, Mask
+from lineal.linalg.arrays import EPSILON, Floats, Mask
 from lineal.linalg.rank import RESOLUTION
-from lineal.linalg.solution import Factorisation
+from lineal.linalg.solution import Factorisation, Solution
 
 _MARGIN = 4.0  # times a relation's slack: a smaller part of it may only fit rounding noise
+_TOLERANCE = 1e-9  # of the sizes that make up a gap
 
 
 class Tableau:
@@ -46,6 +47,28 @@ class Tableau:
         for row in np.flatnonzero(~(into | kept_out)[self.left_out]).tolist():
             if (parts := self.parts(row) * into).any():
                 self.leave_out(row, int(parts.argmax()))
+
+
+@np.errstate(all="ignore")
+def broken_relations(
+    solution: Solution, intercept: bool, combinations: Floats, geometry: Solution
+) -> Mask:
+    """For each combination and each alias, whether it breaks that relation of the training rows.
+
+    One that breaks none is identified. The answer does not depend on a combination's scale, which
+    is measured in rows of `geometry` if that is a factorisation.
+    """
+    relations = np.array([alias.relation for alias in solution.aliases]).T
+    slack = np.array([alias.slack for alias in solution.aliases])
+    ones = combinations[:, :1] * intercept
+    shifted, scale = combinations - ones * solution.shift, np.abs(ones)
+    if isinstance(geometry, Factorisation):
+        root = math.sqrt(geometry.weight)
+        whitened = (combinations - ones * geometry.shift) @ geometry.whitener.T
+        scale = np.abs(whitened).max(axis=1, keepdims=True) * root
+        slack = slack + RESOLUTION * np.nan_to_num(1 / geometry.unit_se) @ np.abs(relations) / root
+    sizes = _TOLERANCE * np.abs(shifted) + _MARGIN * EPSILON * np.abs(combinations)
+    return np.asarray(np.abs(shifted @ relations) > scale * slack + sizes @ np.abs(relations))
 
 
 def zero_hypothesis(

@@ -12,6 +12,7 @@ from lineal.inference.distributions import f_p_value
 from lineal.inference.estimable import zero_hypothesis
 from lineal.inference.matrices import MANY_TERMS, probes, solve_lower, solve_upper, triangle
 from lineal.linalg.arrays import Array, Floats, Ints, row_norms
+from lineal.linalg.solution import Factorisation
 
 _WELL_CONDITIONED = 1e-2  # of a matrix whose square still gives 12 digits
 
@@ -85,10 +86,27 @@ def wald_test(
     return _test(covariance, lambda matrix: basis.T @ matrix, gaps, ignoring)
 
 
+def whitened_rows(solution: Factorisation, intercept: bool, combinations: Floats) -> Floats:
+    """Whitens each combination about 0 or about the data's centre, whichever cancels less."""
+    readers = whitened(solution, intercept)
+    rows = combinations @ readers
+    if intercept and len(some := np.flatnonzero(combinations[:, 0])):
+        given, centred = combinations[some], solution.whitener.T
+        shifted = given - given[:, :1] * solution.shift
+        here, there = (np.abs(each).max(axis=1) for each in (readers, centred))
+        nearer = np.abs(shifted) @ there < np.abs(given) @ here
+        rows[some[nearer]] = shifted[nearer] @ centred
+    return rows
+
+
+def why_withheld(covariance: Covariance) -> str:
+    groups = "clusters" if covariance.clusters else "periods"
+    return f"it involves a factor that is nested in the {groups}"
+
+
 def _objection(covariance: Covariance, withheld: bool) -> str | None:
     if withheld:
-        groups = "clusters" if covariance.clusters else "periods"
-        return f"it involves a factor that is nested in the {groups}"
+        return why_withheld(covariance)
     return None if covariance.largest > 0 else "the standard errors are 0 or undefined"
 
 
