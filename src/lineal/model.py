@@ -197,10 +197,11 @@ class Model(Tested):
         return condition_number(self)
 
     def report(self, data: Any, path: AnyPath, y: Any = None, *, weights: Any = None) -> None:
-        """Write findings, tables and plots on the training data to one HTML file."""
+        """Write findings, held-out scores, tables and plots on the training data to one page."""
         from lineal.report.page import write_report
+        from lineal.validation.held_out import held_out_scores
 
-        write_report(self, data, path, y, weights)
+        write_report(self, data, path, y, weights, held_out_scores(self, data, y, weights))
 
     def to_torch(self) -> Any:
         """Build an `nn.Module` that predicts the same, as a column, from numeric features.

@@ -8,10 +8,10 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lineal
-from lineal.api.inputs import with_input
-from lineal.api.job import Job
 from lineal.data.table import Table
 from lineal.design.by_key import PerLevel, reduce_by_key
+from lineal.jobs.inputs import with_input
+from lineal.jobs.job import Job
 
 
 @pytest.fixture(scope="module")

@@ -10,13 +10,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lineal
-from lineal.api.inputs import with_input
-from lineal.api.job import Job
 from lineal.data import distinct
 from lineal.data.batch import clean_label
 from lineal.data.frames import Frame
 from lineal.data.texts import Texts
 from lineal.design.keys import look_up
+from lineal.jobs.inputs import with_input
+from lineal.jobs.job import Job
 
 pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
 

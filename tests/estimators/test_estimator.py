@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 
 import lineal
 from lineal.api.fit import fit_input
-from lineal.api.inputs import with_input
-from lineal.api.job import Job
 from lineal.estimators import choice
+from lineal.jobs.inputs import with_input
+from lineal.jobs.job import Job
 
 ROOT = Path(__file__).parents[2]
 HOUSES, FORMULA = ROOT / "examples/houses.csv", "log(price) ~ log(area) + district"

@@ -7,9 +7,6 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from lineal.api.input import Input
-from lineal.api.inputs import with_input
-from lineal.api.job import Job
 from lineal.api.resumed import summary_behind
 from lineal.api.running_summary import RunningSummary, SavedSummary
 from lineal.data.faults import stray_note
@@ -30,6 +27,9 @@ from lineal.fitted.notes import design_notes
 from lineal.fitted.scales import inverse_of
 from lineal.formula import functions
 from lineal.formula.parser import FormulaError, parse_formula
+from lineal.jobs.input import Input
+from lineal.jobs.inputs import with_input
+from lineal.jobs.job import Job
 from lineal.linalg.block import NotFinite
 from lineal.linalg.normal_equations import solve_extended
 from lineal.linalg.origin import central_origin, extended_origin

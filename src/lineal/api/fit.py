@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from lineal.api.input import Input
-from lineal.api.inputs import with_input
-from lineal.api.job import Job
 from lineal.design.dataset import Dataset
 from lineal.design.design import Design
 from lineal.design.selection import Missing
+from lineal.errors import option
 from lineal.estimators.estimate import Estimate
+from lineal.estimators.penalised.estimator import SHUFFLED
 from lineal.estimators.penalised.settings import ElasticNet
 from lineal.estimators.retransformation import measured_correction
 from lineal.estimators.robust.noise import Noise
@@ -20,8 +19,11 @@ from lineal.execution.threads import blas_for
 from lineal.fitted.notes import design_notes, sway_notes
 from lineal.fitted.scales import inverse_of
 from lineal.inference.choice import Errors
+from lineal.jobs.input import Input
+from lineal.jobs.inputs import with_input
+from lineal.jobs.job import Job
 from lineal.model import Model
-from lineal.notes import by_severity, warn_of_notes
+from lineal.notes import Note, by_severity, warn_of_notes
 
 _ANY_SIZE = 1e300
 
@@ -60,7 +62,7 @@ def fit(
     where: a condition such as "year > 1990 & state == 'CA'". Only rows that meet it are used.
     missing: "drop" the rows that miss a value, "impute" it, or raise an "error".
     time, panel: the columns that order the rows and name each series, for lag() and diff() and
-        for the errors of a series.
+        for the errors of a series. With `time`, a penalty's folds go forward in time.
     se: "classical"; "hc0" to "hc3" for errors that hold when the noise's variance varies; "hac"
         (Newey-West) or "driscoll-kraay" for noise that is correlated over time.
     cluster: a column's name, a list of up to three, or an array, for errors that allow
@@ -136,6 +138,12 @@ def _model(
     if design.counts is not None:
         notes.append(layout.counts.note_on_counts(design.counts, estimate.solution.rows))
     notes += design_notes(design, estimate.solution)
+    if estimate.settings.get("alpha_by") == SHUFFLED and (date := design.date_predictor):
+        text = (
+            "Alpha was chosen on shuffled folds, which mix earlier and later rows. If the model "
+            f"is to predict later times, choose it on forward folds, with {option('time', date)}."
+        )
+        notes.append(Note.remark("shuffled-alpha", text))
     facts = layout.counts.read, job.weights is not None, by_severity(notes)
     ranges = layout.ranges
     if design.time and not np.isfinite(ranges).all():  # a lagged column with no value in a used row

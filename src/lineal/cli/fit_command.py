@@ -1,7 +1,9 @@
 """`lineal fit`."""
 
 import os
+from dataclasses import asdict
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import click
@@ -35,7 +37,7 @@ _NOISES = ["gaussian", "huber", "laplace"]
 @_model("--weights", "COLUMN", "The column of precision weights.")
 @_model("--counts", "COLUMN", "Each row stands for this many identical rows.")
 @_model("--where", "CONDITION", "Use only the rows that meet this, such as 'year > 1990'.")
-@_model("--time", "COLUMN", "Orders the rows, for lag(), diff() and the errors of a series.")
+@_model("--time", "COLUMN", "Orders the rows: for lags, errors of a series and forward folds.")
 @_model("--panel", "COLUMN", "Names each row's series.")
 @_model("--missing", ["drop", "impute", "error"], "For a row that misses a value.", default="drop")
 @_model("--as-is", bool, "Look for no totals, and no codes for missing values.")
@@ -43,7 +45,7 @@ _NOISES = ["gaussian", "huber", "laplace"]
 @_model("--cluster", "COLUMN", "Allow correlation within its groups. Up to three.", multiple=True)
 @_model("--lags", int, "How many periods hac and driscoll-kraay reach over.")
 @_model("--noise", _NOISES, "Outliers pull huber and laplace fits less.", default="gaussian")
-@_scoring("--cv", "K|loo", "Also score the model on K folds, or leaving out each row.")
+@_scoring("--cv", "K|loo", "Also score on K folds (forward, with --time), or leaving out each row.")
 @_scoring("--groups", "COLUMN", "With --cv, keep this column's groups whole.")
 @_penalty("--penalty", ["ridge", "lasso", "elastic-net"], "Shrink the coefficients.")
 @_penalty("--alpha", float, "Its strength; by default, cross-validated.")
@@ -72,9 +74,13 @@ def fit(data: File, formula: str, output: str | None, report: str | None, **flag
     if cv is not None and cv != "loo" and not (cv.isdecimal() and (cv := int(cv)) > 1):
         raise LinealError(f"--cv is {quoted(cv)}; give a number of folds from 2, or loo.")
     if cv and "counts" in options:
-        from lineal.api.job import refuse_counts_in_folds
+        from lineal.jobs.job import refuse_counts_in_folds
 
         refuse_counts_in_folds()
+    if cv:
+        from lineal.validation.schemes import check_folds
+
+        check_folds(cv, groups, flags["time"])
     if output == "-":
         raise LinealError("-o needs the name of a file. For JSON on standard output, pass --json.")
     if report and output and os.path.realpath(report) == os.path.realpath(output):
@@ -94,7 +100,9 @@ def fit(data: File, formula: str, output: str | None, report: str | None, **flag
             model.save(output)
         if report:
             model.report(read(), report)
-    print_model(model, flags["level"], flags["all_levels"], flags["as_json"], scores)
+    # For JSON, the forward score inside has to be plain values too.
+    shown: Any = SimpleNamespace(**asdict(scores)) if scores and flags["as_json"] else scores
+    print_model(model, flags["level"], flags["all_levels"], flags["as_json"], shown)
     for note in scores.notes if scores else ():
         if note not in model.notes:
             warn(note)
@@ -116,6 +124,7 @@ def _fit_options(flags: dict[str, Any]) -> dict[str, Any]:
         (kind != "elastic-net" and given("l1_ratio"), "--penalty elastic-net"),
         (not (kind or sgd or flags["standardize"]) and ["no-standardize"], "--penalty or SGD"),
         (not (kind or sgd or flags["cv"]) and flags["seed"] and ["seed"], "--cv, --penalty or SGD"),
+        (not sgd and flags["time"] and flags["seed"] and ["seed"], "SGD if there is a --time"),
         (not flags["cv"] and given("groups"), "--cv (for standard errors, use --cluster)"),
     ):
         for name in idle or ():

@@ -77,6 +77,10 @@ class _ArrayDesign(Design):
         return []  # none that is more than a column
 
     @property
+    def date_predictor(self) -> None:
+        return None
+
+    @property
     def dense_width(self) -> int:
         return len(self.terms)
 

@@ -61,6 +61,12 @@ class Variables(Roles):
         names = (name for node in (*self.variables, *self.offsets) for name in node.columns)
         return list(dict.fromkeys((*names, *self.absorbed_columns)))
 
+    @property
+    def date_predictor(self) -> str | None:
+        """The first column of dates that a term uses."""
+        used = (name for variable in self.variables for name in variable.columns)
+        return next((name for name in used if self.types[name].kind == "date"), None)
+
     @cached_property
     def measured(self) -> list[str]:
         """The inputs that serve as numbers, and so have a range."""

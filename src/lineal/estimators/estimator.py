@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from lineal.design.dataset import Dataset
@@ -11,7 +11,7 @@ from lineal.estimators.estimate import Estimate
 from lineal.estimators.folds import Folding
 from lineal.estimators.retransformation import Inverse
 from lineal.execution.resources import memory_bytes
-from lineal.linalg.arrays import Floats, Ints
+from lineal.linalg.arrays import Floats, Ints, Mask
 from lineal.linalg.block import Block
 
 MOST_TERMS_WITHOUT_MATRIX = 1_500_000
@@ -31,11 +31,16 @@ class HeldOut(NamedTuple):
     folds: Ints
     fitted: Floats  # NaN where only a refit can tell
     correction: Floats  # of the fit behind each prediction, for a transformed target
+    averaged: Mask | None = None  # the rows that have a level which their fit has not seen
 
 
 class Shortcut(NamedTuple):
     predict: Callable[[Block], HeldOut]
     unconverged: int = 0  # of its fits
+    # Of forward folds: those that have no fit, each with the reason, and those in which a term
+    # varies that their fit could not estimate. The predictions of the former mean nothing.
+    skipped: Sequence[tuple[int, str]] = ()
+    undetermined: Sequence[int] = ()
 
 
 Options: TypeAlias = Mapping[str, Any]  # those of `fit` that are not at their defaults

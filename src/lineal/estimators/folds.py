@@ -3,26 +3,40 @@
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lineal.design.dataset import Dataset
-from lineal.errors import LinealError, check_whole
-from lineal.linalg.arrays import Ints
+from lineal.errors import LinealError, check_whole, option, quoted
+from lineal.linalg.arrays import Floats, Ints, Mask
 from lineal.linalg.block import Block, NotFinite
 from lineal.linalg.merging import renumbered
 from lineal.linalg.moments import Moments, summarise
 from lineal.linalg.origin import Origin
+from lineal.linalg.solution import Solution
 
 _PATTERN_CELLS = 1 << 12
 _MOST_FOLDS = 10_000  # each has a summary and a fit of its own
+# Why a forward fold is not scored.
+FEW_ROWS = "the earlier rows are fewer than two for each coefficient"
+ONE_TIME = "the earlier rows have a single time, which cannot choose alpha"
 
 
 class Folding(NamedTuple):
     count: int  # type: ignore[assignment]
     of: Callable[[Ints], Ints]  # from the numbers of input rows to their folds
+    forward: bool = False  # whether a fold is scored by a fit on only those before it
+
+    def trains(self, folds: Ints, scored: Ints | int) -> Mask:
+        """Whether the rows of `folds` belong to the fit that predicts those of `scored`."""
+        found: Mask = folds < scored if self.forward else folds != scored
+        return found
+
+
+class OneTime(LinealError):
+    """All the rows have the same time."""
 
 
 ONE_FOLD = Folding(1, np.zeros_like)
@@ -63,6 +77,13 @@ def grouped(count: int, seed: int, groups: Ints) -> Folding:
         np.random.default_rng(seed).permutation(len(first))[first.argsort().argsort()] % count
     )
     return Folding(count, by_group.astype(np.min_scalar_type(count))[codes].take)
+
+
+def forward(times: Floats, firsts: Floats) -> Folding:
+    """`times` has one for each input row, and `firsts` the one at which each fold begins."""
+    _check_count(len(firsts) - 1)
+    folds = firsts[1:].searchsorted(times, "right").astype(np.min_scalar_type(len(firsts)))
+    return Folding(len(firsts), folds.take, forward=True)
 
 
 def fold_numbers(rows: int, folds: int = 10, seed: int = 0) -> Ints:
@@ -122,6 +143,36 @@ def all_but_each(parts: Sequence[Moments]) -> Iterator[Moments]:
     for part in parts:
         yield functools.reduce(operator.add, [*before, *after[-1:]])
         before, after = [before[0] + part if before else part], after[:-1]
+
+
+def training_moments(parts: Sequence[Moments], forward: bool) -> Iterator[Moments]:
+    """Yields the summary behind each fold's fit. Going forward, the first fold has none."""
+    return itertools.accumulate(parts[:-1]) if forward else all_but_each(parts)
+
+
+def has_few_rows(solution: Solution) -> bool:
+    """Whether an unpenalised fit's own error would outweigh the noise, and so swamp a score."""
+    return solution.df_resid < solution.rank
+
+
+def rising(ranks: Mapping[int, int]) -> list[int]:
+    """Returns the forward folds whose rows add to the rank of the fit before them."""
+    return [fold for fold, rank in ranks.items() if ranks.get(fold + 1, rank) > rank]
+
+
+def nothing_scored(why: str) -> LinealError:
+    return LinealError(
+        f"No forward fold can be scored: even for the last, {why}. Use more folds, more rows or "
+        "a simpler model."
+    )
+
+
+def require_times(count: int, column: str) -> None:
+    if count < 2:
+        raise OneTime(
+            f"Forward folds need at least two times, and {quoted(column)} is the same in every "
+            f"usable row. Add later rows, or leave out {option('time')}."
+        )
 
 
 def require_folds(count: int) -> None:

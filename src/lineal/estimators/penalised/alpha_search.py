@@ -18,10 +18,11 @@ class AlphaSearch:
 
     def __init__(self, folded: Folded, whole: Quadratic, l1_ratio: float) -> None:
         require_folds(len(folded.folds))
-        self._whole, self._l1_ratio, self._weights = whole, l1_ratio, np.array(folded.weights)
+        self._whole, self._l1_ratio = whole, l1_ratio
+        self._weights = np.array(folded.weights[-len(folded.scored) :])
         self._alphas, self._fold_paths = _grid(whole, l1_ratio, folded.rows), list[FoldPath]()
         for path in folded.fold_paths(self._alphas, l1_ratio):
-            progress.report("Cross-validating", len(self._fold_paths) / len(folded.folds))
+            progress.report("Cross-validating", len(self._fold_paths) / len(folded.scored))
             self._fold_paths.append(path)
         self._squares = np.array([each.errors for each in self._fold_paths])
         self._errors = self._squares.sum(axis=0) / self._weights.sum()
@@ -40,7 +41,7 @@ class AlphaSearch:
         nonzero = np.count_nonzero(coef[:, whole.intercept :], axis=1).astype(np.float64)
         coef[:, 0] -= coef @ whole.shift[:-1]
         kept = coef if coef.shape[1] <= _MOST_PATH_TERMS else np.empty((len(coef), 0))
-        standard_errors = np.sqrt(variance / (len(weights) - 1))
+        standard_errors = np.sqrt(variance / max(len(weights) - 1, 1))
         return PenaltyPath(self._alphas, self._errors, standard_errors, nonzero, kept)
 
 

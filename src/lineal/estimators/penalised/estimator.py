@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from lineal.design.dataset import Dataset
+from lineal.design.timeline import Timeline
 from lineal.errors import LinealError, option, quoted
 from lineal.estimators import k_fold
-from lineal.estimators.estimate import NO_PATH, Estimate, TypicalError
+from lineal.estimators.estimate import NO_PATH, Estimate, Setting, TypicalError
 from lineal.estimators.estimator import MOST_TERMS_WITHOUT_MATRIX, Estimator, Options, Shortcut
-from lineal.estimators.folds import Folding, shuffled
+from lineal.estimators.folds import Folding, forward, require_times, shuffled
 from lineal.estimators.penalised.fit import PenaltyFit, penalised_fit
 from lineal.estimators.penalised.k_fold import can_nest, penalised_fits
 from lineal.estimators.penalised.leave_one_out import ridge_predictions
@@ -23,6 +24,7 @@ from lineal.linalg.solution import Solution
 from lineal.notes import Note, Unavailable
 
 _MOST_RIDGE_WIDTH = 500  # for leave-one-out by a solve for each row
+SHUFFLED, FORWARD = "shuffled folds", "forward folds"  # what chose alpha
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Penalised(Estimator):
     """Minimises the squared loss plus a penalty, from one pass of sums."""
 
     penalty: ElasticNet
+    timed: bool = False  # whether its own folds go forward in time
 
     option = "penalty"
     supports = frozenset({"client"})
@@ -50,17 +53,34 @@ class Penalised(Estimator):
                 f"Repeat the rows. With a given alpha, {option('weights')} gives the same "
                 "coefficients."
             )
-        return cls(penalty)
+        return cls(penalty, "time" in options)
 
     @property
     def most_columns(self) -> int:
         return MOST_TERMS_WITHOUT_MATRIX
 
     def fit(self, dataset: Dataset) -> Estimate:
-        folding = shuffled(self.penalty.folds, self.penalty.seed)
+        folding = self._folding(dataset)
         with blas_for(dataset.cells_in_memory, dataset.sample().rough_terms):
             found = penalised_fit(dataset, self.penalty, folding, self.most_terms)
-        return penalised_estimate(*found)
+        estimate = penalised_estimate(*found)
+        return replace(estimate, settings={**estimate.settings, **self.fold_settings})
+
+    @property
+    def fold_settings(self) -> dict[str, Setting]:
+        """What it takes, beside the penalty that was settled on, to repeat the fit."""
+        if self.penalty.alpha is not None:
+            return {}
+        folds = {"folds": int(self.penalty.folds), "seed": int(self.penalty.seed)}
+        return {"alpha_by": FORWARD if self.timed else SHUFFLED, **folds}
+
+    def _folding(self, dataset: Dataset) -> Folding:
+        if not self.timed:
+            return shuffled(self.penalty.folds, self.penalty.seed)
+        line = Timeline(dataset)
+        if self.penalty.alpha is None:
+            require_times(len(line.times), str(dataset.layout.design.time))
+        return forward(line.by_row, line.times[line.cuts(self.penalty.folds + 1)[:-1]])
 
     def shortcut(
         self, dataset: Dataset, folding: Folding | None, inverse: Inverse | None
@@ -81,9 +101,10 @@ def penalised_estimate(solution: Solution, found: PenaltyFit) -> Estimate:
     """Returns the estimate of a penalised solution, whose errors are known only from folds."""
     kind = {0.0: "ridge", 1.0: "lasso"}.get(found.l1_ratio, f"elastic net ({found.l1_ratio:g})")
     method = f"{kind}, alpha {found.alpha:.4g}"
+    folds = "forward cross-validation" if found.forward else "cross-validation"
     biased = Unavailable("a penalty leaves no count of degrees of freedom")
     estimate = Estimate(
-        f"{method} by cross-validation" if found.path else method,
+        f"{method} by {folds}" if found.path else method,
         solution,
         sigma=biased,
         loglik=biased,
@@ -118,7 +139,8 @@ def _notes(found: PenaltyFit, solution: Solution) -> Iterator[Note]:
             f"The penalised fit did not converge: its duality gap is {found.gap:.1g} of the "
             "target's variance. Use a larger alpha, or drop columns that are nearly copies.",
         )
-    source = "come from held-out errors" if found.held_out.size else "are NaN too"
+    errors = "errors on later times" if found.forward else "held-out errors"
+    source = f"come from {errors}" if found.held_out.size else "are NaN too"
     yield Note.remark(
         "method",
         "A penalty biases the coefficients on purpose, so standard errors, p-values, sigma, "

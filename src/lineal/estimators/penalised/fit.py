@@ -39,6 +39,7 @@ class PenaltyFit:
     gap: float  # the duality gap, over the target's variance
     held_out: Floats  # sizes of held-out errors times √weight, at evenly spaced ranks
     path: PenaltyPath | None = None
+    forward: bool = False  # whether its folds went forward in time
 
 
 def solve_at(
@@ -69,7 +70,9 @@ def penalised_fit(
         fits = [solve_at(training, alpha, l1_ratio)[0] for training in training_losses]
     coef, gap = solve_at(whole, alpha, l1_ratio)
     squares, held_out = _errors(dataset, folded, folding, np.array([*fits, coef]), whole.shift[:-1])
-    found = PenaltyFit(alpha, l1_ratio, bool(penalty.standardize), gap, held_out, path)
+    found = PenaltyFit(
+        alpha, l1_ratio, bool(penalty.standardize), gap, held_out, path, folding.forward
+    )
     return _solution(whole, folded, coef, squares), found
 
 
@@ -122,7 +125,7 @@ def _errors(
     columns, stride = dataset.columns, folded.rows // _SAMPLED_ERRORS + 1
     final, by_fold = LinearMap(columns, fits[-1], shift), LinearMap(columns, fits.T, shift)
     position = np.zeros(folding.count, np.intp)
-    position[folded.folds] = range(len(folded.folds))
+    position[folded.scored] = range(len(folded.scored))
 
     def run(block: Block) -> tuple[float, Floats]:
         root_weights = np.ones(len(block)) if block.weights is None else np.sqrt(block.weights)
@@ -130,6 +133,8 @@ def _errors(
         assert block.index is not None
         # By the row's number, so that chunking picks no other rows.
         chosen = np.flatnonzero(block.index * 0.6180339887498949 % 1 < 1 / stride)
+        if folding.forward:  # the first fold has no fit before it
+            chosen = chosen[folding.of(block.index[chosen]) > 0]
         sample = block.take(chosen)
         fitted = by_fold.in_tiles(sample)[range(len(sample)), position[folds_of(sample, folding)]]
         return float(residuals @ residuals), np.abs(sample.target - fitted) * root_weights[chosen]

@@ -11,7 +11,7 @@ import numpy as np
 
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError
-from lineal.estimators.folds import ONE_FOLD, Folding, all_but_each, fold_moments, folds_of
+from lineal.estimators.folds import ONE_FOLD, Folding, fold_moments, folds_of, training_moments
 from lineal.estimators.least_squares import total_moments
 from lineal.estimators.penalised.from_rows import FromRows, WideRows
 from lineal.estimators.penalised.quadratic import CONVERGED_GAP, FromSummary, Quadratic
@@ -49,6 +49,12 @@ class Folded(ABC):
     weights: list[float]  # of each of them
     rows: int
     log_weights: float
+    folding: Folding
+
+    @property
+    def scored(self) -> list[int]:
+        """The folds that have a fit without them. Going forward, the first has none."""
+        return self.folds[1:] if self.folding.forward else self.folds
 
     @abstractmethod
     def whole(self) -> Quadratic:
@@ -56,7 +62,7 @@ class Folded(ABC):
 
     @abstractmethod
     def training_losses(self) -> Iterator[Quadratic]:
-        """Yields for each fold the loss on the others, with their own means and scales."""
+        """Yields for each scored fold the loss on its training rows, with their own scales."""
 
     @abstractmethod
     def squared_errors(self, fold: int, coef: Floats) -> Floats:
@@ -64,7 +70,7 @@ class Folded(ABC):
 
     @abstractmethod
     def fold_paths(self, alphas: Floats, l1_ratio: float) -> Iterator[FoldPath]:
-        """Yields the path without each fold."""
+        """Yields the path without each scored fold."""
 
     def _fold_path(
         self, alphas: Floats, l1_ratio: float, fold: int, training: Quadratic
@@ -156,6 +162,7 @@ class Summarised(Folded):
     """Folds held as the sums of products of each, from one pass."""
 
     def __init__(self, dataset: Dataset, folding: Folding, standardize: bool) -> None:
+        self.folding = folding
         self.origin, self._standardize = _checked_origin(dataset), standardize
         if not _suits_dummies(dataset, folding.count):
             self._hold(fold_moments(dataset, folding, self.origin))
@@ -187,7 +194,7 @@ class Summarised(Folded):
         return FromSummary(self.total, self.origin, self.columns, self._standardize)
 
     def training_losses(self) -> Iterator[Quadratic]:
-        for others in all_but_each(list(self.moments.values())):
+        for others in training_moments(list(self.moments.values()), self.folding.forward):
             yield FromSummary(others, self.origin, self.columns, self._standardize)
 
     def squared_errors(self, fold: int, coef: Floats) -> Floats:
@@ -197,7 +204,7 @@ class Summarised(Folded):
         return np.vecdot(combinations @ gram, combinations).clip(0)  # type: ignore[no-any-return]
 
     def fold_paths(self, alphas: Floats, l1_ratio: float) -> Iterator[FoldPath]:
-        pairs = zip(self.folds, self.training_losses(), strict=True)
+        pairs = zip(self.scored, self.training_losses(), strict=True)
         return _mapper(self.columns.size)(
             lambda pair: self._fold_path(alphas, l1_ratio, *pair), pairs
         )
@@ -224,7 +231,7 @@ class Wide(Folded):
             [np.ones(len(b)) if b.weights is None else b.weights for b in blocks]
         )
         self._rows = WideRows(design, target, weights, dataset.intercept, shift)
-        self._standardize = standardize
+        self.folding, self._standardize = folding, standardize
         self._folds = np.zeros(len(target), np.intp)
         if folding.count > 1:
             self._folds = np.concatenate([folds_of(block, folding) for block in blocks])
@@ -233,13 +240,14 @@ class Wide(Folded):
         self.rows, self.log_weights = len(target), float(np.log(weights).sum())
 
     def _without(self, fold: int) -> FromRows:
-        return FromRows(self._rows, np.flatnonzero(self._folds != fold), self._standardize)
+        training = self.folding.trains(self._folds, fold)
+        return FromRows(self._rows, np.flatnonzero(training), self._standardize)
 
     def whole(self) -> Quadratic:
-        return self._without(-1)
+        return FromRows(self._rows, np.arange(self.rows), self._standardize)
 
     def training_losses(self) -> Iterator[Quadratic]:
-        return map(self._without, self.folds)
+        return map(self._without, self.scored)
 
     def squared_errors(self, fold: int, coef: Floats) -> Floats:
         rows, held = self._rows, self._folds == fold
@@ -249,8 +257,8 @@ class Wide(Folded):
     def fold_paths(self, alphas: Floats, l1_ratio: float) -> Iterator[FoldPath]:
         if l1_ratio:  # one at a time, since each copies the rows
             run = functools.partial(self._fold_path, alphas, l1_ratio)
-            return map(run, self.folds, self.training_losses())
-        return _mapper(self.rows)(functools.partial(self._ridge_path, alphas), self.folds)
+            return map(run, self.scored, self.training_losses())
+        return _mapper(self.rows)(functools.partial(self._ridge_path, alphas), self.scored)
 
     def _ridge_path(self, alphas: Floats, fold: int) -> FoldPath:
         training = self._without(fold)

@@ -1,12 +1,14 @@
 """Any of the losses and penalties, by minibatch SGD."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Self
+
+import numpy as np
 
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError, counted, listed, option, quoted
-from lineal.estimators.estimate import Estimate
+from lineal.estimators.estimate import Estimate, Setting
 from lineal.estimators.estimator import MOST_TERMS_WITHOUT_MATRIX, Estimator, Options
 from lineal.estimators.ols import exact_fit_notes, gaussian_sigma, residual_error
 from lineal.estimators.penalised.estimator import Penalised, penalised_estimate
@@ -24,6 +26,8 @@ class StochasticGradient(Estimator):
     settings: SGD
     noise: Noise = "gaussian"
     penalty: ElasticNet | None = None
+    timed: bool = False  # whether the folds that choose alpha go forward in time
+    chooser: Penalised | None = None  # what chose the penalty's alpha
 
     option = "solver"
     supports = frozenset({"noise", "penalty"})
@@ -39,7 +43,9 @@ class StochasticGradient(Estimator):
                 f"{option('solver')} does not go with {option('counts')}: SGD would have to draw "
                 "each copy of a row into a batch of its own. Use the closed form."
             )
-        return cls(settings, options.get("noise", "gaussian"), options.get("penalty"))
+        return cls(
+            settings, options.get("noise", "gaussian"), options.get("penalty"), "time" in options
+        )
 
     @property
     def all_levels(self) -> bool:  # type: ignore[override]
@@ -57,14 +63,26 @@ class StochasticGradient(Estimator):
         """Has the closed form choose alpha, since a path for each fold takes summaries."""
         if self.penalty is None or self.penalty.alpha is not None:
             return self
-        alpha = float(fit(Penalised(self.penalty)).settings["alpha"])
-        return replace(self, penalty=replace(self.penalty, alpha=alpha))
+        chooser = Penalised(self.penalty, self.timed)
+        alpha = float(fit(chooser).settings["alpha"])
+        return replace(self, penalty=replace(self.penalty, alpha=alpha), chooser=chooser)
 
     def fit(self, dataset: Dataset) -> Estimate:
         from lineal.estimators.sgd.descent import descend  # which loads Numba
 
         outcome = descend(dataset, self.settings, self.noise, self.penalty)
-        return sgd_estimate(outcome, dataset.layout.design.names)
+        estimate = sgd_estimate(outcome, dataset.layout.design.names)
+        folds = self.chooser.fold_settings if self.chooser else {}
+        return replace(estimate, settings={**estimate.settings, **folds, **_given(self.settings)})
+
+
+def _given(settings: SGD) -> dict[str, Setting]:
+    """Those that are not at their defaults, as plain values that can be saved."""
+    return {
+        f"sgd_{field.name}": np.asarray(value).item()
+        for field in fields(settings)
+        if (value := getattr(settings, field.name)) != field.default
+    }
 
 
 def sgd_estimate(outcome: Outcome, names: list[str]) -> Estimate:

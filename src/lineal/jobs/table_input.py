@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from lineal.api.input import Input
-from lineal.api.job import MOST_CLUSTERS, ColumnNames, Job
 from lineal.data import arrays
 from lineal.data.batch import (
     Batch,
@@ -36,6 +34,8 @@ from lineal.errors import LinealError, listed, option, quoted
 from lineal.estimators.choice import choose
 from lineal.execution.dask import is_dask
 from lineal.formula.checks import check_types
+from lineal.jobs.input import Input
+from lineal.jobs.job import MOST_CLUSTERS, ColumnNames, Job
 from lineal.linalg.arrays import Ints
 from lineal.notes import Note
 
@@ -213,7 +213,8 @@ def _refuse_many_names(table: Table, cluster: Any) -> None:
 def _group_numbers(table: BatchSource, name: str, kind: ColumnType, design: Design) -> Ints:
     def labels(batch: Batch) -> Labels:
         met = design.meets(batch)
-        if (gaps := batch.missing(name) & met).any():
+        # The fit drops a row that lacks one of its keys, such as its cluster.
+        if name not in design.keys and (gaps := batch.missing(name) & met).any():
             raise LinealError(
                 f"{batch.where(int(gaps.argmax()))}, column {quoted(name)}: the group is "
                 "missing. Give every row one."

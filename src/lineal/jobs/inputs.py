@@ -1,0 +1,80 @@
+"""Opens the data of a job: an array here, and a table in `table_input`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lineal.data import arrays
+from lineal.data.array_source import ArraySource
+from lineal.data.batch import Result
+from lineal.design.array_design import TARGET, WEIGHTS, array_design
+from lineal.errors import LinealError
+from lineal.estimators.estimator import Estimator
+from lineal.jobs.input import Input
+from lineal.jobs.job import ColumnNames, Job
+from lineal.linalg.arrays import Ints, is_sparse
+from lineal.linalg.tensors import is_tensor
+from lineal.pairing import check_pairing
+
+_CLUSTER = "cluster"
+_BESIDE_AN_ARRAY = {"y", "weights", "cluster", "groups"}  # with any other, it is read as a table
+
+
+def with_input(data: Any, target: Any, job: Job, action: Callable[[Input], Result]) -> Result:
+    """Calls `action` on the opened data. It is called again if a column's type has to change."""
+    given = {"y": target, **job.columns}
+    beside = {
+        role: column
+        for role, column in given.items()
+        if column is not None and not isinstance(column, str | ColumnNames)
+    }
+    check_pairing({"the data": data, **beside}, job.client)
+    if "y" in beside and arrays.is_array(data) and job.missing != "impute" and job.client is None:
+        if named := [role for role in given if role not in beside]:
+            raise LinealError(f"An array has no named columns. Pass {named[0]} as an array too.")
+        if job.where is None and beside.keys() <= _BESIDE_AN_ARRAY:
+            return action(array_input(data, target, job))
+        if is_sparse(data):
+            needing = min(beside.keys() - _BESIDE_AN_ARRAY, default="where")
+            raise LinealError(
+                f"{needing}= needs a dense array or a table, and X is sparse. Pass X.toarray()."
+            )
+    from lineal.jobs.table_input import with_table  # which loads Polars
+
+    return with_table(data, target, beside, job, action)
+
+
+def array_input(X: Any, y: Any, job: Job) -> Input:
+    # Robust errors, folds and an accumulator read their blocks with NumPy.
+    on_host = job.errors or job.held_out or job.in_batches or not job.estimator.on_device
+    on_device = not on_host and arrays.stays_on_device(X)
+    read = arrays.real_tensor if on_device else arrays.real_array
+    matrix = arrays.matrix(X, read)
+    count, width = matrix.shape
+    beside = {TARGET: arrays.vector(y, "y", count, read)}
+    if job.weights is not None:
+        beside[WEIGHTS] = arrays.vector(job.weights, "weights", count, read)
+    cluster = None if job.cluster is None else _CLUSTER
+    if cluster:
+        beside[cluster] = arrays.group_numbers(job.cluster, "cluster", count)
+    if not width and not job.intercept:
+        raise LinealError("X has no columns, and there is no intercept. Add one or the other.")
+    rounding = arrays.rounding_of(matrix), arrays.rounding_of(beside[TARGET])
+    clusters = (cluster,) if cluster else ()
+    design = array_design(width, job.intercept, WEIGHTS in beside, clusters, rounding)
+
+    def source(estimator: Estimator) -> ArraySource:
+        if on_device and not estimator.on_device:
+            columns = {name: arrays.real_array(values, name) for name, values in beside.items()}
+            return ArraySource(arrays.matrix(X), columns, estimator.whole)
+        return ArraySource(matrix, beside, estimator.whole)
+
+    def groups() -> Ints:
+        numbers = arrays.group_numbers(job.groups, "groups", count)
+        if (gaps := np.isnan(numbers)).any():
+            raise LinealError(f"Row {gaps.argmax()} (counting from 0) has no group. Give it one.")
+        return numbers.astype(np.intp)
+
+    device = str(X.device) if is_tensor(X) else None
+    return Input(job, source, design, groups, device=device)

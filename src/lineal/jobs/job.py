@@ -1,0 +1,96 @@
+"""The options of a fit, checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, TypeGuard
+
+from lineal.design.design import Design
+from lineal.design.selection import Missing
+from lineal.errors import LinealError, check_choice, option, quoted
+from lineal.estimators.choice import choose
+from lineal.estimators.estimator import Estimator
+from lineal.inference.choice import RobustErrors, robust_errors
+
+MOST_CLUSTERS = 3  # ways
+_DEFAULTS = {"se": "classical", "noise": "gaussian"}  # all others are None
+
+
+class ColumnNames(tuple[str, ...]):
+    """Several columns' names, and not a label for each row."""
+
+
+def _is_names(value: Any) -> TypeGuard[Sequence[str]]:
+    few = isinstance(value, list | tuple) and 0 < len(value) <= MOST_CLUSTERS
+    return few and all(isinstance(name, str) for name in value)
+
+
+def refuse_counts_in_folds() -> NoReturn:
+    raise LinealError(
+        f"Cross-validation does not go with {option('counts')}: its folds would have to divide "
+        f"the copies of a row. Repeat the rows, or hold each out whole with {option('weights')}."
+    )
+
+
+@dataclass(slots=True)
+class Job:
+    """`method` holds the options that have a say in which estimator runs, such as `penalty`."""
+
+    intercept: bool = True
+    weights: Any = None
+    missing: Missing = "drop"
+    as_is: bool = False
+    method: dict[str, Any] = field(default_factory=dict)
+    groups: Any = None  # these two are for cross-validation
+    held_out: bool = False
+    in_batches: bool = False  # these two are for an accumulator
+    like: Design | None = None  # its earlier batches' design
+    where: str | None = None
+    estimator: Estimator = field(init=False)
+    errors: RobustErrors | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.intercept = bool(self.intercept)
+        self.method = {
+            name: value
+            for name, value in self.method.items()
+            if value is not None and not (isinstance(value, str) and value == _DEFAULTS.get(name))
+        }
+        if _is_names(cluster := self.method.get("cluster")):
+            self.method["cluster"] = ColumnNames(dict.fromkeys(cluster))
+        check_choice("missing", self.missing, ("drop", "impute", "error"))
+        if self.where is not None and not isinstance(self.where, str):
+            raise LinealError(
+                f"where is of type {quoted(type(self.where).__name__)}; it must be a condition as "
+                'text, such as "year > 1990". To use a mask, select the rows before the fit.'
+            )
+        if self.held_out and "counts" in self.method:
+            refuse_counts_in_folds()
+        self.errors = robust_errors(self.method) if self.method else None
+        self.estimator = choose(self.method)
+
+    @classmethod
+    def of(cls, **options: Any) -> "Job":
+        """Returns the job for options of `fit` and of the job itself, all given by name."""
+        own = {name: options.pop(name) for name in cls.__slots__ if name in options}
+        return cls(**own, method=options)
+
+    @property
+    def cluster(self) -> Any:
+        return self.method.get("cluster")
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """By role, the columns that the options give, each as a name or an array."""
+        given = {"weights": self.weights, "groups": self.groups}
+        given |= {role: self.method.get(role) for role in ("cluster", "counts", "time", "panel")}
+        return {role: column for role, column in given.items() if column is not None}
+
+    @property
+    def client(self) -> Any:
+        return self.method.get("client")
+
+    @property
+    def numbers_rows(self) -> bool:
+        """Whether folds or lags may go by the rows' numbers."""
+        by_option = "penalty" in self.method or "time" in self.method
+        return self.held_out or self.estimator.numbered or by_option

@@ -1,0 +1,1 @@
+"""Scores a job on rows that its fits have not seen."""

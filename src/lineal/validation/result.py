@@ -1,0 +1,114 @@
+"""The result of a cross-validation, and how it is shown."""
+
+import html
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lineal.errors import counted, printable
+from lineal.formatting import Column, Table, bullets, number
+from lineal.notes import Unavailable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_HEADINGS = ("RMSE", "Mean absolute error", "R²")
+
+
+@dataclass(frozen=True, repr=False)
+class CrossValidation:
+    """Held-out errors, pooled over all the rows and weighted as in the fit.
+
+    `rmse`, `mae` and `r2` are on the formula's scale. `target_rmse`, `target_mae` and `target_r2`
+    are in the target's own units, which differ for a target such as log(price). With an
+    offset, `r2` is of the target less the offset, and `target_r2` of the whole target.
+
+    If a date is a predictor and the folds ignore it, `forward` has the score forward in that
+    date, or is false and has the `reason` why there is none.
+    """
+
+    n: int
+    rmse: float
+    mae: float
+    r2: float
+    target_rmse: float
+    target_mae: float
+    target_r2: float
+    method: str
+    by_fold: tuple[dict[str, Any], ...]
+    notes: tuple[str, ...]
+    forward: "CrossValidation | Unavailable | None" = None
+
+    def table(self) -> "pl.DataFrame":
+        """Return the same numbers for each fold. Leave-one-out has a single row.
+
+        Forward folds also have their `first` and `last` time, and their `training_rows`.
+        """
+        import polars as pl
+
+        table = pl.DataFrame(self.by_fold, infer_schema_length=None)
+        if table.schema.get("first") != pl.String:
+            return table
+        ends = np.array(table["first", "last"].rows(), "datetime64")
+        if ends.dtype != "datetime64[D]":
+            ends = ends.astype("datetime64[us]")
+        return table.with_columns(first=pl.Series(ends[:, 0]), last=pl.Series(ends[:, 1]))
+
+    @property
+    def _title(self) -> str:
+        return f"{self.method} on {counted(self.n, 'row')}"
+
+    def _scores(self, name: str = "Held out") -> list[tuple[str, str, str, str]]:
+        scores = [(name, self.rmse, self.mae, self.r2)]
+        if self.target_rmse != self.rmse or abs(self.target_r2 - self.r2) > 0:
+            scores.append(("Target's units", self.target_rmse, self.target_mae, self.target_r2))
+        return [(row, number(rmse), number(mae), f"{r2:.4f}") for row, rmse, mae, r2 in scores]
+
+    def _lines(self, name: str) -> list[str]:
+        lines = [self._title]
+        for row, rmse, mae, r2 in self._scores(name):
+            lines.append(f"{row:<16}RMSE {rmse}, mean absolute error {mae}, R² {r2}")
+        if self.by_fold[1:]:
+            each = [fold["rmse"] for fold in self.by_fold]
+            lines.append(f"{'By fold':<16}RMSE from {number(min(each))} to {number(max(each))}")
+        return lines
+
+    def _forward_notes(self) -> list[str]:
+        if isinstance(self.forward, Unavailable):
+            return [f"There is no forward score: {self.forward.reason}."]
+        notes = self.forward.notes if self.forward else ()
+        return [note for note in notes if note not in self.notes]
+
+    def __repr__(self) -> str:
+        lines = self._lines("Held out")
+        if self.forward:
+            lines += ["", *self.forward._lines("Forward")]
+        return "\n".join([*lines, *bullets(self._forward_notes())])
+
+    def _tables(self, name: str) -> str:
+        numbers = [Column(heading, "point") for heading in _HEADINGS]
+        pooled = Table([Column(""), *numbers], self._scores(name)).html()
+        start = f"<p><b>{html.escape(self._title)}</b></p>{pooled}"
+        if not self.by_fold[1:]:
+            return start
+        ends = [end for end in ("first", "last") if end in self.by_fold[0]]
+        columns = [Column(key.title(), "right") for key in ("fold", *ends, "rows")]
+        rows = [
+            [
+                *(str(fold[key]) for key in ("fold", *ends)),
+                *(f"{fold['n']:,}", number(fold["rmse"]), number(fold["mae"]), f"{fold['r2']:.4f}"),
+            ]
+            for fold in self.by_fold
+        ]
+        by_fold = Table([*columns, *numbers], rows).html()
+        return f"{start}<details><summary>By fold</summary>{by_fold}</details>"
+
+    def _repr_html_(self) -> str:
+        parts = [self._tables("Held out")]
+        if self.forward:
+            parts.append(self.forward._tables("Forward"))
+        if notes := [*self.notes, *self._forward_notes()]:
+            items = "".join(f"<li>{html.escape(printable(note))}</li>" for note in notes)
+            parts.append(f"<ul>{items}</ul>")
+        return f"<div>{''.join(parts)}</div>"
