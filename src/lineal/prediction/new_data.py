@@ -1,8 +1,8 @@
 """Opens the data that a model is given, and maps a function over its rows."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,10 @@ class Request:
     y: Any = None  # a column's name or an array, instead of the target's own column
     client: Any = None
     also: Sequence[str] = ()  # other columns of the design, to be read if the table has them
+    # `observed` implies these three. It also refuses the rows that a fit could not have used.
+    labelled: bool = False  # the target must be there
+    counted: bool = False  # the model's counts hold, if the table has them
+    selected: bool = False  # and so does its condition
 
     def __post_init__(self) -> None:
         if self.weights is not None and not self.weighted:
@@ -43,7 +47,12 @@ class Request:
     @property
     def is_bare(self) -> bool:
         """Whether only the predictors are wanted."""
-        return not (self.weighted or self.keep or self.observed) and self.client is None
+        more = self.weighted or self.keep or self.has_target or self.counted or self.selected
+        return not more and self.client is None
+
+    @property
+    def has_target(self) -> bool:
+        return self.observed or self.labelled
 
 
 def map_new_rows(
@@ -81,11 +90,13 @@ def open_new_rows(
     check_pairing({"the data": data, **beside}, request.client)
     from lineal.data.dask.partitions import Partitions
     from lineal.data.opening import open_table
+    from lineal.data.table import Table
 
     whole = design.with_instruments() if request.observed else design
     if (beside or (design.time and whole.shifts)) and is_dask(data):
         data = Partitions.of(data, {}).in_one_order(request.client, numbered=True)
-    with open_table(data, design.inputs, request.client) as table:
+    is_open = isinstance(data, Table)
+    with nullcontext(data) if is_open else open_table(data, design.inputs, request.client) as table:
         if design.by_position and design.inputs and not any(map(table.has, design.inputs)):
             raise LinealError(
                 f"This model was fitted on an array, and {table.name} has no column 'x1'. Pass an "
@@ -103,7 +114,7 @@ def open_new_rows(
             types.setdefault(weights, design.types.get(weights, ColumnType("number")))
         elif request.observed and request.weighted:
             raise _no_weights()
-        target = _target_columns(design, table, request.y) if request.observed else {}
+        target = _target_columns(design, table, request) if request.has_target else {}
         for name in filter(table.has, request.also):
             types.setdefault(name, design.types[name])
         for name in target.values():
@@ -120,7 +131,7 @@ def open_new_rows(
             more, needed = [*more, *columns], [*needed, *own, *(lag.text for lag in lags)]
         else:
             whole = design
-        shifts = _shifts_in_use(whole, table, request.observed, condition)
+        shifts = _shifts_in_use(whole, table, request.has_target, condition)
         more += ordering_columns(design) if shifts else ()
         for name in filter(None, more):
             types.setdefault(renamed.get(name, name), design.types[name])
@@ -142,25 +153,48 @@ def open_new_rows(
             warn(f"Skipped {counted(blank, 'row')} of {table.name} with only separators.")
 
 
+@contextmanager
+def held_open(designs: Sequence[Design], data: Any, given: Mapping[str, Any]) -> Iterator[Any]:
+    """Gives data that each design can read in turn, with its rows in one order.
+
+    `given` holds, by role, further columns that will be read: each a name, an array or None.
+    """
+    from lineal.data.dask.partitions import Partitions
+    from lineal.data.opening import open_table
+
+    if arrays.is_array(data):
+        yield data
+        return
+    inputs = list(dict.fromkeys(name for design in designs for name in design.inputs))
+    names = [column for column in given.values() if isinstance(column, str)]
+    beside = {n: each for n, each in given.items() if not isinstance(each, str | None)}
+    used = dict.fromkeys([*names, *(name for design in designs for name in design.types)])
+    data = as_columns(data, list(used))
+    check_pairing({"the data": data, **beside})
+    if is_dask(data):
+        data = Partitions.of(data, {}).in_one_order(None, numbered=True)
+    with open_table(data, inputs) as table:
+        yield table.in_one_order(filter(table.has, used))
+
+
 def _counts_and_condition(
     design: Design, table: "Table", request: Request
 ) -> tuple[str | None, Node | None]:
-    """They hold for observed rows, in a table that has their columns."""
-    if not request.observed:
-        return None, None
-    counts = design.counts if design.counts and table.has(design.counts) else None
-    judged = design.where is not None and all(map(table.has, design.where.columns))
-    return counts, design.where if judged else None
+    """They hold where they are asked for, in a table that has their columns."""
+    counts = design.counts if request.observed or request.counted else None
+    where = design.where if request.observed or request.selected else None
+    judged = where is not None and all(map(table.has, where.columns))
+    return counts if counts and table.has(counts) else None, where if judged else None
 
 
 def _shifts_in_use(
-    design: Design, table: "Table", observed: bool, condition: Node | None
+    design: Design, table: "Table", labelled: bool, condition: Node | None
 ) -> list[Node]:
     """Returns the lags and differences to compute, and refuses a table that has no order."""
     if design.time is None:
         return []
     expressions = [*design.variables, *design.offsets]
-    expressions += filter(None, [design.target, condition] if observed else [])
+    expressions += filter(None, [design.target if labelled else None, condition])
     nodes = {node for expression in expressions for node in expression.walk()}
     shifts = [shift for shift in design.shifts if shift in nodes]
     if shifts and (absent := [name for name in ordering_columns(design) if not table.has(name)]):
@@ -205,14 +239,19 @@ def _no_weights() -> LinealError:
     )
 
 
-def _target_columns(design: Design, table: "Table", y: Any) -> dict[str, str]:
+def _need(request: Request) -> str:
+    return "Residuals need the target" if request.observed else "A score needs the target"
+
+
+def _target_columns(design: Design, table: "Table", request: Request) -> dict[str, str]:
     """For each column that the target is made of, the one that holds it here."""
-    names = design.target.columns
+    names, y = design.target.columns, request.y
     if y is None:
         if absent := [name for name in names if not table.has(name)]:
+            rows = "the data that the model was fitted on" if request.observed else "labelled rows"
             raise LinealError(
-                f"Residuals need the target, and {table.name} has no column {quoted(absent[0])}. "
-                "Use the data that the model was fitted on, or in Python pass the values as y."
+                f"{_need(request)}, and {table.name} has no column {quoted(absent[0])}. "
+                f"Use {rows}, or in Python pass the values as y."
             )
         return {name: name for name in names}
     if len(names) > 1:
@@ -242,10 +281,10 @@ def _map_array(
             "An array has no named columns for keep or weights to name. Pass a table."
         )
     beside = {}
-    if request.observed:
+    if request.has_target:
         if request.y is None or isinstance(request.y, str):
-            raise LinealError("Residuals need the target. Pass it as an array, in y.")
-        if request.weighted and request.weights is None:
+            raise LinealError(f"{_need(request)}. Pass it as an array, in y.")
+        if request.observed and request.weighted and request.weights is None:
             raise _no_weights()
         beside[TARGET] = arrays.vector(request.y, "y", count)
     if request.weights is not None:

@@ -66,11 +66,17 @@ class NewRows:
     doubtful: Mask | None = None  # predicted, though a value is in doubt
     levels: Sequence[Ints] = ()  # of each absorbed effect
     effects: Floats | None = None  # their part of the block's offset
+    filled: Batch | None = None  # the columns with any missing values imputed
+    unmet: Mask | None = None  # refused because they do not meet the model's condition
 
     @property
     def where(self) -> Callable[[int], Place]:
         """Names a row. That is slow, and works only while the source is open."""
         return self.batch.where
+
+    def reason(self, marked: Mask) -> str | None:
+        """Returns the note of the first of some rows."""
+        return self.notes.texts[int(self.notes.codes[marked.argmax()])]
 
     def doubt(self, rows: Mask, text: str) -> None:
         self.notes.extend(rows, text)
@@ -121,8 +127,8 @@ class Encoder:
             batch = _without_weights(batch, design, unmet)
         if design.counts in batch.numbers:
             checked_counts(batch, design.counts)
-        block, _, labels, undefined = design.encode(batch)
-        rows, imputed = NewRows(block, batch, RowNotes(batch.rows)), []
+        block, filled, labels, undefined = design.encode(batch)
+        rows, imputed = NewRows(block, batch, RowNotes(batch.rows), filled=filled, unmet=unmet), []
         if unmet is not None:
             rows.refuse(unmet, "left out by the condition")
         inputs = self._refuse_lacks(rows) if self._needs else design.inputs

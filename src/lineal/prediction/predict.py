@@ -28,6 +28,15 @@ def predictions(predictor: Predictor, data: Any, scale: Scale, client: Any = Non
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
 
 
+def with_kept(table: "pl.DataFrame", rows: NewRows) -> "pl.DataFrame":
+    """Puts the columns that were asked to be kept before a table's own."""
+    for index, (name, column) in enumerate(rows.batch.kept.items()):
+        while name in table:
+            name = f"input_{name}"
+        table.insert_column(index, column.alias(name))
+    return table
+
+
 def interval_tables(
     predictor: Predictor,
     data: Any,
@@ -45,12 +54,7 @@ def interval_tables(
     kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
 
     def run(rows: NewRows) -> "pl.DataFrame":
-        table = predictor.intervals(rows, level, scale == "target")
-        for index, (name, column) in enumerate(rows.batch.kept.items()):
-            while name in table:
-                name = f"input_{name}"
-            table.insert_column(index, column.alias(name))
-        return table
+        return with_kept(predictor.intervals(rows, level, scale == "target"), rows)
 
     request = Request(model.weighted, weights, kept, client=client)
     return map_new_rows(model.design, data, run, request)

@@ -11,13 +11,14 @@ from lineal.errors import counted, warn
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
 from lineal.inference.distributions import t_multiplier
+from lineal.inference.intervals import NormalNoise
 from lineal.linalg.arrays import Floats, Mask
 from lineal.linalg.block import Block, LinearMap
 from lineal.linalg.row_products import fitted_values, whitened_lengths
 from lineal.linalg.solution import Factorisation
 from lineal.notes import Unavailable
 from lineal.prediction.extrapolation import Extrapolation
-from lineal.prediction.new_rows import NewRows
+from lineal.prediction.new_rows import NewRows, RowNotes
 from lineal.prediction.relations import Relations
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Shortfall(NamedTuple):
         def counted_with_note(marked: Mask | None) -> tuple[int, str | None]:
             if marked is None:
                 return 0, None
-            return int(marked.sum()), rows.notes.texts[rows.notes.codes[marked.argmax()]]
+            return int(marked.sum()), rows.reason(marked)
 
         averaged = int(np.count_nonzero(rows.averaged))
         return Shortfall(
@@ -129,11 +130,16 @@ class Predictor:
 
     @np.errstate(all="ignore")
     def predict(self, rows: NewRows, own_units: bool) -> tuple[Floats, Shortfall]:
+        return self.on_both_scales(rows, own_units)[1], Shortfall.of(rows)
+
+    @np.errstate(all="ignore")
+    def on_both_scales(self, rows: NewRows, own_units: bool = True) -> tuple[Floats, Floats]:
+        """Returns the fit and the prediction, and marks the doubtful rows."""
         fit = self.fitted(rows)
         values = self._in_own_units(fit, rows) if own_units else fit
         if self._extrapolation:
             self._extrapolation.mark(rows)
-        return values, Shortfall.of(rows)
+        return fit, values
 
     def _in_own_units(self, fit: Floats, rows: NewRows) -> Floats:
         if not self.inverse:
@@ -183,6 +189,49 @@ class Predictor:
         if not (rule := self.model.estimated.intervals):
             return errors, np.broadcast_to(np.nan, len(errors))
         return errors, rule.reach(level, multiplier, spread, self._noise(rows))
+
+    def why_no_limits(self, level: float) -> str | None:
+        """Returns a clause if no new observation has limits at this level."""
+        rule, covariance = self.model.estimated.intervals, self.model.estimated.covariance
+        if isinstance(rule, Unavailable):
+            return rule.reason
+        if not isinstance(rule, NormalNoise):
+            return (text := rule.shortcoming(level)) and text.removesuffix(".")
+        if not covariance or np.isnan(covariance.root).any() or math.isnan(rule.sigma):
+            return "the fit has no estimate of its own errors"
+        return None
+
+    @np.errstate(all="ignore")
+    def covers(
+        self, rows: NewRows, distances: Floats, level: float, noise: Floats | None
+    ) -> tuple[Mask, Mask | None]:
+        """Returns the rows whose limits reach so far from the fit, and any that have no limits.
+
+        The noise alone gives limits that most rows are within, so few need the fit's own error.
+        """
+        rule, covariance = self.model.estimated.intervals, self.model.estimated.covariance
+        assert rule
+        multiplier = t_multiplier(level, self.model.df_tests)
+        variances = np.ones(1) if noise is None else noise
+        within = distances <= rule.reach(level, multiplier, np.zeros(len(variances)), variances)
+        if not isinstance(rule, NormalNoise):
+            return within, None
+        assert covariance
+        # Any row may depend on a training row of leverage 1, and then it has no limits.
+        rest = np.arange(len(within)) if covariance.blind.size else np.flatnonzero(~within)
+        if rows.refused is not None:
+            rest = rest[~rows.refused[rest]]
+        if not len(rest):
+            return within, None
+        few = NewRows(rows.block.take(rest), rows.batch, RowNotes(len(rest)))
+        spread = self._errors_of_the_fit(few)[1]
+        reach = rule.reach(level, multiplier, spread, variances if noise is None else noise[rest])
+        within[rest] = distances[rest] <= reach
+        if not (gaps := np.isnan(reach)).any():
+            return within, None
+        unknown = np.zeros(len(within), bool)
+        unknown[rest] = gaps
+        return within, unknown
 
     def _noise(self, rows: NewRows) -> Floats:
         """Each row's variance, relative to one of weight 1."""

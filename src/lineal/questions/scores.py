@@ -1,0 +1,97 @@
+"""The results of scoring, and how they are shown."""
+
+import html
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from lineal.errors import counted, printable
+from lineal.formatting import Column, Table, bullets, number
+
+MEASURES = ("n", "rmse", "mae", "r2", "bias", "coverage")
+
+
+@dataclass(frozen=True, repr=False)
+class Score:
+    """A model's errors on labelled rows, in the own units of its `target`.
+
+    `bias` is the mean prediction less the mean target. `coverage` is the share of rows inside
+    their limits at `level`. `notes` counts the rows that were left out, and explains a NaN.
+    """
+
+    n: int
+    rmse: float
+    mae: float
+    r2: float
+    bias: float
+    coverage: float
+    level: float
+    target: str
+    notes: tuple[str, ...]
+
+    def table(self) -> pl.DataFrame:
+        """Return the measures as one row: n, rmse, mae, r2, bias, coverage."""
+        return pl.DataFrame({name: [getattr(self, name)] for name in MEASURES})
+
+    def __repr__(self) -> str:
+        return repr(Scores({"": self}))
+
+    def _repr_html_(self) -> str:
+        return Scores({"": self})._repr_html_()
+
+
+class Scores(Mapping[str, Score]):
+    """The `Score` of each of several models on the same rows, by name."""
+
+    def __init__(self, scores: Mapping[str, Score]) -> None:
+        self._scores = dict(scores)
+
+    def __getitem__(self, name: str) -> Score:
+        return self._scores[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._scores)
+
+    def __len__(self) -> int:
+        return len(self._scores)
+
+    def table(self) -> pl.DataFrame:
+        """Return a row for each model: model, n, rmse, mae, r2, bias, coverage."""
+        measures = pl.concat(score.table() for score in self.values())
+        return measures.insert_column(0, pl.Series("model", list(self)))
+
+    @property
+    def notes(self) -> list[str]:
+        """The models' notes. One that does not hold for all begins with its model's name."""
+        found = (
+            note if all(note in each.notes for each in self.values()) else f"{name}: {note}"
+            for name, score in self.items()
+            for note in score.notes
+        )
+        return list(dict.fromkeys(found))
+
+    def _shown(self) -> tuple[str, Table]:
+        first = next(iter(self.values()))
+        headings = "RMSE", "MAE", "R²", "Bias", f"Inside {100 * first.level:.10g}% limits"
+        columns = [Column("Model"), *(Column(heading, "point") for heading in headings)]
+        rows = [[printable(name), *_cells(score)] for name, score in self.items()]
+        start = 0 if any(self) else 1
+        same = "the same " if len(self) > 1 else ""
+        title = f"Errors in {printable(first.target)}, on {same}{counted(first.n, 'row')}"
+        return title, Table(columns[start:], [row[start:] for row in rows])
+
+    def __repr__(self) -> str:
+        title, table = self._shown()
+        return "\n\n".join(filter(None, [title, table.text(), "\n".join(bullets(self.notes))]))
+
+    def _repr_html_(self) -> str:
+        title, table = self._shown()
+        notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in self.notes)
+        return f"<p>{html.escape(title)}</p>{table.html()}{notes and f'<ul>{notes}</ul>'}"
+
+
+def _cells(score: Score) -> list[str]:
+    r2 = f"{score.r2:.4f}" if score.r2 > -1 else number(score.r2)
+    coverage = f"{score.coverage:.1%}" if score.coverage >= 0 else "NaN"
+    return [number(score.rmse), number(score.mae), r2, number(score.bias), coverage]
