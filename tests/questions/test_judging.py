@@ -67,6 +67,15 @@ def test_importance_far_from_the_origin_in_pieces_and_with_counts(tune):
     assert_allclose(found["importance"], expected["importance"], rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("effects", "options"), [("| g", {}), ("+ g", {"penalty": lineal.Ridge(0.1)})]
+)
+def test_other_baselines_do_not_depend_on_the_origin(effects, options):
+    tables = (d := rows()), d.assign(x=d.x + 1000)
+    near, far = (lineal.fit(t, f"y ~ x {effects}", **options).explain(t) for t in tables)
+    assert_allclose(near.to_numpy(), far.to_numpy(), atol=1e-8)
+
+
 def test_arrays():
     X, y = (d := rows())[["x", "z"]].to_numpy(), d.y.to_numpy()
     model = lineal.fit(X, y)
@@ -114,7 +123,8 @@ def test_several_models_and_the_commands(tmp_path, monkeypatch):
     assert "Left out 1 row that another of the models cannot score." in found["notes"]
     assert "on the same 47 rows" in run("score", "a.json", "b.json", "d.csv")
     assert "<table>" in a.score(new)._repr_html_()
-    assert json.loads(run("importance", "b.json", "d.csv", "--json"))["column"] == ["z", "g"]
+    ranked = json.loads(run("importance", "b.json", "d.csv", "--json"))
+    assert_allclose(ranked["importance"], b.importance(new)["importance"])
     run("explain", "a.json", "d.csv", "--keep", "h", "-o", "e.parquet")
     assert pl.read_parquet("e.parquet").columns == ["h", "baseline", "x"]
     with pytest.raises(lineal.LinealError, match="different targets"):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineal.linalg.arrays import Floats
+from lineal.linalg.arrays import Floats, row_squares
 
 _TINY, _HUGE = 1e-140, 1e140
 
@@ -13,7 +13,7 @@ _TINY, _HUGE = 1e-140, 1e140
 def norms(values: Floats) -> Floats:
     """Returns the length of each row, also where its square is out of range."""
     with np.errstate(all="ignore"):
-        found: Floats = np.sqrt(np.einsum("ij,ij->i", values, values))
+        found: Floats = np.sqrt(row_squares(values))
     for row in np.flatnonzero((found < _TINY) | (found > _HUGE)).tolist():
         if 0 < (size := np.abs(values[row]).max(initial=0.0)) < math.inf:
             found[row] = size * np.linalg.norm(values[row] / size)
