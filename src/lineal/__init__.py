@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         plot_qq,
         plot_residuals,
     )
+    from lineal.report.side_by_side import side_by_side
     from lineal.synthetic import synthetic_data
 
 __all__ = [
@@ -64,6 +65,7 @@ __all__ = [
     "plot_predictions",
     "plot_qq",
     "plot_residuals",
+    "side_by_side",
     "squared_loss",
     "synthetic_data",
 ]
@@ -80,6 +82,7 @@ _HOMES = {
     "ElasticNet": "estimators.penalised.settings",
     "Model": "model",
     "compare": "fitted.hypotheses",
+    "side_by_side": "report.side_by_side",
     "load": "model",
     "File": "data.options",
     "inspect": "data.inspection",

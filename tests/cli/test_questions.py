@@ -49,3 +49,15 @@ def test_withheld_limits_cast_no_doubt_on_predictions(model):
     with warnings.catch_warnings(action="error", category=lineal.LinealWarning):
         table = pl.read_csv(run("predict", "m.json", "d.csv").encode())
     assert table["prediction"].to_list() == model.predict("d.csv").tolist()
+
+
+def test_estimates_with_each_note_once_beneath(model):
+    lineal.fit("d.csv", "y ~ d + z1 + I(2 * z1)").save("m.json")
+    table = lineal.load("m.json").estimate(["-d", "2 * d"], 0.8)
+    found = json.loads(run("estimate", "m.json", "--level", "0.8", "--json", "--", "-d", "2 * d"))
+    assert found == table.to_dict(as_series=False)
+    assert run("estimate", "m.json", "d").split("\n")[0].split() == table.columns[:-1]
+    text = run("estimate", "m.json", "d", "z1", "d + z1")
+    assert (text.count("[1]"), text.count("aliased")) == (3, 1)
+    text = run("estimate", "m.json", "z1", "d + z1")
+    assert "[1]" not in text and text.endswith("since I(2 * z1) is aliased.\n")

@@ -77,7 +77,8 @@ def test_restrictions(d, se, text, rows, values):
         ("x =", "not a set"),
         ("", "not a set"),
         ("x = 0, 2 * x = 1", "repeats or contradicts"),
-        ("I(2 * x) = 0", "aliased"),
+        ("g[a] = 0", "only baseline"),
+        ("g[a] = 1", "cannot hold"),
     ],
 )
 def test_bad_restrictions_are_refused(d, text, message):
@@ -164,7 +165,7 @@ def test_command_line(d, tmp_path, monkeypatch):
     expected = large.test("g[b], g[c]")
     assert run("large.json", "g[b] = 0, g[c] = 0") == f"{expected}\n"
     assert run("small.json", "--against", "large.json") == f"{expected}\n"
-    name, df, f, *_ = run("large.json").splitlines()[-1].split()
+    name, df, f, *_ = run("large.json").splitlines()[3].split()
     assert (name, df) == ("g", "2")
     assert float(f) == pytest.approx(expected.f, rel=1e-2)
 

@@ -1,18 +1,15 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import lineal
 from lineal.cli import judging, margins, shipping
 from lineal.cli.fit_command import fit
-from lineal.cli.output import print_model, quietly, showing_progress
+from lineal.cli.output import quietly, showing_progress
 from lineal.cli.parameters import (
-    ALL_LEVELS,
-    AS_JSON,
-    LEVEL,
     MODEL,
     OUTPUT,
     WEIGHTS,
@@ -21,13 +18,12 @@ from lineal.cli.parameters import (
 )
 from lineal.cli.questions import QUESTIONS
 from lineal.cli.reading import reads_data, rereading
+from lineal.cli.showing import show
+from lineal.cli.testing import test
 from lineal.cli.writing import TABLE, check_name, write_table
 from lineal.data.options import File
 from lineal.errors import LinealError, check_whole, quoted
 from lineal.execution import progress
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -37,18 +33,9 @@ def app() -> None:
 
 
 app.command_class = Command
-for command in (fit, *QUESTIONS, *margins.COMMANDS, *judging.COMMANDS, *shipping.COMMANDS):
+_GATHERED = (*QUESTIONS, *margins.COMMANDS, *judging.COMMANDS, *shipping.COMMANDS)
+for command in (fit, show, test, *_GATHERED):
     app.add_command(command)
-
-
-@app.command()
-@MODEL
-@LEVEL
-@ALL_LEVELS
-@AS_JSON
-def show(model: str, level: float, all_levels: bool, as_json: bool) -> None:
-    """Print the summary of a saved model."""
-    print_model(lineal.load(model), level, all_levels, as_json, None)
 
 
 @app.command()
@@ -117,20 +104,3 @@ def report(model: str, data: File, output: str, weights: str | None) -> None:
     check_name(output, (".html",), model, *data.paths)
     with showing_progress():
         lineal.load(model).report(data, output, weights=weights)
-
-
-@app.command()
-@MODEL
-@click.argument("restrictions", required=False, help="Such as 'area = 2 * age, town[Ely] = 0'.")
-@option("--against", "MODEL", "A nested model to compare with.")
-def test(model: str, restrictions: str | None, against: str | None) -> None:
-    """Test each whole term, or restrictions, or a nested model."""
-    from lineal.report.summary import term_test_lines
-
-    if restrictions is not None and against is not None:
-        raise LinealError("Give restrictions or --against, and not both.")
-    fitted = lineal.load(model)
-    if against is not None:
-        print(lineal.compare(fitted, lineal.load(against)))
-    else:
-        print(term_test_lines(fitted) if restrictions is None else fitted.test(restrictions))

@@ -11,7 +11,7 @@ import click
 
 import lineal
 from lineal.cli.output import for_json
-from lineal.cli.parameters import AS_JSON, MODEL, Command, option
+from lineal.cli.parameters import AS_JSON, LEVEL, MODEL, Command, option
 from lineal.cli.writing import TABLE, check_name, write_table
 from lineal.errors import LinealError, printable
 
@@ -57,19 +57,36 @@ def give(answer: Answer, as_json: bool, output: str | None) -> None:
 
 
 def as_text(table: "pl.DataFrame") -> str:
-    from lineal.formatting import Column, Table, number, p_value
+    """Lays out a table. Each distinct note stands once beneath it, with a mark in its rows."""
+    from lineal.formatting import Column, Table, bullets, number, p_value
 
     def cell(name: str, value: Any) -> str:
         if isinstance(value, float):
             return p_value(value) if name == "p" else number(value)
         return "" if value is None else printable(str(value))
 
-    columns = [
-        Column(printable(name), "point" if dtype.is_numeric() else "left")
-        for name, dtype in table.schema.items()
-    ]
-    names = table.columns
-    return Table(columns, [list(map(cell, names, row)) for row in table.iter_rows()]).text()
+    numeric = {name: dtype.is_numeric() for name, dtype in table.schema.items()}
+    cells = {name: [cell(name, value) for value in table[name].to_list()] for name in numeric}
+    beneath = []
+    if "note" in cells and not numeric["note"]:
+        notes = cells.pop("note")
+        distinct = [note for note in dict.fromkeys(notes) if note]
+        if len(set(notes)) > 1:
+            marks = {note: f"[{count}]" for count, note in enumerate(distinct, 1)}
+            cells["note"] = [marks.get(note, "") for note in notes]
+            distinct = [f"{mark} {note}" for note, mark in marks.items()]
+        beneath = bullets(f"{note.removesuffix('.')}." for note in distinct)
+    columns = [Column(printable(name), "point" if numeric[name] else "left") for name in cells]
+    text = Table(columns, list(zip(*cells.values(), strict=True))).text()
+    return "\n".join([text, "", *beneath]) if beneath else text
+
+
+@question
+@click.argument("combinations", nargs=-1, required=True, help="Such as 'area + 2 * age'.")
+@LEVEL
+def estimate(model: "Model", combinations: tuple[str, ...], level: float) -> Answer:
+    """Estimate linear combinations of the coefficients."""
+    return Answer(model.estimate(combinations, level))
 
 
 @question
@@ -86,4 +103,4 @@ def first_stage(model: "Model") -> Answer:
     return Answer(table, printable(remark), {"overidentification": test._asdict() | {"p": test.p}})
 
 
-QUESTIONS = [absorbed_effects, first_stage]
+QUESTIONS = [estimate, absorbed_effects, first_stage]

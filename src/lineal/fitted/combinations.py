@@ -13,7 +13,7 @@ from lineal.errors import listed
 from lineal.fitted.statistics import Fitted
 from lineal.inference import distributions
 from lineal.inference.estimable import broken_relations
-from lineal.inference.wald import whitened_rows, why_withheld
+from lineal.inference.wald import combined, whitened_rows, why_withheld
 from lineal.linalg.arrays import Floats
 from lineal.notes import Unavailable
 
@@ -89,14 +89,8 @@ def covariance_among(model: Fitted, matrix: Floats) -> Floats:
 
 
 def products(model: Fitted, matrix: Floats) -> Floats:
-    """Returns matrix @ coef, taken about 0 or about the data's centre, whichever cancels less."""
-    solution = model.solution
-    coef = np.nan_to_num(solution.coef)
-    if not model.design.intercept:
-        return matrix @ coef
-    shifted, centred = matrix - matrix[:, :1] * solution.shift, np.append(solution.level, coef[1:])
-    nearer = np.abs(shifted) @ np.abs(centred) < np.abs(matrix) @ np.abs(coef)
-    return np.where(nearer, shifted @ centred, matrix @ coef)
+    """Returns matrix @ coef without cancellation, and with an aliased coefficient as 0."""
+    return combined(model.solution, model.design.intercept, matrix)
 
 
 def unidentified(model: Fitted, matrix: Floats) -> list[str | None]:
@@ -123,7 +117,7 @@ def _errors(model: Fitted, matrix: Floats) -> tuple[Floats, list[str | None]]:
     rows = whitened_rows(covariance.bread, model.design.intercept, matrix)
     units = np.abs(rows).max(axis=1, initial=0.0)  # a column's own may be too extreme to square
     se = covariance.errors(rows / np.where(units > 0, units, 1.0)[:, None]) * units
-    withheld = matrix[:, list(covariance.withheld)].any(axis=1)
+    withheld = np.asarray(matrix[:, list(covariance.withheld)].any(axis=1))
     se[withheld] = np.nan
 
     def reason(row: int) -> str | None:

@@ -1,20 +1,19 @@
-"""Tests of whole terms, of restrictions, and of one model against another."""
+"""Tests of whole terms, and of one model against another."""
 
 import math
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lineal.errors import LinealError, listed, quoted
-from lineal.estimators.estimate import InstrumentTests
+from lineal.fitted.anova import is_least_squares, tests_of_terms
 from lineal.fitted.hints import check_model
 from lineal.fitted.statistics import Fitted
 from lineal.formula import functions
 from lineal.formula.parser import Node
 from lineal.inference.covariance import Covariance
-from lineal.inference.restrictions import parse_restrictions
-from lineal.inference.wald import FTest, are_zero, wald_test
+from lineal.inference.wald import FTest, are_zero
 from lineal.notes import Unavailable
 
 if TYPE_CHECKING:
@@ -25,28 +24,14 @@ _SPANNING = ("poly", "bs", "ns", "scale", "factor", "C")  # with an intercept, t
 
 
 def term_tests(model: Fitted) -> "pl.DataFrame":
+    """Returns the type II tests without their sums of squares: term, df, f, p, note."""
     import polars as pl
 
-    spans, terms = model.design.spans, model.design.terms
-    interactions = [(set(t), span) for t, span in zip(terms, spans.values(), strict=True) if t[1:]]
-    rows = []
-    for term, (name, span) in zip(terms, spans.items(), strict=True):
-        containing = [i for other, columns in interactions if set(term) < other for i in columns]
-        test = model.are_zero(span, containing)
-        rows.append((name, test.df, test.f, test.p, test.note))
+    tests = zip(model.design.spans, tests_of_terms(model, 2), strict=True)
+    rows = [(name, test.df, test.f, test.p, test.note) for name, test in tests]
     return pl.DataFrame(
         rows, {"term": str, "df": int, "f": float, "p": float, "note": str}, orient="row"
     )
-
-
-def restriction_test(model: Fitted, restrictions: str | Sequence[str]) -> FTest:
-    text = restrictions if isinstance(restrictions, str) else ", ".join(restrictions)
-    combinations, values = parse_restrictions(text, model.terms)
-    if (aliased := np.flatnonzero(combinations.any(axis=0) & np.isnan(model.coef))).size:
-        raise LinealError(f"{quoted(model.terms[aliased[0]])} is aliased, so it cannot be tested.")
-    if isinstance(covariance := model.estimated.covariance, Unavailable):
-        return FTest(math.nan, len(combinations), model.df_resid, covariance.reason)
-    return wald_test(covariance, model.design.intercept, combinations, values)
 
 
 def _variable_key(variable: Node) -> Hashable:
@@ -76,7 +61,7 @@ def compare(first: Fitted, second: Fitted) -> FTest:
     check_model(first, second)
     small, large = sorted((first, second), key=lambda model: model.rank)
     covariance = large.estimated.covariance
-    for needed in (*map(_least_squares, (small, large)), covariance):
+    for needed in (*map(is_least_squares, (small, large)), covariance):
         if isinstance(needed, Unavailable):
             raise LinealError(
                 f"Only closed-form least-squares fits can be compared, and {needed.reason}. Use "
@@ -114,14 +99,6 @@ def compare(first: Fitted, second: Fitted) -> FTest:
     if not large.sigma > 0:
         return FTest(math.nan, df, large.df_resid, "the standard errors are 0 or undefined")
     return FTest(max(gain, 0.0) / df / (large.sigma / unit) ** 2, df, large.df_resid)
-
-
-def _least_squares(model: Fitted) -> Literal[True] | Unavailable:
-    """Within absorbed effects, the terms are still the target's projection."""
-    estimate = model.estimated
-    if isinstance(estimate.instruments, InstrumentTests):
-        return Unavailable(f"{estimate.method} does not minimise the residuals")
-    return bool(model.solution.absorbed) or estimate.projection
 
 
 def _check_same_effects(small: Fitted, large: Fitted) -> None:

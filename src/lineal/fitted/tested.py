@@ -1,10 +1,10 @@
 """The estimates and tests that a model gives without any rows."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
-from lineal.fitted import hypotheses, instruments
+from lineal.fitted import anova, asking, instruments
 from lineal.fitted.absorbed import absorbed_effects
+from lineal.fitted.coefficient import Coefficient, coefficient
 from lineal.fitted.statistics import Fitted
 from lineal.inference.wald import FTest
 
@@ -15,17 +15,38 @@ if TYPE_CHECKING:
 class Tested(Fitted):
     """The part of `Model` that answers from the coefficients and their covariance alone."""
 
-    def term_tests(self) -> "pl.DataFrame":
-        """Test whether each whole term matters. Returns a row for each: term, df, f, p, note.
+    __iter__ = None  # or Python would iterate by calling __getitem__ with 0, 1, ...
 
-        A term is tested in the model without the interactions that contain it (type II), so the
-        answer does not depend on baselines.
+    def __getitem__(self, term: str) -> Coefficient:
+        """Return one row of `table()`, with `coef`, `se`, `t`, `p`, `lower` and `upper`."""
+        return coefficient(self, term)
+
+    def __contains__(self, term: object) -> bool:
+        """Whether this is one of `terms`."""
+        return isinstance(term, str) and term in self.design.names
+
+    def estimate(self, combinations: Any, level: float = 0.95) -> "pl.DataFrame":
+        """Estimate linear combinations of the coefficients, such as "a + 2 * b - 1".
+
+        Give one, a list, or a matrix with a column for each of `terms`. A baseline level counts
+        as 0. Returns a row for each: combination, estimate, se, t, p, lower, upper, note.
         """
-        return hypotheses.term_tests(self)
+        return asking.estimate(self, combinations, level)
 
-    def test(self, restrictions: str | Sequence[str]) -> FTest:
-        """Test linear restrictions jointly, as in "area = 2 * age, district[North] = 0"."""
-        return hypotheses.restriction_test(self, restrictions)
+    def term_tests(self, type: Literal[1, 2, 3] = 2) -> "pl.DataFrame":
+        """Test whether each whole term matters, as a table: term, df, sum_sq, f, p, note.
+
+        Type 1 tests a term after the earlier ones, type 2 after all that do not contain it, and
+        type 3 after all the others, with sum contrasts whatever the baselines.
+        """
+        return anova.anova_table(self, type)
+
+    def test(self, restrictions: Any, values: Any = None) -> FTest:
+        """Test linear restrictions jointly, as in "area = 2 * age, district[North] = 0".
+
+        A baseline level counts as 0. A matrix tests that matrix @ coef is `values`, or else 0.
+        """
+        return asking.restriction_test(self, restrictions, values)
 
     def absorbed_effects(self) -> "pl.DataFrame":
         """Return a row for each level of each absorbed effect: column, level, estimate.

@@ -71,6 +71,22 @@ def broken_relations(
     return np.asarray(np.abs(shifted @ relations) > scale * slack + sizes @ np.abs(relations))
 
 
+def identified_part(solution: Factorisation, combinations: Floats) -> Floats:
+    """Returns a basis for what the fit identifies in the span of rows without the intercept."""
+    if not solution.aliases:
+        return combinations
+    tableau = Tableau(solution)
+    real = np.array([tableau.parts(row) > 0 for row in range(len(tableau.rows))])
+    real[np.arange(len(real)), tableau.left_out] = True
+    relations = np.where(real, tableau.rows, 0.0).T
+    sizes = (np.abs(combinations) @ np.abs(relations)).max(axis=0)
+    if not sizes.any():
+        return combinations
+    gaps = combinations @ relations[:, sizes > 0] / sizes[sizes > 0]
+    directions, lengths, _ = np.linalg.svd(gaps)
+    return np.asarray(directions[:, np.count_nonzero(lengths > _TOLERANCE) :].T @ combinations)
+
+
 def zero_hypothesis(
     solution: Factorisation, intercept: bool, terms: Sequence[int], without: Sequence[int]
 ) -> tuple[Floats, int]:

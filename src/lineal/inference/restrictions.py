@@ -1,8 +1,8 @@
-"""Linear restrictions written with term names, such as "area = 2 * age, district[North] = 0"."""
+"""Linear expressions written with term names, such as "area = 2 * age, district[North] = 0"."""
 
-import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,69 +10,123 @@ from lineal.errors import LinealError, quoted, suggestion
 from lineal.linalg.arrays import Floats
 
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
-_WORD = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|[^-+*/=,;])+")
-_EXAMPLE = 'Write them like "a = 0" or "a - 2 * b = 1, c = d".'
+_WORD = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|[^-+*/=,;)])+")
+_ENDS = "+-*/=,;)"
+_DEEPEST = 50
 
 
-def _tokens(text: str, terms: Sequence[str]) -> Iterator[str | int | float]:
-    """Symbols, numbers, and terms by index. Names may hold any symbol, so the longest wins."""
-    by_length = sorted(enumerate(terms), key=lambda term: -len(term[1]))
-    rest = text.strip()
+class NotLinear(Exception):
+    """The text is not a list of linear expressions or equations."""
+
+
+class Statement(NamedTuple):
+    """An expression, or several joined by =. Each holds a number for each name, then a constant."""
+
+    text: str
+    sides: list[Floats]
+
+
+class _Token(NamedTuple):
+    value: str | int | float  # a symbol, a name's place, or a number
+    at: int
+
+
+def no_such_term(name: str, names: Sequence[str]) -> LinealError:
+    if len(own := [other for other in names if other.startswith(f"{name}[")]) > 1:
+        hint = (
+            f" It has a coefficient for each level or column, such as {quoted(own[0])}, and "
+            "term_tests() tests all of them together."
+        )
+    else:
+        hint = suggestion(name, names) or " Its names are in `terms`, and in its summary."
+    return LinealError(f"The model has no term {quoted(name)}.{hint}")
+
+
+def parse_statements(text: str, names: Sequence[str]) -> list[Statement]:
+    """Reads statements that commas or semicolons part. Raises `NotLinear` if they are malformed."""
+    with np.errstate(all="ignore"):
+        statements = list(_Parser(text, names).statements())
+    if not all(np.isfinite(each.sides).all() for each in statements):
+        raise NotLinear
+    return statements
+
+
+def _tokens(text: str, names: Sequence[str]) -> Iterator[_Token]:
+    """Names may hold any symbol, so the longest wins."""
+    places = {f"`{name}`": i for i, name in enumerate(names)}
+    places |= {name: i for i, name in reversed(list(enumerate(names)))}
+    lengths, rest = sorted({len(name) for name in places}, reverse=True), text.lstrip()
     while rest:
-        ends = ((i, len(name)) for i, name in by_length if rest.startswith(name))
-        term = next(((i, n) for i, n in ends if rest[n:].lstrip()[:1] in "+-*/=,;"), None)
         token: str | int | float
-        if term:
-            token, length = term
+        if length := _name_length(rest, places, lengths):
+            token = places[rest[:length]]
         elif number := _NUMBER.match(rest):
             token, length = float(number[0]), number.end()
-        elif word := _WORD.match(rest):
-            name = word[0].strip()
-            hint = suggestion(name, terms)
-            if sum(term.startswith(f"{name}[") for term in terms) > 1:
-                hint += " term_tests() tests all of its coefficients together."
-            raise LinealError(f"The model has no term {quoted(name)}.{hint}")
+        elif rest[0] != "(" and (word := _WORD.match(rest)):
+            raise no_such_term(word[0].strip(), names)
         else:
             token, length = rest[0], 1
-        yield token
+        yield _Token(token, len(text) - len(rest))
         rest = rest[length:].lstrip()
+    yield _Token(",", len(text))
 
 
-def parse_restrictions(text: str, terms: Sequence[str]) -> tuple[Floats, Floats]:
-    """R and r in R @ coef = r. An expression without = is set equal to 0."""
-    malformed = LinealError(f"{quoted(text)} is not a set of linear restrictions. {_EXAMPLE}")
-    rows: list[Floats] = []
-    sides = [np.zeros(len(terms) + 1)]  # the last place holds the constant
-    factor, place, operator = 1.0, -1, "*"
-    for token in [*_tokens(text, terms), ","]:
-        if not isinstance(token, str):
-            if not operator or (isinstance(token, int) and (place >= 0 or operator == "/")):
-                raise malformed
-            if isinstance(token, int):
-                place = token
-            elif operator == "/" and not token:
-                raise malformed
-            else:
-                factor *= token if operator == "*" else 1 / token
-            operator = ""
-        elif operator:
-            if token not in "+-":
-                raise malformed
-            factor *= -1 if token == "-" else 1
-        elif token in "*/":
-            operator = token
+def _name_length(rest: str, places: Mapping[str, int], lengths: Sequence[int]) -> int:
+    found = (n for n in lengths if n <= len(rest) and rest[:n] in places)
+    return next((n for n in found if rest[n:].lstrip()[:1] in _ENDS), 0)
+
+
+class _Parser:
+    def __init__(self, text: str, names: Sequence[str]) -> None:
+        self._text, self._size = text, len(names)
+        self._ahead = list(_tokens(text, names))[::-1]
+
+    def _take(self, *symbols: str) -> str | None:
+        if self._ahead and (value := self._ahead[-1].value) in symbols:
+            self._ahead.pop()
+            return str(value)
+        return None
+
+    def statements(self) -> Iterator[Statement]:
+        while self._ahead:
+            start, sides = self._ahead[-1].at, [self._sum(0)]
+            while self._take("="):
+                sides.append(self._sum(0))
+            end = self._ahead[-1].at
+            if not self._take(",", ";"):
+                raise NotLinear
+            yield Statement(self._text[start:end].strip(), sides)
+
+    def _sum(self, depth: int) -> Floats:
+        total = self._product(depth)
+        while sign := self._take("+", "-"):
+            total = total + self._product(depth) * (1 if sign == "+" else -1)
+        return total
+
+    def _product(self, depth: int) -> Floats:
+        left = self._signed(depth)
+        while operator := self._take("*", "/"):
+            right = self._signed(depth)
+            if operator == "*" and right[:-1].any():
+                left, right = right, left
+            if right[:-1].any():
+                raise NotLinear
+            left = left * right[-1] if operator == "*" else left / right[-1]
+        return left
+
+    def _signed(self, depth: int) -> Floats:
+        factor = 1.0
+        while sign := self._take("+", "-"):
+            factor *= 1 if sign == "+" else -1
+        value, row = self._ahead.pop().value, np.zeros(self._size + 1)
+        if isinstance(value, int):
+            row[value] = 1.0
+        elif isinstance(value, float):
+            row[-1] = value
+        elif value == "(" and depth < _DEEPEST:
+            row = self._sum(depth + 1)
+            if not self._take(")"):
+                raise NotLinear
         else:
-            sides[-1][place] += factor
-            factor, place, operator = -1.0 if token == "-" else 1.0, -1, "*"
-            if token in ",;":
-                rows += [a - b for a, b in itertools.pairwise(sides)] or sides
-                sides = []
-            if token in ",;=":
-                sides.append(np.zeros(len(terms) + 1))
-    matrix = np.array(rows)
-    sizes = np.abs(matrix[:, :-1]).max(axis=1, keepdims=True)
-    if not np.isfinite(matrix).all() or not sizes.all():
-        raise malformed
-    if np.linalg.matrix_rank(matrix[:, :-1] / sizes) < len(rows):
-        raise LinealError(f"In {quoted(text)}, one restriction repeats or contradicts the others.")
-    return matrix[:, :-1], -matrix[:, -1]
+            raise NotLinear
+        return row * factor

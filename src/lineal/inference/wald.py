@@ -12,7 +12,7 @@ from lineal.inference.distributions import f_p_value
 from lineal.inference.estimable import zero_hypothesis
 from lineal.inference.matrices import MANY_TERMS, probes, solve_lower, solve_upper, triangle
 from lineal.linalg.arrays import Array, Floats, Ints, row_norms
-from lineal.linalg.solution import Factorisation
+from lineal.linalg.solution import Factorisation, Solution
 
 _WELL_CONDITIONED = 1e-2  # of a matrix whose square still gives 12 digits
 
@@ -81,9 +81,20 @@ def wald_test(
     why = _objection(covariance, bool(combinations[:, covariance.withheld].any()))
     if why or not df:
         return FTest(math.nan, df, covariance.df, why if df else "there is no coefficient to test")
-    basis, upper = np.linalg.qr(whitened(solution, intercept, combinations).T)
-    gaps = solve_lower(upper.T, combinations @ np.nan_to_num(solution.coef) - values)
+    basis, upper = np.linalg.qr(whitened_rows(solution, intercept, combinations).T)
+    gaps = solve_lower(upper.T, combined(solution, intercept, combinations) - values)
     return _test(covariance, lambda matrix: basis.T @ matrix, gaps, ignoring)
+
+
+def combined(solution: Solution, intercept: bool, combinations: Floats) -> Floats:
+    """Takes each combination about 0 or about the data's centre, whichever cancels less."""
+    coef = np.nan_to_num(solution.coef)
+    if not intercept or not combinations[:, 0].any():
+        return combinations @ coef
+    shifted = combinations - combinations[:, :1] * solution.shift
+    centred = np.append(solution.level, coef[1:])
+    nearer = np.abs(shifted) @ np.abs(centred) < np.abs(combinations) @ np.abs(coef)
+    return np.where(nearer, shifted @ centred, combinations @ coef)
 
 
 def whitened_rows(solution: Factorisation, intercept: bool, combinations: Floats) -> Floats:

@@ -1,0 +1,51 @@
+"""One coefficient, looked up by its name."""
+
+from typing import NamedTuple
+
+from lineal.errors import LinealError, printable, quoted
+from lineal.fitted.asking import baseline_names
+from lineal.fitted.statistics import Fitted
+from lineal.formatting import Column, Table, number, p_value
+from lineal.inference.restrictions import no_such_term
+
+
+class Coefficient(NamedTuple):
+    """A row of a model's `table()`, with 95% limits."""
+
+    term: str
+    coef: float
+    se: float
+    t: float
+    p: float
+    lower: float
+    upper: float
+
+    def _table(self) -> Table:
+        cells = [number(self.coef), number(self.se), number(self.t), p_value(self.p)]
+        row = [printable(self.term), *cells, number(self.lower), number(self.upper)]
+        return Table([Column("term"), *(Column(name, "right") for name in self._fields[1:])], [row])
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return f'<div class="tex2jax_ignore mathjax_ignore">{self._table().html()}</div>'
+
+
+def coefficient(model: Fitted, name: object) -> Coefficient:
+    names = model.design.names
+    if not isinstance(name, str):
+        raise LinealError(
+            f"A model is indexed by one name from `terms`, and not by {quoted(name)}. "
+            "For places or several terms, use `coef` or table()."
+        )
+    if name not in names:
+        if name in baseline_names(model.design):
+            raise LinealError(
+                f"{quoted(name)} has no coefficient: it is a baseline, from which the other "
+                "levels are measured. It counts as 0 in estimate() and test()."
+            )
+        raise no_such_term(name, names)
+    columns = model.coef, model.se, model.t_values, model.p_values, *model.limits()
+    place = names.index(name)
+    return Coefficient(name, *(float(column[place]) for column in columns))
