@@ -135,6 +135,31 @@ def apply(function: str, state: State, x: Floats) -> Floats:
     return basis
 
 
+def slopes(function: str, state: State, x: Floats) -> Floats:
+    """The derivative of `apply`, at finite values."""
+    if function == "scale":
+        return np.full(len(x), 1 / state[1])
+    if function == "poly":
+        return _polynomial_slopes(state, x)
+    knots = np.array(state)
+    if function == "bs":
+        return _b_splines(knots, x, 1).T
+    return (_natural_mixing(knots) @ _b_splines(knots, x.clip(knots[0], knots[-1]), 1)).T
+
+
+def _polynomial_slopes(state: State, x: Floats) -> Floats:
+    degree = len(state) // 2
+    centres, spreads = state[1 : degree + 1], state[degree + 1 :]
+    values, found = (
+        [1 / np.sqrt(state[0]), *_polynomials(state, x).T],
+        np.zeros((degree + 1, len(x))),
+    )
+    for k in range(degree):
+        earlier = spreads[k - 1] * found[k - 1] if k else 0.0
+        found[k + 1] = (values[k] + (x - centres[k]) * found[k] - earlier) / spreads[k]
+    return found[1:].T
+
+
 def _polynomials(state: State, x: Floats) -> Floats:
     degree = len(state) // 2
     centres, spreads = state[1 : degree + 1], state[degree + 1 :]
@@ -146,13 +171,16 @@ def _polynomials(state: State, x: Floats) -> Floats:
     return basis[1:].T
 
 
+def _natural_mixing(knots: Floats) -> Floats:
+    """The combinations of the B-splines that have no curvature at either end."""
+    return np.linalg.qr(_b_splines(knots, knots[[0, -1]], 2), mode="complete")[0][:, 2:].T
+
+
 def _splines(knots: Floats, x: Floats, natural: bool) -> Floats:
     if not natural:
         return _b_splines(knots, x).T
-    # Keep the combinations that have no curvature at either end, and continue them straight.
-    ends = knots[[0, -1]]
-    mixing = np.linalg.qr(_b_splines(knots, ends, 2), mode="complete")[0][:, 2:].T
-    inside = x.clip(*ends)
+    ends, mixing = knots[[0, -1]], _natural_mixing(knots)
+    inside = x.clip(*ends)  # beyond the ends, they continue straight
     basis, beyond = mixing @ _b_splines(knots, inside), np.flatnonzero(inside != x)
     slopes, excess = mixing @ _b_splines(knots, ends, 1), x[beyond] - inside[beyond]
     basis[:, beyond] += excess * slopes[:, (excess > 0).astype(np.intp)]

@@ -25,11 +25,12 @@ class Scope(NamedTuple):
     learned: functions.Learned
     label_key: Callable[[str], str]  # the same for two spellings of one label
     on_clock: bool = False  # whether a time is what its own clock showed, and not an instant
+    given: Mapping[Node, Floats] | None = None  # values that stand in for some expressions
 
 
 def evaluate(node: Node, scope: Scope) -> Floats:
     """Returns the expression's value in each row. A lag or a difference is read, by its text."""
-    if node.kind == "name" and node.value in scope.numbers:
+    if node.kind == "name" and node.value in scope.numbers and not scope.given:
         return scope.numbers[node.value]
     with np.errstate(all="ignore"):  # callers look for values that are not finite
         return _computed(node, scope)
@@ -41,6 +42,8 @@ def constant(node: Node) -> float:
 
 
 def _computed(node: Node, scope: Scope) -> Floats:
+    if scope.given and node in scope.given:
+        return scope.given[node]
     match node.kind:
         case "name":
             is_label = node.value not in scope.numbers
@@ -111,10 +114,18 @@ def _called(call: Node, scope: Scope) -> Floats:
         return np.asarray(np.any(gaps, axis=0), np.float64)
     x = _computed(call.parts[0], scope._replace(on_clock=True) if function.of_dates else scope)
     if function.value is None:
-        state = scope.learned[call.text] if functions.learns(call) else given_knots(call)
-        return bases.apply(call.value, state, x)
-    options = functions.options(call) if function.role == "number" and call.parts[1:] else {}
-    return function.value(x, **{name: constant(part) for name, part in options.items()})
+        return bases.apply(call.value, state_of(call, scope), x)
+    return function.value(x, **constants_of(call))
+
+
+def state_of(basis: Node, scope: Scope) -> bases.State:
+    return scope.learned[basis.text] if functions.learns(basis) else given_knots(basis)
+
+
+def constants_of(call: Node) -> dict[str, float]:
+    """Returns the options that a function's value takes."""
+    options = functions.options(call) if functions.role(call) == "number" and call.parts[1:] else {}
+    return {name: constant(part) for name, part in options.items()}
 
 
 def _gaps(name: str, scope: Scope) -> Floats:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,8 @@ class Function:
     """`value` takes the operands, and then by name the options that are given.
 
     A basis has none, since `bases` computes it from what it has learned. Nor have a shift and
-    missing(), which are read from the batch.
+    missing(), which are read from the batch. `slope` takes what `value` does, and gives the
+    derivative: for an operator, one for each side. What moves only in steps has none.
     """
 
     value: Callable[..., Floats] | None
@@ -39,6 +40,7 @@ class Function:
     domain: str | None = None  # what its argument must be, unless any number will do
     of_dates: bool = False
     bounded: bool = False  # whether its values keep to one range, however far the argument goes
+    slope: Callable[..., Any] | None = None
 
 
 def _same(x: Floats) -> Floats:
@@ -52,6 +54,19 @@ def _log(x: Floats, base: float = math.e) -> Floats:
 
 def _clip(x: Floats, lo: float = -math.inf, hi: float = math.inf) -> Floats:
     return np.clip(x, lo, hi)
+
+
+def _log_slope(x: Floats, base: float = math.e) -> Floats:
+    return 1 / (x * math.log(base))
+
+
+def _clip_slope(x: Floats, lo: float = -math.inf, hi: float = math.inf) -> Floats:
+    """At a corner it is the mean of the two sides, as is that of abs()."""
+    return np.asarray(np.sign(x - lo) + np.sign(hi - x)) / 2
+
+
+def _power_slopes(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    return np.where(b == 0, 0.0, b * a ** (b - 1)), np.where(a == 0, 0.0, a**b * np.log(a))
 
 
 def _comparison(holds: np.ufunc) -> Function:
@@ -75,18 +90,25 @@ _POSITIVE = "a positive number"
 _KNOTS = Option("knots", "numbers"), Option("Boundary.knots", "numbers")
 
 FUNCTIONS = {
-    "I": Function(np.positive),
-    "log": Function(_log, options=(Option("base", "number"),), domain=_POSITIVE),
-    "log1p": Function(np.log1p, domain="a number above -1"),
-    "log2": Function(np.log2, domain=_POSITIVE),
-    "log10": Function(np.log10, domain=_POSITIVE),
-    "sqrt": Function(np.sqrt, domain="a number that is not negative"),
-    "exp": Function(np.exp),
-    "abs": Function(np.abs),
-    "sin": Function(np.sin, bounded=True),
-    "cos": Function(np.cos, bounded=True),
-    "asinh": Function(np.arcsinh),
-    "clip": Function(_clip, options=(Option("lo", "number"), Option("hi", "number")), in_order=2),
+    "I": Function(np.positive, slope=np.ones_like),
+    "log": Function(_log, options=(Option("base", "number"),), domain=_POSITIVE, slope=_log_slope),
+    "log1p": Function(np.log1p, domain="a number above -1", slope=lambda x: 1 / (1 + x)),
+    "log2": Function(np.log2, domain=_POSITIVE, slope=lambda x: _log_slope(x, 2)),
+    "log10": Function(np.log10, domain=_POSITIVE, slope=lambda x: _log_slope(x, 10)),
+    "sqrt": Function(
+        np.sqrt, domain="a number that is not negative", slope=lambda x: 0.5 / np.sqrt(x)
+    ),
+    "exp": Function(np.exp, slope=np.exp),
+    "abs": Function(np.abs, slope=np.sign),
+    "sin": Function(np.sin, bounded=True, slope=np.cos),
+    "cos": Function(np.cos, bounded=True, slope=lambda x: -np.sin(x)),
+    "asinh": Function(np.arcsinh, slope=lambda x: 1 / np.hypot(1, x)),
+    "clip": Function(
+        _clip,
+        options=(Option("lo", "number"), Option("hi", "number")),
+        in_order=2,
+        slope=_clip_slope,
+    ),
     "year": Function(calendar.year, of_dates=True),
     "month": Function(calendar.month, of_dates=True, bounded=True),
     "weekday": Function(calendar.weekday, of_dates=True, bounded=True),
@@ -100,14 +122,14 @@ FUNCTIONS = {
     "lag": Function(None, "shift", (Option("k", "count"),)),
     "diff": Function(None, "shift", (Option("lag", "count"),)),
     "missing": Function(None, "missing"),
-    "offset": Function(_same, "offset"),
+    "offset": Function(_same, "offset", slope=np.ones_like),
 }
 OPERATORS = {
-    "+": Function(np.add),
-    "-": Function(np.subtract),
-    "*": Function(np.multiply),
-    "/": Function(np.divide),
-    "^": Function(np.power),
+    "+": Function(np.add, slope=lambda a, b: (1.0, 1.0)),
+    "-": Function(np.subtract, slope=lambda a, b: (1.0, -1.0)),
+    "*": Function(np.multiply, slope=lambda a, b: (b, a)),
+    "/": Function(np.divide, slope=lambda a, b: (1 / b, -a / b / b)),
+    "^": Function(np.power, slope=_power_slopes),
     "==": _comparison(np.equal),
     "!=": _comparison(np.not_equal),
     "<": _comparison(np.less),
