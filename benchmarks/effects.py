@@ -1,12 +1,18 @@
-"""The average effect of every predictor, with errors, against Python's marginaleffects."""
+"""The average effect of every predictor, with errors, against Python's marginaleffects.
+
+That library fails on Polars 2, so this runs apart from the other benchmarks, on Polars 1:
+pip install --target /tmp/polars1 "polars<2"
+PYTHONPATH=/tmp/polars1 python -m benchmarks.effects [ROWS]
+"""
 
 import functools
+import sys
 
 import numpy as np
 import polars as pl
 
 import lineal
-from benchmarks.harness import Race, case
+from benchmarks.harness import Race, case, run_case
 
 
 def race(rows):
@@ -31,4 +37,7 @@ def race(rows):
     return Race(ours, {"marginaleffects": theirs}, {"marginaleffects": 20}, tolerance=1e-3)
 
 
-case("effects: 1M rows, 4 predictors")(functools.partial(race, 1_000_000))
+if __name__ == "__main__":
+    count = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
+    case(name := f"effects: {count:,} rows, 4 predictors")(functools.partial(race, count))
+    sys.exit(not run_case(name))

@@ -31,6 +31,8 @@ def test_every_effect_with_weights_and_robust_errors():
     agree(found, 1e-4, se=[0.09053477, 0.144190311, 0.05949721, 0.140181469, 0.174584186])
     with pytest.warns(lineal.LinealWarning, match="lacks the model's weights"):
         model.effects(D.drop("w", "y"))
+    with pytest.warns(lineal.LinealWarning, match="lacks the model's weights"):
+        lineal.fit(D, "y ~ x", weights=D["w"].to_numpy()).effects(D)
 
 
 def test_a_logged_target_in_its_own_units_and_in_percent():
@@ -86,7 +88,8 @@ def test_steps_booleans_shares_and_dates():
     found = model.effects(d, [*model.design.inputs, "month(day)"])
     assert found.select("column", "contrast").rows() == [
         ("x > 3", "1 - 0"), ('h == "v"', "1 - 0"), ("on", "True - False"), ("share", "slope"),
-        ("k", "2 - 1"), ("k", "3 - 1"), ("day", "slope"), ("month(day)", "2 - 1"), ("month(day)", "3 - 1"),
+        ("k", "2 - 1"), ("k", "3 - 1"), ("day", "slope"),
+        ("month(day)", "2 - 1"), ("month(day)", "3 - 1"),
     ]  # fmt: skip
     agree(found, estimate=model.coef[1:], se=model.se[1:])
     assert found["note"][6] == "per day; without the steps of month(day)"
@@ -163,8 +166,11 @@ def test_arrays(form):
     agree(model.contrasts(form(X), "x2"), estimate=-model.coef[2])
 
 
-def test_a_penalised_fit_has_estimates_and_no_errors():
-    model = lineal.fit(D, "log(y) ~ g * x", penalty=lineal.Ridge(0.01))
+@pytest.mark.parametrize(
+    "options", [{"penalty": lineal.Ridge(0.01)}, {"solver": lineal.SGD(seed=0)}]
+)
+def test_a_penalised_or_sgd_fit_has_estimates_and_no_errors(options):
+    model = lineal.fit(D, "log(y) ~ g * x", **options)
     found = model.effects(D, "g")
     a, b, c = (moved(model, D, g=pl.lit(level)) for level in "abc")
     agree(found, estimate=[b - a, c - a])

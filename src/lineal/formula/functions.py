@@ -62,7 +62,7 @@ def _log_slope(x: Floats, base: float = math.e) -> Floats:
 
 def _clip_slope(x: Floats, lo: float = -math.inf, hi: float = math.inf) -> Floats:
     """At a corner it is the mean of the two sides, as is that of abs()."""
-    return np.asarray(np.sign(x - lo) + np.sign(hi - x)) / 2
+    return np.asarray((np.sign(x - lo) + np.sign(hi - x)) / 2)
 
 
 def _power_slopes(a: Floats, b: Floats) -> tuple[Floats, Floats]:

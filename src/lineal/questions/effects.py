@@ -68,7 +68,8 @@ def effects(
     total = _total(map_used_rows(predictor, data, run, by), by)
     if not total.weighted:
         warn(
-            f"The data lacks the model's weights, {quoted(model.design.weights)}: rows count alike."
+            "The data lacks the model's weights, so its rows count alike. To weight the averages, "
+            "fit with the name of a column as the weights, and include that column."
         )
     found, groups = list(_effects(plans, total)), total.groups
     runs = tables.pieces(len(found), len(groups) * len(model.coef))

@@ -27,9 +27,9 @@ def way_back(predictor: Predictor, level: float, scale: str) -> Inverse | None:
 def rate(inverse: Inverse, fit: Floats, correction: float) -> Floats:
     """Returns the derivative of `inverse.mean` in the fit."""
     if not inverse.is_logarithm:
-        return 2 * fit.clip(0)
+        return np.asarray(2 * fit.clip(0))
     base = LOG_OF_BASE[inverse.function]
-    return base * np.asarray(np.exp(base * (fit + correction)))
+    return np.asarray(base * np.exp(base * (fit + correction)))
 
 
 def pieces(rows: int, width: int) -> Iterator[slice]:

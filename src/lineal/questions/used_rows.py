@@ -142,9 +142,7 @@ def _scope(design: Design, batch: Batch) -> Scope:
 
 
 def _weights(design: Design, batch: Batch, counts: Floats) -> Floats | None:
-    if design.weights is None:
-        return counts
-    weights = batch.numbers.get(design.weights)
+    weights = batch.numbers.get(design.weights or "")
     return None if weights is None else weights * counts
 
 
