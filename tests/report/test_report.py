@@ -60,7 +60,7 @@ def folder(tmp_path_factory):
 def test_findings_come_first_and_the_numbers_are_the_models(folder):
     page, model = Page(folder / "report.html"), lineal.fit(houses(), "price ~ . - w")
     headings = re.findall("<h2>(.*?)</h2>", page.source)
-    assert headings[:4] == ["Findings", "Coefficients", "How well it fits", "Influential rows"]
+    assert headings[:4] == ["Findings", "What each column does", "Coefficients", "How well it fits"]
     findings = model.check(folder / "houses.csv").findings
     assert findings
     for finding in findings:
@@ -69,7 +69,7 @@ def test_findings_come_first_and_the_numbers_are_the_models(folder):
         assert f"|{value:,.0f}|" in page.text
     assert f"|district|2|{model.term_tests()['f'][1]:.4g}" in page.text
     assert f"|1|Line 19|{houses()['price'][17]:,.0f}|" in page.text
-    assert len(page.images) == 4 + 3
+    assert len(page.images) == 5 + 3
     assert str(folder) not in page.source
 
 
@@ -216,7 +216,8 @@ def test_it_fits_a_phone(folder, tmp_path):
     command += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "phone.html").as_uri()]
     run = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
     measured = json.loads(re.search("<body>(.*)</body>", run.stdout)[1])
-    assert measured == {"width": 375, "overflow": [0] * 5, "drawn": 7}
+    assert len(measured["overflow"]) >= 6 and not any(measured.pop("overflow"))
+    assert measured == {"width": 375, "drawn": 8}
 
 
 def test_a_notebook_can_show_a_plot_without_pyplot():

@@ -63,7 +63,7 @@ def test_a_wide_array_folds():
     rng = np.random.default_rng(4)
     text = str(lineal.fit(rng.normal(size=(300, 210)), rng.normal(size=300)))
     assert text.startswith("y ~ x1 + ... + x210\n")
-    assert "11 more terms (folded)" in text
+    assert "170 more terms (folded)" in text
 
 
 def test_labels_for_the_method_and_the_level():

@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.errors import counted, printable
+from lineal.errors import counted, listed, printable
 from lineal.fitted.statistics import Fitted
+from lineal.linalg.arrays import Ints
+from lineal.report.sizes import term_sizes
 
 MOST_ROWS = 200
+MOST_RANKED = 40
 _MOST_LEVELS = 12
+_MOST_ZEROS_NAMED = 5
 
 
 Show = Callable[[float, int], str]  # writes a number to so many significant digits
@@ -46,13 +50,37 @@ class Folded(NamedTuple):
 CoefficientRow = Coefficient | Aliased | Folded
 
 
+def is_ranked(model: Fitted, most: int = MOST_ROWS) -> bool:
+    """Whether the list must be shortened, and so starts with the terms that matter most."""
+    if model.estimated.shrunk and (model.coef[model.design.intercept :] == 0).any():
+        return True
+    sizes = (len(span) if len(span) <= _MOST_LEVELS else 1 for span in model.design.spans.values())
+    return model.design.intercept + sum(sizes) > most
+
+
+def ranked_terms(model: Fitted) -> list[tuple[str, Ints]]:
+    """Returns each whole term and the places of its coefficients that are not 0, largest first."""
+    spans, coef = list(model.design.spans.items()), model.coef
+    order = np.argsort(-term_sizes(model), kind="stable")
+    terms = (spans[i] for i in order.tolist())
+    found = ((name, s.start + np.flatnonzero(coef[s.start : s.stop])) for name, s in terms)
+    return [(name, places) for name, places in found if len(places)]
+
+
 def coefficient_rows(
-    model: Fitted, show: Show, level: float = 0.95, all_levels: bool = False
+    model: Fitted,
+    show: Show,
+    level: float = 0.95,
+    all_levels: bool = False,
+    ranked: int | None = None,
 ) -> list[CoefficientRow]:
-    """Returns a row for each coefficient, and folds long runs of them unless `all_levels`."""
+    """Returns a row for each coefficient, and folds long runs of them unless `all_levels`.
+
+    With `ranked`, it lists about so many, those of the largest terms first, and folds the zeros.
+    """
     names, rows = model.terms, list[CoefficientRow]()
     columns = model.coef, model.se, model.t_values, model.p_values, *model.limits(level)
-    for i in range(len(names)) if all_levels else _listing(model, show):
+    for i in range(len(names)) if all_levels else _listing(model, show, ranked):
         if isinstance(i, Folded):
             rows.append(i)
         elif math.isnan(columns[0][i]):
@@ -62,26 +90,28 @@ def coefficient_rows(
     return rows
 
 
-def _listing(model: Fitted, show: Show) -> Iterator[int | Folded]:
+def _listing(model: Fitted, show: Show, ranked: int | None) -> Iterator[int | Folded]:
     """Yields a coefficient's index, or a line that stands for several."""
-    coef, rows, zeros = model.coef, 0, 0
-    spans = [("", range(model.design.intercept)), *model.design.spans.items()]
-    needed = sum(len(span) if len(span) <= _MOST_LEVELS else 1 for _, span in spans)
-    # Zeros must not crowd out the few terms that a lasso keeps.
-    hide_zeros = model.estimated.shrunk and needed > MOST_ROWS
-    for name, span in spans:
-        values = coef[span.start : span.stop]
-        if hide_zeros and not values.any():
-            zeros += len(span)
-        elif rows >= MOST_ROWS:
-            yield Folded("...", counted(len(coef) - span.start, "more term"))
+    coef, first, rows = model.coef, int(model.design.intercept), 0
+    if ranked:
+        terms = ranked_terms(model)
+    else:
+        terms = [(name, np.array(span, np.intp)) for name, span in model.design.spans.items()]
+    yield from range(first)
+    for done, (name, places) in enumerate(terms):
+        values = coef[places]
+        if ranked and rows >= ranked:
+            yield Folded("...", counted(sum(len(rest) for _, rest in terms[done:]), "more term"))
             break
-        elif len(span) > _MOST_LEVELS and not np.isnan(values).all():
+        if len(places) > _MOST_LEVELS and not np.isnan(values).all():
             spread = f"from {show(np.nanmin(values), 4)} to {show(np.nanmax(values), 4)}"
-            yield Folded(printable(name), f"{len(span):,} coefficients, {spread}")
+            yield Folded(printable(name), f"{len(places):,} coefficients, {spread}")
             rows += 1
         else:
-            yield from span
-            rows += len(span)
-    if zeros:
-        yield Folded("...", f"{counted(zeros, 'term')} at 0")
+            yield from places.tolist()
+            rows += len(places)
+    if ranked and len(zeros := first + np.flatnonzero(coef[first:] == 0)):
+        remark, names = f"{counted(len(zeros), 'term')} at 0", model.terms
+        if len(zeros) <= _MOST_ZEROS_NAMED:
+            remark += f": {printable(listed(names[i] for i in zeros))}"
+        yield Folded("...", remark)

@@ -1,6 +1,8 @@
 """Draws each picture on the axes that it is given."""
 
 import io
+import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,14 @@ from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
 from scipy.special import ndtri
 
 from lineal.diagnostics.scan import Scan
-from lineal.errors import printable
+from lineal.errors import counted, listed, printable
 from lineal.fitted.statistics import Fitted
-from lineal.report.effects import Effect, own_name, plain_name
+from lineal.report.curves import Curve, own_name, plain_name
 
 _BLUE, _ORANGE, _GREY, _INK = "#2563a8", "#c8590f", "#8a94a0", "#39424e"
 _NAMED = (_BLUE, _ORANGE, "#2b7d4f", "#8a4fb0", "#b8900a", "#1d9bb0")
 _MOST_LINES = 200
+_MARKERS = "osD^vP"  # so that colour is not all that tells lines apart
 
 
 class _Thousands(ScalarFormatter):
@@ -83,9 +86,36 @@ def _names(axes: Axes, names: Any, most: int) -> None:
     axes.set_ylim(max(len(labels), 1) - 0.5, -0.5)
 
 
-def _ranges(axes: Axes, middle: Any, lower: Any, upper: Any) -> None:
-    axes.hlines(np.arange(len(middle)), lower, upper, _BLUE, alpha=0.4, linewidth=4)
-    axes.plot(middle, np.arange(len(middle)), "o", color=_BLUE, markersize=5)
+def _ranges(axes: Axes, middle: Any, lower: Any, upper: Any, line: int = 0, lines: int = 1) -> Any:
+    """Draws a row of each, and of several lines each a little below the last."""
+    rows = np.arange(len(middle)) + (line - (lines - 1) / 2) * 0.6 / lines
+    axes.hlines(rows, lower, upper, _NAMED[line], alpha=0.4, linewidth=4 if lines < 3 else 2)
+    return axes.plot(middle, rows, _MARKERS[line], color=_NAMED[line], markersize=5)[0]
+
+
+def _title(axes: Axes, text: str) -> None:
+    axes.set_title(text, loc="left", parse_math=False, color=_INK, size=10.5, weight="bold")
+
+
+def _left_out(axes: Axes, smaller: int, zeros: int, noun: str) -> None:
+    parts = [counted(smaller, f"smaller {noun}")] if smaller else []
+    parts += [f"{counted(zeros, noun)} at 0"] if zeros else []
+    if parts:
+        axes.set_title(f"Not shown: {listed(parts)}", loc="right", color=_INK, size=9)
+
+
+def footnote(figure: Figure, text: str) -> None:
+    lines = textwrap.fill(text, int(figure.get_figwidth() * 14))
+    figure.supxlabel(lines, x=0.01, ha="left", size=9, color=_INK, parse_math=False)
+
+
+def importance(axes: Axes, model: Fitted, sizes: Mapping[str, float], names: Sequence[str]) -> None:
+    _style(axes, f"Importance, in {plain_name(model.design.target)}", "")
+    axes.barh(range(len(names)), [sizes[name] for name in names], 0.65, color=_BLUE)
+    axes.grid(False, axis="y")
+    _names(axes, names, 24)
+    zeros = sum(size == 0 for size in sizes.values())
+    _left_out(axes, len(sizes) - zeros - len(names), zeros, "column")
 
 
 def coefficients(axes: Axes, model: Fitted, terms: list[int], level: float) -> None:
@@ -95,6 +125,8 @@ def coefficients(axes: Axes, model: Fitted, terms: list[int], level: float) -> N
     axes.axvline(0, color=_GREY, linewidth=1)
     _ranges(axes, model.coef[terms], lower[terms], upper[terms])
     _names(axes, np.array(model.terms, object)[terms], 32)
+    others = np.delete(model.coef, [*terms, *range(model.design.intercept)])
+    _left_out(axes, int((np.abs(others) > 0).sum()), int((others == 0).sum()), "term")
 
 
 def predictions(axes: Axes, scan: Scan) -> None:
@@ -149,30 +181,58 @@ def influence(axes: Axes, scan: Scan) -> None:
         axes.annotate(str(rank), point, (4, 3), textcoords="offset points", color=_ORANGE, size=9)
 
 
-def effect(axes: Axes, model: Fitted, found: Effect) -> None:
+def effect(axes: Axes, model: Fitted, curve: Curve) -> None:
     target = f"Predicted {own_name(model)}"
-    if found.at.dtype == object:
+    if curve.at.dtype == object:
         _style(axes, target, "")
         axes.xaxis.set_major_locator(MaxNLocator(3))
-        _ranges(axes, found.prediction, found.lower, found.upper)
-        _names(axes, found.at, 18)
-        title = _short(found.name, 20)
-        if found.hidden_levels:
-            title += f" ({len(found.at)} commonest)"
+        count = len(curve.lines)
+        marks = [_ranges(axes, *line[1:], i, count) for i, line in enumerate(curve.lines)]
+        _names(axes, curve.at, 18)
+        title = _short(curve.name, 20)
+        if curve.hidden_levels:
+            title += f" ({len(curve.at)} commonest)"
     else:
         _style(axes, "", target)
-        if found.at.dtype.kind == "M":
-            locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
-            axes.xaxis.set_major_locator(locator)
-            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-        elif np.abs(found.at).max() >= 10_000:
-            axes.xaxis.set_major_locator(MaxNLocator(3))
-        axes.fill_between(found.at, found.lower, found.upper, color=_BLUE, alpha=0.2, linewidth=0)
-        axes.plot(found.at, found.prediction, color=_BLUE, linewidth=2)
-        floor = np.full(len(found.seen), 0.015)
-        axes.plot(found.seen, floor, "|", c=_GREY, alpha=0.5, transform=axes.get_xaxis_transform())
-        title = _short(found.name, 28)
-    axes.set_title(title, loc="left", parse_math=False, color=_INK, size=10.5, weight="bold")
+        marks, title = _along(axes, curve), _short(curve.name, 28)
+    _title(axes, title)
+    if curve.by is not None:
+        _legend(axes, curve, marks)
+
+
+def _along(axes: Axes, curve: Curve) -> list[Any]:
+    """Draws each line along a number or a date; as points, where the prediction jumps."""
+    at, marks = curve.at, []
+    if at.dtype.kind == "M":
+        locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    elif np.abs(at).max() >= 10_000:
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+    for line, colour, marker in zip(curve.lines, _NAMED, _MARKERS, strict=False):
+        if curve.joined:
+            alpha = 0.12 if curve.lines[1:] else 0.2
+            axes.fill_between(at, line.lower, line.upper, color=colour, alpha=alpha, linewidth=0)
+            marks += axes.plot(at, line.prediction, color=colour, linewidth=2)
+        else:
+            axes.vlines(at, line.lower, line.upper, colour, alpha=0.3, linewidth=2)
+            marks += axes.plot(at, line.prediction, marker, color=colour, markersize=3)
+    floor = np.full(len(curve.seen), 0.015)
+    axes.plot(curve.seen, floor, "|", c=_GREY, alpha=0.5, transform=axes.get_xaxis_transform())
+    return marks
+
+
+def _legend(axes: Axes, curve: Curve, marks: list[Any]) -> None:
+    title = _short(str(curve.by), 24)
+    if curve.hidden_lines:
+        title += f" ({len(marks)} commonest)"
+    labels = [_short(line.label, 12) for line in curve.lines]
+    below = -0.26 if curve.at.dtype == object else -0.15
+    place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, below), "ncols": 3}
+    look: Any = {"fontsize": 8.5, "title_fontsize": 9, "handlelength": 1.2, "columnspacing": 1}
+    legend = axes.legend(marks, labels, title=title, frameon=False, borderpad=0, **place, **look)
+    for text in (*legend.get_texts(), legend.get_title()):
+        text.set_parse_math(False)
 
 
 def history(axes: Axes, losses: list[float]) -> None:

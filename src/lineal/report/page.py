@@ -20,19 +20,23 @@ from lineal.diagnostics.checks import caveats
 from lineal.diagnostics.findings import findings
 from lineal.diagnostics.scan import SAMPLE_ROWS, Scan, scan
 from lineal.diagnostics.vif import condition_number
-from lineal.errors import LinealError, printable
+from lineal.errors import LinealError, listed, printable
 from lineal.files import AnyPath, check_output, replacing
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
 from lineal.notes import Unavailable
 from lineal.report import drawing, tables
-from lineal.report.effects import effects, own_name
+from lineal.report.averages import averages
+from lineal.report.coefficients import is_ranked
+from lineal.report.curves import curves, own_name
 from lineal.report.held_out import Scores, held_out
-from lineal.report.plots import MOST_EFFECTS, drawn
-from lineal.report.setup import baselines
+from lineal.report.plots import drawn, largest
+from lineal.report.sample import Sample
+from lineal.report.setup import baselines, entangled
 from lineal.report.summary import fact_lines, method_line
 
 _ROWS_NAMED = 10
+_MOST_BARS = 12
 _STYLE = {
     "svg.fonttype": "none",  # the browser sets the text, and has fonts for every script
     "svg.hashsalt": "lineal",  # the same report gives the same bytes
@@ -79,24 +83,35 @@ def _image(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg[svg.index(b"<svg") :]).decode()
 
 
-def _pictures(found: Scan) -> dict[str, Any]:
-    model, (curves, held) = found.model, effects(found)
+def _pictures(sample: Sample) -> dict[str, Any]:
+    found, model, along = sample.scan, sample.model, curves(sample)
+    sizes = sample.importance or {}
     draw = {"predictions": drawing.predictions, "residuals": drawing.residuals, "qq": drawing.qq}
     if found.has_influence:
         draw["influence"] = drawing.influence
     with matplotlib.style.context(["default", _STYLE]):
         images = {name: _image(drawn(each, found, size=(4.8, 3.4))) for name, each in draw.items()}
+        if len(sizes) > 1 and (names := largest(sizes, _MOST_BARS)):
+            figure = drawn(drawing.importance, model, sizes, names, size=(4.8, 3.4))
+            images["importance"] = _image(figure)
         if model.history:
             images["history"] = _image(drawn(drawing.history, model.history, size=(4.8, 3.4)))
         if path := model.estimated.path:
             images["cv_curve"] = _image(drawn(drawing.cv_curve, model, size=(4.8, 3.4)))
             if path.coef.size:
                 images["path"] = _image(drawn(drawing.path, model, size=(4.8, 3.4)))
+        height = 3.3 if any(curve.by for curve in along.each) else 2.9
         panels = [
-            (printable(curve.name), _image(drawn(drawing.effect, model, curve, size=(3.7, 2.9))))
-            for curve in curves[:MOST_EFFECTS]
+            (printable(curve.name), _image(drawn(drawing.effect, model, curve, size=(3.7, height))))
+            for curve in along.each
         ]
-    return {"images": images, "effects": panels, "held": held}
+    return {
+        "images": images,
+        "curves": panels,
+        "held": listed(along.held, len(along.held)),
+        "held_rule": along.rule,
+        "interacting": any(curve.by for curve in along.each),
+    }
 
 
 def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
@@ -130,6 +145,7 @@ def _render(found: Scan, data: Any, scores: Scores | Unavailable | None) -> str:
     if not math.isnan(condition := condition_number(model)):
         facts.append(("Condition number", tables.shown(condition, 3)))
     coefficients, limits = tables.coefficients(model)
+    sample, tangled = Sample(found), entangled(model.design)
     return environment.from_string(source).render(
         target=printable(own_name(model)),
         transformed=inverse_of(model.design.target) is not None,
@@ -142,6 +158,13 @@ def _render(found: Scan, data: Any, scores: Scores | Unavailable | None) -> str:
         notes=list(map(printable, model.notes)),
         coefficients=coefficients,
         limits=limits,
+        weighted=model.weighted,
+        ranked=is_ranked(model, tables.MOST_UNFOLDED),
+        zeros=int((model.coef[model.design.intercept :] == 0).sum()),
+        entangled=printable(listed(tangled)),
+        plain=len(tangled) < len(model.design.terms),
+        averages=averages(sample),
+        split=tables.split,
         absorbed=bool(model.design.absorbed),
         instrumented=bool(model.design.endogenous),
         penalised=model.estimated.shrunk,
@@ -156,5 +179,5 @@ def _render(found: Scan, data: Any, scores: Scores | Unavailable | None) -> str:
         rows=f"{found.rows:,}",
         sampled=f"{SAMPLE_ROWS:,}" if found.rows > SAMPLE_ROWS else None,
         predictors=len(model.design.inputs),
-        **_pictures(found),
+        **_pictures(sample),
     )

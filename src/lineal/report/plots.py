@@ -4,23 +4,26 @@ Those that take data read it once, and draw a seeded sample together with the ex
 the target where the data does not hold it, and `weights` likewise.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from lineal.diagnostics.scan import MOST_INPUTS, scan
-from lineal.errors import LinealError, option, quoted, suggestion
+from lineal.errors import LinealError, listed, option, quoted, suggestion
 from lineal.fitted.hints import check_model
 from lineal.fitted.statistics import Fitted
 from lineal.inference.distributions import check_level
 from lineal.notes import Unavailable
+from lineal.prediction.predictor import Predictor
+from lineal.questions.importance import importance
 from lineal.report import drawing
-from lineal.report.effects import effects
+from lineal.report.coefficients import MOST_RANKED, is_ranked, ranked_terms
+from lineal.report.curves import curves
+from lineal.report.sample import Sample, by_column
 
-MOST_EFFECTS = 12
-_MOST_COEFFICIENTS = 40
+_MOST_BARS = 20
 
 
 def drawn(draw: Callable[..., None], *what: Any, size: tuple[float, ...] = ()) -> Figure:
@@ -30,17 +33,29 @@ def drawn(draw: Callable[..., None], *what: Any, size: tuple[float, ...] = ()) -
 
 
 def plot_coefficients(model: Fitted, level: float = 0.95) -> Figure:
-    """Plot each coefficient but the intercept, with its interval; of many, the 40 of largest |t|.
+    """Plot each coefficient but the intercept, with its interval if the fit has standard errors.
 
-    A fit without standard errors has no intervals, and shows its 40 largest coefficients.
+    Of more than 40, or if a penalty set some to 0, it shows those of the largest terms first.
     """
     check_model(model)
     terms = np.flatnonzero(~np.isnan(model.coef))
     terms = terms[1:] if model.design.intercept and len(terms) > 1 else terms
-    sizes = model.t_values if model.estimated.covariance else model.coef
-    strongest = np.argsort(-np.abs(sizes[terms]), kind="stable")[:_MOST_COEFFICIENTS]
-    chosen = np.sort(terms[strongest]).tolist()
+    if len(terms) > MOST_RANKED or is_ranked(model):
+        terms = np.concatenate([terms[:0], *(places for _, places in ranked_terms(model))])
+    chosen = terms[~np.isnan(model.coef[terms])][:MOST_RANKED].tolist()
     return drawn(drawing.coefficients, model, chosen, level, size=(6, 1.2 + 0.28 * len(chosen)))
+
+
+def largest(sizes: Mapping[str, float], most: int) -> list[str]:
+    return [name for name, size in sizes.items() if size > 0][:most]
+
+
+def plot_importance(model: Fitted, data: Any) -> Figure:
+    """Plot `model.importance(data)`: the 20 columns that move the fit most, largest first."""
+    check_model(model)
+    sizes = by_column(importance(Predictor(model), data))
+    names = largest(sizes, _MOST_BARS)
+    return drawn(drawing.importance, model, sizes, names, size=(6, 1.2 + 0.28 * len(names)))
 
 
 def plot_predictions(model: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
@@ -75,7 +90,11 @@ def plot_effects(
     columns: str | Sequence[str] | None = None,
     level: float = 0.95,
 ) -> Figure:
-    """Plot the prediction and its band along `columns`; by default the 12 that move it most."""
+    """Plot the prediction and its band along `columns`; by default the 12 most important.
+
+    A column that interacts has a line for each level of the other one, or for three values of a
+    number. A footnote says where the rest are held.
+    """
     check_model(model)
     check_level(level)
     if model.design.looks_back:
@@ -87,18 +106,20 @@ def plot_effects(
     for name in names or ():
         if name not in known:
             raise LinealError(f"The model has no column {quoted(name)}.{suggestion(name, known)}")
-    found = {effect.name: effect for effect in effects(scan(model, data, y, weights), level)[0]}
-    names = names or list(found)[:MOST_EFFECTS]
-    if not names or not found.keys() >= set(names):
+    found = curves(Sample(scan(model, data, y, weights)), level, names)
+    if not found.each or (names and len(found.each) < len(names)):
         raise LinealError(
             "There is no effect to draw. That takes a column that varies and is not part of an "
             f"aliased term, in a model of at most {MOST_INPUTS} columns."
         )
-    across = min(len(names), 3)
-    down = -(-len(names) // across)
-    figure = drawing.new_figure(3.8 * across, 2.9 * down)
-    for place, name in enumerate(names, 1):
-        drawing.effect(figure.add_subplot(down, across, place), model, found[name])
+    across = min(len(found.each), 3)
+    down = -(-len(found.each) // across)
+    height = 3.3 if any(curve.by for curve in found.each) else 2.9
+    figure = drawing.new_figure(3.8 * across, height * down + 0.4)
+    for place, curve in enumerate(found.each, 1):
+        drawing.effect(figure.add_subplot(down, across, place), model, curve)
+    if found.held:
+        drawing.footnote(figure, f"Held fixed, where not varied: {listed(found.held, 12)}.")
     return figure
 
 

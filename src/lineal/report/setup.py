@@ -1,9 +1,11 @@
 """What went into a model beside its terms: weights, a condition, effects and instruments."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from lineal.design.design import Design, title
 from lineal.errors import counted, listed, printable
+from lineal.formula import functions
 from lineal.formula.parser import Node
 from lineal.formula.terms import Term
 
@@ -18,6 +20,22 @@ def baselines(design: Design) -> str:
         leading = dict(columns[span.start - design.intercept]) if span else {}
         dropped.update(v for v in term if v in first and leading.get(v) != first[v])
     return printable(listed(f"{title(v)}[{level}]" for v, level in first.items() if v in dropped))
+
+
+def entangled(design: Design) -> list[str]:
+    """Lists the terms whose coefficients cannot be read alone: curves, products and their parts."""
+    if design.by_position:
+        return []
+    used = (*design.terms, *([offset] for offset in design.offsets))
+    reads = [{name for variable in term for name in functions.reads(variable)} for term in used]
+    uses = Counter(name for names in reads for name in names)
+    return [
+        name
+        for name, term, names in zip(design.spans, design.terms, reads, strict=False)
+        if len(term) > 1
+        or functions.width(term[0]) > 1
+        or any(uses[column] > 1 for column in names)
+    ]
 
 
 def _titles(terms: Sequence[Term]) -> str:

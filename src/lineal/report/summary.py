@@ -11,7 +11,14 @@ from lineal.fitted.hypotheses import term_tests
 from lineal.fitted.instruments import overidentification
 from lineal.fitted.statistics import Fitted
 from lineal.formatting import Column, Remark, Row, Table, bullets, number, p_value
-from lineal.report.coefficients import Aliased, CoefficientRow, Folded, coefficient_rows
+from lineal.report.coefficients import (
+    MOST_RANKED,
+    Aliased,
+    CoefficientRow,
+    Folded,
+    coefficient_rows,
+    is_ranked,
+)
 from lineal.report.setup import setup_lines
 
 _MOST_FIRST_STAGES = 4
@@ -99,18 +106,25 @@ def _fit_lines(model: Fitted) -> Iterator[tuple[str, str]]:
         yield "Log-likelihood", f"{model.loglik:,.2f}, AIC {model.aic:,.2f}, BIC {model.bic:,.2f}"
 
 
-def _notes(model: Fitted, rows: Sequence[CoefficientRow]) -> list[str]:
+def _rows_and_notes(
+    model: Fitted, level: float = 0.95, all_levels: bool = False
+) -> tuple[list[CoefficientRow], list[str]]:
+    ranked = not all_levels and is_ranked(model)
+    rows = coefficient_rows(model, number, level, all_levels, MOST_RANKED if ranked else None)
     if not any(isinstance(row, Folded) for row in rows):
-        return model.notes
-    return [*model.notes, f"To unfold the table, give the summary {option('all_levels', True)}."]
+        return rows, model.notes
+    note = f"To unfold the table, give the summary {option('all_levels', True)}."
+    if ranked:
+        note = f"The terms that move the fit most come first. {note}"
+    return rows, [*model.notes, note]
 
 
 def as_text(model: Fitted, level: float, all_levels: bool) -> str:
-    rows = coefficient_rows(model, number, level, all_levels)
+    rows, notes = _rows_and_notes(model, level, all_levels)
     table = _coefficient_table(model, rows, level)
     lines = [printable(model.formula), method_line(model), "", table.text(), ""]
     lines += [f"{label:<16}{value}" for label, value in fact_lines(model)]
-    if notes := _notes(model, rows):
+    if notes:
         lines += ["", "Notes", *bullets(notes)]
     return Text("\n".join(lines))
 
@@ -124,10 +138,10 @@ def term_test_lines(model: Fitted) -> str:
 
 
 def as_html(model: Fitted) -> str:
-    rows = coefficient_rows(model, number)
+    rows, remarks = _rows_and_notes(model)
     table = _coefficient_table(model, rows, 0.95)
     facts = "<br>".join(f"<b>{label}</b> {html.escape(text)}" for label, text in fact_lines(model))
-    notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in _notes(model, rows))
+    notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in remarks)
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p>'
         f"<code>{html.escape(printable(model.formula))}</code><br>"

@@ -14,8 +14,18 @@ from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
 from lineal.formatting import Column, Html, Remark, Row, Table, number, p_value
 from lineal.place import Place
-from lineal.report.coefficients import MOST_ROWS, Aliased, Coefficient, Folded, coefficient_rows
+from lineal.report.coefficients import (
+    MOST_ROWS,
+    Aliased,
+    Coefficient,
+    Folded,
+    coefficient_rows,
+    is_ranked,
+    ranked_terms,
+)
 
+MOST_UNFOLDED = 25
+_ROWS_ABOVE_A_FOLD = 15
 _TERM = Column("Term", css="name")
 
 
@@ -29,6 +39,15 @@ def shown_p(p: float) -> str:
 
 def _numbers(*headings: str, optional: bool = False) -> list[Column]:
     return [Column(heading, "right", optional=optional) for heading in headings]
+
+
+def split(table: Table) -> tuple[Table, Table]:
+    """Returns the rows to show, and those of a long table that wait behind a fold."""
+    rows = list(table.rows)
+    if len(rows) <= MOST_UNFOLDED:
+        return table, Table(table.columns, [])
+    top, rest = rows[:_ROWS_ABOVE_A_FOLD], rows[_ROWS_ABOVE_A_FOLD:]
+    return Table(table.columns, top), Table(table.columns, rest)
 
 
 def _bar(row: Coefficient) -> Html:
@@ -46,7 +65,8 @@ def _bar(row: Coefficient) -> Html:
 
 def coefficients(model: Fitted) -> tuple[Table, bool]:
     """Returns the table, and whether it has confidence limits."""
-    found, rows = coefficient_rows(model, shown), list[Row]()
+    ranked = MOST_ROWS if is_ranked(model, MOST_UNFOLDED) else None
+    found, rows = coefficient_rows(model, shown, ranked=ranked), list[Row]()
     limits = any(isinstance(row, Coefficient) and _bar(row) for row in found)
     columns = [_TERM, *_numbers("Estimate")]
     if limits:
@@ -71,10 +91,14 @@ def term_tests(model: Fitted) -> Table:
     if model.estimated.covariance:
         table = hypotheses.term_tests(model)
         # Read by column, since a forked process may be unable to select.
-        tests = [table[name].to_list()[:MOST_ROWS] for name in ("term", "df", "f", "p", "note")]
+        columns = (table[name].to_list() for name in ("term", "df", "f", "p", "note"))
+        tests = list(zip(*columns, strict=True))
+        if len(tests) > MOST_UNFOLDED:
+            order = {name: place for place, (name, _) in enumerate(ranked_terms(model))}
+            tests.sort(key=lambda test: order.get(test[0], len(order)))
         rows = [
             (_noted(term, note), f"{df:,.0f}", shown(f), shown_p(p))
-            for term, df, f, p, note in zip(*tests, strict=True)
+            for term, df, f, p, note in tests[:MOST_ROWS]
         ]
     return Table([_TERM, *_numbers(df_heading, "F", "p")], rows)
 
