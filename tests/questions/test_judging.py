@@ -76,6 +76,13 @@ def test_other_baselines_do_not_depend_on_the_origin(effects, options):
     assert_allclose(near.to_numpy(), far.to_numpy(), atol=1e-8)
 
 
+@pytest.mark.parametrize("options", [{"penalty": lineal.Ridge(0.1)}, {"solver": lineal.SGD()}])
+def test_saved_fits_without_a_factorisation_keep_their_means(options, tmp_path):
+    lineal.fit(d := rows(), "y ~ x * g + z:h + w", **options).save(tmp_path / "m.json")
+    parts = lineal.load(tmp_path / "m.json").explain(d)
+    assert_allclose(parts.drop("baseline").mean().row(0), 0, atol=1e-10)
+
+
 def test_arrays():
     X, y = (d := rows())[["x", "z"]].to_numpy(), d.y.to_numpy()
     model = lineal.fit(X, y)

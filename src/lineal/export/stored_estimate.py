@@ -42,6 +42,7 @@ class SavedSolution(Struct, omit_defaults=True):
     whitener: bytes | None = None  # its lower triangle
     unit_se: list[Size | None] = []
     error: Number = 0.0
+    means: bytes | None = None
 
 
 class SavedCovariance(Struct, omit_defaults=True):
@@ -101,6 +102,8 @@ def _saved_solution(solution: Solution) -> SavedSolution:
         solution.shift.tolist(),
         [SavedAlias(each.term, each.slack, to_bytes(each.relation)) for each in solution.aliases],
     )
+    if solution.means is not None:
+        saved.means = to_bytes(solution.means)
     if isinstance(solution, Factorisation):
         saved.whitener = to_bytes(solution.whitener[np.tri(len(solution.coef), dtype=bool)])
         saved.unit_se, saved.error = to_list(solution.unit_se), solution.error
@@ -124,7 +127,7 @@ def solution_from(saved: SavedSolution, coef: list[float | None], size: int) -> 
     require([a.term for a in aliases] == np.flatnonzero(missing).tolist(), "it lacks a coefficient")
     require(saved.residual_norm + saved.explained_norm >= 0, "its statistics are impossible")
     if saved.whitener is None:
-        return Solution(*parts)
+        return Solution(*parts, means=from_bytes(saved.means, size) if saved.means else None)
     triangle, whitener = from_bytes(saved.whitener, math.comb(size + 1, 2)), np.zeros((size, size))
     whitener[np.tri(size, dtype=bool)] = triangle
     found = Factorisation(*parts, whitener, from_list(saved.unit_se, size), saved.error)

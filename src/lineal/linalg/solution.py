@@ -34,6 +34,8 @@ class Solution:
     explained_norm: float  # likewise, of what the fit removed from them; negative if it added
     aliases: tuple[Alias, ...]
     absorbed: int = field(default=0, kw_only=True)  # the degrees of freedom that effects take
+    # Of each column about the shift, where no factorisation gives them.
+    means: Floats | None = field(default=None, kw_only=True)
 
     @property
     def rank(self) -> int:
@@ -90,6 +92,7 @@ def solution_at_shift(
     log_weights: float,
     variance: float,
     squares: float,
+    means: Floats | None = None,
 ) -> Solution:
     """Returns the solution for coefficients whose intercept is the fit at `shift`.
 
@@ -98,4 +101,5 @@ def solution_at_shift(
     level, coef = float(coef[0]) if intercept else 0.0, coef.copy()
     coef[0] -= shift @ coef
     residual, explained = math.sqrt(squares), signed_root(variance * weight - squares)
-    return Solution(coef, shift, level, rows, weight, log_weights, residual, explained, ())
+    sums = rows, weight, log_weights, residual, explained
+    return Solution(coef, shift, level, *sums, (), means=means)

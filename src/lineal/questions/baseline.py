@@ -18,6 +18,8 @@ def centre_of(model: Fitted) -> Floats:
         return -solution.shift
     if design.intercept and isinstance(solution, Factorisation):
         return _training_means(solution)
+    if solution.means is not None:
+        return np.append(0.0, solution.means[1:])
     centre = _equal_levels(design.columns)
     if design.absorbed and model.ranges is not None:  # such a fit has no shift
         middles = dict(zip(design.measured, (model.ranges / 2).sum(axis=0), strict=True))

@@ -115,6 +115,7 @@ def _solution(whole: Quadratic, totals: Folded | Moments, coef: Floats, squares:
         log_weights=totals.log_weights,
         variance=whole.variance,
         squares=squares,
+        means=whole.mean[:-1],
     )
 
 

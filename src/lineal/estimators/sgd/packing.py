@@ -128,6 +128,16 @@ class Packer:
             values[0] = parameters[-1]
         return values
 
+    def means(self, packed: Floats) -> Floats:
+        """Returns the means of the terms' columns, with the centring of slopes undone."""
+        means = np.append(self.by_term(packed), 0.0)
+        for group, positions, offsets in self._groups():
+            if offsets.any():
+                shares = means[positions[..., group.values.index(ONES)]]
+                means[positions] += offsets * shares[..., None]
+                means[NO_TERM] = 0.0
+        return means[:-1]
+
     def coefficients(self, parameters: Floats) -> Floats:
         """Returns the terms' coefficients, with the centring of slopes undone."""
         coef = np.append(self.by_term(parameters), 0.0)

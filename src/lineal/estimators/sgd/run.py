@@ -171,6 +171,7 @@ class Run(ABC):
             log_weights=problem.log_weights,
             variance=float(problem.variance[-1]),
             squares=2 * point.loss * problem.weight,
+            means=packer.means(problem.mean - problem.centre),
         )
         by_term = packer.by_term(shortfall)
         worst = np.argsort(-by_term, kind="stable")[: np.count_nonzero(by_term)]
