@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lineal.fitted.hypotheses import compare
     from lineal.losses import gaussian_nll, normal_density, squared_loss
     from lineal.model import Model, load
+    from lineal.questions.scoring import scores
     from lineal.report.plots import (
         plot_coefficients,
         plot_cv_curve,
@@ -65,6 +66,7 @@ __all__ = [
     "plot_predictions",
     "plot_qq",
     "plot_residuals",
+    "scores",
     "side_by_side",
     "squared_loss",
     "synthetic_data",
@@ -84,6 +86,7 @@ _HOMES = {
     "compare": "fitted.hypotheses",
     "side_by_side": "report.side_by_side",
     "load": "model",
+    "scores": "questions.scoring",
     "File": "data.options",
     "inspect": "data.inspection",
     "SGD": "estimators.sgd.settings",

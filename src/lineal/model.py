@@ -141,15 +141,22 @@ class Model(Tested):
         return importance(self._predictor, data)
 
     def score(
-        self, data: Any, y: Any = None, *, level: float = 0.95, weights: Any = None
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        level: float = 0.95,
+        weights: Any = None,
+        all_rows: bool = False,
     ) -> "Score":
         """Measure the errors on labelled rows, in the target's own units.
 
-        Give `y` and `weights` where the fit took them as arrays.
+        Give `y` and `weights` where the fit took them as arrays. The fit's `where` applies here
+        too, unless `all_rows`.
         """
         from lineal.questions.scoring import score
 
-        return score(self._predictor, data, y, level, weights)
+        return score(self._predictor, data, y, level, weights, all_rows)
 
     def to_sql(self, dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb") -> str:
         """Write `predict` as one SQL expression over the raw columns."""

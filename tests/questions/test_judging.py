@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import lineal
 from lineal.cli.commands import app
-from lineal.questions.scoring import score_all
+from lineal.questions.scoring import scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
 
@@ -112,7 +112,7 @@ def test_score_with_counts_a_condition_and_a_large_target(tune):
     with pytest.warns(lineal.LinealWarning, match=f"Left out {(d.z <= 2).sum()} rows outside"):
         found = model.score(d)
     assert (found.n, found.r2) == (model.n, pytest.approx(model.r2, abs=1e-6))
-    assert score_all([model], d, all_rows=True)["1"].n == d.k.sum()
+    assert scores([model], d, all_rows=True)["1"].n == d.k.sum()
 
 
 def test_several_models_and_the_commands(tmp_path, monkeypatch):
@@ -135,4 +135,4 @@ def test_several_models_and_the_commands(tmp_path, monkeypatch):
     run("explain", "a.json", "d.csv", "--keep", "h", "-o", "e.parquet")
     assert pl.read_parquet("e.parquet").columns == ["h", "baseline", "x"]
     with pytest.raises(lineal.LinealError, match="different targets"):
-        score_all([a, lineal.fit(rows(), "z ~ x")], new)
+        scores([a, lineal.fit(rows(), "z ~ x")], new)

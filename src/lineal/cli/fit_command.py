@@ -1,9 +1,7 @@
 """`lineal fit`."""
 
 import os
-from dataclasses import asdict
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import click
@@ -101,8 +99,7 @@ def fit(data: File, formula: str, output: str | None, report: str | None, **flag
         if report:
             model.report(read(), report)
     # For JSON, the forward score inside has to be plain values too.
-    shown: Any = SimpleNamespace(**asdict(scores)) if scores and flags["as_json"] else scores
-    print_model(model, flags["level"], flags["all_levels"], flags["as_json"], shown)
+    print_model(model, flags["level"], flags["all_levels"], flags["as_json"], scores)
     for note in scores.notes if scores else ():
         if note not in model.notes:
             warn(note)

@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +34,7 @@ def print_model(
 ) -> None:
     if as_json:
         members = {name: getattr(model, name) for name in _MEMBERS.split()}
-        print(json.dumps(for_json(members | ({"cv": vars(cv)} if cv else {}))))
+        print(json.dumps(for_json(members | ({"cv": asdict(cv)} if cv else {}))))
     else:
         print(model.summary(level, all_levels=all_levels), *([cv] if cv else []), sep="\n\n")
 

@@ -17,7 +17,7 @@ from lineal.prediction.predictor import Predictor
 from lineal.questions.errors_of_rows import Judge, Sums, Tally, own_target
 from lineal.questions.scores import Score, Scores
 
-__all__ = ["Score", "Scores", "score", "score_all"]
+__all__ = ["Score", "Scores", "score", "scores"]
 
 _ALL_ROWS = "To include them, use all_rows=True in lineal.scores (--all-rows)"
 
@@ -164,7 +164,7 @@ def score(
     return found
 
 
-def score_all(
+def scores(
     models: Iterable[Fitted] | Mapping[str, Fitted],
     data: Any,
     y: Any = None,
