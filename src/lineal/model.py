@@ -222,7 +222,8 @@ class Model(Tested):
     def summary(self, level: float = 0.95, *, all_levels: bool = False) -> str:
         """Return the text that `print` shows: coefficients, measures of fit and notes.
 
-        A term with many levels takes one line, unless `all_levels`.
+        A term with many levels takes one line, and a long list gives its largest terms first,
+        unless `all_levels`.
         """
         from lineal.report.summary import as_text
 

@@ -98,14 +98,13 @@ def score(
 
     Example: lineal score a.json b.json new.csv
     """
-    from lineal.questions.scoring import scores
 
     _check_output(as_json, output, *models, *data.paths)
     if repeated := [path for path in models if models.count(path) > 1]:
         raise LinealError(f"The model {quoted(repeated[0])} is given twice. Give it once.")
     loaded = {path: lineal.load(path) for path in models}
     with showing_progress():
-        scores = scores(loaded, data, **options)
+        scores = lineal.scores(loaded, data, **options)
     if as_json or output:
         first = scores[models[0]]
         members = {"target": first.target, "level": first.level, "notes": scores.notes}

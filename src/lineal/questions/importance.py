@@ -171,7 +171,7 @@ def importance(predictor: Predictor, data: Any, selected: bool = True) -> pl.Dat
             f"Importance leaves out {counted(lost, 'row')} that could not be predicted "
             f"(the first: {reason})."
         )
-    table = pl.DataFrame(
-        {"column": pl.Series(design.inputs, dtype=pl.String), "importance": plan.importances(total)}
-    )
-    return table.sort(pl.col("importance").fill_nan(-1), descending=True, maintain_order=True)
+    sizes = plan.importances(total)
+    order = np.argsort(-sizes, kind="stable")  # and not by Polars, whose threads a fork loses
+    names = pl.Series([design.inputs[i] for i in order], dtype=pl.String)
+    return pl.DataFrame({"column": names, "importance": sizes[order]})

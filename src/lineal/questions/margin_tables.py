@@ -42,24 +42,36 @@ def withdrawn(
     table: pl.DataFrame, reasons: pl.Series, names: Sequence[str] = NUMBERS
 ) -> pl.DataFrame:
     """Makes these columns NaN in each row that has a reason, which becomes its note."""
-    return table.with_columns(
-        *(pl.when(reasons.is_null()).then(name).otherwise(np.nan).alias(name) for name in names),
-        note=reasons.fill_null(table["note"]),
+    why = reasons.to_list()
+    lost = np.array([reason is not None for reason in why], bool)
+    numbers = {name: np.where(lost, np.nan, table[name].to_numpy()) for name in names}
+    return _changed(
+        table, numbers, [a or b for a, b in zip(why, table["note"].to_list(), strict=True)]
     )
+
+
+def _changed(
+    table: pl.DataFrame, numbers: dict[str, Floats], notes: list[str | None]
+) -> pl.DataFrame:
+    """Uses no expression, since a forked process lacks the threads that would run it."""
+    kept = {name: table[name] for name in table.columns if name != "note"}
+    return pl.DataFrame({**kept, **numbers, "note": pl.Series(notes, dtype=pl.String)})
 
 
 def refusals(table: pl.DataFrame) -> pl.Series:
     """Returns why each row has no estimate, and null where it has one."""
-    return table.select(pl.when(pl.col("estimate").is_nan()).then("note")).to_series()
+    pairs = zip(np.isnan(table["estimate"].to_numpy()), table["note"].to_list(), strict=True)
+    return pl.Series([note if lost else None for lost, note in pairs], dtype=pl.String)
 
 
 def noted(table: pl.DataFrame, notes: Sequence[str | None] | str, beside: str) -> pl.DataFrame:
     """Adds to the note of each row that has a value in the column `beside`."""
-    more = pl.lit(notes) if isinstance(notes, str) else pl.Series(notes, dtype=pl.String)
-    both = pl.concat_str(
-        "note", pl.when(pl.col(beside).is_not_nan()).then(more), separator="; ", ignore_nulls=True
-    )
-    return table.with_columns(note=both.replace("", None))
+    more = [notes] * len(table) if isinstance(notes, str) else notes
+    rows = zip(table["note"].to_list(), more, np.isnan(table[beside].to_numpy()), strict=True)
+    joined = [
+        "; ".join(filter(None, [old, None if lost else new])) or None for old, new, lost in rows
+    ]
+    return _changed(table, {}, joined)
 
 
 @np.errstate(over="ignore")
@@ -69,7 +81,7 @@ def with_percent(table: pl.DataFrame, logs: pl.DataFrame, inverse: Inverse | Non
         return table
     base = LOG_OF_BASE[inverse.function]
     percents = {new: 100 * np.expm1(base * logs[old].to_numpy()) for new, old in _PERCENTS.items()}
-    return table.with_columns(**percents).select(*NUMBERS, *percents, "note")
+    return _changed(table, percents, table["note"].to_list())
 
 
 def labelled(table: pl.DataFrame, labels: Sequence[tuple[str, Sequence[str]]]) -> pl.DataFrame:

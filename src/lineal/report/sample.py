@@ -14,7 +14,6 @@ from lineal.design.design import Design
 from lineal.diagnostics.influence import Values
 from lineal.diagnostics.scan import MOST_INPUTS, Scan, as_labels
 from lineal.errors import LinealError, LinealWarning
-from lineal.execution.forks import polars_is_lost
 from lineal.fitted.statistics import Fitted
 from lineal.formula import conditions, functions
 from lineal.formula.parser import Node
@@ -30,8 +29,6 @@ _WEIGHTS = "(weights of the sample)"
 
 def answer(question: Callable[..., pl.DataFrame], *arguments: Any) -> pl.DataFrame | Unavailable:
     """Asks about rows that the user did not give, so a warning about them would only puzzle."""
-    if polars_is_lost():  # the question would wait for ever
-        return Unavailable("a forked process has lost the threads of Polars")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LinealWarning)
         try:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from lineal.errors import counted, listed, option, printable
-from lineal.fitted.hypotheses import term_tests
 from lineal.fitted.instruments import overidentification
 from lineal.fitted.statistics import Fitted
 from lineal.formatting import Column, Remark, Row, Table, bullets, number, p_value
@@ -127,14 +126,6 @@ def as_text(model: Fitted, level: float, all_levels: bool) -> str:
     if notes:
         lines += ["", "Notes", *bullets(notes)]
     return Text("\n".join(lines))
-
-
-def term_test_lines(model: Fitted) -> str:
-    tests = term_tests(model).rows()
-    rows = [[printable(term), f"{df:,}", number(f), p_value(p)] for term, df, f, p, _ in tests]
-    table = _by_term(["df", "F", "p"], rows).text()
-    notes = [f"- {printable(term)}: {note}." for term, *_, note in tests if note]
-    return "\n".join([table, "", *notes]) if notes else table
 
 
 def as_html(model: Fitted) -> str:
