@@ -1,15 +1,18 @@
-"""Output files appear whole, or not at all."""
+"""Reads and writes paths and open files. A file at a path appears whole, or not at all."""
 
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, Any, BinaryIO
 
 from lineal.errors import LinealError, printable
 
 AnyPath = str | os.PathLike[str]
+PathOrFile = AnyPath | IO[Any]  # open in binary or in text mode
+
+_PIECE_BYTES = 1 << 20
 
 
 def expanded(path: AnyPath) -> Path:
@@ -52,6 +55,53 @@ def replacing(path: AnyPath) -> Iterator[BinaryIO]:
             f"Cannot write {printable(str(path))}: {error.strerror or error}. "
             "Check the folder and the free space."
         ) from None
+
+
+def name_of(file: PathOrFile) -> str:
+    """Names a path or an open file in a message."""
+    name = file if isinstance(file, str | os.PathLike) else getattr(file, "name", None)
+    return printable(str(name)) if isinstance(name, str | os.PathLike) else "<open file>"
+
+
+def write_whole(file: PathOrFile, data: bytes) -> None:
+    """Writes UTF-8 to a path, or where an open file stands. That file stays open."""
+    given: Any = file
+    if not hasattr(given, "write"):
+        with replacing(given) as stream:
+            stream.write(data)
+        return
+    try:
+        try:
+            given.write(data)
+        except TypeError:  # no one class or attribute marks every file of text
+            given.write(data.decode())
+    except (OSError, ValueError) as error:
+        raise LinealError(
+            f"Cannot write {name_of(file)}: {error}. Check that it is open for writing."
+        ) from None
+
+
+def read_whole(file: PathOrFile, most: int) -> bytes | None:
+    """Reads a path, or the rest of an open file. Returns None for more than `most` bytes."""
+    given: Any = file
+    path = None if hasattr(given, "read") else expanded(given)
+    try:
+        if path is None:
+            return _rest_of(given, most)
+        with path.open("rb") as stream:
+            return None if path.stat().st_size > most else _rest_of(stream, most)
+    except (OSError, ValueError) as error:
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise LinealError(f"Cannot read {name_of(file)}: {cause}.") from None
+
+
+def _rest_of(stream: IO[Any], most: int) -> bytes | None:
+    pieces = list[bytes]()
+    while piece := stream.read(min(_PIECE_BYTES, most + 1)):
+        pieces.append(piece.encode() if isinstance(piece, str) else piece)
+        if (most := most - len(pieces[-1])) < 0:
+            return None
+    return b"".join(pieces)
 
 
 def check_output(output: AnyPath, inputs: Iterable[AnyPath]) -> None:

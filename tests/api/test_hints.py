@@ -1,7 +1,5 @@
 """Slips that new users make, and the remedy that each one gets."""
 
-import io
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -26,7 +24,7 @@ SLIPS = {
     "Pass the formula, 'y ~ x": lambda: lineal.cross_validate(FRAME, MODEL),
     "no column 'x' and 'z', which": lambda: MODEL.predict(FRAME[["g"]]),
     "Name the model before the data": lambda: lineal.load("examples/houses.csv"),
-    "Give the name of the file": lambda: MODEL.save(io.BytesIO()),
+    "Give the name of the file": lambda: MODEL.save(None),
     "write 'NA' in them": lambda: MODEL.predict({"x": ["big"], "z": [1], "g": ["a"]}),
 }
 

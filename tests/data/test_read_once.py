@@ -3,14 +3,8 @@
 import datetime
 import gzip
 import io
-import os
-import shutil
-import socket
 import sqlite3
-import subprocess
-import tempfile
 from decimal import Decimal
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -20,6 +14,7 @@ import pyarrow as pa
 import pyarrow.dataset
 import pytest
 from numpy.testing import assert_allclose
+from servers import postgres_server
 
 import lineal
 from lineal import File, LinealError
@@ -45,31 +40,10 @@ CREATE = "create table t (x numeric(12, 2), day date, g text, y double precision
 
 @pytest.fixture(scope="module")
 def postgres():
-    """A server of its own, on loopback. It refuses to run as root."""
-    found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb")]
-    if not found[0]:
-        pytest.skip("PostgreSQL is not installed")
-    tools, user = Path(found[0]).parent, "nobody" if os.geteuid() == 0 else None
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(tool, *arguments):
-            command = [tools / tool, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -F", "start")
-        try:
-            address = {"host": "127.0.0.1", "port": port, "user": "test", "dbname": "postgres"}
-            with psycopg.connect(**address) as connection:
-                connection.execute(CREATE)
-                connection.cursor().executemany("insert into t values (%s, %s, %s, %s)", ROWS)
-                yield connection
-        finally:
-            run("pg_ctl", "-m", "immediate", "stop")
+    with postgres_server() as connection:
+        connection.execute(CREATE)
+        connection.cursor().executemany("insert into t values (%s, %s, %s, %s)", ROWS)
+        yield connection
 
 
 @pytest.fixture(scope="module")

@@ -37,6 +37,7 @@ SETTINGS = {
     "LassoCV": {"alphas": 8, "eps": 0.02},
     "ElasticNetCV": {"alphas": 8, "eps": 0.02, "l1_ratio": [0.2, 0.9]},
 }
+ON_ARRAYS = [name for name in ours.__all__ if name != "FormulaRegressor"]
 OF_THE_ALGORITHM = {"n_iter_", "dual_gap_", "solver_"}
 
 
@@ -74,7 +75,7 @@ def compare(name, X, y, weights=None, **options):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", ON_ARRAYS)
 def test_scikit_learns_checks(name):
     results = check_estimator(getattr(ours, name)(), on_fail=None)
     assert len(results) > 45
@@ -244,7 +245,7 @@ def test_leave_one_out_is_refitting(shape):
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", ON_ARRAYS)
 def test_one_bad_cell_among_many_is_refused(name, bad):
     X, y, _ = sample(20_000, 3)
     X[12_347, 1] = bad
@@ -411,7 +412,7 @@ def test_sgd_takes_lineals_parameters():
     assert_allclose(ours.MinibatchSGDRegressor().fit(X, y).coef_, exact.coef_, atol=0.01)
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", ON_ARRAYS)
 def test_pipelines_pickle(name):
     X, y, _ = sample()
     pipeline = make_pipeline(StandardScaler(), getattr(ours, name)()).fit(X, y)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _FORMATS = {".csv", ".parquet", ".xls", ".xlsx", ".gz", ".zip", ".json", ".html", ".pdf", ".png"}
+_FORMATS |= {".sql", ".py"}
 _CONTROLS = [chr(c) for c in (*range(32), *range(127, 160)) if chr(c) not in "\t\n\r"]
 TABLE = (".csv", ".parquet", ".gz")
 
@@ -67,7 +68,8 @@ def _write_csv(tables: Iterator["pl.DataFrame"], stream: BinaryIO) -> None:
             table = table.with_columns(
                 _inert(pl.col(pl.String)), pl.col(pl.Duration).dt.to_string("iso")
             )
-            table.write_csv(text := io.BytesIO(), include_header=False)
+            gap = '""' if table.width == 1 else ""  # readers skip a blank line
+            table.write_csv(text := io.BytesIO(), include_header=False, null_value=gap)
             writing.result()
             writing = writer.submit(stream.write, text.getbuffer())
         writing.result()

@@ -1,1 +1,1 @@
-"""A model in other forms: its JSON file, and a PyTorch module."""
+"""A model in other forms: its JSON file, SQL, Python source and a PyTorch module."""

@@ -5,14 +5,13 @@ import json
 import math
 import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from lineal.errors import LinealError, printable
-from lineal.files import AnyPath, expanded, replacing
+from lineal.files import PathOrFile, name_of, read_whole, write_whole
 from lineal.linalg.arrays import Floats
 
 MOST_BYTES = 1 << 30
@@ -31,7 +30,7 @@ def _checksum(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def write_document(path: AnyPath, kind: str, version: int, saved: msgspec.Struct) -> None:
+def write_document(path: PathOrFile, kind: str, version: int, saved: msgspec.Struct) -> None:
     content = msgspec.to_builtins(saved)
     whole = {"format": f"lineal-{kind}", "version": version, "sha256": _checksum(content)}
     data = json.dumps(whole | content, indent=1, allow_nan=False).encode() + b"\n"
@@ -41,20 +40,15 @@ def write_document(path: AnyPath, kind: str, version: int, saved: msgspec.Struct
             f"{MOST_BYTES / 2**30:g} cannot be opened. Write the {kind}'s tables instead, such as "
             "table() and absorbed_effects()."
         )
-    with replacing(path) as file:
-        file.write(data)
+    write_whole(path, data)
 
 
-def read_document(path: AnyPath, kind: str, readers: Readers[Value]) -> Value:
-    name = printable(str(path))
-    try:
-        with expanded(path).open("rb") as file:
-            large = Path(file.name).stat().st_size > MOST_BYTES
-            data = b"" if large else file.read(MOST_BYTES)
-    except (OSError, ValueError) as error:
-        raise LinealError(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from None
-    if large or sum(map(data.count, (b",", b"[", b"{"))) > _MOST_VALUES:
+def read_document(path: PathOrFile, kind: str, readers: Readers[Value]) -> Value:
+    name, data = name_of(path), read_whole(path, MOST_BYTES)
+    if data is None or sum(map(data.count, (b",", b"[", b"{"))) > _MOST_VALUES:
         raise LinealError(f"{name} is larger than a lineal {kind} file can be. Check the path.")
+    if not data and hasattr(path, "read"):
+        raise LinealError(f"{name} has nothing left to read. Go back to its start with seek(0).")
     if b"{" not in data[:100] and b"," in data[:1000] and b"\0" not in data[:1000]:
         raise LinealError(f"{name} is not a lineal {kind} file. Name the {kind} before the data.")
     try:

@@ -23,7 +23,7 @@ from lineal.export.stored_design import SavedDesign, design_from, saved_design
 from lineal.export.stored_effects import SavedEffects, effects_from, saved_effects
 from lineal.export.stored_estimate import SavedEstimate, estimate_from, factorised, saved_estimate
 from lineal.export.stored_instruments import SavedInstruments, instruments_from, saved_instruments
-from lineal.files import AnyPath
+from lineal.files import PathOrFile
 from lineal.fitted.statistics import Fitted
 from lineal.notes import Note, Unavailable
 
@@ -45,7 +45,7 @@ class _SavedModel(Struct, omit_defaults=True):
     effects: SavedEffects | None = None
 
 
-def write_model(model: Fitted, path: AnyPath) -> None:
+def write_model(model: Fitted, path: PathOrFile) -> None:
     saved = _SavedModel(
         model.terms,
         to_list(model.coef),
@@ -102,7 +102,7 @@ def _build(saved: _SavedModel) -> Fitted:
     )
 
 
-def read_model(path: AnyPath) -> Fitted:
+def read_model(path: PathOrFile) -> Fitted:
     readers: Readers[Fitted] = {
         1: (model_file_v1.SavedModel, model_file_v1.migrated),
         VERSION: (_SavedModel, _build),
