@@ -29,7 +29,7 @@ def _near_zero(series: str, otherwise: str) -> str:
 
 
 def _expm1(exp: str) -> str:
-    return _near_zero("{a} * (1 + {a} * (0.5 + {a} / 6))", f"{exp} - 1")
+    return _near_zero("(({a} / 6 + 0.5) * {a} + 1) * {a}", f"{exp} - 1")
 
 
 def _of_day(value: str) -> str:
@@ -79,7 +79,7 @@ _COMMON = {
     "log2": _in_base(2),
     "log10": _logarithm("log10({a})"),
     "log1p": _near_zero(
-        "{a} * (1 - {a} * (0.5 - {a} / 3))",
+        "(({a} / 3 - 0.5) * {a} + 1) * {a}",
         "CASE WHEN {a} > -1 THEN ln(1 + {a}) WHEN {a} = -1 THEN - {inf} END",
     ),
     "sqrt": "CASE WHEN {a} >= 0 THEN sqrt({a}) END",
@@ -115,7 +115,7 @@ _SQLITE = {
     "is_nan": "({a} IS NULL)",
     "filled": "COALESCE({a}, {b})",
     "is_undefined": "((abs({a}) < {inf}) IS NOT 1)",  # TRUE could be a column
-    "finite": "NULLIF(NULLIF({a}, {inf}), - {inf})",
+    "finite": "({a} + 0 * {a})",  # infinity times 0 is NULL, and a call would nest deeper
     "at_least": "max({a}, {b})",
     "at_most": "min({a}, {b})",
     "log10": _in_base(10),
