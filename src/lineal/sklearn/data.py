@@ -9,9 +9,6 @@ import numpy as np
 from sklearn.utils import assert_all_finite
 
 from lineal.api.fit import unwarned_fit
-from lineal.api.input import Input
-from lineal.api.inputs import array_input
-from lineal.api.job import Job
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError
 from lineal.estimators.estimator import most_terms
@@ -22,6 +19,9 @@ from lineal.estimators.penalised.folded import Folded, fold_rows, whole_loss
 from lineal.estimators.penalised.quadratic import Quadratic
 from lineal.estimators.penalised.settings import Ridge
 from lineal.execution.threads import blas_for
+from lineal.jobs.input import Input
+from lineal.jobs.inputs import array_input
+from lineal.jobs.job import Job
 from lineal.linalg.arrays import Floats, is_sparse
 from lineal.model import Model
 from lineal.notes import warn_of_notes
