@@ -22,7 +22,7 @@ from lineal.estimators.penalised.fit import fit_to_sums
 from lineal.estimators.penalised.settings import ElasticNet
 from lineal.estimators.retransformation import assumed_correction
 from lineal.export.document import Count, read_document, require, write_document
-from lineal.files import AnyPath
+from lineal.files import PathOrFile
 from lineal.fitted.notes import design_notes
 from lineal.fitted.scales import inverse_of
 from lineal.formula import functions
@@ -147,7 +147,7 @@ class Accumulator:
             design, estimate, *facts, assumed_correction(estimate, inverse), summary.ranges
         )
 
-    def save(self, path: AnyPath) -> None:
+    def save(self, path: PathOrFile) -> None:
         """Writes JSON that `Accumulator.load` reads back bit for bit."""
         counts, summary = self._counts, self._summary.saved() if self._summary else None
         facts = self._weighted, counts.read, counts.weightless, dict(counts.missing)
@@ -155,7 +155,7 @@ class Accumulator:
         write_document(path, "accumulator", VERSION, saved)
 
     @classmethod
-    def load(cls, path: AnyPath) -> "Accumulator":
+    def load(cls, path: PathOrFile) -> "Accumulator":
         """Reads an accumulator that `save` wrote."""
 
         def build(saved: _SavedAccumulator) -> "Accumulator":

@@ -7,7 +7,6 @@ import click
 from lineal.cli.output import showing_progress
 from lineal.cli.parameters import LEVEL, option
 from lineal.cli.questions import Answer, question
-from lineal.cli.reading import reads_data
 
 if TYPE_CHECKING:
     from lineal.data.options import File
@@ -20,15 +19,6 @@ _SCALE = option(
 )
 
 
-def _on_data(command: click.Command) -> click.Command:
-    """Gives a question DATA after its MODEL, and the flags for reading it."""
-    assert command.callback
-    reading = click.command(reads_data(command.callback))
-    command.params[1:1], command.callback = reading.params, reading.callback
-    return command
-
-
-@_on_data
 @question
 @_LEVELS_OF
 @_BY
@@ -40,7 +30,6 @@ def means(model: "Model", data: "File", **options: Any) -> Answer:
         return Answer(model.means(data, **options))
 
 
-@_on_data
 @question
 @_LEVELS_OF
 @_BY
@@ -53,7 +42,6 @@ def contrasts(model: "Model", data: "File", **options: Any) -> Answer:
         return Answer(model.contrasts(data, **options))
 
 
-@_on_data
 @question
 @click.argument("column", nargs=-1, help="Some predictors; without any, all of them.")
 @_BY

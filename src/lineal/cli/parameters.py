@@ -61,6 +61,7 @@ def _checked_level(context: click.Context, parameter: click.Parameter, level: fl
 
 
 MODEL = click.argument("model", help="A file that `lineal fit -o` wrote.")
+MODELS = click.argument("models", nargs=-1, required=True, help="Files that `lineal fit -o` wrote.")
 LEVEL = option(
     "--level", float, "The intervals' confidence.", default=0.95, callback=_checked_level
 )

@@ -1,19 +1,21 @@
 """The commands that ask a saved model for a table."""
 
 import functools
+import inspect
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 import lineal
-from lineal.cli.output import for_json
-from lineal.cli.parameters import AS_JSON, LEVEL, MODEL, Command, option
+from lineal.cli.output import for_json, showing_progress
+from lineal.cli.parameters import AS_JSON, LEVEL, MODEL, MODELS, Command, option
+from lineal.cli.reading import reads_data
 from lineal.cli.writing import TABLE, check_name, write_table
-from lineal.errors import LinealError, printable
+from lineal.errors import LinealError, printable, quoted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,33 +29,61 @@ class Answer(NamedTuple):
     table: "pl.DataFrame"
     remark: str = ""
     members: Mapping[str, Any] = MappingProxyType({})
+    text: str = ""  # to print in place of the table's usual layout
 
 
-def question(ask: Callable[..., Answer]) -> click.Command:
-    """Makes a command of a function of a model and of any parameters that it declares."""
+def question(ask: Callable[..., "Answer | Iterator[pl.DataFrame]"]) -> click.Command:
+    """Makes a command of a function that returns an answer, or yields a long table in pieces.
+
+    The function takes a `model`, or `models` by their paths, and any parameters that it declares.
+    If it takes `data`, the command also has DATA and the flags for reading it.
+    """
+    takes = inspect.signature(ask).parameters
 
     @functools.wraps(ask)
-    def run(model: str, as_json: bool, output: str | None, **options: Any) -> None:
+    def run(as_json: bool, output: str | None, **options: Any) -> None:
         if as_json and output:
             raise LinealError("--json prints the table, and -o writes it. Give one of them.")
-        check_name(output, TABLE, model, *(options["data"].paths if "data" in options else ()))
-        give(ask(lineal.load(model), **options), as_json, output)
+        paths = options.pop("models", None) or [options.pop("model")]
+        check_name(output, TABLE, *paths, *(options["data"].paths if "data" in takes else ()))
+        if repeated := [path for path in paths if paths.count(path) > 1]:
+            raise LinealError(f"The model {quoted(repeated[0])} is given twice. Give it once.")
+        models = {path: lineal.load(path) for path in paths}
+        answer = ask(models if "models" in takes else models[paths[0]], **options)
+        if isinstance(answer, Answer):
+            _give(answer, as_json, output)
+        else:
+            _stream(answer, as_json, output or "-")
 
     to_file = option("-o --output", "FILE", "Write a .csv, .csv.gz or .parquet; - prints CSV.")
-    name = ask.__name__.replace("_", "-")
-    return click.command(name, cls=Command)(MODEL(AS_JSON(to_file(run))))
+    command = AS_JSON(to_file(run))
+    if "data" in takes:
+        command = reads_data(command)
+    command = (MODELS if "models" in takes else MODEL)(command)
+    return click.command(ask.__name__.replace("_", "-"), cls=Command)(command)
 
 
-def give(answer: Answer, as_json: bool, output: str | None) -> None:
-    table, remark, members = answer
+def _give(answer: Answer, as_json: bool, output: str | None) -> None:
+    table, remark, members, text = answer
     if as_json:
-        print(json.dumps(for_json({**table.to_dict(as_series=False), **members})))
+        # A kept value that JSON has no type for, such as a date, becomes text.
+        print(json.dumps(for_json({**table.to_dict(as_series=False), **members}), default=str))
     elif output:
         write_table(iter([table]), output)
         if remark:
             print(remark, file=sys.stderr if output == "-" else sys.stdout)
     else:
-        print(*filter(None, (as_text(table), remark)), sep="\n\n")
+        print(*filter(None, (text or as_text(table), remark)), sep="\n\n")
+
+
+def _stream(tables: Iterator["pl.DataFrame"], as_json: bool, output: str) -> None:
+    import polars as pl
+
+    with showing_progress(printing=output == "-"):
+        if as_json:
+            _give(Answer(pl.concat(tables)), as_json, None)
+        else:
+            write_table(tables, output)
 
 
 def as_text(table: "pl.DataFrame") -> str:

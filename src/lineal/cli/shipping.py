@@ -99,18 +99,14 @@ def _bare_tables(
     import polars as pl
 
     from lineal.prediction.new_data import Request, map_new_rows
+    from lineal.prediction.predict import with_kept
     from lineal.prediction.predictor import Predictor
 
     predictor, own_units = Predictor(model), options["scale"] == "target"
 
     def run(rows: "NewRows") -> tuple[pl.DataFrame, "Shortfall"]:
         values, shortfall = predictor.predict(rows, own_units)
-        table = pl.DataFrame({"prediction": values})
-        for index, (name, column) in enumerate(rows.batch.kept.items()):
-            while name in table:
-                name = f"input_{name}"
-            table.insert_column(index, column.alias(name))
-        return table, shortfall
+        return with_kept(pl.DataFrame({"prediction": values}), rows), shortfall
 
     request, found = Request(keep=list(dict.fromkeys(options["keep"])), client=client), []
     for table, shortfall in map_new_rows(model.design, data, run, request):

@@ -8,7 +8,7 @@ from click.core import ParameterSource
 
 import lineal
 from lineal.cli.output import for_json, print_model
-from lineal.cli.parameters import ALL_LEVELS, AS_JSON, LEVEL, Command, option
+from lineal.cli.parameters import ALL_LEVELS, AS_JSON, LEVEL, MODELS, Command, option
 from lineal.errors import LinealError, quoted
 
 _FORMATS = {"text": "__str__", "markdown": "to_markdown", "latex": "to_latex", "html": "to_html"}
@@ -16,7 +16,7 @@ _OF_A_TABLE = {"form", "names", "keep", "stars", "stars_at", "digits"}
 
 
 @click.command(cls=Command)
-@click.argument("models", nargs=-1, required=True, help="Files that `lineal fit -o` wrote.")
+@MODELS
 @LEVEL
 @ALL_LEVELS
 @AS_JSON

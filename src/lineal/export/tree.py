@@ -28,8 +28,8 @@ from lineal.fitted.statistics import Fitted
 from lineal.formula import functions
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Floats
-from lineal.prediction.absorbed import _ROUNDING
-from lineal.prediction.relations import _TOLERANCE, Relations
+from lineal.prediction.absorbed import NULL_ROUNDING
+from lineal.prediction.relations import RELATION_TOLERANCE, Relations
 
 MOST_ABSORBED_LEVELS = 10_000  # SQL tries them one by one
 
@@ -171,11 +171,11 @@ def _unidentified(model: Fitted, variables: Variables, terms: _Terms) -> Iterato
     if (effects := design.effects) and not effects.identify_all:
         levels = [_effect(variables, names, e, e.null) for names, e in _effects(design)]
         gap, sizes = [*levels, *parts(effects.null, None)], parts(effects.null, None, True)
-        yield broken(gap, sizes, effects.slack, _ROUNDING)
+        yield broken(gap, sizes, effects.slack, NULL_ROUNDING)
     elif not effects and model.solution.aliases and (relations := Relations(model)).binding:
         for weights, slack in zip(relations.matrix.T, relations.slack, strict=True):
             gap, sizes = parts(weights, relations.shift), parts(weights, relations.shift, True)
-            yield broken(gap, sizes, slack, _TOLERANCE)
+            yield broken(gap, sizes, slack, RELATION_TOLERANCE)
 
 
 def _in_own_units(fit: Expression, model: Fitted) -> Expression:

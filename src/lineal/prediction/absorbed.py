@@ -13,7 +13,8 @@ from lineal.design.keys import look_up
 from lineal.linalg.arrays import Floats, Ints, Mask
 from lineal.linalg.block import Block, LinearMap
 
-_ROUNDING = 1e-12  # of the sizes that make up a row's sum, which matters far from the training rows
+# Of the sizes that make up a row's sum, which matters far from the training rows.
+NULL_ROUNDING = 1e-12
 _UNCONNECTED = "it joins levels that no training rows connect"
 _ALIASED = "it differs in a term that is aliased, or that the effects absorb"
 
@@ -77,7 +78,7 @@ def _unidentified(design: Design, effects: Effects, block: Block, levels: Sequen
         part = block.take(rows)
         part = replace(part, numbers=np.abs(part.numbers), slopes=np.abs(part.slopes))
         sizes = LinearMap(design.columns, np.abs(effects.null), None).in_tiles(part)
-        outside[rows] = gaps[rows] > effects.slack + _ROUNDING * sizes
+        outside[rows] = gaps[rows] > effects.slack + NULL_ROUNDING * sizes
     return outside
 
 

@@ -9,12 +9,12 @@ from lineal.fitted.statistics import Fitted
 from lineal.linalg.arrays import Mask
 from lineal.linalg.block import Block, LinearMap
 
-_TOLERANCE = 1e-9
+RELATION_TOLERANCE = 1e-9
 
 
 def all_kept(gaps: Any, sizes: Any, slack: Any) -> Any:
     """For each row, of arrays or of tensors. `sizes` adds the sizes of what makes up each gap."""
-    return (abs(gaps) <= slack + _TOLERANCE * sizes).all(-1)
+    return (abs(gaps) <= slack + RELATION_TOLERANCE * sizes).all(-1)
 
 
 class Relations:

@@ -14,13 +14,13 @@ from lineal.fitted.statistics import Fitted
 from lineal.formula.parser import Node
 from lineal.inference.distributions import t_multiplier
 from lineal.linalg.arrays import Floats, Ints
+from lineal.prediction.absorbed import NULL_ROUNDING
 from lineal.prediction.predictor import Predictor
 from lineal.questions import margin_tables as tables
 from lineal.questions import studentized_range
 from lineal.questions.dials import Dials, name_of, names
 from lineal.questions.reference_grid import Grid, reference_grid
 
-_ROUNDING = 1e-12
 _NO_ERRORS = "a mean has no error beside absorbed effects, though contrasts have"
 _UNIDENTIFIED = "the fit does not identify the level of a mean, which the absorbed effects share"
 
@@ -60,7 +60,8 @@ def _fits(model: Fitted, grid: Grid) -> tuple[Floats, list[str | None]]:
     # The absorbed levels count equally, as those of any other category do.
     fit = products(model, grid.matrix) + grid.offset + sum(e.estimates.mean() for e in effects.each)
     gaps = grid.matrix @ effects.null + sum(each.null.mean() for each in effects.each)
-    known = np.abs(gaps) <= effects.slack + _ROUNDING * (np.abs(grid.matrix) @ np.abs(effects.null))
+    sizes = np.abs(grid.matrix) @ np.abs(effects.null)
+    known = np.abs(gaps) <= effects.slack + NULL_ROUNDING * sizes
     return np.where(known, fit, np.nan), [None if each else _UNIDENTIFIED for each in known]
 
 

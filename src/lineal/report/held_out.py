@@ -1,8 +1,7 @@
 """The report's account of how well the model predicts rows that it has not seen."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from lineal.errors import printable
 from lineal.fitted.scales import inverse_of
@@ -10,29 +9,7 @@ from lineal.fitted.statistics import Fitted
 from lineal.formatting import Column, Table
 from lineal.notes import Unavailable
 from lineal.report.tables import shown
-
-
-class Scores(Protocol):
-    """What the report reads of a `CrossValidation`, which belongs to a higher layer."""
-
-    @property
-    def method(self) -> str: ...
-    @property
-    def n(self) -> int: ...
-    @property
-    def rmse(self) -> float: ...
-    @property
-    def r2(self) -> float: ...
-    @property
-    def target_rmse(self) -> float: ...
-    @property
-    def target_mae(self) -> float: ...
-    @property
-    def target_r2(self) -> float: ...
-    @property
-    def notes(self) -> Sequence[str]: ...
-    @property
-    def forward(self) -> "Scores | Unavailable | None": ...
+from lineal.validation.result import CrossValidation
 
 
 class HeldOut(NamedTuple):
@@ -45,7 +22,7 @@ def _r2(value: float) -> str:
     return "–" if math.isnan(value) else f"{value:.3f}".replace("-", "−")
 
 
-def held_out(model: Fitted, scores: Scores | Unavailable | None) -> HeldOut | None:
+def held_out(model: Fitted, scores: CrossValidation | Unavailable | None) -> HeldOut | None:
     """Returns a column of scores for each kind of folds, or else says why there are none."""
     if scores is None:
         return None

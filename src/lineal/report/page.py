@@ -29,11 +29,12 @@ from lineal.report import drawing, tables
 from lineal.report.averages import averages
 from lineal.report.coefficients import is_ranked
 from lineal.report.curves import curves, own_name
-from lineal.report.held_out import Scores, held_out
+from lineal.report.held_out import held_out
 from lineal.report.plots import drawn, largest
 from lineal.report.sample import Sample
 from lineal.report.setup import baselines, entangled
 from lineal.report.summary import fact_lines, method_line
+from lineal.validation.result import CrossValidation
 
 _ROWS_NAMED = 10
 _MOST_BARS = 12
@@ -51,7 +52,7 @@ def write_report(
     path: AnyPath,
     y: Any = None,
     weights: Any = None,
-    scores: Scores | Unavailable | None = None,
+    scores: CrossValidation | Unavailable | None = None,
 ) -> None:
     """Writes the page. `scores` are those of a cross-validation, or why there are none."""
     if not isinstance(path, str | os.PathLike):
@@ -137,7 +138,7 @@ def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
     ]
 
 
-def _render(found: Scan, data: Any, scores: Scores | Unavailable | None) -> str:
+def _render(found: Scan, data: Any, scores: CrossValidation | Unavailable | None) -> str:
     model, environment = found.model, jinja2.Environment(autoescape=True, trim_blocks=True)
     environment.undefined = jinja2.StrictUndefined
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
