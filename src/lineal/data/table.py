@@ -107,6 +107,11 @@ class Table:
             self._types[name, use] = self._scheduler.column_type(name, use)
         return self._types[name, use]
 
+    def stored_order(self, name: str) -> tuple[str, ...] | None:
+        """Returns the order of a column's categories, if it is stored as a categorical."""
+        stored = self.readers[0].source.native_type(self.readers[0].find(name))
+        return self.column_type(name, "any").order if stored and stored.order is not None else None
+
     @property
     def notes(self) -> list[str]:
         notes = list(dict.fromkeys(note for each in self.readers for note in each.source.notes))

@@ -13,6 +13,7 @@ from lineal.design.levels import MISSING_LEVEL, UNSEEN
 from lineal.design.needs import Lack, lack_key, needs_of_prediction
 from lineal.design.selection import checked_counts, faults
 from lineal.errors import quoted
+from lineal.formula.parser import Node
 from lineal.linalg.arrays import Floats, Ints, Mask
 from lineal.linalg.block import Block
 from lineal.place import Place
@@ -68,6 +69,7 @@ class NewRows:
     effects: Floats | None = None  # their part of the block's offset
     filled: Batch | None = None  # the columns with any missing values imputed
     unmet: Mask | None = None  # refused because they do not meet the model's condition
+    first: Mask | np.bool_ = np.False_  # refused because there is no earlier row for a lag
 
     @property
     def where(self) -> Callable[[int], Place]:
@@ -88,6 +90,12 @@ class NewRows:
                 self.notes.codes[rows if self.refused is None else rows & ~self.refused] = 0
                 self.notes.add(rows, text)
             self.refused = rows if self.refused is None else self.refused | rows
+
+    def refuse_first(self, shift: Node) -> None:
+        """Refuses the rows that have no earlier row for a lag or a difference."""
+        first = self.batch.numbers[lack_key(shift)] == Lack.EARLIER_ROW
+        self.refuse(first, f"no earlier row in this table for {shift.text}")
+        self.first = self.first | first
 
 
 def _without_weights(batch: Batch, design: Design, rows: Mask) -> Batch:
@@ -175,7 +183,7 @@ class Encoder:
         columns, shifts = self._needs
         for shift in shifts:
             lacks = rows.batch.numbers[lack_key(shift)]
-            rows.refuse(lacks == Lack.EARLIER_ROW, f"no earlier row in this table for {shift.text}")
+            rows.refuse_first(shift)
             rows.refuse(lacks == Lack.MISSING, f"missing value in {shift.text}")
         return columns
 

@@ -1,7 +1,7 @@
 """The results of scoring, and how they are shown."""
 
 import html
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -63,13 +63,9 @@ class Scores(Mapping[str, Score]):
 
     @property
     def notes(self) -> list[str]:
-        """The models' notes. One that does not hold for all begins with its model's name."""
-        found = (
-            note if all(note in each.notes for each in self.values()) else f"{name}: {note}"
-            for name, score in self.items()
-            for note in score.notes
-        )
-        return list(dict.fromkeys(found))
+        """The models' notes. One that does not hold for all begins with its models' names."""
+        shared = shared_notes({name: score.notes for name, score in self.items()})
+        return [f"{', '.join(names)}: {text}" if names else text for text, names in shared.items()]
 
     def _shown(self) -> tuple[str, Table]:
         first = next(iter(self.values()))
@@ -89,6 +85,15 @@ class Scores(Mapping[str, Score]):
         title, table = self._shown()
         notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in self.notes)
         return f"<p>{html.escape(title)}</p>{table.html()}{notes and f'<ul>{notes}</ul>'}"
+
+
+def shared_notes(notes: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Returns each distinct note with the models that have it, or with none if all do."""
+    found: dict[str, list[str]] = {}
+    for name, texts in notes.items():
+        for text in texts:
+            found.setdefault(text, []).append(name)
+    return {text: names if len(names) < len(notes) else [] for text, names in found.items()}
 
 
 def _cells(score: Score) -> list[str]:

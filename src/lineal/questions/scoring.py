@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineal.errors import LinealError, counted, option, quoted
+from lineal.errors import LinealError, counted, option, quoted, warn
 from lineal.fitted.statistics import Fitted
 from lineal.inference.distributions import check_level
 from lineal.linalg.arrays import Mask
@@ -15,11 +15,11 @@ from lineal.prediction.new_data import Request, held_open, map_new_rows
 from lineal.prediction.new_rows import NewRows
 from lineal.prediction.predictor import Predictor
 from lineal.questions.errors_of_rows import Judge, Sums, Tally, own_target
-from lineal.questions.scores import Score, Scores
+from lineal.questions.scores import Score, Scores, shared_notes
 
 __all__ = ["Score", "Scores", "score", "scores"]
 
-_ALL_ROWS = "To include them, use all_rows=True in lineal.scores (--all-rows)"
+_ALL_ROWS = "To include them, use all_rows=True (--all-rows)"
 
 
 class _Total(NamedTuple):
@@ -197,13 +197,12 @@ def scores(
         totals = _on_shared_rows(scorings, table)
     results = {name: scorings[name].score(total) for name, total in totals.items()}
     scores = Scores({name: found for name, (found, _) in results.items()})
-    for_all = set.intersection(*(set(notes) for _, notes in results.values()))
-    warned = (
-        note if note in for_all else Note(note.code, note.severity, f"Model {name}: {note.text}")
+    warned = {
+        name: [note.text for note in notes if note.severity == "warning"]
         for name, (_, notes) in results.items()
-        for note in notes
-    )
-    warn_of_notes(dict.fromkeys(warned))
+    }
+    for text, names in shared_notes(warned).items():
+        warn(f"{'Models' if names[1:] else 'Model'} {', '.join(names)}: {text}" if names else text)
     return scores
 
 

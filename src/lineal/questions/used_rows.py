@@ -14,7 +14,7 @@ from lineal.data.batch import Batch, ColumnType, Labels, Result, clean_label, la
 from lineal.data.opening import open_table
 from lineal.design.design import Design
 from lineal.design.levels import MISSING_LEVEL, in_order
-from lineal.design.needs import Lack, lack_key, needs_of
+from lineal.design.needs import lack_key, needs_of
 from lineal.errors import LinealError, counted, quoted, warn
 from lineal.formula import functions
 from lineal.formula.evaluation import Scope
@@ -27,6 +27,7 @@ from lineal.prediction.predictor import Predictor
 from lineal.prediction.records import as_columns
 
 Group = tuple[str, ...]  # a label for each column of `by`
+_Orders = Mapping[str, tuple[str, ...] | None]  # the order that the data stores for each of them
 
 
 class _MatrixColumns(Mapping[str, Floats]):
@@ -83,14 +84,15 @@ def map_used_rows(
     design = predictor.model.design
     keep = [name for name in by if name not in design.inputs]
     reader = design if design.weights is None else replace(design, weights=None)
-    run = partial(_run, predictor, function, by)
     found, left_out = False, _LeftOut()
     with _opened(design, data, keep) as table:
-        request = Request(keep=keep)
+        request, orders = Request(keep=keep), {}
         if not arrays.is_array(table):
             observed = all(map(table.has, design.target.columns))
             also = list(filter(None, [design.weights]))
             request = Request(keep=keep, observed=observed, also=also, counted=True, selected=True)
+            orders = {name: table.stored_order(name) for name in filter(table.has, keep)}
+        run = partial(_run, predictor, function, {name: orders.get(name) for name in by})
         for results, lost in map_new_rows(reader, table, run, request):
             left_out = _LeftOut(left_out.rows + lost.rows, left_out.reason or lost.reason)
             found = found or bool(results)
@@ -111,7 +113,7 @@ def _opened(design: Design, data: Any, keep: Sequence[str]) -> AbstractContextMa
 
 @np.errstate(all="ignore")  # a value that is not finite shows in the result
 def _run(
-    predictor: Predictor, function: Callable[[UsedRows], Result], by: Sequence[str], rows: NewRows
+    predictor: Predictor, function: Callable[[UsedRows], Result], by: _Orders, rows: NewRows
 ) -> tuple[list[Result], _LeftOut]:
     model, batch, block = predictor.model, rows.batch, rows.block
     design, fit = model.design, predictor.fitted(rows)
@@ -123,7 +125,7 @@ def _run(
     if design.fills is not None and batch.gappy and batch.matrix is None:
         batch = design.encode(batch).batch
     scope = _scope(design, batch)
-    columns = [_labels(design, rows.batch, scope, name) for name in by]
+    columns = [_labels(design, rows.batch, scope, name, order) for name, order in by.items()]
     labels = [each for each, _ in columns]
     if not used.all():
         kept = np.flatnonzero(used)
@@ -148,10 +150,10 @@ def _weights(design: Design, batch: Batch, counts: Floats) -> Floats | None:
 
 def _usable(design: Design, rows: NewRows, weights: Floats) -> tuple[Mask, _LeftOut]:
     """Returns the rows to use, and tells of those that were wanted and have a fault."""
-    batch, notes = rows.batch, rows.notes
+    batch = rows.batch
     for shift in needs_of([design.target], design).shifts:
-        if (lacks := batch.numbers.get(lack_key(shift))) is not None:
-            rows.refuse(lacks == Lack.EARLIER_ROW, f"no earlier row for {shift.text}")
+        if lack_key(shift) in batch.numbers:
+            rows.refuse_first(shift)
     for name in filter(batch.gappy.__contains__, functions.reads(design.target)):
         rows.refuse(batch.missing(name), f"missing value in {quoted(name)}")
     rows.refuse(~(weights >= 0) | (weights == math.inf), "missing, negative or infinite weight")
@@ -160,13 +162,15 @@ def _usable(design: Design, rows: NewRows, weights: Floats) -> tuple[Mask, _Left
     used = weights > 0
     if rows.refused is None:
         return used, _LeftOut()
-    by_design = [(text or "").startswith(("left out by", "no earlier row")) for text in notes.texts]
-    lost = rows.refused & ~np.array(by_design)[notes.codes] & (weights != 0)
-    reason = notes.texts[notes.codes[lost.argmax()]] if lost.any() else None
+    by_design = rows.first if rows.unmet is None else rows.first | rows.unmet
+    lost = rows.refused & ~by_design & (weights != 0)
+    reason = rows.reason(lost) if lost.any() else None
     return used & ~rows.refused, _LeftOut(int(lost.sum()), reason)
 
 
-def _labels(design: Design, batch: Batch, scope: Scope, name: str) -> tuple[Labels, ColumnType]:
+def _labels(
+    design: Design, batch: Batch, scope: Scope, name: str, order: tuple[str, ...] | None
+) -> tuple[Labels, ColumnType]:
     if name in design.inputs:
         kind = design.types[name]
         if name not in batch.labels:
@@ -179,16 +183,15 @@ def _labels(design: Design, batch: Batch, scope: Scope, name: str) -> tuple[Labe
                 codes = np.maximum(design.known_codes(index, labels), -1)
                 return Labels(codes, levels), replace(kind, order=tuple(levels))
         return design.matchable(labels), kind
-    return _labels_of_series(batch.kept[name])
+    return _labels_of_series(batch.kept[name], order)
 
 
-def _labels_of_series(series: Any) -> tuple[Labels, ColumnType]:
+def _labels_of_series(series: Any, order: tuple[str, ...] | None) -> tuple[Labels, ColumnType]:
     import polars as pl
 
     distinct = series.drop_nulls().unique()
     if series.dtype.is_float():
         return labels_of_numbers(series.cast(pl.Float64).to_numpy()), ColumnType("number")
-    order = tuple(series.dtype.categories) if series.dtype == pl.Enum else None
     codes = series.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=pl.Int32)
     texts = [clean_label(str(value)) or MISSING_LEVEL for value in distinct]
     return Labels(codes.fill_null(-1).to_numpy(), texts), ColumnType("label", order=order)

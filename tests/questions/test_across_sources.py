@@ -1,0 +1,46 @@
+"""What the questions share: the order of groups, and what they say of rows that are left out."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from margin_data import table
+
+import lineal
+
+
+@pytest.mark.parametrize("source", ["pandas", "dict", "arrow", "parquet"])
+def test_groups_keep_the_order_of_a_categorical(source, tmp_path):
+    import pyarrow as pa
+
+    order, d = ["low", "mid", "high"], table().to_pandas()
+    d["band"] = pd.Categorical.from_codes(d.k - 1, order)
+    d.to_parquet(path := tmp_path / "d.parquet")
+    data = {"pandas": d, "dict": dict(d), "arrow": pa.table(d), "parquet": path}[source]
+    model = lineal.fit(d, "y ~ x * z")
+    found = model.effects(data, "x", by="band")
+    assert found["band"].to_list() == order
+    slopes = [model["x"].coef + model["x:z"].coef * d.z[d.band == each].mean() for each in order]
+    assert found["estimate"].to_list() == pytest.approx(slopes)
+
+
+def test_only_faulty_rows_are_warned_of():
+    d = table().to_pandas().assign(t=np.arange(240))
+    model = lineal.fit(d, "diff(y) ~ lag(x) + z", time="t", where="k > 1")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model.effects(d.assign(k=np.where(d.t == 0, 2, d.k)))
+    d.loc[d.index[d.k > 1][5], "z"] = np.nan
+    with pytest.warns(lineal.LinealWarning, match="leave out 1 row .the first: missing value"):
+        model.effects(d)
+
+
+def test_a_note_of_several_models_is_given_once():
+    d = table()
+    models = {name: lineal.fit(d, f"y ~ {name}") for name in "xz"}
+    models["some"] = lineal.fit(d, "y ~ x", where="k > 1")
+    with pytest.warns(lineal.LinealWarning) as warned:
+        notes = lineal.scores(models, d).notes
+    assert [note.split(":")[0] for note in notes] == ["x, z", "some"]
+    assert [str(each.message).split(":")[0] for each in warned] == ["Models x, z", "Model some"]
