@@ -44,3 +44,22 @@ def test_a_note_of_several_models_is_given_once():
         notes = lineal.scores(models, d).notes
     assert [note.split(":")[0] for note in notes] == ["x, z", "some"]
     assert [str(each.message).split(":")[0] for each in warned] == ["Models x, z", "Model some"]
+
+
+def test_days_in_by_are_spelled_as_dates():
+    d = table().to_pandas()
+    d["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(d.d, "D")
+    found = lineal.fit(d, "y ~ x").effects(d, by="day")
+    assert found["day"].to_list() == ["2020-01-01", "2020-01-02"]
+
+
+def test_slips_get_a_remedy():
+    model = lineal.fit(d := table(), "y ~ x * z")
+    for wrong in ({"by": d["d"]}, {"by": d["d"].to_numpy()}, {"column": 0}, {"column": 1}):
+        with pytest.raises(lineal.LinealError, match="by its name"):
+            model.effects(d, **wrong)
+    assert model.effects(d, np.array(["x", "z"]))["column"].to_list() == ["x", "z"]
+    with pytest.raises(lineal.LinealError, match="Did you mean 'x:z'"):
+        model.estimate("z + z:x")
+    with pytest.raises(lineal.LinealError, match="type is the text '2'; give the number"):
+        model.term_tests("2")

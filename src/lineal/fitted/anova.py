@@ -35,7 +35,8 @@ def is_least_squares(model: Fitted) -> Literal[True] | Unavailable:
 def tests_of_terms(model: Fitted, kind: int) -> list[FTest]:
     """Returns a test for each term. Its note may also qualify an F that is defined."""
     if isinstance(kind, bool) or kind not in (1, 2, 3):
-        raise LinealError(f"type is {quoted(repr(kind))}; give the number 1, 2 or 3.")
+        given = f"the text {quoted(kind)}" if isinstance(kind, str) else quoted(kind)
+        raise LinealError(f"type is {given}; give the number 1, 2 or 3.")
     if isinstance(covariance := model.estimated.covariance, Unavailable):
         spans = model.design.spans.values()
         return [FTest(math.nan, len(span), model.df_resid, covariance.reason) for span in spans]

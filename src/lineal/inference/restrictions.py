@@ -38,7 +38,10 @@ def no_such_term(name: str, names: Sequence[str]) -> LinealError:
             "term_tests() tests all of them together."
         )
     else:
-        hint = suggestion(name, names) or " Its names are in `terms`, and in its summary."
+        parts = sorted(name.split(":"))  # b:a is far from a:b in spelling, and near to b
+        reordered = [other for other in names if sorted(other.split(":")) == parts]
+        hint = f" Did you mean {quoted(reordered[0])}?" if reordered else suggestion(name, names)
+        hint = hint or " Its names are in `terms`, and in its summary."
     return LinealError(f"The model has no term {quoted(name)}.{hint}")
 
 

@@ -1,7 +1,7 @@
 """What a question can move: a column, a lag, or a step such as month(date) or x > 5."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -28,9 +28,13 @@ def name_of(dial: Node) -> str:
 
 
 def names(given: str | Sequence[str] | None) -> list[str]:
-    found = [given] if isinstance(given, str) else list(given or ())
+    if given is None:
+        return []
+    found = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if wrong := [each for each in found if not isinstance(each, str)]:
-        raise LinealError(f"Give a column by its name, and not as {quoted(wrong[0])}.")
+        raise LinealError(
+            f"Give a column by its name, and not by a value such as {quoted(wrong[0])}."
+        )
     return list(dict.fromkeys(found))
 
 

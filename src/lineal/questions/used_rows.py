@@ -194,6 +194,8 @@ def _labels_of_series(series: Any, order: tuple[str, ...] | None) -> tuple[Label
         return labels_of_numbers(series.cast(pl.Float64).to_numpy()), ColumnType("number")
     codes = series.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=pl.Int32)
     texts = [clean_label(str(value)) or MISSING_LEVEL for value in distinct]
+    if series.dtype == pl.Datetime:  # pandas holds a plain date as midnight
+        texts = [text.removesuffix(" 00:00:00") for text in texts]
     return Labels(codes.fill_null(-1).to_numpy(), texts), ColumnType("label", order=order)
 
 
