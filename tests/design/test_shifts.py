@@ -196,7 +196,7 @@ def test_folds_come_after_lags():
     d = panel()
     for ours, theirs in [("lag(x)", "a"), ("scale(lag(x))", "scale(a)")]:
         found = lineal.cross_validate(d, f"y ~ {ours}", 3, **ORDER)
-        expected = lineal.cross_validate(d.assign(a=lag(d, d.x)), f"y ~ {theirs}", 3)
+        expected = lineal.cross_validate(d.assign(a=lag(d, d.x)), f"y ~ {theirs}", 3, **ORDER)
         assert (found.n, found.rmse) == (expected.n, pytest.approx(expected.rmse))
 
 
