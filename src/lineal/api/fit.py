@@ -43,6 +43,7 @@ def fit(
     cluster: Any = None,
     lags: int | None = None,
     noise: Noise = "gaussian",
+    quantile: float | None = None,
     penalty: ElasticNet | None = None,
     solver: SGD | None = None,
     client: Any = None,
@@ -69,6 +70,7 @@ def fit(
         correlation within their groups.
     lags: how many periods "hac" and "driscoll-kraay" reach over. By default it grows with them.
     noise: "gaussian", or "huber" or "laplace" for fits that outliers pull less.
+    quantile: such as 0.9, to fit that quantile of the target and not its mean.
     penalty: None, or `lineal.Ridge()`, `lineal.Lasso()` or `lineal.ElasticNet()`.
     solver: None for the closed form, or `lineal.SGD()`, which builds no matrix of terms by terms.
     client: a `dask.distributed.Client`, whose workers then read the files. Dask arrays and frames
@@ -81,7 +83,7 @@ def fit(
     array([1., 2.])
     """
     method: dict[str, Any] = {"se": se, "cluster": cluster, "lags": lags, "noise": noise}
-    method |= {"penalty": penalty, "solver": solver, "client": client}
+    method |= {"quantile": quantile, "penalty": penalty, "solver": solver, "client": client}
     method |= {"counts": counts, "time": time, "panel": panel}
     job = Job(intercept, weights, missing, as_is, method, where=where)
     return with_input(data, target, job, fit_input)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import lineal
-from lineal.cli import judging, margins, shipping
+from lineal.cli import judging, margins, rolling_command, shipping
 from lineal.cli.fit_command import fit
 from lineal.cli.output import quietly, showing_progress
 from lineal.cli.parameters import (
@@ -33,7 +33,13 @@ def app() -> None:
 
 
 app.command_class = Command
-_GATHERED = (*QUESTIONS, *margins.COMMANDS, *judging.COMMANDS, *shipping.COMMANDS)
+_GATHERED = (
+    *QUESTIONS,
+    *margins.COMMANDS,
+    *judging.COMMANDS,
+    *shipping.COMMANDS,
+    *rolling_command.COMMANDS,
+)
 for command in (fit, show, test, *_GATHERED):
     app.add_command(command)
 

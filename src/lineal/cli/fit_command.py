@@ -43,6 +43,7 @@ _NOISES = ["gaussian", "huber", "laplace"]
 @_model("--cluster", "COLUMN", "Allow correlation within its groups. Up to three.", multiple=True)
 @_model("--lags", int, "How many periods hac and driscoll-kraay reach over.")
 @_model("--noise", _NOISES, "Outliers pull huber and laplace fits less.", default="gaussian")
+@_model("--quantile", float, "Fit this quantile of the target, such as 0.9, and not its mean.")
 @_scoring("--cv", "K|loo", "Also score on K folds (forward, with --time), or leaving out each row.")
 @_scoring("--groups", "COLUMN", "With --cv, keep this column's groups whole.")
 @_penalty("--penalty", ["ridge", "lasso", "elastic-net"], "Shrink the coefficients.")
@@ -127,7 +128,7 @@ def _fit_options(flags: dict[str, Any]) -> dict[str, Any]:
         for name in idle or ():
             flag = name.replace("_", "-")
             raise LinealError(f"--{flag} works only with {needs}. Add that, or leave it out.")
-    options = given("weights", "missing", "se", "noise", "as_is")
+    options = given("weights", "missing", "se", "noise", "quantile", "as_is")
     options |= given("counts", "where", "time", "panel", "lags")
     options["cluster"] = flags["cluster"] or None
     if kind:

@@ -1,0 +1,5 @@
+"""`lineal rolling`."""
+
+import click
+
+COMMANDS: list[click.Command] = []
