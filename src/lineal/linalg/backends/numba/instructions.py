@@ -143,6 +143,24 @@ def minimum(_: Any, a: Any, b: Any) -> Any:
 
 
 @_instruction
+def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
+
+    return vector(vector, vector, vector, vector), emit
+
+
+def _in_each_lane(name: str) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return _call(builder, f"llvm.{name}.v{LANES}f64", _VECTOR, list(args))
+
+    return _instruction(lambda _, value: (vector(vector), emit))
+
+
+magnitude, square_root = _in_each_lane("fabs"), _in_each_lane("sqrt")
+
+
+@_instruction
 def lane_sum(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         total, half = args[0], LANES // 2
@@ -197,3 +215,4 @@ def _define_operator(python_operator: Any, name: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

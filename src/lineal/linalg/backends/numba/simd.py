@@ -95,6 +95,21 @@ def minimum(a: Any, b: Any) -> Any:
 
 
 @_instruction
+def if_greater(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """In each lane, `then` if a > b, which is false of NaN."""
+
+
+@_instruction
+def magnitude(value: Any) -> Any:
+    """The absolute value of each lane."""
+
+
+@_instruction
+def square_root(value: Any) -> Any:
+    """The square root of each lane."""
+
+
+@_instruction
 def lane_sum(value: Any) -> Any:
     """The sum of a vector's lanes."""
 
