@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lineal.api.accumulator import Accumulator
     from lineal.api.cross_validation import cross_validate
     from lineal.api.fit import fit
+    from lineal.api.fit_each import fit_each
     from lineal.data.inspection import inspect
     from lineal.data.options import File
     from lineal.estimators.folds import fold_numbers
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
     from lineal.estimators.sgd.settings import SGD, minibatches
     from lineal.fitted.hypotheses import compare
     from lineal.losses import gaussian_nll, normal_density, squared_loss
-    from lineal.model import Model, load
+    from lineal.model import Model
+    from lineal.models.loading import load
+    from lineal.models.models import Models
     from lineal.questions.scoring import scores
     from lineal.report.plots import (
         plot_coefficients,
@@ -48,10 +51,12 @@ __all__ = [
     "LinealError",
     "LinealWarning",
     "Model",
+    "Models",
     "Ridge",
     "compare",
     "cross_validate",
     "fit",
+    "fit_each",
     "fold_numbers",
     "gaussian_nll",
     "inspect",
@@ -79,6 +84,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "Accumulator": "api.accumulator",
     "fit": "api.fit",
+    "fit_each": "api.fit_each",
     "cross_validate": "api.cross_validation",
     "fold_numbers": "estimators.folds",
     "Ridge": "estimators.penalised.settings",
@@ -87,7 +93,8 @@ _HOMES = {
     "Model": "model",
     "compare": "fitted.hypotheses",
     "side_by_side": "report.side_by_side",
-    "load": "model",
+    "Models": "models.models",
+    "load": "models.loading",
     "scores": "questions.scoring",
     "File": "data.options",
     "inspect": "data.inspection",

@@ -249,10 +249,3 @@ class Model(Tested):
         from lineal.export.model_file import write_model
 
         write_model(self, path)
-
-
-def load(path: AnyPath | IO[Any]) -> Model:
-    """Read a model that `Model.save` or `lineal fit -o` wrote."""
-    from lineal.export.model_file import read_model
-
-    return Model(**vars(read_model(path)))

@@ -3,14 +3,14 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lineal.data import distinct
-from lineal.data.batch import Batch
+from lineal.data.batch import Batch, BatchSource, ColumnType
 from lineal.data.distinct import Values
 from lineal.design.dataset import Renumber
 from lineal.design.design import Design
@@ -47,9 +47,14 @@ class _Part(NamedTuple):
     sums: PerLevel
 
 
-def table(levels: int, *shape: int) -> Floats:
+def table(levels: int, *shape: int, of_groups: bool = False) -> Floats:
     """Returns zeros of that shape for each level, if memory has room to merge such tables."""
     if (needed := _TABLES_AT_ONCE * 8 * levels * math.prod(shape)) > memory_bytes():
+        if of_groups:
+            raise LinealError(
+                f"There are at least {levels:,} groups, and their sums take {needed / 2**30:,.1f} "
+                "GiB, which is more than the memory. Use fewer terms, or fit some at a time."
+            )
         raise LinealError(
             f"The absorbed effect has at least {levels:,} levels, and their means of every column "
             f"take {needed / 2**30:,.1f} GiB, which is more than the memory. Use fewer terms, "
@@ -77,12 +82,12 @@ def _total(commons: Iterable[Any]) -> Any:
 class _Reduction:
     names: Sequence[str]
     design: Design
-    function: Callable[[Block, Ints, int], PerLevel]
+    function: Callable[[Block, Batch, Ints, int], PerLevel]
     merge: Merge
 
     def start(self, block: Block, batch: Batch) -> list[_Part]:
         codes, values = _crossed([local_codes(batch, name, self.design) for name in self.names])
-        return [_Part(values, self.function(block, codes, len(values[0])))]
+        return [_Part(values, self.function(block, batch, codes, len(values[0])))]
 
     def joined(self, first: list[_Part], second: list[_Part]) -> list[_Part]:
         parts = first + second
@@ -93,7 +98,8 @@ class _Reduction:
             return parts[0]
         columns = zip(*(part.values for part in parts), strict=True)
         codes, values = _crossed([distinct.numbered(distinct.joined(each)) for each in columns])
-        arrays = [table(len(values[0]), *each.shape[1:]) for each in parts[0].sums.arrays]
+        zeros = functools.partial(table, len(values[0]), of_groups=bool(self.design.by))
+        arrays = [zeros(*each.shape[1:]) for each in parts[0].sums.arrays]
         start, common = 0, None
         for part in parts:
             places = codes[start : (start := start + len(part.values[0]))]
@@ -132,11 +138,62 @@ def reduce_by_key(
     a few rows are held for each level. A design with factors takes an earlier pass to find their
     levels, unless the sums can be `renumber`ed as in `Dataset.reduce`.
     """
+    each = functools.partial(_of_block, function)
+    return reduce_batches_by_key(dataset, names, each, merge, renumber=renumber)
+
+
+def _of_block(
+    function: Callable[[Block, Ints, int], PerLevel],
+    block: Block,
+    _: Batch,
+    codes: Ints,
+    count: int,
+) -> PerLevel:
+    return function(block, codes, count)
+
+
+def reduce_batches_by_key(
+    dataset: SourceDataset,
+    names: Sequence[str],
+    function: Callable[[Block, Batch, Ints, int], PerLevel],
+    merge: Merge,
+    *,
+    renumber: Renumber[PerLevel] | None = None,
+    apart: bool = False,
+) -> ByKey:
+    """As `reduce_by_key`, with each block's batch, as `SourceDataset.reduce_batches` gives it."""
     reduction = _Reduction(tuple(names), dataset.design, function, merge)
     each = functools.partial(_renumbered, renumber) if renumber else None
-    parts, layout = dataset.reduce_batches(reduction.start, reduction.joined, each)
+    parts, layout = dataset.reduce_batches(reduction.start, reduction.joined, each, apart=apart)
     values, (arrays, common) = reduction.merged(parts)
     levels = [layout.keys[name].index.find(own) for name, own in zip(names, values, strict=True)]
-    order = np.lexsort(levels[::-1])
-    levels = [codes[order] for codes in levels]
-    return ByKey(tuple(levels), [array.take(order, 0) for array in arrays], common, layout)
+    if levels[1:] or (np.diff(levels[0]) < 0).any():
+        order = np.lexsort(levels[::-1])
+        levels, arrays = [codes[order] for codes in levels], [a.take(order, 0) for a in arrays]
+    return ByKey(tuple(levels), arrays, common, layout)
+
+
+def _no_sums(*_: object) -> PerLevel:
+    return PerLevel(())
+
+
+def _no_merge(*_: object) -> None:
+    return None
+
+
+def _keys_of(reduction: _Reduction, chosen: Callable[[Batch], Batch], batch: Batch) -> list[_Part]:
+    rows = chosen(batch)
+    return reduction.start(Block(np.empty((0, 0)), np.empty(0)), rows) if rows.rows else []
+
+
+def keys_in(
+    source: BatchSource,
+    types: Mapping[str, ColumnType],
+    design: Design,
+    chosen: Callable[[Batch], Batch],
+) -> tuple[Values, ...]:
+    """Returns the combinations of the design's `by` in the chosen rows, by column, in any order."""
+    reduction = _Reduction(design.by, design, _no_sums, _no_merge)
+    found = source.map(types, functools.partial(_keys_of, reduction, chosen))
+    parts = functools.reduce(reduction.joined, filter(None, found), list[_Part]())
+    return reduction.merged(parts).values if parts else ()

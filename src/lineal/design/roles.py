@@ -23,6 +23,7 @@ class Roles:
     panel: str | None = None
     counts: str | None = None
     where: Node | None = None
+    by: tuple[str, ...] = ()  # each combination of their values gets a fit of its own
 
     @cached_property
     def absorbed_columns(self) -> tuple[str, ...]:
@@ -32,4 +33,4 @@ class Roles:
     def keys(self) -> tuple[str, ...]:
         """The columns that group or order the rows."""
         ordering = filter(None, (self.time, self.panel))
-        return tuple(dict.fromkeys((*self.absorbed_columns, *self.clusters, *ordering)))
+        return tuple(dict.fromkeys((*self.absorbed_columns, *self.clusters, *ordering, *self.by)))

@@ -201,6 +201,7 @@ class SourceDataset(Dataset):
     """Making it takes the passes in which imputation and transforms learn, if there are any.
 
     With `averaging`, the design learns what it needs to give a new level the levels' average.
+    A design that is `settled` has learned its means and knots already, from more rows than these.
     """
 
     def __init__(
@@ -210,12 +211,13 @@ class SourceDataset(Dataset):
         missing: Missing,
         most_terms: int,
         averaging: bool = False,
+        settled: bool = False,
     ) -> None:
         check_time(design, source)
-        if missing == "impute":
+        if missing == "impute" and not settled:
             design = with_imputation(design, source)
         design.check_size([1] * len(design.factors), most_terms)
-        design = with_learned(design, source, missing)
+        design = design if settled else with_learned(design, source, missing)
         self.source, self.intercept, self.rounding = source, design.intercept, design.rounding
         self.cells_in_memory = source.rows_in_memory * (
             design.dense_width + 2 + 4 * len(design.factors)
@@ -325,11 +327,19 @@ class SourceDataset(Dataset):
         function: _Work[Result],
         merge: Callable[[Result, Result], Result],
         renumber: Renumber[Result] | None = None,
+        *,
+        apart: bool = False,
     ) -> Reduced[Result]:
-        """As `reduce`, but the function also gets the batch that each block was made of."""
+        """As `reduce`, but the function also gets the batch that each block was made of.
+
+        With `apart`, plain terms stay in the batch, and the block has no numbers.
+        """
         if self._needs_layout(False, renumber is not None):
             _ = self.layout
-        return self._reduce(function, merge, renumber, False, False)
+        reading = self._reading
+        if apart and self.has_plain_terms:
+            reading = replace(reading, encoder=replace(self.design, terms=[]))
+        return self._reduce(function, merge, renumber, False, False, reading)
 
     def _reduce(
         self,
@@ -338,9 +348,10 @@ class SourceDataset(Dataset):
         renumber: Renumber[Result] | None,
         unchecked: bool,
         keys: bool,
+        reading: _Reading | None = None,
     ) -> Reduced[Result]:
         both = functools.partial(self._reading.merged, merge, renumber)
-        with closing(parts := self._parts(function, unchecked, keys, both)):
+        with closing(parts := self._parts(function, unchecked, keys, both, reading)):
             whole = functools.reduce(both, parts)
         layout = self._finish(whole, parts)
         return Reduced(whole.results[0], layout)

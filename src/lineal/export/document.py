@@ -43,7 +43,9 @@ def write_document(path: PathOrFile, kind: str, version: int, saved: msgspec.Str
     write_whole(path, data)
 
 
-def read_document(path: PathOrFile, kind: str, readers: Readers[Value]) -> Value:
+def read_document(
+    path: PathOrFile, kind: str, readers: Readers[Value], **other_kinds: Readers[Value]
+) -> Value:
     name, data = name_of(path), read_whole(path, MOST_BYTES)
     if data is None or sum(map(data.count, (b",", b"[", b"{"))) > _MOST_VALUES:
         raise LinealError(f"{name} is larger than a lineal {kind} file can be. Check the path.")
@@ -53,7 +55,9 @@ def read_document(path: PathOrFile, kind: str, readers: Readers[Value]) -> Value
         raise LinealError(f"{name} is not a lineal {kind} file. Name the {kind} before the data.")
     try:
         content = json.loads(data)
-        recognised = isinstance(content, dict) and content.pop("format", None) == f"lineal-{kind}"
+        stated = content.pop("format", None) if isinstance(content, dict) else None
+        kind = next((other for other in other_kinds if stated == f"lineal-{other}"), kind)
+        readers, recognised = other_kinds.get(kind, readers), stated == f"lineal-{kind}"
         version = msgspec.convert(content.pop("version"), Count) if recognised else 0
         if recognised and version <= max(readers):
             require(version in readers, "its version is wrong")

@@ -13,7 +13,6 @@ from lineal.export.document import (
     Number,
     Readers,
     from_bytes,
-    read_document,
     require,
     to_bytes,
     to_list,
@@ -30,7 +29,7 @@ from lineal.notes import Note, Unavailable
 VERSION = 2
 
 
-class _SavedModel(Struct, omit_defaults=True):
+class SavedModel(Struct, omit_defaults=True):
     terms: list[str]
     coef: list[Number | None]
     notes: list[tuple[str, Literal["warning", "remark"], str]]
@@ -45,8 +44,8 @@ class _SavedModel(Struct, omit_defaults=True):
     effects: SavedEffects | None = None
 
 
-def write_model(model: Fitted, path: PathOrFile) -> None:
-    saved = _SavedModel(
+def saved_model(model: Fitted) -> SavedModel:
+    saved = SavedModel(
         model.terms,
         to_list(model.coef),
         [(note.code, note.severity, note.text) for note in model.coded_notes],
@@ -63,7 +62,11 @@ def write_model(model: Fitted, path: PathOrFile) -> None:
         saved.instruments = saved_instruments(model.design, tests)
     if effects := model.design.effects:
         saved.effects = saved_effects(model.design, effects)
-    write_document(path, "model", VERSION, saved)
+    return saved
+
+
+def write_model(model: Fitted, path: PathOrFile) -> None:
+    write_document(path, "model", VERSION, saved_model(model))
 
 
 def _with_effects(estimate: Estimate, degrees: int, within_r2: float | None) -> Estimate:
@@ -75,7 +78,7 @@ def _with_effects(estimate: Estimate, degrees: int, within_r2: float | None) -> 
     return replace(estimate, covariance=covariance, within_r2=within)
 
 
-def _build(saved: _SavedModel) -> Fitted:
+def model_from(saved: SavedModel) -> Fitted:
     design = design_from(saved.design, len(saved.terms))
     matching = (saved.terms or design.absorbed) and design.names == saved.terms
     require(matching, "its terms do not match its formula")
@@ -102,9 +105,7 @@ def _build(saved: _SavedModel) -> Fitted:
     )
 
 
-def read_model(path: PathOrFile) -> Fitted:
-    readers: Readers[Fitted] = {
-        1: (model_file_v1.SavedModel, model_file_v1.migrated),
-        VERSION: (_SavedModel, _build),
-    }
-    return read_document(path, "model", readers)
+READERS: Readers[Fitted] = {
+    1: (model_file_v1.SavedModel, model_file_v1.migrated),
+    VERSION: (SavedModel, model_from),
+}

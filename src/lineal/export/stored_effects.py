@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from lineal.data import distinct
+from lineal.data.batch import ColumnType
 from lineal.data.texts import Texts
 from lineal.design.design import Design
 from lineal.design.effects import Effect, Effects, KeyValues
@@ -38,7 +39,7 @@ def _as_values(ids: KeyValues) -> distinct.Values:
     return ids if isinstance(ids, np.ndarray) else Texts.of_series(ids)
 
 
-def _saved_ids(ids: distinct.Values) -> SavedIds:
+def saved_ids(ids: distinct.Values) -> SavedIds:
     if not isinstance(ids, Texts):
         return SavedIds(to_bytes(ids))
     offsets = ids.buffers[0]
@@ -46,8 +47,8 @@ def _saved_ids(ids: distinct.Values) -> SavedIds:
     return SavedIds(bytes(text), np.diff(offsets).astype("<u4").tobytes())
 
 
-def _ids(saved: SavedIds, name: str, design: Design) -> KeyValues:
-    require((saved.lengths is not None) == (design.types[name].kind == "label"), _WRONG)
+def ids_from(saved: SavedIds, kind: ColumnType) -> KeyValues:
+    require((saved.lengths is not None) == (kind.kind == "label"), _WRONG)
     if saved.lengths is None:
         numbers = from_bytes(saved.values, -1)
         exact = len(numbers) and np.abs(numbers).max() < 2.0**53
@@ -68,7 +69,7 @@ def _saved_effect(effect: Effect, with_null: bool) -> SavedEffect:
     crossed = len(effect.levels) > 1
     columns = effect.crossing.values if crossed else effect.levels
     return SavedEffect(
-        [_saved_ids(_as_values(ids)) for ids in columns],
+        [saved_ids(_as_values(ids)) for ids in columns],
         to_bytes(effect.estimates),
         [codes.astype("<u4").tobytes() for codes in effect.crossing.codes] if crossed else [],
         to_bytes(effect.null) if with_null else None,
@@ -76,7 +77,7 @@ def _saved_effect(effect: Effect, with_null: bool) -> SavedEffect:
 
 
 def _effect(saved: SavedEffect, names: tuple[str, ...], design: Design) -> Effect:
-    levels = [_ids(ids, name, design) for ids, name in zip(saved.ids, names, strict=True)]
+    levels = [ids_from(ids, design.types[name]) for ids, name in zip(saved.ids, names, strict=True)]
     require(len(saved.codes) == (len(names) if len(names) > 1 else 0), _WRONG)
     size = len(estimates := from_bytes(saved.estimates, -1))
     for column, packed in enumerate(saved.codes):
@@ -99,7 +100,7 @@ def _saved_singletons(design: Design, effects: Effects) -> dict[str, SavedIds] |
         kept = _as_values(effects.each[design.absorbed.index((name,))].levels[0])
         dropped = np.flatnonzero(distinct.Index(kept).find(seen := _as_values(ids)) < 0)
         if len(dropped):
-            found[name] = _saved_ids(seen.take(dropped))
+            found[name] = saved_ids(seen.take(dropped))
     return found
 
 
@@ -119,7 +120,9 @@ def effects_from(saved: SavedEffects, design: Design) -> Effects:
     singletons = None
     if saved.singletons is not None:
         require(all((name,) in design.absorbed for name in saved.singletons), _WRONG)
-        singletons = {name: _ids(ids, name, design) for name, ids in saved.singletons.items()}
+        singletons = {
+            name: ids_from(ids, design.types[name]) for name, ids in saved.singletons.items()
+        }
     pairs = zip(saved.each, design.absorbed, strict=True)
     effects = Effects(
         tuple(_effect(effect, names, design) for effect, names in pairs),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from lineal.data.batch import BatchSource, Only
 from lineal.design.dataset import Dataset
 from lineal.design.design import Design
+from lineal.design.groups import StoredType
 from lineal.design.source_dataset import SourceDataset
 from lineal.errors import LinealError
 from lineal.estimators.estimate import Estimate
@@ -23,6 +24,9 @@ class Input:
     groups: Callable[[], Ints]  # reads each input row's group, for folds
     notes: Callable[[Design], list[Note]] = lambda design: []  # on the columns, once they are read
     device: str | None = None
+    settled: bool = False  # whether the design has learned its means and knots already
+    # The type in which each column of `by` came.
+    stored: Callable[[], list[StoredType | None]] = list
 
     @property
     def learns(self) -> bool:
@@ -44,7 +48,8 @@ class Input:
                 f"X has {design.dense_width:,} columns, and memory allows "
                 f"{estimator.most_columns:,}. Use fewer. solver=lineal.SGD() allows the most."
             )
-        dataset = SourceDataset(source, design, self.job.missing, most, averaging=only is not None)
+        averaging = only is not None
+        dataset = SourceDataset(source, design, self.job.missing, most, averaging, self.settled)
         dataset.device = self.device
         return dataset
 

@@ -45,6 +45,7 @@ class Job:
     in_batches: bool = False  # these two are for an accumulator
     like: Design | None = None  # its earlier batches' design
     where: str | None = None
+    by: Any = None  # for a fit to each group: `ColumnNames`, or each row's group as a number
     estimator: Estimator = field(init=False)
     errors: RobustErrors | None = field(init=False)
 
@@ -81,7 +82,7 @@ class Job:
     @property
     def columns(self) -> dict[str, Any]:
         """By role, the columns that the options give, each as a name or an array."""
-        given = {"weights": self.weights, "groups": self.groups}
+        given = {"weights": self.weights, "groups": self.groups, "by": self.by}
         given |= {role: self.method.get(role) for role in ("cluster", "counts", "time", "panel")}
         return {role: column for role, column in given.items() if column is not None}
 

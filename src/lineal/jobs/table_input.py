@@ -1,7 +1,7 @@
 """A table with a formula bound to it."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +34,7 @@ from lineal.errors import LinealError, listed, option, quoted
 from lineal.estimators.choice import choose
 from lineal.execution.dask import is_dask
 from lineal.formula.checks import check_types
+from lineal.jobs.group_keys import stored_type
 from lineal.jobs.input import Input
 from lineal.jobs.job import MOST_CLUSTERS, ColumnNames, Job
 from lineal.linalg.arrays import Ints
@@ -52,7 +53,7 @@ def with_table(
         choose({"client": True, **job.method})  # refuses what does not run on Dask
         data, target, job = _with_dask_columns(data, target, beside, job)
     else:
-        target = _own_column(data, target)
+        target = own_column(data, target)
     formula = Formula.of(target, job.intercept) if isinstance(target, str) else None
     if formula and formula.options:
         job = replace(job, method=job.method | formula.options)
@@ -84,7 +85,7 @@ def _other_reading(column: str, design: Design) -> str:
     return f"If the column is a category, write factor({in_formula(column)})."
 
 
-def _own_column(data: Any, target: Any) -> Any:
+def own_column(data: Any, target: Any) -> Any:
     """The name of `frame[name]` given as the target, which would otherwise explain itself."""
     name = getattr(target, "name", None)
     if not isinstance(name, str) or "~" in name or not hasattr(data, "to_dict"):
@@ -121,7 +122,9 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
     if not isinstance(clusters := job.cluster, ColumnNames):
         _refuse_many_names(table, clusters)
         clusters = tuple(filter(None, [named("cluster", job.cluster, arrays.group_numbers)]))
-    coded = [*clusters, *filter(None, (groups, panel)), *formula.absorbed_columns]
+    if not isinstance(by := job.by, ColumnNames):
+        by = tuple(filter(None, [named("by", job.by, arrays.vector)]))
+    coded = [*by, *clusters, *filter(None, (groups, panel)), *formula.absorbed_columns]
     reserved = [*coded, *filter(None, (counts, time))]
     if job.like is None:
         # A batch is too few rows to tell an identifier from a category.
@@ -135,7 +138,10 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
         for name in coded
         if name == groups or name not in design.types
     }
-    design = replace(design, clusters=tuple(clusters), time=time, panel=panel, counts=counts)
+    if by and design.shifts and time and not panel:
+        panel = _series_of_groups(by, design)
+    roles = {"time": time, "panel": panel, "counts": counts}
+    design = replace(design, clusters=tuple(clusters), by=tuple(by), **roles)  # type: ignore[arg-type]
     types = dict(design.types)
     types |= {name: codes[name] for name in design.keys if name in codes and name not in types}
     if counts is not None:
@@ -176,7 +182,18 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
             return _group_numbers(rows()[0], groups, ColumnType("label"), given.design)
 
     given = Input(job, lambda _: rows()[0], design, read_groups, notes)  # its types may yet change
+    given.stored = lambda: [stored_type(table, name) for name in by]
     return given
+
+
+def _series_of_groups(by: Sequence[str], design: Design) -> str:
+    """Without a panel, each group is a series."""
+    if by[1:]:
+        raise LinealError(
+            f"With several columns in {option('by')}, {design.shifts[-1].text} needs to know "
+            f"which rows make a series. Name one column that tells them apart in {option('panel')}."
+        )
+    return by[0]
 
 
 def _condition(design: Design) -> Condition | None:

@@ -1,0 +1,1 @@
+"""`Models`: a fit for each group, each target, or both."""

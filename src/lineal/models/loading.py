@@ -1,0 +1,17 @@
+"""`lineal.load`."""
+
+from typing import IO, Any
+
+from lineal.export import model_file, models_file
+from lineal.export.document import read_document
+from lineal.files import AnyPath
+from lineal.fitted.each import FittedEach
+from lineal.model import Model
+from lineal.models.models import Models
+
+
+def load(path: AnyPath | IO[Any]) -> Any:
+    """Read the `Model` or the `Models` that `save` or `lineal fit -o` wrote."""
+    readers: Any = model_file.READERS
+    found = read_document(path, "model", readers, models=models_file.READERS)
+    return (Models if isinstance(found, FittedEach) else Model)(**vars(found))

@@ -1,0 +1,101 @@
+"""Many fits as a tidy table, and as a short summary."""
+
+import html
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lineal.errors import counted, listed, printable
+from lineal.fitted.each import FittedEach
+from lineal.fitted.statistics import Fitted
+from lineal.formatting import Column, Remark, Row, Table, bullets, number
+from lineal.inference.distributions import check_level
+from lineal.linalg.arrays import Floats
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MOST_FITS, _MOST_TERMS = 10, 6  # in a summary
+
+
+def _testable_se(model: Fitted) -> Floats:
+    se = model.se.copy()
+    if covariance := model.estimated.covariance:
+        se[list(covariance.withheld)] = np.nan
+    return se
+
+
+def _notes(models: FittedEach) -> "pl.Series":
+    import polars as pl
+
+    texts: list[str | None] = [None, *(note.text for note in models.fits.reasons)]
+    codes = np.array(models.fits.reason)
+    for fit in models.whole:
+        warnings = [note.text for note in models.own_notes(fit) if note.severity == "warning"]
+        codes[fit] = len(texts)
+        texts.append("; ".join(text.removesuffix(".") for text in warnings) or None)
+    return pl.Series("note", texts, pl.String).gather(codes)
+
+
+@np.errstate(all="ignore")
+def tidy_table(models: FittedEach, level: float) -> "pl.DataFrame":
+    import polars as pl
+    from scipy.special import stdtr, stdtrit
+
+    check_level(level)
+    fits, terms = np.divmod(np.arange(models.coef.size), max(len(models.terms), 1))
+    se = models.gathered(models.fits.se, _testable_se)
+    t = models.coef / np.where(se > 0, se, np.nan)
+    degrees, which = np.unique(models.df_tests, return_inverse=True)
+    reach = -stdtrit(degrees, (1 - level) / 2)[which, None] * se
+    numbers = {"coef": models.coef, "se": models.se, "t": t}
+    numbers |= {"p": 2 * stdtr(models.df_tests[:, None], -np.abs(t))}
+    numbers |= {"lower": models.coef - reach, "upper": models.coef + reach}
+    columns = [
+        pl.Series("term", models.terms, pl.String).gather(terms),
+        *(pl.Series(name, values.ravel()) for name, values in numbers.items()),
+        pl.Series("n", models.n[fits], pl.Int64),
+        _notes(models).gather(fits),
+    ]
+    if models.targets is not None:
+        columns.insert(0, pl.Series("target", models.target_keys).gather(fits % models.width))
+    for key in reversed(models.groups.columns if models.groups else []):
+        name = key.name
+        while any(name == column.name for column in columns):
+            name = f"input_{name}"
+        columns.insert(0, key.gather(fits // models.width).alias(name))
+    return pl.DataFrame(columns)
+
+
+def _heading(models: FittedEach) -> str:
+    names = [*models.groups.names] if models.groups else []
+    names += ["target"] if models.targets is not None else []
+    return printable(f"{models.formula}: {counted(len(models), 'fit')}, by {listed(names)}")
+
+
+def _coefficients(models: FittedEach) -> Table:
+    terms = [printable(term) for term in models.terms[:_MOST_TERMS]]
+    more = ["..."] if models.terms[_MOST_TERMS:] else []
+    columns = [Column(""), Column("n", "right"), Column("R²", "point")]
+    columns += [Column(term, "point") for term in (*terms, *more)]
+
+    def row(fit: int) -> Row:
+        cells = [printable(models.key_text(fit)), f"{models.n[fit]:,}", f"{models.r2[fit]:.3f}"]
+        return [*cells, *map(number, models.coef[fit, :_MOST_TERMS].tolist()), *more]
+
+    count, half = len(models), _MOST_FITS // 2
+    if count <= _MOST_FITS + 1:
+        return Table(columns, list(map(row, range(count))))
+    gap = Remark("...", f"{count - _MOST_FITS:,} more, in table()")
+    return Table(columns, [*map(row, range(half)), gap, *map(row, range(count - half, count))])
+
+
+def as_text(models: FittedEach) -> str:
+    parts = [_heading(models), _coefficients(models).text(), "\n".join(bullets(models.notes))]
+    return "\n\n".join(filter(None, parts))
+
+
+def as_html(models: FittedEach) -> str:
+    notes = "".join(f"<li>{html.escape(note)}</li>" for note in models.notes)
+    table = _coefficients(models).html()
+    return f"<div><p><b>{html.escape(_heading(models))}</b></p>{table}<ul>{notes}</ul></div>"
