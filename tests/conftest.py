@@ -24,6 +24,8 @@ SIZES = {
     "most_levels": "design.levels.MOST_LEVELS",
     "piece_bytes": "data.csv.text.PIECE_BYTES",
     "progress_delay": "cli.output._QUIET_SECONDS",
+    "quantile_pivots": "estimators.quantile.simplex.MOST_PIVOTS",
+    "quantile_sample": "estimators.quantile.solver.LEAST_SAMPLE",
     "reweighting_steps": "estimators.robust.reweighting.MOST_STEPS",
     "sgd_buffer_bytes": "estimators.sgd.pool.BUFFER_BYTES",
     "sgd_buffer_pieces": "estimators.sgd.pool._PIECES_IN_BUFFER",

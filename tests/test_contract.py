@@ -100,8 +100,20 @@ def reference(choice):
 def test_every_estimator_has_a_case():
     accepted = [choice for choice in choices() if not reason_to_refuse("array", *choice)]
     options = [options_of(each, "g") for each in accepted] + [{"absorbed": True}]
-    options.append({"instruments": True})
+    options += [{"instruments": True}, {"quantile": 0.9}]
     assert {type(choose(each)) for each in options} == {OLS, *ESTIMATORS}
+
+
+@pytest.mark.parametrize("kind", ARRAYS + TABLES)
+def test_every_source_in_one_process_fits_a_quantile(kind, tmp_path):
+    data, target, _ = source(kind, tmp_path)
+    if "dask" in kind:
+        with pytest.raises(lineal.LinealError, match="one process"):
+            lineal.fit(data, target, quantile=0.87)
+        return
+    model, expected = lineal.fit(data, target, quantile=0.87), lineal.fit(X, Y, quantile=0.87)
+    assert_close([model.coef, model.se], [expected.coef, expected.se], kind)
+    assert_saves_and_loads(model, model.intervals(data), data, tmp_path, kind)
 
 
 @pytest.mark.parametrize("kind", TABLES)

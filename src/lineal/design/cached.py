@@ -12,6 +12,7 @@ from lineal.design.dataset import Dataset, Reduced, Renumber
 from lineal.design.layout import Layout
 from lineal.execution.spool import Spool
 from lineal.execution.threads import ordered_map
+from lineal.linalg.arrays import Ints
 from lineal.linalg.block import Block
 
 _MOST_HELD_BYTES = 64 << 20
@@ -27,10 +28,13 @@ class CachedDataset(Dataset):
         self.cells_in_memory, self.intercept = dataset.cells_in_memory, dataset.intercept
         self.rounding, self._spool = dataset.rounding, Spool(cleanup)
         self._parts: list[tuple[Block, int | None, slice]] = []
-        targets, weights, size, count = [], [], 0, 0
+        targets, weights, counts, size, count = [], [], [], 0, 0
         for block in dataset.scan(lambda block: replace(block, where=None)):
             targets.append(block.target)
             weights.append(np.ones(len(block)) if block.weights is None else block.weights)
+            if block.counts is not None:
+                counts.append(block.counts)
+                block.counts = None
             size += 8 * (block.numbers.size + block.slopes.size + len(block.codes) * len(block))
             rows, piece = slice(count, count := count + len(block)), None
             if size > _MOST_HELD_BYTES and not dataset.cells_in_memory:
@@ -38,6 +42,7 @@ class CachedDataset(Dataset):
                 block = block.take(np.empty(0, np.intp))
             self._parts.append((block, piece, rows))
         self.target, self.weights = np.concatenate(targets), np.concatenate(weights)
+        self.counts = np.concatenate(counts) if counts else None  # blocks come without them
         self._layout = dataset.layout
 
     @property
@@ -60,6 +65,27 @@ class CachedDataset(Dataset):
         self, function: Callable[[Block], Result], *, unchecked: bool = False, keys: bool = False
     ) -> Iterator[Result]:
         return ordered_map(lambda part: function(self._block(part)), self._parts)
+
+    def scan_with_spans(self, function: Callable[[Block, slice], Result]) -> Iterator[Result]:
+        """As `scan`, but the function is also told which of all the rows its block holds."""
+        return ordered_map(lambda part: function(self._block(part), part[2]), self._parts)
+
+    def take(self, rows: Ints) -> Block:
+        """Returns the numbers and targets of some rows, which must ascend, as one dense block."""
+        blocks = []
+        for part in self._parts:
+            first, last = rows.searchsorted([part[2].start, part[2].stop])
+            if first < last or not (blocks or len(rows)):
+                whole = replace(self._block(part), keys={}, index=None, offset=None)
+                blocks.append(whole.take(rows[first:last] - part[2].start).densified())
+        return replace(
+            blocks[0],
+            numbers=np.concatenate([block.numbers for block in blocks], dtype=np.float64),
+            target=self.target[rows],
+            weights=None,
+            codes=tuple(map(np.concatenate, zip(*(block.codes for block in blocks), strict=True))),
+            slopes=np.concatenate([block.slopes for block in blocks]),
+        )
 
     def reduce(
         self,

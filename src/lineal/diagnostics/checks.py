@@ -69,6 +69,11 @@ def caveats(found: Scan) -> list[str]:
         notes.append(f"Influence went unchecked, as Cook's distance fails: {why.reason}.")
     if math.isnan((test := found.tests.breusch_pagan).p):
         notes.append(f"The spread went unchecked: {test.note}.")
+    if found.model.quantile:
+        notes.append(
+            "A quantile fit assumes neither an even spread nor normal noise, so the tests of those "
+            "only describe the residuals."
+        )
     if estimate.instruments:
         notes.append(
             "Curves along the endogenous terms and the prediction went unchecked: the residuals "

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, stdtr
+from scipy.special import chdtrc
 
 from lineal.design.design import Design
 from lineal.diagnostics.curvature import curvature_along
@@ -15,12 +14,13 @@ from lineal.diagnostics.heteroskedasticity import Contrast, heteroskedasticity_a
 from lineal.diagnostics.leaks import exact_sum
 from lineal.diagnostics.neighbours import errors_on_offer
 from lineal.diagnostics.not_data import refusal_of
+from lineal.diagnostics.quantile_fits import signs
 from lineal.diagnostics.scan import Scan, as_labels, category_names
+from lineal.diagnostics.shift import amount_of, notable_shift, without_shift
 from lineal.diagnostics.vif import main_effect_inflation
 from lineal.errors import listed, option, printable, quoted
 from lineal.estimators.choice import conflicts
 from lineal.fitted.scales import inverse_of
-from lineal.formatting import significant
 from lineal.formula.parser import spelled
 from lineal.inference.covariance import SERIAL
 from lineal.inference.intervals import NormalNoise
@@ -35,7 +35,6 @@ _HEAVY_TAILS, _LIGHT_TAILS = 1.5, -1.0
 _CORRELATION = 0.2
 _INFLATED, _VERY_INFLATED, _PRECISE_T = 10, 100, 10
 _WORSE = 1.25
-_SHIFTED = 0.25  # of the typical error
 _ONLY_ROUNDING = 1 - 1e-7  # R²
 _PILED_SHARE, _PILED_ROWS, _PILED_RATIO = 0.02, 15, 5
 _MOST_CODES = 100
@@ -51,11 +50,13 @@ def findings(scan: Scan, data: Any) -> list[Finding]:
     """Lists faults of the data, then of the mean, then of the noise: each can cause the next."""
     leak, shift = list(_leak(scan)), list(_shift(scan))
     checks = [_new_rows, _censoring, _curvature, _influence, _unit_leverage]
-    checks += [_heteroskedasticity, _non_normality, _autocorrelation]
+    if not scan.model.quantile:  # which assumes nothing of the spread or the shape
+        checks += [_heteroskedasticity, _non_normality]
+    checks.append(_autocorrelation)
     if not scan.model.solution.residual_norm or (leak and scan.model.r2 > _ONLY_ROUNDING):
         checks = [_unit_leverage]
     if shift:
-        scan = _without_shift(scan)
+        scan = without_shift(scan)
     found = [*leak, *shift, *(each for check in (*checks, _collinearity) for each in check(scan))]
     # The training rows passed this search, or were declared to be data.
     if found and scan.mismatch and (refusal := refusal_of(scan.model.design, data)):
@@ -88,8 +89,8 @@ def _robust_loss(scan: Scan) -> str | None:
     if not scan.model.estimated.predicts_mean:  # it has such a loss already
         return None
     # Unlike a penalty or a kind of errors, these cannot be given up for it.
-    roles = {"absorbed": design.absorbed, "instruments": design.endogenous, "counts": design.counts}
-    if conflicts("noise", filter(roles.get, roles)):
+    roles = {"absorbed": design.absorbed, "instruments": design.endogenous}
+    if design.counts or conflicts("noise", filter(roles.get, roles)):
         return None
     clashing = listed(map(option, _clashing(scan, "noise")))
     return option("noise", "huber") + (f" in place of {clashing}" if clashing else "")
@@ -111,52 +112,15 @@ def _leak(scan: Scan) -> Iterator[Finding]:
 def _shift(scan: Scan) -> Iterator[Finding]:
     if not scan.mismatch or scan.rows < 3:
         return
-    model, shift, expected = scan.model, scan.shift, scan.model.estimated.typical_error.size
-    if not model.estimated.predicts_mean:
-        shift = float(np.median(scan.sample["residual"]))
-    # In typical errors, at the rows' mean weight.
-    size, mean = (
-        abs(v) * math.sqrt(scan.mean_weight) / (expected or 1.0) for v in (shift, scan.shift)
-    )
-    scatter = max(scan.error_ratio * scan.error_ratio - mean * mean, 0.0) / (scan.rows - 1)
-    chance = math.sqrt(scatter + (1 / model.n if expected else 0.0))  # the fit's level errs too
-    least = _SHIFTED if expected else 1e-5 * np.abs(scan.sample["fitted"]).mean()
-    if size > least and (not chance or 2 * stdtr(scan.rows - 1, -size / chance) < SIGNIFICANT):
+    if shift := notable_shift(scan, SIGNIFICANT):
         side, other = ("low", "higher") if shift > 0 else ("high", "lower")
         yield Finding(
             f"Predictions that are too {side}",
             f"The predictions are too {side} for these rows: the actual values are about "
-            f"{_amount(scan, shift)} {other}.",
+            f"{amount_of(scan, shift)} {other}.",
             "Check that the units are the same. If the level has moved, refit with rows like "
             "these, or add a predictor that tells them apart, such as the date.",
         )
-
-
-@np.errstate(all="ignore")
-def _amount(scan: Scan, shift: float) -> str:
-    """A shift on the formula's scale, in the target's own units or as a share of it."""
-    target, fitted = scan.model.design.target, scan.sample["fitted"]
-    if inverse := inverse_of(target):
-        before = inverse.quantile(fitted).mean()
-        change = abs(inverse.quantile(fitted + shift).mean() - before)
-    else:
-        before, change = fitted.mean(), abs(shift)
-    share = f"{float(significant(100 * change / before, 2)):,g}%"
-    if inverse and before > 0:
-        return share
-    amount = f"{float(significant(change, 3)):,.12g}"
-    has_share = target.kind == "name" and before > 0 and scan.sample["actual"].min() > 0
-    return f"{amount} ({share})" if has_share else amount
-
-
-def _without_shift(scan: Scan) -> Scan:
-    """The sample's residuals about a line in the prediction, so that a shift is named once."""
-    sample = scan.sample
-    root = sample["root_weight"]
-    fitted = (sample["fitted"] - sample["fitted"].mean()) / (np.ptp(sample["fitted"]) or 1.0)
-    line = np.column_stack([root, root * fitted])
-    rest = sample["scaled"] - line @ np.linalg.lstsq(line, sample["scaled"])[0]
-    return replace(scan, sample=sample | {"scaled": rest})
 
 
 def _new_rows(scan: Scan) -> Iterator[Finding]:
@@ -178,6 +142,9 @@ def _censoring(scan: Scan) -> Iterator[Finding]:
         return
     inverse, rows = inverse_of(scan.model.design.target), counts.sum()
     for end, inner, word in ((-1, counts[-11:-1], "highest"), (0, counts[1:11], "lowest")):
+        beyond = (scan.sample["fitted"] - values[end]) * (1 if end else -1)
+        if scan.model.quantile and beyond.max() < 0:  # a limit sways only a quantile that meets it
+            continue
         if counts[end] >= max(_PILED_SHARE * rows, _PILED_ROWS, _PILED_RATIO * inner.max()):
             limit = inverse.quantile(values[end]) if inverse else values[end]
             yield Finding(
@@ -214,6 +181,8 @@ def _curve_remedy(scan: Scan, column: str) -> str:
 
 def _curvature(scan: Scan) -> Iterator[Finding]:
     residuals, design = scan.sample["scaled"], scan.model.design
+    if quantile := scan.model.quantile:
+        residuals = signs(scan, quantile)
     level = SIGNIFICANT / (len(scan.inputs) + 1)
 
     def share(x: np.ndarray) -> float:

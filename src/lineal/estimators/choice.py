@@ -9,11 +9,19 @@ from lineal.estimators.estimator import Estimator, Options
 from lineal.estimators.instruments.estimator import TwoStage
 from lineal.estimators.ols import OLS
 from lineal.estimators.penalised.estimator import Penalised
+from lineal.estimators.quantile.estimator import Quantile
 from lineal.estimators.robust.estimator import Robust
 from lineal.estimators.sgd.estimator import StochasticGradient
 
 # The first whose option is given runs. If none is, OLS does.
-ESTIMATORS: list[type[Estimator]] = [TwoStage, Absorbed, StochasticGradient, Penalised, Robust]
+ESTIMATORS: list[type[Estimator]] = [
+    TwoStage,
+    Absorbed,
+    StochasticGradient,
+    Penalised,
+    Quantile,
+    Robust,
+]
 # Beside the estimators' own options, those that one has to support. "client" is any use of Dask.
 RESTRICTED = ("se", "cluster", "client", "counts")
 _NOT_KEYWORDS = {"client": "Dask", "absorbed": "| for effects", "instruments": "| for instruments"}

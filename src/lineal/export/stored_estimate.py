@@ -46,7 +46,9 @@ class SavedSolution(Struct, omit_defaults=True):
 
 
 class SavedCovariance(Struct, omit_defaults=True):
-    kind: Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac", "driscoll-kraay"]
+    kind: Literal[
+        "classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac", "driscoll-kraay", "kernel"
+    ]
     root: bytes | Size | None  # a matrix, or a number for classical errors
     df: Count = 0
     clusters: Count = 0
@@ -221,6 +223,10 @@ def estimate_from(saved: SavedEstimate, coef: list[float | None], size: int) -> 
     require(
         saved.method and isinstance(saved.settings.get("alpha", 0.0), float), "a setting is wrong"
     )
+    if "quantile" in (settings := saved.settings):
+        values = [settings.get(name) for name in ("quantile", "objective", "null_objective")]
+        numbers = [value for value in values if isinstance(value, float) and value >= 0]
+        require(numbers == values and 0 < numbers[0] < 1, "a setting is wrong")
     return Estimate(
         saved.method,
         solution,

@@ -50,12 +50,32 @@ class Fitted:
 
     @property
     def noise(self) -> str:
-        """The noise model: gaussian, huber or laplace."""
+        """The noise model: gaussian, huber or laplace, which is also that of a quantile fit."""
         return str(self.estimated.settings.get("noise", "gaussian"))
 
     @property
+    def quantile(self) -> float | None:
+        """The quantile of the target that the model predicts, if it is an exact quantile fit."""
+        quantile = self.estimated.settings.get("quantile")
+        return None if quantile is None else float(quantile)
+
+    @property
+    def pinball(self) -> float:
+        """A quantile fit's mean pinball loss, on the formula's scale; NaN for other fits."""
+        return float(self.estimated.settings["objective"]) if self.quantile else math.nan
+
+    @property
+    def pseudo_r1(self) -> float:
+        """Koenker and Machado's R¹: the share of the pinball loss that the terms take away.
+
+        It compares with the intercept alone, or without one, with 0. It is NaN for other fits.
+        """
+        null = float(self.estimated.settings.get("null_objective", 0.0))
+        return max(1 - self.pinball / null, 0.0) if null else math.nan
+
+    @property
     def se_type(self) -> str:
-        """The kind of standard errors: classical, hc0 to hc3, cluster, hac or driscoll-kraay."""
+        """The kind of errors: classical, hc0 to hc3, cluster, hac, driscoll-kraay or kernel."""
         return covariance.kind if (covariance := self.estimated.covariance) else "classical"
 
     @property
@@ -148,7 +168,7 @@ class Fitted:
     def sigma(self) -> float:
         """The estimated standard deviation of the noise, in a row of weight 1.
 
-        For Huber and Laplace noise it comes from the median absolute residual.
+        For Huber and quantile fits it comes from the median absolute residual.
         """
         return _or_nan(self.estimated.sigma)
 
@@ -172,7 +192,8 @@ class Fitted:
     def r2(self) -> float:
         """R², the share of the target's variation that is explained, by absorbed effects too.
 
-        It is uncentred if nothing fits the mean, and may be negative with instruments.
+        It is uncentred if nothing fits the mean, and may be negative with instruments. It
+        always measures squared error, so judge a quantile fit by `pseudo_r1`.
         """
         explained, residual = self.solution.explained_norm, self.solution.residual_norm
         if explained < 0:  # not least squares, and by that measure worse than no fit

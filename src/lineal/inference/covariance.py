@@ -25,7 +25,7 @@ _STRIP = 256
 
 @dataclass(frozen=True)
 class Covariance:
-    kind: str  # "classical", "hc0" to "hc3", "cluster", "hac" or "driscoll-kraay"
+    kind: str  # "classical", "hc0" to "hc3", "cluster", "hac", "driscoll-kraay" or "kernel"
     bread: Factorisation
     root: Floats | float
     df: int
@@ -44,6 +44,8 @@ class Covariance:
     def description(self) -> str:
         if self.kind in SERIAL:
             return f"{SERIAL[self.kind]} errors with {counted(self.lags, 'lag')}"
+        if self.kind == "kernel":
+            return "Powell's kernel errors"
         if self.ways:
             ways = (f"{printable(name)} ({count:,})" for name, count in self.ways)
             return f"errors clustered by {listed(ways)}"

@@ -48,6 +48,7 @@ class Sums(NamedTuple):
     norm: float
     covered: float
     limited: float  # the rows that have limits
+    below: float  # the rows whose target is below the prediction
 
     def merged(self, other: "Sums") -> "Sums":
         return Sums(
@@ -58,6 +59,7 @@ class Sums(NamedTuple):
             math.hypot(self.norm, other.norm),
             self.covered + other.covered,
             self.limited + other.limited,
+            self.below + other.below,
         )
 
 
@@ -97,7 +99,7 @@ class Errors:
         limited = 0.0 if self.covered is None else total - count(self.unlimited)
         sums = float(error), float(size), float(norms(errors[None])[0])
         target = Scatter.of(self.target[None], weights)
-        return Sums(total, target, *sums, count(self.covered), limited)
+        return Sums(total, target, *sums, count(self.covered), limited, count(self.errors > 0))
 
 
 class Judge:

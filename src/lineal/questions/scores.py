@@ -10,6 +10,7 @@ from lineal.errors import counted, printable
 from lineal.formatting import Column, Table, bullets, number
 
 MEASURES = ("n", "rmse", "mae", "r2", "bias", "coverage")
+_OF_QUANTILES = ("quantile", "pinball", "below")
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,6 +19,9 @@ class Score:
 
     `bias` is the mean prediction less the mean target. `coverage` is the share of rows inside
     their limits at `level`. `notes` counts the rows that were left out, and explains a NaN.
+
+    A model of a `quantile` also has its mean `pinball` loss, and the share of the rows that lie
+    `below` their predictions. For other models these are None.
     """
 
     n: int
@@ -29,10 +33,14 @@ class Score:
     level: float
     target: str
     notes: tuple[str, ...]
+    quantile: float | None = None
+    pinball: float | None = None
+    below: float | None = None
 
     def table(self) -> pl.DataFrame:
-        """Return the measures as one row: n, rmse, mae, r2, bias, coverage."""
-        return pl.DataFrame({name: [getattr(self, name)] for name in MEASURES})
+        """Return the measures as one row: n, rmse, mae, r2, bias, coverage, and a quantile's."""
+        names = (*MEASURES, *_OF_QUANTILES) if self.quantile else MEASURES
+        return pl.DataFrame({name: [getattr(self, name)] for name in names})
 
     def __repr__(self) -> str:
         return repr(Scores({"": self}))
@@ -58,7 +66,7 @@ class Scores(Mapping[str, Score]):
 
     def table(self) -> pl.DataFrame:
         """Return a row for each model: model, n, rmse, mae, r2, bias, coverage."""
-        measures = pl.concat(score.table() for score in self.values())
+        measures = pl.concat((score.table() for score in self.values()), how="diagonal")
         return measures.insert_column(0, pl.Series("model", list(self)))
 
     @property
@@ -72,6 +80,10 @@ class Scores(Mapping[str, Score]):
         headings = "RMSE", "MAE", "R²", "Bias", f"Inside {100 * first.level:.10g}% limits"
         columns = [Column("Model"), *(Column(heading, "point") for heading in headings)]
         rows = [[printable(name), *_cells(score)] for name, score in self.items()]
+        if any(score.quantile for score in self.values()):
+            columns += [Column(heading, "point") for heading in ("Quantile", "Pinball", "Below")]
+            for row, score in zip(rows, self.values(), strict=True):
+                row += _quantile_cells(score)
         start = 0 if any(self) else 1
         same = "the same " if len(self) > 1 else ""
         title = f"Errors in {printable(first.target)}, on {same}{counted(first.n, 'row')}"
@@ -94,6 +106,12 @@ def shared_notes(notes: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
         for text in texts:
             found.setdefault(text, []).append(name)
     return {text: names if len(names) < len(notes) else [] for text, names in found.items()}
+
+
+def _quantile_cells(score: Score) -> list[str]:
+    if score.pinball is None:
+        return [""] * len(_OF_QUANTILES)
+    return [f"{score.quantile:.15g}", number(score.pinball), f"{score.below:.1%}"]
 
 
 def _cells(score: Score) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,6 +88,9 @@ class _Scoring:
             target=own_target(self._design).text,
             notes=tuple(note.text for note in notes),
         )
+        if quantile := self._predictor.model.quantile:
+            pinball = (found.mae + (1 - 2 * quantile) * found.bias) / 2
+            found = replace(found, quantile=quantile, pinball=pinball, below=sums.below / sums.rows)
         return found, notes
 
     def _left_out(self, tally: Tally) -> Iterator[Note]:
@@ -132,6 +136,12 @@ class _Scoring:
         elif self._predictor.model.weighted:
             text = "The errors are not weighted, since the models do not share their weights."
             yield Note.remark("unweighted", text)
+        if (quantile := self._predictor.model.quantile) not in (None, 0.5):
+            yield Note.remark(
+                "quantile",
+                f"Predictions are of the {quantile} quantile, so judge them by the pinball loss "
+                "and the share below. RMSE, MAE, R² and bias take them for the centre.",
+            )
         if not sums.target.root[0]:
             yield Note.remark("no-r2", "R² is NaN: the target is the same in every row.")
         if reason := self._predictor.why_no_limits(self._level):

@@ -148,6 +148,8 @@ def residuals(axes: Axes, scan: Scan) -> None:
     if (count := min(len(sample["fitted"]) // 30, 20)) > 2:
         bins = np.array_split(np.argsort(sample["fitted"]), count)
         x, y = ([sample[name][each].mean() for each in bins] for name in ("fitted", key))
+        if quantile := scan.model.quantile:
+            y = [np.quantile(sample[key][each], quantile) for each in bins]
         axes.plot(x, y, color=_ORANGE, linewidth=2)
 
 

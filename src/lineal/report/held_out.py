@@ -42,6 +42,11 @@ def held_out(model: Fitted, scores: CrossValidation | Unavailable | None) -> Hel
         target = printable(model.design.target.text)
         rows.append([f"Root mean square error of {target}", *(shown(run.rmse) for run in runs)])
         rows.append([f"R² of {target}", *(_r2(run.r2) for run in runs)])
+    if model.quantile:  # squared error is no measure of it
+        rows = [
+            ["Pinball loss", *(shown(run.target_pinball or 0.0) for run in runs)],
+            ["Rows below the prediction", *(f"{run.below:.1%}" for run in runs)],
+        ]
     rows.append(["Rows scored", *(f"{run.n:,}" for run in runs)])
     columns = [Column("", css="name"), *(Column(printable(run.method), "right") for run in runs)]
     # The fit's own notes are on the page already.

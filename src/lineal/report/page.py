@@ -130,12 +130,27 @@ def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
         kind = "held out" if held_out else "in training"
         count, of = int((slopes != 0).sum()), f"in use, of {len(slopes):,} penalised"
     at_weight = ", at weight 1" if model.weighted else ""
-    return [
-        ("Rows used", f"{model.n:,}", f"of {model.rows_read:,} read"),
+    measures = [
         ("R²", r2, about),
         ("Typical error", tables.shown(error, 3), f"{kind}, in {target}{at_weight}"),
+    ]
+    if model.quantile:
+        r1 = "–" if math.isnan(model.pseudo_r1) else f"{model.pseudo_r1:.3f}"
+        at = f"at quantile {model.quantile:.15g}, in {target}{at_weight}"
+        measures = [
+            ("Pseudo-R¹", r1, "of the pinball loss removed"),
+            ("Pinball loss", tables.shown(model.pinball, 3), at),
+        ]
+    return [
+        ("Rows used", f"{model.n:,}", f"of {model.rows_read:,} read"),
+        *measures,
         ("Coefficients", f"{count:,}", of),
     ]
+
+
+def _response(model: Fitted) -> str:
+    target = model.design.target.text
+    return f"the {model.quantile:.15g} quantile of {target}" if model.quantile else target
 
 
 def _render(found: Scan, data: Any, scores: CrossValidation | Unavailable | None) -> str:
@@ -150,6 +165,7 @@ def _render(found: Scan, data: Any, scores: CrossValidation | Unavailable | None
     return environment.from_string(source).render(
         target=printable(own_name(model)),
         transformed=inverse_of(model.design.target) is not None,
+        quantile=model.quantile,
         formula=printable(model.formula),
         method=printable(method_line(model)),
         headlines=_headlines(model),
@@ -170,7 +186,7 @@ def _render(found: Scan, data: Any, scores: CrossValidation | Unavailable | None
         instrumented=bool(model.design.endogenous),
         penalised=model.estimated.shrunk,
         baselines=baselines(model.design),
-        response=printable(model.design.target.text),
+        response=printable(_response(model)),
         term_tests=tables.term_tests(model),
         residual_tests=tables.residual_tests(found),
         facts=facts,

@@ -170,7 +170,9 @@ def _facts(model: Fitted) -> dict[str, Any]:
         "target": title(design.target),
         "method": model.estimated.method,
         "n": model.n,
-        "r2": model.r2,
+        "r2": None if model.quantile else model.r2,
+        "quantile": model.quantile,
+        "pseudo_r1": model.pseudo_r1 if model.quantile else None,
         "centred": model.centred,
         "within_r2": model.within_r2 if design.absorbed else None,
         "absorbed": [":".join(effect) for effect in design.absorbed],
@@ -259,6 +261,7 @@ def _fact_rows(values: Sequence[dict[str, Any]]) -> Iterator[Row]:
         ("n", [f"{n:,}" for n in each("n")]),
         ("R²", [_share(v["r2"]) if v["centred"] else "" for v in values]),
         ("R² (uncentred)", ["" if v["centred"] else _share(v["r2"]) for v in values]),
+        ("Pseudo-R¹", list(map(_share, each("pseudo_r1")))),
         ("Within R²", list(map(_share, each("within_r2")))),
     ]
     for name in union("absorbed"):

@@ -91,11 +91,14 @@ def _fit_lines(model: Fitted) -> Iterator[tuple[str, str]]:
             yield "Held-out RMSE", number(math.sqrt(path.errors.min()))
         return
     within = f", within {_share(model.within_r2)}" if model.solution.absorbed else ""
-    yield label, f"{_share(model.r2)}, adjusted {_share(model.adj_r2)}{within}"
-    yield (
-        "Sigma",
-        f"{number(model.sigma)} on {counted(max(model.df_resid, 0), 'degree')} of freedom",
-    )
+    degrees = f"on {counted(max(model.df_resid, 0), 'degree')} of freedom"
+    if model.quantile:
+        yield "Pseudo-R¹", _share(model.pseudo_r1) + ("" if model.centred else " (uncentred)")
+        yield "Pinball loss", f"{number(model.pinball)} at quantile {model.quantile:.15g}"
+    else:
+        yield label, f"{_share(model.r2)}, adjusted {_share(model.adj_r2)}{within}"
+    if model.quantile in (None, 0.5):
+        yield "Sigma", f"{number(model.sigma)} {degrees}"
     if model.history:
         yield "Loss", number(model.history[-1], 6)
     if not math.isnan(model.f_statistic):

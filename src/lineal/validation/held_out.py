@@ -95,6 +95,8 @@ def _groups(design: Design) -> str | None:
 def _method(model: Fitted) -> dict[str, Any]:
     settings: dict[str, Any] = dict(model.estimated.settings)
     method: dict[str, Any] = {"noise": model.noise}
+    if model.quantile:
+        method = {"quantile": model.quantile}
     if "penalty" in settings:
         names = settings.keys() & {"l1_ratio", "standardize", "folds", "seed"}
         alpha = None if _chose_alpha(model) else model.alpha

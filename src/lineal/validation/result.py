@@ -24,6 +24,9 @@ class CrossValidation:
     are in the target's own units, which differ for a target such as log(price). With an
     offset, `r2` is of the target less the offset, and `target_r2` of the whole target.
 
+    A fit of a `quantile` is judged by its mean `pinball` loss, or `target_pinball`, and by the
+    share of the rows that lie `below` their predictions. For other fits these are None.
+
     If a date is a predictor and the folds ignore it, `forward` has the score forward in that
     date, or is false and has the `reason` why there is none.
     """
@@ -39,6 +42,10 @@ class CrossValidation:
     by_fold: tuple[dict[str, Any], ...]
     notes: tuple[str, ...]
     forward: "CrossValidation | Unavailable | None" = None
+    quantile: float | None = None
+    pinball: float | None = None
+    target_pinball: float | None = None
+    below: float | None = None
 
     def table(self) -> "pl.DataFrame":
         """Return the same numbers for each fold. Leave-one-out has a single row.
@@ -65,8 +72,21 @@ class CrossValidation:
             scores.append(("Target's units", self.target_rmse, self.target_mae, self.target_r2))
         return [(row, number(rmse), number(mae), f"{r2:.4f}") for row, rmse, mae, r2 in scores]
 
+    def _of_quantile(self) -> str:
+        assert self.pinball is not None and self.target_pinball is not None
+        loss = number(self.pinball)
+        if self.target_pinball != self.pinball:
+            loss += f" ({number(self.target_pinball)} in the target's units)"
+        return f"pinball loss {loss}, with {self.below:.1%} of the rows below the prediction"
+
     def _lines(self, name: str) -> list[str]:
         lines = [self._title]
+        if self.quantile:
+            lines.append(f"{name:<16}quantile {self.quantile:.15g}: {self._of_quantile()}")
+            if self.by_fold[1:]:
+                losses = [fold["pinball"] for fold in self.by_fold]
+                lines.append(f"{'By fold':<16}from {number(min(losses))} to {number(max(losses))}")
+            return lines
         for row, rmse, mae, r2 in self._scores(name):
             lines.append(f"{row:<16}RMSE {rmse}, mean absolute error {mae}, R² {r2}")
         if self.by_fold[1:]:
@@ -87,6 +107,9 @@ class CrossValidation:
         return "\n".join([*lines, *bullets(self._forward_notes())])
 
     def _tables(self, name: str) -> str:
+        if self.quantile:
+            title, *lines = map(html.escape, self._lines(name))
+            return f"<p><b>{title}</b></p><pre>{'<br>'.join(lines)}</pre>"
         numbers = [Column(heading, "point") for heading in _HEADINGS]
         pooled = Table([Column(""), *numbers], self._scores(name)).html()
         start = f"<p><b>{html.escape(self._title)}</b></p>{pooled}"

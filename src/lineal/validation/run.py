@@ -29,7 +29,7 @@ _NO_EFFECT = (
     ": in the other folds their levels of the absorbed effects are unseen, singletons or not "
     "identified"
 )
-ROWS, _WEIGHT, _SQUARES, _SIZES, _SUM, _SUM_SQUARES, AVERAGED = range(_KINDS := 7)
+ROWS, _WEIGHT, _SQUARES, _SIZES, _SUM, _SUM_SQUARES, _PINBALL, _BELOW, AVERAGED = range(_KINDS := 9)
 
 
 class Run:
@@ -41,6 +41,7 @@ class Run:
         self.given, self.dataset, self.method = given, dataset, method
         self.one_out, self.folding = folding is None, folding or ONE_FOLD
         self.inverse = inverse_of(given.design.target)
+        self.quantile = _quantile(given.job.method)
         first = dataset.sample()
         self.anchor = float(first.target[0])  # sums about it do not cancel
         self.whole_anchor = self.anchor + (0.0 if first.offset is None else first.offset[0])
@@ -64,13 +65,21 @@ class Run:
                 f"No fold could predict any of its rows{why}. Cross-validate with folds that "
                 "divide the rows of each level, or without that effect."
             )
-        pooled = _scores(sums.sum(axis=2))
+        pooled = _scores(sums.sum(axis=2), self.quantile)
         if lost := self.usable - pooled["n"]:
             rows = counted(lost, "row")
             notes.append(f"The score leaves out {rows} that no fold could predict{why}.")
         notes += self._notes(sums[0])
-        by_fold = tuple(self._described(fold) | _scores(sums[:, :, fold]) for fold in present)
-        return CrossValidation(**pooled, method=self.method, by_fold=by_fold, notes=tuple(notes))
+        by_fold = tuple(
+            self._described(fold) | _scores(sums[:, :, fold], self.quantile) for fold in present
+        )
+        return CrossValidation(
+            **pooled,
+            method=self.method,
+            by_fold=by_fold,
+            notes=tuple(notes),
+            quantile=self.quantile,
+        )
 
     def _described(self, fold: int) -> dict[str, Any]:
         return {"fold": fold}
@@ -183,11 +192,23 @@ class Run:
                 weights * gaps**2,
             )
             by_kind = [np.bincount(found.folds, column, count) for column in columns]
+            if self.quantile:
+                below = actual < predicted
+                losses = weights * errors * np.abs(self.quantile - below)
+                by_kind += [np.bincount(found.folds, column, count) for column in (losses, below)]
+            else:
+                by_kind += [np.zeros(count, np.intp)] * 2
             sums.append([*by_kind, np.bincount(averaged, None, count)])
         return np.array([sums[0], sums[-1]], np.float64)
 
 
-def _scores(sums: Floats) -> dict[str, Any]:
+def _quantile(method: dict[str, Any]) -> float | None:
+    if method.get("noise") == "laplace":
+        return 0.5
+    return float(method["quantile"]) if "quantile" in method else None
+
+
+def _scores(sums: Floats, quantile: float | None) -> dict[str, Any]:
     scores: dict[str, Any] = {"n": int(sums[0, ROWS])}
     for prefix, own in zip(("", "target_"), sums.tolist(), strict=True):
         total = own[_SUM_SQUARES] - own[_SUM] ** 2 / own[_WEIGHT]
@@ -196,4 +217,8 @@ def _scores(sums: Floats) -> dict[str, Any]:
         scores[f"{prefix}r2"] = (
             1 - own[_SQUARES] / total if total > 1e-14 * own[_SUM_SQUARES] else math.nan
         )
+        if quantile:
+            scores[f"{prefix}pinball"] = own[_PINBALL] / own[_WEIGHT]
+    if quantile:
+        scores["below"] = float(sums[0, _BELOW] / sums[0, ROWS])
     return scores

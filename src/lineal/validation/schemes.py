@@ -54,10 +54,13 @@ def validate(given: Input, folds: Folds, seed: int) -> CrossValidation:
     except LinealError as error:
         return replace(scores, forward=as_reason(error))
     notes = scores.notes
-    if forward.rmse > _CLEARLY_WORSE * scores.rmse and forward.r2 < 1 - 1e-12:
+    measure, later, mixed = "RMSE", forward.rmse, scores.rmse
+    if forward.pinball is not None and scores.pinball is not None:
+        measure, later, mixed = "pinball loss", forward.pinball, scores.pinball
+    if later > _CLEARLY_WORSE * mixed and forward.r2 < 1 - 1e-12:
         notes += (
-            f"Forward in {quoted(date)} the RMSE is {number(forward.rmse)}, against "
-            f"{number(scores.rmse)} on folds that mix earlier and later rows. If the model is to "
+            f"Forward in {quoted(date)} the {measure} is {number(later)}, against "
+            f"{number(mixed)} on folds that mix earlier and later rows. If the model is to "
             f"predict later times, judge it with {option('time', date)}.",
         )
     return replace(scores, forward=forward, notes=notes)

@@ -16,8 +16,8 @@ from lineal.estimators.estimate import Estimate
 from lineal.estimators.estimator import Estimator, Options
 from lineal.estimators.least_squares import least_squares
 from lineal.estimators.ols import classical_estimate
+from lineal.estimators.quantile.estimator import Quantile
 from lineal.estimators.robust.huber import fit_huber
-from lineal.estimators.robust.laplace import fit_laplace
 from lineal.estimators.robust.noise import Noise, NoiseFit, describe_noise
 from lineal.estimators.robust.reweighting import Iterate
 from lineal.estimators.solution_notes import factorisation_notes
@@ -33,33 +33,33 @@ class Robust(Estimator):
     noise: Noise
 
     option = "noise"
+    supports = frozenset({"counts"})
     refusal = "a Huber or Laplace fit has standard errors of its own, and runs in one process"
 
     @classmethod
     def from_options(cls, options: Options) -> Self:
         check_choice("noise", options["noise"], ("gaussian", *_METHODS))
-        if "counts" in options:
+        if "counts" in options and options["noise"] == "huber":
             raise LinealError(
                 f"{option('noise')} does not go with {option('counts')}: the scale and the errors "
-                "of a Huber or Laplace fit come from the ranks of single rows. Repeat the rows."
+                "of a Huber fit come from the ranks of single rows. Repeat the rows."
             )
         return cls(options["noise"])
 
     def fit(self, dataset: Dataset) -> Estimate:
-        solution, found = robust_fit(dataset, least_squares(dataset), self.noise)
+        if self.noise == "laplace":
+            return replace(Quantile(0.5).fit(dataset), method=_METHODS["laplace"])
+        solution, found = _huber_fit(dataset, least_squares(dataset))
         solution = with_absorbed_aliased(design := dataset.layout.design, solution)
         notes = (*factorisation_notes(solution, design), *_notes(found, solution))
         return with_noise(classical_estimate(solution, notes), found)
 
 
-def robust_fit(
-    dataset: Dataset, start: Factorisation, noise: Noise
-) -> tuple[Factorisation, NoiseFit]:
-    """Returns the solution under this noise, found from the least-squares one."""
+def _huber_fit(dataset: Dataset, start: Factorisation) -> tuple[Factorisation, NoiseFit]:
+    """Returns the solution under Huber noise, found from the least-squares one."""
     with ExitStack() as cleanup, single_threaded_blas(), np.errstate(all="ignore"):
         fit = Iterate(CachedDataset(dataset, cleanup), start)
-        method = fit_huber if noise == "huber" else fit_laplace
-        converged = not start.residual_norm or method(fit)
+        converged = not start.residual_norm or fit_huber(fit)
     residual = float(np.linalg.norm(fit.residuals)) if start.residual_norm else 0.0
     before = start.residual_norm / fit.unit
     gained = (start.explained_norm / fit.unit) ** 2 + before**2 - residual**2
@@ -69,7 +69,7 @@ def robust_fit(
         residual_norm=residual * fit.unit,
         explained_norm=signed_root(gained) * fit.unit,
     )
-    described = describe_noise(noise, residuals, start.rank, fit.floor, converged, fit.unit)
+    described = describe_noise("huber", residuals, start.rank, fit.floor, converged, fit.unit)
     if not start.residual_norm:
         return found, described
     level, coef = fit.coef[0] + fit.centre, fit.coef.copy()
@@ -102,11 +102,10 @@ def with_noise(estimate: Estimate, found: NoiseFit) -> Estimate:
 
 
 def _notes(found: NoiseFit, solution: Solution) -> Iterator[Note]:
-    name = found.name.title()
     if not found.converged:
-        text = f"The {name} fit did not converge. Look for tied or extreme targets."
+        text = "The Huber fit did not converge. Look for tied or extreme targets."
         yield Note.warning("unconverged", text)
-    elif found.name == "huber" and not found.scale and solution.residual_norm:
+    elif not found.scale and solution.residual_norm:
         yield Note.warning(
             "tied",
             "More than half of the rows are fitted exactly, so sigma is 0 and this Huber fit is "
@@ -115,13 +114,12 @@ def _notes(found: NoiseFit, solution: Solution) -> Iterator[Note]:
     if found.unit_error is None:
         yield Note.remark(
             "no-errors",
-            f"Standard errors and limits are withheld: a {name} fit needs more residuals that are "
+            "Standard errors and limits are withheld: a Huber fit needs more residuals that are "
             "neither zero nor tied to estimate them.",
         )
-    text = (
-        f"Under {name} noise, predictions are of the centre of the noise and not its mean, and "
-        "limits for a new observation are withheld, since its shape is unknown."
+    yield Note.remark(
+        "method",
+        "Under Huber noise, predictions are of the centre of the noise and not its mean, and "
+        "limits for a new observation are withheld, since its shape is unknown. The likelihood "
+        "is undefined.",
     )
-    if found.name == "huber":
-        text += " The likelihood is undefined."
-    yield Note.remark("method", text)

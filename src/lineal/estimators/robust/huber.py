@@ -3,7 +3,6 @@
 import numpy as np
 
 from lineal.estimators.robust import reweighting
-from lineal.estimators.robust.laplace import fit_laplace
 from lineal.estimators.robust.noise import HUBER_LIMIT, huber_psi, huber_rise, robust_scale
 from lineal.estimators.robust.reweighting import TOLERANCE, Iterate
 from lineal.execution import progress
@@ -24,7 +23,7 @@ def fit_huber(fit: Iterate) -> bool:
             fit.measure()
             scale, travelled = robust_scale(fit.residuals), 0.0
         if scale <= fit.floor:  # as the limit shrinks to nothing, the loss becomes Laplace's
-            return fit_laplace(fit)
+            return fit.move_to_median()
         used, earlier = _next_scale(used, scale, *earlier), (used, scale)
         residuals, limit = fit.residuals, HUBER_LIMIT * used
         sizes, psi = np.abs(residuals), huber_psi(residuals, limit)

@@ -15,10 +15,7 @@ from lineal.linalg.arrays import Floats
 Noise = Literal["gaussian", "huber", "laplace"]
 
 HUBER_LIMIT = 1.345  # scales; 95% as efficient as least squares if the noise is Gaussian
-_NORMAL = NormalDist()
-QUARTILE = _NORMAL.inv_cdf(0.75)
-_LEAST_SPARE_ROWS = 20
-_TIED = 1e-6  # scales; an interior point never quite reaches its zeros
+QUARTILE = NormalDist().inv_cdf(0.75)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,17 +80,9 @@ def describe_noise(
 
     They come in multiples of `unit`, and those below `floor` are rounding.
     """
-    free = residuals
-    if noise == "laplace" and 0 < rank < len(residuals):
-        # The fit passes through `rank` rows, which say nothing of the noise.
-        free = residuals[np.argpartition(np.abs(residuals), rank)[rank:]]
-    scale = robust_scale(free)
+    scale = robust_scale(residuals)
     scale = scale if scale > floor else 0.0
-    error = (
-        _huber_error(residuals, rank, scale)
-        if noise == "huber"
-        else _laplace_error(free, max(floor, _TIED * scale))
-    )
+    error = _huber_error(residuals, rank, scale) if noise == "huber" else None
     loss = mean_loss(noise, residuals, scale) * unit * (unit if noise == "huber" else 1.0)
     return NoiseFit(noise, scale * unit, loss, error and error * unit, converged)
 
@@ -107,14 +96,3 @@ def _huber_error(residuals: Floats, rank: int, scale: float) -> float | None:
     inside = float((psi == residuals).mean())
     correction = 1 + rank / count * (1 - inside) / inside
     return correction * math.sqrt(psi @ psi / (count - rank)) / inside
-
-
-def _laplace_error(free: Floats, floor: float) -> float | None:
-    """1 / (2 · density at the median), by a difference quotient over Hall and Sheather's width."""
-    if (count := len(free)) < _LEAST_SPARE_ROWS:
-        return None
-    if (np.abs(free) <= floor).mean() > 0.05:  # ties: there is no density
-        return None
-    width = (1.5 * (_NORMAL.inv_cdf(0.975) * _NORMAL.pdf(0)) ** 2 / count) ** (1 / 3)
-    low, high = np.quantile(free, [0.5 - width, 0.5 + width])
-    return float((high - low) / (4 * width))

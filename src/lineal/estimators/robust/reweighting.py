@@ -1,4 +1,4 @@
-"""What Huber and Laplace fits share: each is a short series of weighted least-squares steps."""
+"""The state of a Huber fit, which is a short series of weighted least-squares steps."""
 
 import math
 from dataclasses import replace
@@ -8,6 +8,8 @@ import numpy as np
 
 from lineal.design.cached import CachedDataset
 from lineal.estimators.least_squares import rough_least_squares
+from lineal.estimators.quantile.estimator import exact_fit
+from lineal.estimators.quantile.rows import AllRows
 from lineal.estimators.robust.noise import typical_size
 from lineal.linalg.arrays import EPSILON, Floats
 from lineal.linalg.row_products import fitted_values
@@ -25,6 +27,7 @@ class Iterate:
 
     def __init__(self, rows: CachedDataset, start: Factorisation) -> None:
         self._rows, self._start, self._weights = rows, start, rows.weights
+        self._given = rows.target
         self.unit = start.residual_norm / math.sqrt(start.rows) or 1.0  # keeps squares in range
         self._roots = np.sqrt(rows.weights) / self.unit
         # Medians, so that no wild target decides what counts as rounding.
@@ -62,6 +65,15 @@ class Iterate:
             coef[0] = step.level + (self._start.shift - step.shift) @ coef
         self.coef = self.coef + length * coef
         self.residuals -= fitted
+
+    def move_to_median(self) -> bool:
+        """Moves to the least absolute residuals, and returns whether it got there."""
+        self._rows.weights, self._rows.target = self._weights, self._given
+        vertex = exact_fit(AllRows(self._rows, self._start), self._start, 0.5)
+        self.coef, self.residuals = np.nan_to_num(vertex.coef), vertex.residuals / self.unit
+        if self._rows.intercept:
+            self.coef[0] = vertex.level - self.centre
+        return vertex.optimal
 
     def lost_a_term(self, step: Factorisation) -> bool:
         """Whether its weights were so uneven that a step could not move some coefficient."""
