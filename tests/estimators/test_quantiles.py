@@ -103,7 +103,11 @@ def test_hard_tables_reach_a_vertex_of_least_loss(case, quantile, tune):
         g = np.r_[30, 31, 31, rng.integers(0, 30, n - 3)]
         data = {"x": X[:, 0], "g": g, "y": y}, "y ~ x + factor(g)"
         X = np.c_[X[:, 0], np.eye(32)[g, 1:]]
-    assert_optimal(lineal.fit(*data, quantile=quantile), with_ones(X), y)
+    assert_optimal(model := lineal.fit(*data, quantile=quantile), with_ones(X), y)
+    tune(compiled_cells=0)
+    compiled = lineal.fit(*data, quantile=quantile)
+    assert_allclose(compiled.coef, model.coef, rtol=1e-12, atol=1e-14)
+    assert compiled.notes == model.notes
 
 
 def test_ten_digits_far_from_the_origin_in_any_order():
@@ -154,10 +158,9 @@ def test_a_spooled_file_with_gaps_and_a_coarser_term(tmp_path, tune):
 
 
 def test_errors_are_withheld_with_the_reason():
-    assert "too few" in str(model := lineal.fit(DATA, "y ~ x", quantile=0.999))
-    assert np.isnan(model.se).all()
-    assert "no density" in (model := lineal.fit(DATA, "w ~ x", quantile=0.6)).notes[0]
-    assert np.isnan(model.se).all()
+    for formula, quantile, reason in [("y ~ x", 0.999, "too few"), ("w ~ x", 0.6, "no density")]:
+        model = lineal.fit(DATA, formula, quantile=quantile)
+        assert reason in model.notes[0] and np.isnan(model.se).all()
     assert_array_equal(model.coef, [3, 0])
 
 

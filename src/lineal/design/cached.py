@@ -72,7 +72,7 @@ class CachedDataset(Dataset):
 
     def take(self, rows: Ints) -> Block:
         """Returns the numbers and targets of some rows, which must ascend, as one dense block."""
-        blocks = []
+        blocks = list[Block]()
         for part in self._parts:
             first, last = rows.searchsorted([part[2].start, part[2].stop])
             if first < last or not (blocks or len(rows)):

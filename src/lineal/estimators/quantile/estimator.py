@@ -49,7 +49,7 @@ class Quantile(Estimator):
                 f"quantile is {quoted(quantile)}; give one number strictly between 0 and 1, such "
                 "as 0.9 for the 90th percentile."
             )
-        if "noise" in options and (options["noise"], quantile) != ("laplace", 0.5):
+        if "noise" in options and (options["noise"], float(quantile)) != ("laplace", 0.5):
             raise LinealError(
                 f"{option('quantile')} does not go with {option('noise', options['noise'])}: "
                 "each chooses the loss. Drop one of them."

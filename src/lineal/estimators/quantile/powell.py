@@ -8,7 +8,8 @@ import numpy as np
 
 from lineal.estimators.least_squares import least_squares
 from lineal.estimators.quantile.rows import AllRows
-from lineal.linalg.arrays import EPSILON, Floats
+from lineal.estimators.quantile.solver import last_bit
+from lineal.linalg.arrays import Floats
 from lineal.linalg.solution import Factorisation
 from lineal.notes import Unavailable
 
@@ -25,7 +26,7 @@ def quantiles(values: Floats, counts: Floats | None, shares: Sequence[float]) ->
         order = values.argsort()
         ends = counts[order].cumsum()
         places = np.array(shares) * (ends[-1] - 1)
-        low, high = (values[order[ends.searchsorted(f(places), "right")]] for f in _ROUNDINGS)
+        low, high = values[order[ends.searchsorted([np.floor(places), np.ceil(places)], "right")]]
         return list((low + places % 1 * (high - low)).tolist())
     rest, skipped, found = values.copy(), 0, []
     for share in shares:  # NumPy partitions at one place much faster than at several
@@ -34,9 +35,6 @@ def quantiles(values: Floats, counts: Floats | None, shares: Sequence[float]) ->
         rest, skipped = rest[int(place) - skipped :], int(place)
         found.append(float(rest[0] + part * (rest[1:].min() - rest[0]) if part else rest[0]))
     return found
-
-
-_ROUNDINGS = np.floor, np.ceil
 
 
 def _hall_sheather(quantile: float, rows: int) -> float:
@@ -64,9 +62,7 @@ def powell_root(
             "quantile there are too few"
         )
     # Decimals that tie as written may differ in their last bits.
-    blur = EPSILON * (
-        abs(solution.level) + np.abs(solution.shift) @ np.abs(np.nan_to_num(solution.coef))
-    )
+    blur = last_bit(solution.coef, solution.level, solution.shift)
     tied = rows.counts[np.abs(residuals) <= blur * rows.roots].sum() - solution.rank
     low, high = quantiles(residuals, data.counts, (0.25, 0.75))
     if tied > _MOST_TIED * tail or low == high:

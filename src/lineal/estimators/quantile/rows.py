@@ -69,7 +69,7 @@ class AllRows:
             return _Coded(block, self.columns, self.to_coef, self.roots[rows])
         whitened = self.to_coef.T @ self.columns.expanded(block).T
         whitened *= self.roots[rows]
-        return _Dense(whitened)
+        return Dense(whitened)
 
 
 class Rows(ABC):
@@ -94,22 +94,24 @@ class Rows(ABC):
         """Returns Z[rows]."""
 
 
-class _Dense(Rows):
+class Dense(Rows):
+    """Holds Zᵀ."""
+
     def __init__(self, by_column: Floats) -> None:
-        self._by_column, self.size = by_column, len(by_column)
+        self.by_column, self.size = by_column, len(by_column)
 
     def times(self, coef: Floats) -> Floats:
-        return coef @ self._by_column
+        return coef @ self.by_column
 
     def sums(self, factors: Floats) -> Floats:
-        return self._by_column @ factors
+        return self.by_column @ factors
 
     def gram(self, weights: Floats) -> Floats:
-        scaled = self._by_column * np.sqrt(weights)
+        scaled = self.by_column * np.sqrt(weights)
         return scaled @ scaled.T
 
     def at(self, rows: Ints) -> Floats:
-        return self._by_column[:, rows].T
+        return self.by_column[:, rows].T
 
 
 class _Coded(Rows):
@@ -129,7 +131,7 @@ class _Coded(Rows):
         weights = weights * self._roots**2
         block = replace(self._block, target=np.zeros(len(weights)), weights=weights)
         gram = gram_matrix(summarise(block, central_origin(block, False)), self._columns).high
-        return self._to_coef.T @ gram[:-1, :-1] @ self._to_coef  # type: ignore[no-any-return]
+        return self._to_coef.T @ gram[:-1, :-1] @ self._to_coef
 
     def at(self, rows: Ints) -> Floats:
         matrix = self._columns.expanded(self._block.take(rows))

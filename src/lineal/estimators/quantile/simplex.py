@@ -3,7 +3,7 @@
 import numpy as np
 
 from lineal.estimators.quantile.programme import Programme
-from lineal.estimators.quantile.rows import Rows
+from lineal.estimators.quantile.rows import Dense, Rows
 from lineal.linalg.arrays import EPSILON, Floats, Ints, row_norms
 
 MOST_PIVOTS = 1000  # for each term
@@ -22,7 +22,8 @@ def independent_rows(rows: Rows, order: Ints) -> Ints:
     size, chosen = rows.size, list[int]()
     if len(order) >= size:
         first = rows.at(order[:size])
-        if (np.abs(np.linalg.qr(first.T, "r").diagonal()) > _INDEPENDENT * row_norms(first)).all():
+        upper = np.asarray(np.linalg.qr(first.T, mode="r"))
+        if (np.abs(upper.diagonal()) > _INDEPENDENT * row_norms(first)).all():
             return order[:size].copy()
     axes = np.zeros((size, size))
     for start in range(0, len(order), 256):
@@ -48,8 +49,8 @@ class Simplex:
     coefficients that lifts the fit by 1 at row j of the basis, and holds it at the others.
     """
 
-    def __init__(self, programme: Programme, basis: Ints) -> None:
-        self._programme, self.basis = programme, basis
+    def __init__(self, programme: Programme, basis: Ints, compiled: bool) -> None:
+        self._programme, self.basis, self._compiled = programme, basis, compiled
         self.sides = np.ones(len(programme.target))
         self.sides[basis] = 0.0
         self._refresh()
@@ -81,7 +82,7 @@ class Simplex:
         """Computes afresh all that pivots update."""
         rows, target, _, lengths, _, pull, _ = self._programme
         try:
-            self.edges = np.linalg.inv(matrix := rows.at(self.basis))
+            self.edges = np.asarray(np.linalg.inv(matrix := rows.at(self.basis)), np.float64)
         except np.linalg.LinAlgError:
             raise TooFewRows from None
         self.coef = self.edges @ target[self.basis]
@@ -90,22 +91,46 @@ class Simplex:
         self.sides[gaps < -16 * EPSILON * np.hypot.reduce(self.coef) * lengths] *= -1
         self._gaps = np.abs(gaps) + _TINY
         self._gradient = rows.sums(self._duals(slice(None))) + pull
-        self._stale = 0
 
     def descend(self, tolerance: float, tilt: Floats | float = 0.0) -> bool:
         """Pivots until no edge falls more steeply than the tolerance. Returns whether it did."""
-        rounding = self._programme.rounding
-        for _ in range(MOST_PIVOTS * len(self.basis)):
-            slopes, sides = self.slack(tilt)
-            if slopes[place := int(slopes.argmin())] < -tolerance:
-                self._pivot(place, sides[place], -slopes[place] - rounding / 2)
-                if self._stale >= _FRESH_EVERY:
-                    self._refresh()
-            elif self._stale:
-                self._refresh()
-            else:
+        for _ in range(MOST_PIVOTS * len(self.basis) // _FRESH_EVERY):
+            if not self._pivots(tolerance, tilt):
                 return True
+            self._refresh()
         return False
+
+    def _pivots(self, tolerance: float, tilt: Floats | float) -> int:
+        """Takes a run of pivots, and returns their number."""
+        rows, _, counts, _, quantile, _, rounding = self._programme
+        if self._compiled and isinstance(rows, Dense):
+            from lineal.estimators.quantile.kernels import pivots
+
+            done = pivots(
+                rows.by_column,
+                counts,
+                self.sides,
+                self._gaps,
+                self.basis,
+                self.edges,
+                self._gradient + tilt,
+                np.empty(len(counts)),
+                np.empty(len(counts)),
+                np.empty(len(counts), np.intp),
+                quantile,
+                tolerance,
+                rounding,
+                _FRESH_EVERY,
+            )
+            if done < 0:
+                raise TooFewRows
+            return int(done)
+        for done in range(_FRESH_EVERY):
+            slopes, sides = self.slack(tilt)
+            if not slopes[place := int(slopes.argmin())] < -tolerance:
+                return done
+            self._pivot(place, sides[place], -slopes[place] - rounding / 2)
+        return _FRESH_EVERY
 
     def _pivot(self, place: int, side: float, fall: float) -> None:
         """Lets a row of the basis leave to one side, for as long as the loss falls."""
@@ -129,7 +154,6 @@ class Simplex:
         edge /= shares[place]
         self.edges -= edge[:, None] * shares
         self.edges[:, place] = edge
-        self._stale += 1
 
     def _met(self, rates: Floats, fall: float) -> Ints:
         """The rows that the fit meets, in order. Each takes count · rate off the loss's fall."""

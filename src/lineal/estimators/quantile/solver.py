@@ -20,12 +20,13 @@ from lineal.estimators.quantile.simplex import Simplex, TooFewRows, independent_
 from lineal.estimators.quantile.uniqueness import is_unique
 from lineal.execution import progress
 from lineal.linalg.arrays import EPSILON, Floats, Ints, Mask
+from lineal.linalg.backends.choice import suits_kernels
 from lineal.linalg.double_double import Double
 from lineal.linalg.solution import Factorisation
 
 LEAST_SAMPLE = 1000
 _JITTERS = (1e-10, 1e-10, 1e-12, 1e-14, 1e-14)  # of a typical residual, in successive attempts
-_REACH = 2.4  # standard errors of the sample's fit, within which a row's side is in doubt
+_REACH = 3.0  # standard errors of the sample's fit, within which a row's side is in doubt
 _INTERIOR_FROM_COLUMNS = 20
 _SAMPLE_SLOPE = 0.1  # of the slope that chance leaves, below which a sample has no more to tell
 _FLAT = 100  # roundings
@@ -37,6 +38,11 @@ class Vertex(NamedTuple):
     residuals: Floats  # times √weight, and exactly 0 where they are within rounding of it
     optimal: bool = True
     unique: bool = True
+
+
+def last_bit(coef: Floats, level: float, shift: Floats) -> float:
+    """Returns how far the rounding of a typical row's values, as given, can move its residual."""
+    return EPSILON * (abs(level) + float(np.abs(shift) @ np.abs(np.nan_to_num(coef))))
 
 
 @np.errstate(all="ignore")
@@ -66,18 +72,18 @@ class _Solver:
 
     def solve(self) -> Vertex:
         residuals = self._target
-        for share in _JITTERS:
+        for number, share in enumerate(_JITTERS):
             target = residuals / typical_size(residuals)
             jitter = self._rng.uniform(-share, share, self._count)
             jitter *= np.abs(target) + 1  # or a large target would round it away
             target += jitter
-            vertex, settled = self._attempt(target)
+            vertex, settled = self._attempt(target, again=number > 0)
             if settled:
                 return vertex
             residuals = vertex.residuals
         return vertex
 
-    def _attempt(self, target: Floats) -> tuple[Vertex, bool]:
+    def _attempt(self, target: Floats, again: bool) -> tuple[Vertex, bool]:
         """Returns a vertex, and False if the jitter or rounding misled it."""
         rows, size = self._rows, self._size
         if 2 * size < self._count:
@@ -89,7 +95,7 @@ class _Solver:
             chosen, above = np.flatnonzero(doubtful), target > 0
             pull = np.zeros(self._rank)
             if len(chosen) < self._count:
-                duals = self._quantile - ~above
+                duals = np.subtract(self._quantile, ~above, dtype=np.float64)
                 duals *= rows.counts
                 duals[chosen] = 0.0
                 pull = rows.sums(duals)
@@ -104,6 +110,9 @@ class _Solver:
             vertex = self._through(chosen[simplex.basis], simplex.edges)
             above[chosen] = simplex.sides > 0
             strays = ((vertex.residuals > 0) != above) & (vertex.residuals != 0)
+            if again:  # decimals that tie as written may be a last bit apart, on either side
+                blur = 16 * last_bit(vertex.coef, vertex.level, rows.shift)
+                strays &= np.abs(vertex.residuals) > blur * rows.roots
             if not converged or strays[chosen].any():
                 return vertex._replace(optimal=False), not converged
             if not strays.any():
@@ -146,7 +155,7 @@ class _Solver:
             if len(self._rows.columns.dense) >= _INTERIOR_FROM_COLUMNS:
                 near = near_optimum(programme)
             basis = independent_rows(rows, np.argsort(np.abs(near) / lengths))
-        return Simplex(programme, basis)
+        return Simplex(programme, basis, suits_kernels(self._count * self._rank))
 
     def _through(self, basis: Ints, edges: Floats) -> Vertex:
         """Solves the basis rows as they were given, refining in double-double."""

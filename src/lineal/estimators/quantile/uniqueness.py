@@ -34,4 +34,4 @@ def is_unique(rows: AllRows, edges: Floats, tied: Ints, sides: Floats) -> bool:
 
     matrix = np.unique(matrix, axis=0)
     found = linprog(-np.ones(matrix.shape[1]), matrix, np.full(len(matrix), 1e-7), bounds=(0, 1))
-    return bool(found.fun > -0.5)
+    return (found.fun or 0.0) > -0.5
