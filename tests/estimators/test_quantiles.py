@@ -219,6 +219,7 @@ def test_checks_raise_only_true_alarms(quantile):
     d, new = spreading(2000), spreading(2000, 1)
     model = lineal.fit(d, "y ~ x", quantile=quantile)
     assert model.check(d).findings == model.check(new).findings == []
+    assert model.check(d).tests["statistic"][-1] == pytest.approx(2, abs=0.15)  # Durbin-Watson
     assert "too low" in model.check(new.assign(y=new.y + 2)).findings[0]
     bent = d.assign(y=d.y + 3 * d.x**2)
     assert "curve" in lineal.fit(bent, "y ~ x", quantile=quantile).check(bent).findings[0]

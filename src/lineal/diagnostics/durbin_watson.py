@@ -257,12 +257,14 @@ class DurbinWatson:
             return self.blank._replace(note="the values are too large")
         if new_rows and self._model.design.absorbed:
             return self.blank._replace(note="on other rows, those of a level share its error")
-        mix = self._basis(2 if new_rows else int(self._model.design.intercept))
-        statistic = self._statistic(mix if new_rows else mix[:, :0])
+        off_centre = self._model.quantile is not None  # its residuals need not average 0
+        mix = self._basis(2 if new_rows else int(self._model.design.intercept or off_centre))
+        removed = mix if new_rows or off_centre else mix[:, :0]
+        statistic = self._statistic(removed)
         if in_panels and held is not None and pairs is not None:
             if len(pairs.bias) < 2:
                 return self.blank._replace(note="the series have too few rows")
-            found, p = pairs.correlation(held @ self._rest(mix if new_rows else mix[:, :0]))
+            found, p = pairs.correlation(held @ self._rest(removed))
             note += "; p ignores the predictors"
             return self.blank._replace(statistic=2 * (1 - found), p=p, note=note)
         basis, rank = line.mixed(mix), mix.shape[1]
