@@ -19,6 +19,7 @@ SIZES = {
     "held_out_work": "validation.held_out._MOST_WORK",
     "kept_bytes": "design.source_dataset._MOST_KEPT_BYTES",
     "least_levels": "inference.levels._LEAST_LEVELS",
+    "least_run": "estimators.windows.fitting._LEAST_RUN",
     "line_bytes": "data.csv.text.MOST_LINE_BYTES",
     "model_bytes": "export.document.MOST_BYTES",
     "most_levels": "design.levels.MOST_LEVELS",

@@ -1,0 +1,1 @@
+"""A least-squares fit for each window of a series."""

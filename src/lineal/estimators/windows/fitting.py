@@ -1,0 +1,138 @@
+"""Fits the planned windows, a run of them on each thread."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lineal.design.design import Design
+from lineal.estimators.windows import kernels, sums, sweeps
+from lineal.estimators.windows.plan import Plan
+from lineal.estimators.windows.rows import Rows
+from lineal.execution.threads import ordered_map
+from lineal.linalg.arrays import EPSILON, Array, Floats, Ints
+from lineal.linalg.backends.numba.simd import LANES
+from lineal.linalg.gram import by_term, indicators
+
+_LEAST_RUN = 1 << 15  # windows
+_SAMPLE_ROWS = 256
+
+
+class Fits(NamedTuple):
+    """For each input row, but `states`, which is for each window."""
+
+    coef: Floats
+    se: Floats
+    sigma: Floats
+    r2: Floats
+    df: Ints
+    forecast: Floats
+    states: Array
+
+
+def _aligned(rows: int, columns: int) -> Floats:
+    """Zeros, of which no vector straddles two cache lines."""
+    cells = np.zeros(rows * columns + 8)
+    start = -cells.ctypes.data % 64 // 8
+    return cells[start : start + rows * columns].reshape(rows, columns)
+
+
+def _scale(values: Floats, used: Ints) -> float:
+    """The power of 4 that takes typical values near 1. It changes no digit of any result."""
+    sizes = np.abs(values[used[:: len(used) // _SAMPLE_ROWS + 1]])
+    if not sizes.any():
+        sizes = np.abs(values[used])
+    if not len(sizes := np.sort(sizes[sizes > 0])):
+        return 1.0
+    return 4.0 ** -min(max(math.frexp(sizes[len(sizes) // 2])[1] // 2, -500), 500)
+
+
+@np.errstate(all="ignore")
+def _scales_and_units(rows: Rows, design: Design, used: Ints) -> tuple[Floats, Floats]:
+    """The scales are of the terms, the target and the weights."""
+    columns = design.columns
+    scales = np.ones(columns.size + 2)
+    scales[design.intercept : -1] = [_scale(each, used) for each in (*rows.numbers.T, rows.target)]
+    if rows.weights is not None:
+        scales[-1] = _scale(rows.weights, used)
+    units = np.zeros((3, columns.size + 1))
+    units[sweeps.TO_UNITS] = np.append(scales[:-2], scales[-1] ** -0.5) / scales[-2]
+    rounding = by_term(columns, design.rounding)
+    units[sweeps.ROUNDING] = np.maximum(rounding, EPSILON * ~indicators(columns))
+    units[sweeps.IS_CATEGORY, design.intercept : -1] = 1.0
+    units[sweeps.IS_CATEGORY, columns.dense] = 0.0
+    return scales, units
+
+
+def _places(size: int) -> Ints:
+    """Where each entry of the strips goes in the triangle, and then each of the anchor in a line.
+
+    Entries above the diagonal go to a spare place at the end.
+    """
+    places, spare = [], size * (size + 1) // 2
+    for strip in range(0, size, LANES):
+        row, column = np.ogrid[strip:size, strip : strip + LANES]
+        places.append(np.where(column <= row, row * (row + 1) // 2 + column, spare).ravel())
+    return np.concatenate([*places, np.arange(-(-size // LANES) * LANES)]) * LANES
+
+
+def _workspace(size: int, places: Ints, checkpoints: int) -> tuple[Any, ...]:
+    padded = -(-size // LANES) * LANES
+    entries = len(places) - padded
+    tile = _aligned(sums.ANCHOR_ROW + 1, (size // LANES + 1) * LANES)
+    tile[: sums.ANCHOR_ROW, [0, size]] = 1.0  # the intercept and the weight, unless they are read
+    return (
+        np.zeros(sums.MARKS, np.int64),
+        tile,
+        _aligned(sums.CHECKPOINTS + checkpoints, 2 * entries),
+        _aligned(LANES, 2 * entries + padded),
+        places,
+        _aligned(2, (size * (size + 1) // 2 + 1) * LANES),
+        _aligned(sweeps.FACTS + 1, max(padded, sweeps.FACT_COUNT) * LANES),
+    )
+
+
+def fit_windows(
+    rows: Rows, design: Design, plan: Plan, least: int, expanding: bool
+) -> tuple[Fits, Ints]:
+    """Fits each window that has the `least` rows. Also returns how many each row's window has."""
+    count, terms, counts = len(rows.target), design.columns.size, plan.stops - plan.starts
+    fits = Fits(
+        np.empty((count, terms)),
+        np.empty((count, terms)),
+        np.empty(count),
+        np.empty(count),
+        np.zeros(count, np.int32),
+        np.full(count, np.nan),
+        np.zeros(len(counts), np.uint8),
+    )
+    weights = np.empty(0) if rows.weights is None else rows.weights
+    data = rows.numbers, rows.target, weights, plan.used
+    fixed = *data, *_scales_and_units(rows, design, plan.used), plan.starts, plan.stops
+    fixed += plan.firsts, plan.order, plan.continues
+    longest, places = int(counts.max()), _places(terms + 1)
+    checkpoints = 1 if expanding else longest // sums.BLOCK + 1
+    # Each run begins by summing a whole window, so long windows make long runs.
+    step = max(_LEAST_RUN, min(8 * longest, -(-len(counts) // 4)))
+
+    def run(first: int) -> None:
+        chosen = first + np.flatnonzero(counts[first : first + step] >= least)
+        for fit in (kernels.fit_plain, kernels.fit_precise):
+            if len(chosen):
+                fit(*fixed, chosen, *_workspace(terms + 1, places, checkpoints), *fits)
+                chosen = first + np.flatnonzero(fits.states[first : first + step])
+
+    for _ in ordered_map(run, range(0, len(counts), step)):
+        pass
+    n = counts
+    if design.keys or rows.placed is not None:
+        n = np.zeros(count, np.int64)
+        n[plan.order] = counts.repeat(np.diff(plan.firsts))
+    short = np.flatnonzero(n < least)
+    for values in (fits.coef, fits.se, fits.sigma, fits.r2):
+        values[short] = np.nan
+    if rows.offset is not None:
+        with np.errstate(all="ignore"):
+            fits.forecast[:] += rows.offset
+    fits.forecast[np.isinf(fits.forecast)] = np.nan
+    return fits, n

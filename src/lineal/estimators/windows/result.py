@@ -1,0 +1,154 @@
+"""The fits of all the windows of a table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lineal.errors import counted, listed, printable
+from lineal.estimators.windows.spans import microseconds
+from lineal.inference.distributions import check_level
+from lineal.linalg.arrays import Array, Floats, Ints
+from lineal.notes import Note
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_PIECE_LINES = 1 << 18
+
+
+def _series_of_numbers(values: Floats) -> "pl.Series":
+    import polars as pl
+
+    known = np.isfinite(values)
+    series = pl.Series(np.where(known, values, np.nan), nan_to_null=True)
+    whole = (values[known] % 1 == 0) & (np.abs(values[known]) < 2**53)
+    return series.cast(pl.Int64) if whole.all() else series
+
+
+@dataclass(frozen=True)
+class Times:
+    name: str
+    values: Floats  # of dates, in days since 1970
+    dated: bool
+    zoned: bool
+
+    def series(self) -> "pl.Series":
+        import polars as pl
+
+        if not self.dated:
+            return _series_of_numbers(self.values)
+        known = np.isfinite(self.values)
+        days = np.where(known, self.values, 0.0)
+        series = pl.Series(microseconds(days)).scatter(np.flatnonzero(~known), None)
+        series = series.cast(pl.Datetime("us", "UTC" if self.zoned else None))
+        return series if self.zoned or (days % 1).any() else series.cast(pl.Date)
+
+
+@dataclass(frozen=True)
+class Panels:
+    name: str
+    codes: Ints  # into `values`, or -1
+    values: Sequence[Any] | Array
+    kind: str  # of the column
+
+    def distinct(self) -> "pl.Series":
+        import polars as pl
+
+        if not isinstance(self.values, np.ndarray):
+            return pl.Series(list(self.values), strict=False)
+        if self.kind == "date":
+            return Times(self.name, self.values, True, False).series()
+        series = _series_of_numbers(self.values)
+        return series.cast(pl.Boolean) if self.kind == "boolean" else series
+
+    def series(self) -> "pl.Series":
+        import polars as pl
+
+        codes = pl.Series(self.codes).scatter(np.flatnonzero(self.codes < 0), None)
+        return self.distinct().gather(codes)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Windows:
+    """A fit for each row's window. Every array has the input's rows, in the input's order.
+
+    coef, se: of shape (rows, terms); NaN where the window is too short, or cannot tell the term.
+    n, df_resid, sigma, r2: each window's usable rows, residual degrees of freedom, sigma and R².
+    forecast: each row's target by the window before its own, on the formula's scale.
+    """
+
+    formula: str
+    window: str  # in words
+    min_rows: int
+    terms: list[str]
+    coef: Floats
+    se: Floats
+    n: Ints
+    df_resid: Ints
+    sigma: Floats
+    r2: Floats
+    forecast: Floats
+    coded_notes: tuple[Note, ...]
+    times: Times | None
+    panels: Panels | None
+
+    @property
+    def notes(self) -> list[str]:
+        """What you must know about these fits, in sentences."""
+        return [note.text for note in self.coded_notes]
+
+    def __repr__(self) -> str:
+        fitted = np.count_nonzero(self.n >= self.min_rows)
+        within = f" within {self.panels.name}" if self.panels else ""
+        return printable(
+            f"<Windows of {self.formula}: {self.window}{within}, fitted at {fitted:,} of "
+            f"{counted(len(self.n), 'row')}; terms {listed(self.terms, 5)}>"
+        )
+
+    @np.errstate(all="ignore")
+    def limits(self, level: float = 0.95, rows: Any = slice(None)) -> tuple[Floats, Floats]:
+        """Return the lower and the upper confidence limits of `coef`, or of some `rows` of it."""
+        from scipy.special import stdtrit
+
+        check_level(level)
+        degrees, which = np.unique(self.df_resid[rows], return_inverse=True)
+        reach = -stdtrit(degrees, (1 - level) / 2)[which, None] * self.se[rows]
+        return self.coef[rows] - reach, self.coef[rows] + reach
+
+    def table(self, level: float = 0.95) -> "pl.DataFrame":
+        """Return a line for each input row and term.
+
+        The columns are row (from 0), the panel and the time, term, coef, se, t, p, lower, upper,
+        and the row's n, sigma, r2 and forecast. A panel or a time named as one of these gains a _.
+        """
+        import polars as pl
+
+        return pl.concat(self.pieces(level))
+
+    def pieces(self, level: float = 0.95) -> Iterator["pl.DataFrame"]:
+        """Yield `table()` a part at a time, to write it out in little memory."""
+        import polars as pl
+        from scipy.special import stdtr
+
+        keys = [(key.name, key.series()) for key in (self.panels, self.times) if key]
+        width, terms = len(self.terms), pl.Series(self.terms)
+        step = _PIECE_LINES // width + 1
+        for start in range(0, len(self.n), step):
+            rows = slice(start, start + step)
+            coef, se, (lower, upper) = self.coef[rows], self.se[rows], self.limits(level, rows)
+            with np.errstate(all="ignore"):
+                t = coef / np.where(se > 0, se, np.nan)
+            p = 2 * stdtr(self.df_resid[rows, None], -np.abs(t))
+            by_term = {"coef": coef, "se": se, "t": t, "p": p, "lower": lower, "upper": upper}
+            row, term = np.divmod(np.arange(start * width, start * width + coef.size), width)
+            columns: dict[str, Any] = {"term": terms.gather(term)}
+            columns |= {name: values.ravel() for name, values in by_term.items()}
+            columns |= {name: getattr(self, name)[row] for name in ("n", "sigma", "r2", "forecast")}
+            labels: dict[str, Any] = {"row": row}
+            for name, values in keys:
+                while name in columns or name in labels:
+                    name += "_"
+                labels[name] = values.gather(row)
+            yield pl.DataFrame(labels | columns)
