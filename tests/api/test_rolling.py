@@ -60,10 +60,11 @@ HARD = {
 @pytest.mark.parametrize(("window", "weights"), [(70, None), (150, "w"), (9, None), (None, "w")])
 def test_each_window_has_the_digits_of_a_single_fit(case, window, weights):
     d, least = HARD[case](series()), window or 70
-    windows = lineal.rolling(d, "y ~ a + b", window=window, min_rows=least, weights=weights)
+    options = {"weights": weights, "as_is": True}
+    windows = lineal.rolling(d, "y ~ a + b", window=window, min_rows=least, **options)
     assert np.isnan(windows.coef[: least - 1]).all() and np.isnan(windows.forecast[:least]).all()
     for end in (least, 151, 209, 210, 220, 290, 301, 399):
-        model = lineal.fit(d[end - window if window else 0 : end], "y ~ a + b", weights=weights)
+        model = lineal.fit(d[end - window if window else 0 : end], "y ~ a + b", **options)
         assert_same(windows, end - 1, model)
         expected = model.predict(d[end : end + 1])[0]
         assert_allclose(windows.forecast[end], expected, rtol=1e-9, atol=1e-6 * model.sigma)
@@ -94,7 +95,7 @@ def test_a_long_series_of_repeated_values():
 @pytest.mark.parametrize("window", [25, None])
 def test_later_rows_change_nothing(window):
     d = series()
-    other = d.assign(a=d.a.where(d.step < 200, 1e12), y=d.y.where(d.step < 199, -1e7))
+    other = d.assign(a=d.a.where(d.step < 200, 1e12 * d.w), y=d.y.where(d.step < 199, 1e7 * d.e))
     one, two = (lineal.rolling(each, "y ~ a + b", window=window) for each in (d, other))
     assert_array_equal(one.coef[:199], two.coef[:199])
     assert_array_equal(one.forecast[:200], two.forecast[:200])
@@ -145,7 +146,7 @@ def test_a_window_of_time_leaves_out_its_far_edge(times, window, rows):
     d = series(60).assign(when=times)
     windows = lineal.rolling(d, "y ~ a", window=window, time="when")
     assert_array_equal(windows.n, np.minimum(np.arange(1, 61), rows))
-    assert windows.table()["when"].gather_every(2).to_list() == d.when.tolist()
+    assert windows.table()["when"].to_pandas()[::2].tolist() == d.when.tolist()
 
 
 def test_a_missing_value_keeps_its_place_and_a_missing_target_is_forecast():
@@ -226,11 +227,8 @@ def test_every_source_gives_the_same(tmp_path, tune):
         assert_allclose(table[:, 4:].to_numpy(), expected[:, 4:].to_numpy(), rtol=1e-9)
     beside = {"time": d.date.to_numpy(), "panel": d.firm.to_numpy(), "window": "90d"}
     table = lineal.rolling(d[["a"]].to_numpy(), d.y.to_numpy(), **beside).table()
-    assert table.rows()[-1] == (
-        *lineal.rolling(d, "y ~ a", **options).table().rows()[-1][:3],
-        "x1",
-        *lineal.rolling(d, "y ~ a", **options).table().rows()[-1][4:],
-    )
+    named = lineal.rolling(d, "y ~ a", **options).table()
+    assert table.drop("term").row(-1) == named.drop("term").row(-1)
 
 
 def test_the_table_has_the_lines_of_a_single_fit():

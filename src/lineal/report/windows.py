@@ -82,6 +82,7 @@ def _terms(windows: Windows, terms: str | Sequence[str] | None) -> list[int]:
 def _series(windows: Windows, panel: Any) -> tuple[dict[str, Ints], int]:
     """The rows of each panel to draw, in order of time, and how many panels were left out."""
     placed, more = windows.n > 0, 0
+    series: dict[str, Ints]
     if windows.panels is None:
         if panel is not None:
             raise LinealError("These windows have no panels. Leave panel= out.")

@@ -73,7 +73,7 @@ def _places(size: int) -> Ints:
     for strip in range(0, size, LANES):
         row, column = np.ogrid[strip:size, strip : strip + LANES]
         places.append(np.where(column <= row, row * (row + 1) // 2 + column, spare).ravel())
-    return np.concatenate([*places, np.arange(-(-size // LANES) * LANES)]) * LANES
+    return np.asarray(np.concatenate([*places, np.arange(-(-size // LANES) * LANES)]) * LANES)
 
 
 def _workspace(size: int, places: Ints, checkpoints: int) -> tuple[Any, ...]:
@@ -108,8 +108,8 @@ def fit_windows(
     )
     weights = np.empty(0) if rows.weights is None else rows.weights
     data = rows.numbers, rows.target, weights, plan.used
-    fixed = *data, *_scales_and_units(rows, design, plan.used), plan.starts, plan.stops
-    fixed += plan.firsts, plan.order, plan.continues
+    fixed: list[Any] = [*data, *_scales_and_units(rows, design, plan.used)]
+    fixed += plan.starts, plan.stops, plan.firsts, plan.order, plan.continues
     longest, places = int(counts.max()), _places(terms + 1)
     checkpoints = 1 if expanding else longest // sums.BLOCK + 1
     # Each run begins by summing a whole window, so long windows make long runs.

@@ -46,7 +46,7 @@ def _load_windows(
     entries = sums.shape[1] // 2
     for part in range(2 if precise else 1):
         into_lanes(batch, part * entries, places[:entries], work, part)
-    into_lanes(batch, 2 * entries, places[entries:], lines, np.intp(ANCHOR))
+    into_lanes(batch, 2 * entries, places[entries:], lines, int(ANCHOR))
     for j in range(len(data[4]) - 1):
         store(lines, SQUARES, j * LANES, load(work, 0, place(j, j)))
     store(lines, FACTS, WEIGHT, load(work, 0, 0))  # it matters only with an intercept
@@ -98,7 +98,7 @@ def fit_plain(
     """Fits the `chosen` windows, and marks as `HARD` those that may lack the promised digits."""
     data = numbers_in, target_in, weights_in, rows, scales
     space, out = (marks, tile, sums, batch, places, work, lines), (coef, se, sigma, r2, df)
-    terms, width, precise = coef.shape[1], numbers_in.shape[1], np.bool_(False)
+    terms, width, precise = coef.shape[1], numbers_in.shape[1], False
     first, fit = terms - width, terms * (terms + 1) // 2 * LANES
     for at in range(0, len(chosen), LANES):
         _load_windows(data, starts, stops, chosen[at:], space, precise)
@@ -219,7 +219,7 @@ def fit_precise(
     """Fits the `chosen` windows in double-double, deciding the rank of each."""
     data = numbers_in, target_in, weights_in, rows, scales
     space, out = (marks, tile, sums, batch, places, work, lines), (coef, se, sigma, r2, df)
-    intercept, precise = coef.shape[1] > numbers_in.shape[1], np.bool_(True)
+    intercept, precise = coef.shape[1] > numbers_in.shape[1], True
     for at in range(0, len(chosen), LANES):
         _load_windows(data, starts, stops, chosen[at:], space, precise)
         sweep_precise(work, lines, units, intercept)

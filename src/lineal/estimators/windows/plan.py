@@ -28,7 +28,8 @@ def plan_windows(rows: Rows, span: Span) -> Plan:
     if rows.placed is not None:
         order = np.flatnonzero(rows.placed)
         firsts = firsts[: len(order) + 1]
-        times, panels = (None if each is None else each[order] for each in (times, panels))
+        times = None if times is None else times[order]
+        panels = None if panels is None else panels[order]
     key: Array | None = panels if times is None else times
     distinct = None
     if times is not None and panels is not None:

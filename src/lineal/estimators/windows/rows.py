@@ -15,7 +15,7 @@ from lineal.design.levels import recode
 from lineal.design.selection import Missing, RowCounts, usable_rows
 from lineal.design.series import ranked
 from lineal.errors import LinealError
-from lineal.linalg.arrays import Floats, Ints, Mask, is_sparse
+from lineal.linalg.arrays import Array, Floats, Ints, Mask, is_sparse
 
 
 @dataclass
@@ -97,7 +97,8 @@ def table_rows(source: BatchSource, design: Design, layout: Layout, missing: Mis
     shape = count, design.columns.size - design.intercept
     whole = Rows(np.empty(shape, order="C" if design.keys else "F"), np.empty(count))
     names: dict[str, int] = {}
-    panels, start = [], 0
+    panels: list[Array] = []
+    start = 0
     for part in filter(None, source.map(design.types, partial(_part, design, missing))):
         here = slice(start, start := start + len(part.rows.target))
         if start > count:

@@ -31,8 +31,8 @@ BLOCK = 64
 # The rows of `sums`. The prefix is _OLDER, of whole blocks, plus _RECENT.
 _ZERO, _RECENT, _OLDER, _TOTAL, _SUFFIXES = range(5)
 CHECKPOINTS = _SUFFIXES + BLOCK
-# The rows of `tile`: a block of the suffix from 0, then one of the prefix, and the anchor.
-_AHEAD, ANCHOR_ROW = BLOCK, 2 * BLOCK
+# The rows of `tile`: a block of the suffix, then one of the prefix, and the anchor.
+_BEHIND, _AHEAD, ANCHOR_ROW = 0, BLOCK, 2 * BLOCK
 MARKS = 7  # the numbers that one call of `gather` leaves for the next
 
 
@@ -50,13 +50,16 @@ def _fetch(data: Any, start: int, stop: int, tile: Floats, at: int) -> None:
     numbers, target, weights, rows, scales = data
     size = len(scales) - 1
     first = size - 1 - numbers.shape[1]
-    for r in range(stop - start):
-        row, to = np.uintp(rows[start + r]), np.uintp(at + r)
-        for j in range(numbers.shape[1]):
-            tile[to, np.uintp(first + j)] = numbers[row, j] * scales[np.uintp(first + j)]
-        tile[to, size - 1] = target[row] * scales[size - 1]
-        if len(weights):
-            tile[to, size] = weights[row] * scales[size]
+    taken, out = rows[start:stop], tile[at:]
+    # The rows are the inner loops, since a short loop costs more than its work.
+    for j in range(numbers.shape[1]):
+        column, scale = np.uintp(first + j), scales[first + j]
+        for r in range(len(taken)):
+            out[r, column] = numbers[np.uintp(taken[r]), j] * scale
+    for j in range(size - 1, size + 1 if len(weights) else size):
+        values, scale = weights if j == size else target, scales[j]
+        for r in range(len(taken)):
+            out[r, np.uintp(j)] = values[np.uintp(taken[r])] * scale
 
 
 @inner
@@ -70,6 +73,11 @@ def _add(sums: Floats, to: int, a: int, b: int) -> None:
 
 
 @inlined
+def _shifted(tile: Floats, row: int, j: int) -> Any:
+    return splat(tile[np.uintp(row), np.uintp(j)] - tile[ANCHOR_ROW, np.uintp(j)])
+
+
+@inlined
 def _add_row(
     sums: Floats, to: int, source: int, tile: Floats, row: int, size: int, precise: bool
 ) -> None:
@@ -80,8 +88,7 @@ def _add_row(
         if not precise:
             values = (values - anchor) * weight
             for j in range(strip, size):
-                by = splat(tile[r, np.uintp(j)] - tile[ANCHOR_ROW, np.uintp(j)])
-                store(sums, to, at, fma(by, values, load(sums, source, at)))
+                store(sums, to, at, fma(_shifted(tile, row, j), values, load(sums, source, at)))
                 at += LANES
             continue
         values, rest = two_sum(values, zero - anchor)
@@ -98,11 +105,35 @@ def _add_row(
 
 @inner
 def _suffixes(data: Any, start: int, stop: int, tile: Floats, sums: Floats, precise: bool) -> None:
-    _fetch(data, start, stop, tile, np.intp(0))
-    source, size = np.intp(_ZERO), len(data[4]) - 1
-    for row in range(stop - start - 1, -1, -1):
-        _add_row(sums, _SUFFIXES + row, source, tile, row, size, precise)
-        source = _SUFFIXES + row
+    """Sums a block from its last row back to each of the others."""
+    _fetch(data, start, stop, tile, int(_BEHIND))
+    source, size, at = int(_ZERO), len(data[4]) - 1, 0
+    if precise:
+        for row in range(stop - start - 1, -1, -1):
+            _add_row(sums, _SUFFIXES + row, source, tile, row, size, precise)
+            source = _SUFFIXES + row
+        return
+    for strip in range(0, size, LANES):
+        anchor = load(tile, ANCHOR_ROW, strip)
+        for i in range(strip, size, 4):  # four sums stay in registers; the last may repeat
+            j, k, m = min(i + 1, size - 1), min(i + 2, size - 1), min(i + 3, size - 1)
+            a = b = c = d = splat(0.0)
+            for row in range(stop - start - 1, -1, -1):
+                weight = splat(tile[np.uintp(row), np.uintp(size)])
+                values, to = (load(tile, row, strip) - anchor) * weight, _SUFFIXES + row
+                a, b = (
+                    fma(_shifted(tile, row, i), values, a),
+                    fma(_shifted(tile, row, j), values, b),
+                )
+                c, d = (
+                    fma(_shifted(tile, row, k), values, c),
+                    fma(_shifted(tile, row, m), values, d),
+                )
+                store(sums, to, at, a)
+                store(sums, to, at + (j - i) * LANES, b)
+                store(sums, to, at + (k - i) * LANES, c)
+                store(sums, to, at + (m - i) * LANES, d)
+            at += (m + 1 - i) * LANES
 
 
 @inner
@@ -125,15 +156,15 @@ def gather(
     fetched, fetched_end = marks[5], marks[6]
     size, low = len(data[4]) - 1, sums.shape[1] // 2
     # As plain integers, since Numba would compile a function anew for each constant.
-    zero, newer, older = np.intp(_ZERO), np.intp(_RECENT), np.intp(_OLDER)
-    total = np.intp(_TOTAL)
+    zero, newer, older = int(_ZERO), int(_RECENT), int(_OLDER)
+    total = int(_TOTAL)
     for lane in range(LANES):
         window = chosen[min(lane, len(chosen) - 1)]
         start, stop = starts[window], stops[window]
         if start >= point:
             base, point, end, block, recent = start, stop, stop, -1, 0
             if data[0].shape[1] < size - 1:  # only an intercept can take up a shift
-                _fetch(data, stop - 1, stop, tile, np.intp(ANCHOR_ROW))
+                _fetch(data, stop - 1, stop, tile, int(ANCHOR_ROW))
             for each in range(_RECENT, _SUFFIXES):
                 _add(sums, each, zero, zero)
             for each in range((stop - start - 1) // BLOCK, -1, -1):
@@ -142,7 +173,7 @@ def gather(
                 if each:
                     first = base + each * BLOCK
                     _suffixes(data, first, min(first + BLOCK, point), tile, sums, precise)
-                    _add(sums, total, total, np.intp(_SUFFIXES))
+                    _add(sums, total, total, int(_SUFFIXES))
         if (start - base) // BLOCK != block:
             block = (start - base) // BLOCK
             first = base + block * BLOCK
@@ -150,7 +181,7 @@ def gather(
         while end < stop:
             if end >= fetched_end:
                 fetched, fetched_end = end, min(end + BLOCK, len(data[3]))
-                _fetch(data, fetched, fetched_end, tile, np.intp(_AHEAD))
+                _fetch(data, fetched, fetched_end, tile, int(_AHEAD))
             _add_row(sums, newer, newer, tile, _AHEAD + end - fetched, size, precise)
             end, recent = end + 1, recent + 1
             if recent == BLOCK:

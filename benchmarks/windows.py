@@ -1,0 +1,78 @@
+"""Times rolling fits, with standard errors, against polars-ols without them.
+
+python -m benchmarks.windows [words of the cases to run]
+"""
+
+import sys
+
+import numpy as np
+import polars as pl
+import polars_ols
+
+import lineal
+from benchmarks.harness import CASES, Race, case, run_case
+
+ROWS = 1_000_000
+
+
+def table(rows, width, noise=1.0):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, width))
+    names = [f"x{j + 1}" for j in range(width)]
+    y = X.sum(axis=1) + noise * rng.normal(size=rows)
+    return X, y, pl.DataFrame(X, names).with_columns(y=y), names
+
+
+def peer(frame, names, window, over=None):
+    size = window or len(frame)
+    settings = polars_ols.RollingKwargs(window_size=size, min_periods=min(size, 250))
+    fit = polars_ols.compute_rolling_least_squares(
+        "y", *names, add_intercept=True, mode="coefficients", rolling_kwargs=settings
+    )
+    fit = fit.over(over) if over else fit
+    return lambda: np.roll(list(frame.select(fit).item(-1, 0).values()), 1)
+
+
+def race(rows, width, window, noise=1.0, arrays=False, target=None):
+    X, y, frame, names = table(rows, width, noise)
+    data = (X, y) if arrays else (frame, "y")
+    return Race(
+        lambda: lineal.rolling(*data, window=window, min_rows=250).coef[-1].copy(),
+        {"polars-ols": peer(frame, names, window)},
+        {"polars-ols": target} if target else {},
+    )
+
+
+case("window of 250, 1M x 5, arrays")(lambda: race(ROWS, 5, 250, arrays=True, target=15))
+case("window of 250, 1M x 5, frame")(lambda: race(ROWS, 5, 250, target=15))
+case("window of 100,000, 1M x 5")(lambda: race(ROWS, 5, 100_000))
+case("expanding, 1M x 5")(lambda: race(ROWS, 5, None))
+case("every window hard, 1M x 5")(lambda: race(ROWS, 5, 250, noise=1e-8))
+case("30 columns, window of 250, 100k rows")(lambda: race(100_000, 30, 250))
+
+
+@case("90d of hourly rows, 1M x 5")
+def by_time():
+    frame, names = table(ROWS, 5)[2:]
+    frame = frame.with_columns(at=np.arange(ROWS).astype("M8[h]").astype("M8[us]"))
+    return Race(
+        lambda: lineal.rolling(frame, "y", window="90d", time="at").coef[-1].copy(),
+        {"polars-ols, by rows": peer(frame, names, 90 * 24)},
+        {},
+    )
+
+
+@case("5,000 panels of 200 rows by 5, window of 60")
+def panels():
+    frame, names = table(ROWS, 5)[2:]
+    frame = frame.with_columns(firm=np.arange(ROWS) // 200)
+    return Race(
+        lambda: lineal.rolling(frame, "y", window=60, panel="firm").coef[-1].copy(),
+        {"polars-ols": peer(frame, names, 60, "firm")},
+        {},
+    )
+
+
+if __name__ == "__main__":
+    words = sys.argv[1:] or [""]
+    sys.exit(not all([run_case(name) for name in CASES if any(w in name for w in words)]))  # noqa: C419
