@@ -119,7 +119,8 @@ def fit_windows(
         chosen = first + np.flatnonzero(counts[first : first + step] >= least)
         for fit in (kernels.fit_plain, kernels.fit_precise):
             if len(chosen):
-                fit(*fixed, chosen, *_workspace(terms + 1, places, checkpoints), *fits)
+                arguments = [*fixed, chosen, *_workspace(terms + 1, places, checkpoints), *fits]
+                fit(*arguments)
                 chosen = first + np.flatnonzero(fits.states[first : first + step])
 
     for _ in ordered_map(run, range(0, len(counts), step)):

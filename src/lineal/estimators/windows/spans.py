@@ -114,4 +114,4 @@ def _months_before(instants: Ints, count: int) -> Ints:
 
     end = start(1 - count) - 1
     same = np.minimum(start(-count) + (instants - start(0)), end)
-    return np.where(instants >= start(1) - DAY, end, same)
+    return np.asarray(np.where(instants >= start(1) - DAY, end, same))
