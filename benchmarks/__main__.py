@@ -16,6 +16,7 @@ from benchmarks import (  # noqa: F401
     sgd,
     starting,
     tables,
+    targets,
 )
 from benchmarks.harness import CASES, first_call, print_worst_first, run_case
 

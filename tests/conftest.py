@@ -16,6 +16,7 @@ SIZES = {
     "device_block_cells": "data.array_source._DEVICE_BLOCK_CELLS",
     "device_piece_cells": "linalg.backends.torch_sums.PIECE_CELLS",
     "exact_one_out_rows": "estimators.retransformation._MOST_EXACT_ROWS",
+    "held_bytes": "design.held_source._MOST_HELD_BYTES",
     "held_out_work": "validation.held_out._MOST_WORK",
     "kept_bytes": "design.source_dataset._MOST_KEPT_BYTES",
     "least_levels": "inference.levels._LEAST_LEVELS",

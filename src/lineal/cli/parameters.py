@@ -31,12 +31,21 @@ class Command(click.Command):
     allow_extra_args = True
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        given = self.make_parser(ctx).parse_args(list(args))[2]
+        values, _, given = self.make_parser(ctx).parse_args(list(args))
         for each in given:
             if isinstance(each, _Option) and not each.multiple and given.count(each) > 1:
                 names = " / ".join([*each.opts, *each.secondary_opts])
                 ctx.fail(f"Option {names} is given {given.count(each)} times. Give it once.")
-        if surplus := super().parse_args(ctx, args):
+        try:
+            surplus = super().parse_args(ctx, args)
+        except click.MissingParameter as error:
+            # Click fills the arguments after a list first, though the list comes first in the line.
+            arguments = [each for each in self.params if isinstance(each, click.Argument)]
+            is_list = error.param in arguments[:-1] and error.param and error.param.nargs < 0
+            if is_list and isinstance(values.get(str(arguments[-1].name)), str):
+                error.param = arguments[-1]
+            raise
+        if surplus:
             ctx.fail(
                 f"Too many arguments: {' '.join(surplus)!r}. Put quotes around a formula or a "
                 'glob, as in "y ~ a + b" or "*.csv", and repeat an option for each of its values.'

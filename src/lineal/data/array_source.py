@@ -20,6 +20,7 @@ from lineal.linalg.tensors import beside, is_tensor, library, on_host, pieces
 _SAMPLE_ROWS = 1024
 _MOST_SAMPLE_CELLS = 1 << 22
 _MOST_DEVICE_SAMPLE_ROWS = 4096
+_MOST_COUNTED_TARGETS = 128  # they are read in tiles, so more need no shorter blocks
 _DEVICE_BLOCK_CELLS = 1 << 28  # the host waits for each block, and one with gaps is copied
 
 
@@ -37,7 +38,8 @@ class ArrayBatch(Batch):
         elif np.count_nonzero(finite := np.isfinite(matrix)) < finite.size:
             sound[np.flatnonzero(~finite) // finite.shape[1]] = False
         for values in self.numbers.values():
-            sound &= np.isfinite(values)
+            if values.ndim == 1:  # among several targets, a gap is only its own target's
+                sound &= np.isfinite(values)
         if weights in self.numbers:
             sound &= self.numbers[weights] > 0
         return (~sound).nonzero()[0]
@@ -62,7 +64,8 @@ class ArrayBatch(Batch):
         if not len(rows := self._faulty_rows(weights)):
             return None
         few = self.take(rows)
-        numbers = few._faulty_columns() | {n: on_host(v) for n, v in few.numbers.items()}
+        vectors = {name: on_host(each) for name, each in few.numbers.items() if each.ndim == 1}
+        numbers = few._faulty_columns() | vectors
         return Batch(len(rows), numbers, {}, set(numbers), few.where, index=rows)
 
     def without(self, suspects: Batch, usable: Mask) -> Batch:
@@ -138,7 +141,9 @@ class ArraySource:
         elif self._on_device:
             self._cuts = pieces(count, width + 2, _DEVICE_BLOCK_CELLS) or [slice(0, 0)]
         else:
-            self._cuts = arrays.row_ranges(count, min(width, 3 * arrays.cells_in_a_row(matrix) + 3))
+            targets = sum(each.shape[1] for each in beside.values() if each.ndim == 2)
+            cells = min(width, 3 * arrays.cells_in_a_row(matrix) + 3)
+            self._cuts = arrays.row_ranges(count, cells + min(targets, _MOST_COUNTED_TARGETS))
 
     def has(self, name: str) -> bool:
         return False
@@ -150,7 +155,7 @@ class ArraySource:
 
     def _column(self, values: Any) -> Any:
         if not self._on_device:
-            return np.asarray(values, np.float64)
+            return values if values.ndim == 2 else np.asarray(values, np.float64)
         if is_tensor(values):
             return values.to(self._matrix.device).double()
         return beside(self._matrix, values)

@@ -97,9 +97,11 @@ def vector(
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1 or rows not in (None, len(array)):
+        several = name == "y" and array.ndim == 2 and rows in (None, len(array))
         raise LinealError(
             f"{name} has shape {tuple(array.shape)}, and needs one value for each "
             + ("row." if rows is None else f"of the {rows:,} rows.")
+            + (" For a fit of each column, use lineal.fit_each(X, Y)." if several else "")
         )
     return array
 

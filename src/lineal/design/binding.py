@@ -2,9 +2,10 @@
 
 import functools
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 
 from lineal.data.columns import OddColumn
 from lineal.data.table import Table
@@ -15,10 +16,19 @@ from lineal.design.design import Design, title
 from lineal.errors import LinealError, quoted
 from lineal.formula import checks, functions
 from lineal.formula.advice import check_functions, check_functions_in
-from lineal.formula.conditions import with_constants
-from lineal.formula.parser import FormulaError, Node, parse_condition, parse_formula, spelled
+from lineal.formula.conditions import is_logical, with_constants
+from lineal.formula.parser import (
+    FormulaError,
+    Node,
+    has_several_targets,
+    parse_condition,
+    parse_formula,
+    side_by_side,
+    spelled,
+)
 from lineal.formula.parts import absorbed_effects, instrumented
 from lineal.formula.terms import MOST_TERMS, Expansion, Term
+from lineal.linalg.arrays import Array
 
 
 @contextmanager
@@ -29,6 +39,12 @@ def _pointing(text: str) -> Iterator[None]:
         raise error.pointing(text) from None
 
 
+class Stacked(str):
+    """A formula in which cbind is allowed. Its targets may be `arrays`, given beside the table."""
+
+    arrays: Mapping[str, Array] = MappingProxyType({})
+
+
 @dataclass(frozen=True)
 class Formula:
     text: str
@@ -37,10 +53,18 @@ class Formula:
     absorbed: Node | None = None
     endogenous: Node | None = None
     instruments: Node | None = None
+    stacked: bool = False  # whether each part of `target` is a target
+    arrays: Mapping[str, Array] = field(default_factory=dict, compare=False)  # targets, by name
 
     @classmethod
     def of(cls, text: str, intercept: bool) -> "Formula":
         """From a formula, or from the name of the column to fit on all the others."""
+        stacked, arrays = has_several_targets(text), getattr(text, "arrays", {})
+        if stacked and not isinstance(text, Stacked):
+            raise LinealError(
+                "cbind gives a fit for each of several targets, and this takes one. Use "
+                "lineal.fit_each(data, formula), or name one target."
+            )
         if "~" not in text:
             text = f"{spelled(text)} ~ {'.' if intercept else '0 + .'}"
         elif not intercept:
@@ -48,12 +72,20 @@ class Formula:
         text = text.strip().replace("\n", " ")
         with _pointing(text):
             sides = parse_formula(text)
+            targets = _members(sides.target) if stacked else [sides.target]
             # Before area(m2) is taken for a missing column m2.
-            for right in filter(None, sides[1:]):
-                check_functions(sides.target, right)
-            if not any(node.value in functions.CONSTANTS for node in sides.target.walk()):
-                _check_target_form(sides.target)  # before the data is opened
-        return cls(text, *sides)
+            calls = [each for each in targets if each.parts] or targets[:1]
+            for target, right in itertools.product(calls, filter(None, sides[1:])):
+                check_functions(target, right)
+            for target in targets:
+                if not any(node.value in functions.CONSTANTS for node in target.walk()):
+                    _check_target_form(target)  # before the data is opened
+        target = side_by_side(targets) if stacked else sides.target
+        return cls(text, target, *sides[1:], stacked, arrays)
+
+    @property
+    def targets(self) -> tuple[Node, ...]:
+        return self.target.parts if self.stacked else (self.target,)
 
     def in_table(self, table: Table) -> "Formula":
         """With pi, TRUE and the like as constants, unless the table has such columns."""
@@ -62,7 +94,13 @@ class Formula:
             for name in ("target", "right", "endogenous", "instruments")
             if (side := getattr(self, name))
         }
-        sides["target"] = _with_named_base(sides["target"])
+        if self.arrays:
+            named = [Node("name", table.attach(*each)) for each in self.arrays.items()]
+            sides["target"] = side_by_side(named)
+        elif self.stacked:
+            sides["target"] = side_by_side(list(map(_with_named_base, sides["target"].parts)))
+        else:
+            sides["target"] = _with_named_base(sides["target"])
         return replace(self, **sides)  # type: ignore[arg-type]
 
     @property
@@ -70,7 +108,7 @@ class Formula:
         """Those that it names, less any that may be a constant."""
         sides = self.target, self.right, self.absorbed, self.endogenous, self.instruments
         names = (name for side in sides if side for name in side.columns)
-        return tuple(name for name in names if name not in functions.CONSTANTS)
+        return tuple(n for n in names if n not in functions.CONSTANTS and n not in self.arrays)
 
     @property
     def absorbed_columns(self) -> tuple[str, ...]:
@@ -81,6 +119,21 @@ class Formula:
         """Its parts that have a say in which estimator runs."""
         parts = {"absorbed": self.absorbed, "instruments": self.instruments}
         return {name: True for name, part in parts.items() if part}
+
+
+def _members(cbind: Node) -> list[Node]:
+    """Returns the targets, each as a left side of its own would be written."""
+    if cbind.kind != "call":
+        raise FormulaError("cbind must be the whole left side, as in cbind(a, log(b)).", cbind.at)
+    found: dict[Node, None] = {}
+    for keyword, part in zip(cbind.labels, cbind.parts, strict=True):
+        if keyword:
+            raise FormulaError(f"A target goes by its own text. Leave out {keyword} =.", part.at)
+        target = Node("call", "I", (part,), ("",), part.at) if is_logical(part) else part
+        if target in found:
+            raise FormulaError("This target is written twice. Write it once.", part.at)
+        found[target] = None
+    return list(found)
 
 
 def _check_target_form(target: Node) -> None:
@@ -135,7 +188,8 @@ def bind(
     notes, condition = table.notes, None
     with _pointing(formula.text):
         formula = formula.in_table(table)
-        _check_target_form(formula.target)
+        for target in formula.targets:
+            _check_target_form(target)
         for side in (formula.target, formula.right, formula.endogenous, formula.instruments):
             if side:
                 check_names(side, table)
@@ -208,11 +262,13 @@ def bind(
             absorbed=absorbed,
             endogenous=endogenous,
             instruments=instruments,
+            stacked=formula.stacked,
         )
         _check_algebra(expansion, design)
-        for expression in (formula.target, *design.variables, *offsets):
+        for expression in (*formula.targets, *design.variables, *offsets):
             checks.check_types(expression, lambda name: types[name].kind)
-        _check_target(formula.target, design, table)
+        for target in formula.targets:
+            _check_target(target, design, table)
         _check_titles(design)
     if where and condition:
         with _pointing(where):

@@ -19,6 +19,7 @@ from lineal.formula.terms import Term, baseline_dropped
 from lineal.linalg.arrays import EPSILON, Floats, Ints, Mask, as_matrix
 from lineal.linalg.block import NO_TERM, ONES, Block, Columns, Group
 
+STACKED = "\0targets"  # under this name, a batch of an array may hold a matrix of targets
 _NO_TARGET = np.empty(0)
 _Product = tuple[tuple[Node, int], ...]  # number variables, each with one of its columns
 
@@ -171,9 +172,14 @@ class Design(Variables):
     def encode(self, batch: Batch) -> Encoded:
         """Turns a batch into numbers, with the target and the weights if it holds them."""
         given, numbers = batch.numbers, batch.matrix
-        target = _NO_TARGET
-        if all(name in given or name in batch.labels for name in self._target_reads):
-            target = self.evaluate(self.target, batch)
+        target, targets = given.get(STACKED, _NO_TARGET), {}
+        if self.stacked:
+            targets = {part: self.evaluate(part, batch) for part in self.target.parts}
+            target = _stack([((part, 0),) for part in self.target.parts], targets, batch.rows)
+        elif STACKED not in given and all(
+            name in given or name in batch.labels for name in self._target_reads
+        ):
+            targets[self.target] = target = self.evaluate(self.target, batch)
         weights = given.get(self.weights) if self.weights else None
         if (counts := given.get(self.counts) if self.counts else None) is not None:
             weights = counts if weights is None else weights * counts
@@ -190,7 +196,8 @@ class Design(Variables):
         if self.offsets:
             with np.errstate(all="ignore"):
                 block.offset = np.sum([values[offset] for offset in self.offsets], axis=0)
-        computed = ((v, x) for v, x in (*values.items(), (self.target, target)) if v.kind != "name")
+            block.offset = block.offset[:, None] if self.stacked else block.offset
+        computed = ((v, x) for v, x in (*values.items(), *targets.items()) if v.kind != "name")
         undefined = [(v, rows) for v, x in computed if (rows := _not_finite(x)) is not None]
         # As with an unseen level, nothing says whether such a label is the one that was meant.
         for name, rows, _ in self.case_twins(batch) if self.one_case else ():

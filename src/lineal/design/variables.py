@@ -36,6 +36,8 @@ class Variables(Roles):
     merge_case: bool = field(default=False, kw_only=True)  # whether labels match in any letter case
     # The compared columns in which nobody has said what a difference in letter case means.
     one_case: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
+    # Whether each part of `target` is a target, with a column of its own in a block.
+    stacked: bool = field(default=False, kw_only=True)
 
     def is_factor(self, variable: Node) -> bool:
         if variable.kind == "name":

@@ -36,7 +36,7 @@ _INSTEAD = {
     **dict.fromkeys(("as.Date", "date", "td"), 'Write a date in quotes, as in "2020-01-31".'),
     **dict.fromkeys(("inlist", "isin"), 'For several values, write x %in% c("a", "b").'),
     **dict.fromkeys(("lag", "diff"), "Give the number of steps second, as in lag(x, 2)."),
-    "cbind": "Fit each target on its own, or join predictors with +.",
+    "cbind": "It can only be a whole left side, in lineal.fit_each. Join predictors with +.",
     **dict.fromkeys(("bs", "ns", "poly", "cr", "cc", "rcs", "polym"), _MAKE_COLUMNS),
     **dict.fromkeys(("s", "te"), "lineal fits no penalised smooths."),
     **dict.fromkeys(

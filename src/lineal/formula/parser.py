@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, NoReturn
@@ -97,6 +97,22 @@ def spelled(column: str) -> str:
     if column != "." and re.fullmatch(_NAME, column):
         return column
     return "`" + column.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+
+def side_by_side(targets: Sequence[Node]) -> Node:
+    """Several targets as one expression, which needs all that any of them needs."""
+    return Node("chain", "", tuple(targets), ("", *"+" * (len(targets) - 1)), targets[0].at)
+
+
+def split_at_target(formula: str) -> tuple[str, str]:
+    """Returns the text before a formula's first ~, and the text from there on."""
+    at = next((t.start() for t in _TOKEN.finditer(formula) if t["symbol"] == "~"), len(formula))
+    return formula[:at], formula[at:]
+
+
+def has_several_targets(formula: str) -> bool:
+    """Whether a formula's left side is a cbind."""
+    return "~" in formula and bool(re.match(r"\s*cbind\s*\(", formula))
 
 
 class FormulaError(LinealError):

@@ -31,7 +31,7 @@ from lineal.linalg.refinement import refined, with_exact_totals
 from lineal.linalg.solution import Alias, Factorisation
 
 # The u above. Sums of repeated values, whose roundings all lean one way, come nearest to it.
-_PLAIN_NOISE = 1.5e-15
+PLAIN_NOISE = 1.5e-15
 _EXTENDED_NOISE = 1e-30
 _GROUP_NOISE = 0.4  # sums by cell are rounded only once, so indicators count for less in d
 _SKETCHED_FROM_TERMS = 400
@@ -44,7 +44,7 @@ def _largest(values: Floats) -> Any:
     return values[values.argmax()]
 
 
-def _sensitivity(readers: Floats, whitener: Floats, norms: Floats) -> Floats:
+def sensitivities(readers: Floats, whitener: Floats, norms: Floats) -> Floats:
     """‖Cⱼ ∘ d‖ for each j. For many terms it is estimated from random directions, and raised."""
     if len(norms) < _SKETCHED_FROM_TERMS:
         return row_norms(readers.dot(whitener * norms))
@@ -115,11 +115,11 @@ def solve_plain(
         readers = readers.copy()
         readers[0] -= shift[:size].dot(readers)
     unit_se = row_norms(readers)
-    sensitivity = _sensitivity(readers, whitener, noisy[:size])
-    coef_error = sensitivity * (_PLAIN_NOISE * spread)
+    sensitivity = sensitivities(readers, whitener, noisy[:size])
+    coef_error = sensitivity * (PLAIN_NOISE * spread)
     if exact:
         noisy = norms * ~indicators(columns)
-        coef_error = _sensitivity(readers, whitener, noisy[:size]) * (_PLAIN_NOISE * spread)
+        coef_error = sensitivities(readers, whitener, noisy[:size]) * (PLAIN_NOISE * spread)
         coef_error += unit_se * (EPSILON * spread)  # each value was rounded as it was shifted
     if carried:
         coef_error += unit_se * (EPSILON * carried)
@@ -132,7 +132,7 @@ def solve_plain(
         coef[without] = unit_se[without] = np.nan
     error = max(
         _largest(coef_error),
-        _PLAIN_NOISE / 2 * (_largest(sensitivity) ** 2 + (spread / residual) ** 2)
+        PLAIN_NOISE / 2 * (_largest(sensitivity) ** 2 + (spread / residual) ** 2)
         + EPSILON * carried / residual,
     )
     explained = math.hypot(*effects[int(columns.intercept) :].tolist())
@@ -184,7 +184,7 @@ def solve_extended(
         readers[0] = row_products(Double(reader[None]), inverse).high
         level = float((fit[0] + offset).high * scale[0] / scale[size])
     unit_se = row_norms(readers)
-    sensitivity = _sensitivity(readers, inverse.high, norms[:size])
+    sensitivity = sensitivities(readers, inverse.high, norms[:size])
     coef_error = _EXTENDED_NOISE * spread * sensitivity
     if done.residual:
         sigma = done.residual / math.sqrt(moments.rows - size + len(done.relations))

@@ -79,7 +79,8 @@ def check_parameters(estimator: Any) -> None:
 def checked_data(estimator: Any, X: Any, y: Any, several: bool, reset: bool) -> tuple[Any, Any]:
     """Returns X and y as arrays. Whether they are finite, the core learns from its sums."""
     # validate_data takes about as long as a small fit, and has nothing to find in plain arrays.
-    if reset and _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
+    plain = _is_plain(X, 2) and (_is_plain(y, 1) or (several and _is_plain(y, 2)))
+    if reset and plain and len(X) == len(y):
         vars(estimator).pop("feature_names_in_", None)
         estimator.n_features_in_ = X.shape[1]
     else:

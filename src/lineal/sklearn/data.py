@@ -1,6 +1,6 @@
 """From the arguments of an estimator's `fit` to the core's rows, and back to its attributes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +24,7 @@ from lineal.jobs.inputs import array_input
 from lineal.jobs.job import Job
 from lineal.linalg.arrays import Floats, is_sparse
 from lineal.model import Model
-from lineal.notes import warn_of_notes
+from lineal.notes import Note, warn_of_notes
 from lineal.sklearn.checks import check_parameters, checked_data, checked_weights
 
 _MOST_SPARSE_WIDTH = 2000
@@ -69,9 +69,11 @@ class Data:
         """The type of the fitted attributes. The arithmetic is always float64."""
         return np.float32 if self.X.dtype == np.float32 else np.float64
 
+    def job(self, **method: Any) -> Job:
+        return Job(self.intercept, self.weights, "error", method=method)
+
     def _input(self, target: Floats, **method: Any) -> Input:
-        job = Job(self.intercept, self.weights, "error", method=method)
-        return array_input(self.X, target, job)
+        return array_input(self.X, target, self.job(**method))
 
     def rows(self, target: Floats, numbered: bool = False) -> Dataset:
         return self._input(target).dataset(_PENALISED if numbered else _UNFOLDED)
@@ -110,8 +112,12 @@ def suits_namesake(X: Any) -> bool:
 
 def warned(model: Model) -> Model:
     """Returns the model, after warning of those notes that are not routine here."""
-    warn_of_notes(note for note in model.coded_notes if note.code not in _ROUTINE_NOTES)
+    warn_unless_routine(model.coded_notes)
     return model
+
+
+def warn_unless_routine(notes: Iterable[Note]) -> None:
+    warn_of_notes(note for note in notes if note.code not in _ROUTINE_NOTES)
 
 
 @contextmanager

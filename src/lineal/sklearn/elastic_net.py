@@ -12,6 +12,7 @@ from lineal.sklearn.checks import COUNT, FRACTION, NON_NEGATIVE, parameter, para
 from lineal.sklearn.data import fitting, suits_namesake
 from lineal.sklearn.minima import minimum, path
 from lineal.sklearn.splits import Splits, routed
+from lineal.sklearn.targets import SharedLoss
 
 _LEAST_ALPHA = float(np.finfo(np.float64).resolution)
 
@@ -24,9 +25,8 @@ class _GivenAlpha:
         with fitting(self, X, y, sample_weight) as data:
             alpha = float(parameter(self, "alpha", NON_NEGATIVE))
             penalty = alpha, float(parameter(self, "l1_ratio", FRACTION)), bool(self.positive)
-            lines, gaps = zip(
-                *(minimum(data, each, *penalty) for each in data.targets), strict=True
-            )
+            pairs = zip(data.targets, SharedLoss(data).given(), strict=True)
+            lines, gaps = zip(*(minimum(data, y, *penalty, loss) for y, loss in pairs), strict=True)
         data.store(self, lines)
         self.dual_gap_ = np.array(gaps, data.dtype).squeeze()[()]
         self.n_iter_ = [1] * len(lines) if lines[1:] else 1
@@ -34,7 +34,7 @@ class _GivenAlpha:
 
 
 class ElasticNet(_GivenAlpha, linear_model.ElasticNet):
-    """`sklearn.linear_model.ElasticNet`, from one pass over the rows for each target.
+    """`sklearn.linear_model.ElasticNet`, from one pass over the rows.
 
     `precompute`, `max_iter`, `copy_X`, `tol`, `warm_start`, `random_state` and `selection` have no
     effect.

@@ -10,9 +10,11 @@ from sklearn import linear_model
 
 from lineal.api.accumulator import Accumulator, resumed
 from lineal.errors import LinealError, counted
+from lineal.estimators.line import Line
 from lineal.model import Model
 from lineal.sklearn.data import Data, fitting, suits_namesake, warned
 from lineal.sklearn.least_squares import Plain, from_model, plain_fit
+from lineal.sklearn.targets import is_shared, least_squares_fits
 
 
 class LinearRegression(linear_model.LinearRegression):
@@ -29,10 +31,16 @@ class LinearRegression(linear_model.LinearRegression):
             for stale in ("rank_", "singular_", "_singular"):
                 self.__dict__.pop(stale, None)
             super().fit(X, y, sample_weight)
-            self.model_: Any = None
-            self._past: Sequence[Accumulator | Model | None] = [None]  # for each target
+            self.model_ = None
+            self._past: Sequence[Any] = [None]  # for each target: a model, an accumulator or None
             return self
         with fitting(self, X, y, sample_weight) as data:
+            if is_shared(data):
+                lines, first, self._past = least_squares_fits(data, self.positive)
+                self._store(data, [first], lines)
+                if not self.positive:
+                    del self.model_
+                return self
             fits = [plain_fit(data, each, self.positive) for each in data.targets]
         self._store(data, fits)
         self._past = [each.model for each in fits]
@@ -52,6 +60,13 @@ class LinearRegression(linear_model.LinearRegression):
         self._store(data, fits)
         self._past = running
         return self
+
+    @cached_property
+    def model_(self) -> Any:
+        """Set by a fit, except for several targets, whose models are made when first read."""
+        if not hasattr(self, "_past"):
+            raise AttributeError("model_ is not there before a fit.")
+        return list(self._past)
 
     @cached_property
     def singular_(self) -> Any:
@@ -77,8 +92,8 @@ class LinearRegression(linear_model.LinearRegression):
             )
         return running
 
-    def _store(self, data: Data, fits: Sequence[Plain]) -> None:
-        data.store(self, [each.line for each in fits], squeeze=False)
+    def _store(self, data: Data, fits: Sequence[Plain], lines: Sequence[Line] = ()) -> None:
+        data.store(self, lines or [each.line for each in fits], squeeze=False)
         self.rank_, self._singular = fits[0].rank, fits[0].singular
         self.__dict__.pop("singular_", None)
         models = [each.model for each in fits]

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 
 from lineal.errors import LinealError, counted
+from lineal.estimators.line import Line
 from lineal.estimators.penalised.leave_one_out import ridge_path_errors
 from lineal.estimators.penalised.quadratic import Quadratic
 from lineal.linalg.arrays import Floats, Ints
@@ -15,10 +16,11 @@ from lineal.sklearn.checks import NON_NEGATIVE, POSITIVE, parameter_values
 from lineal.sklearn.data import Data, fitting, suits_namesake
 from lineal.sklearn.minima import minimum, path
 from lineal.sklearn.splits import Split, Splits, routed
+from lineal.sklearn.targets import SharedLoss, is_shared, least_squares_fits
 
 
 class Ridge(linear_model.Ridge):
-    """`sklearn.linear_model.Ridge`, in closed form from one pass over the rows for each target.
+    """`sklearn.linear_model.Ridge`, in closed form from one pass over the rows.
 
     `copy_X`, `max_iter`, `tol`, `solver` and `random_state` have no effect.
     """
@@ -34,8 +36,7 @@ class Ridge(linear_model.Ridge):
                     f"alpha has {len(alphas)} values and y has {counted(count, 'target')}. "
                     "Give one value, or one for each."
                 )
-            pairs = zip(data.targets, np.full(count, alphas), strict=True)
-            data.store(self, [minimum(data, *pair, 0.0, self.positive)[0] for pair in pairs])
+            data.store(self, _ridge_lines(data, np.full(count, alphas), self.positive))
         self.n_iter_, self.solver_ = np.ones(count, np.int32), "lineal"
         return self
 
@@ -43,6 +44,16 @@ class Ridge(linear_model.Ridge):
         tags = super().__sklearn_tags__()
         tags.array_api_support, tags.input_tags.sparse = False, True
         return tags
+
+
+def _ridge_lines(data: Data, alphas: Floats, positive: bool) -> list[Line]:
+    if not alphas.any() and is_shared(data):
+        return least_squares_fits(data, positive)[0]
+    shared = SharedLoss(data)
+    if shared.sound.all() and alphas.all() and not positive:
+        return shared.ridge_lines(alphas)
+    plans = zip(data.targets, alphas, shared.given(), strict=True)
+    return [minimum(data, y, alpha, 0.0, positive, loss)[0] for y, alpha, loss in plans]
 
 
 class _Echo(RegressorMixin, BaseEstimator):
@@ -55,9 +66,9 @@ class _Echo(RegressorMixin, BaseEstimator):
 class _LeaveOneOut:
     """One target's errors at each alpha, with each row left out in turn."""
 
-    def __init__(self, data: Data, target: Floats, alphas: Floats) -> None:
+    def __init__(self, data: Data, target: Floats, alphas: Floats, loss: Quadratic | None) -> None:
         self._data, self._target, self._alphas, self._rows = data, target, alphas, data.rows(target)
-        self.loss = data.loss(self._rows)
+        self.loss = loss or data.loss(self._rows)
 
     def squared_errors(self) -> Any:
         """Returns their weighted sum for each alpha."""
@@ -92,7 +103,8 @@ class RidgeCV(linear_model.RidgeCV):
             alphas = parameter_values(self, "alphas", POSITIVE if self.cv is None else NON_NEGATIVE)
             for_splitter, for_scorer = routed(self, data.weights, params)
             if self.cv is None:
-                jobs = [_LeaveOneOut(data, y, alphas / data.weight) for y in data.targets]
+                pairs = zip(data.targets, SharedLoss(data).given(spectral=True), strict=True)
+                jobs = [_LeaveOneOut(data, y, alphas / data.weight, loss) for y, loss in pairs]
                 losses = [job.loss for job in jobs]
                 scores = self._leave_one_out_scores(data, jobs, for_scorer)
             elif self.store_cv_results or self.alpha_per_target:

@@ -1,0 +1,107 @@
+"""Opens the data of a fit for each target: a cbind formula, or a matrix Y beside the data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from lineal.api.target_fits import TargetFits, array_fits, table_fits
+from lineal.data import arrays
+from lineal.design.design import title
+from lineal.errors import LinealError, quoted
+from lineal.estimators.choice import choose
+from lineal.execution.dask import is_dask
+from lineal.formula.parser import spelled
+from lineal.jobs.input import Input
+from lineal.jobs.inputs import with_input
+from lineal.jobs.job import ColumnNames, Job
+from lineal.linalg.arrays import Array, is_sparse
+from lineal.pairing import check_pairing
+
+_BESIDE_AN_ARRAY = {"weights", "cluster"}  # with any other, it is read as a table
+
+
+def fits_of_targets(data: Any, target: Any, job: Job) -> tuple[list[str], TargetFits]:
+    """Returns the targets' names, and their fits."""
+    if isinstance(target, str):
+        return _on_a_table(data, target, job)
+    names = target_names(target)
+    if is_dask(data) and is_dask(target):
+        return names, _on_dask(data, target, names, job)
+    check_pairing({"the data": data, "Y": target, **job.columns}, job.client)
+    if _are_its_columns(data, target):
+        return _on_a_table(data, _on_the_rest(names, job), job, True)
+    Y = target_matrix(target)
+    named = any(isinstance(column, str | ColumnNames) for column in job.columns.values())
+    plain = job.where is None and job.missing != "impute" and job.client is None and not named
+    if not (plain and arrays.is_array(data) and job.columns.keys() <= _BESIDE_AN_ARRAY):
+        columns = dict(zip(names, Y.T, strict=True))
+        return names, _on_a_table(data, _on_the_rest(names, job), job, True, columns)[1]
+    if len(Y) != (rows := (X := arrays.matrix(data)).shape[0]):
+        raise LinealError(f"Y has shape {Y.shape}, and needs a row for each of the {rows:,} of X.")
+    return names, array_fits(X, Y, job, names)
+
+
+def target_matrix(given: Any) -> Array:
+    return arrays.real_array(given.toarray() if is_sparse(given) else given, "Y")
+
+
+def target_names(Y: Any) -> list[str]:
+    """Returns the names of a table's columns, or y1, y2, ... for an array's."""
+    given = getattr(Y, "column_names", getattr(Y, "columns", None))
+    if given is not None:
+        names = list(map(str, given))
+    elif len(shape := Y.shape if hasattr(Y, "shape") else target_matrix(Y).shape) == 2:
+        names = [f"y{place}" for place in range(1, shape[1] + 1)]
+    else:
+        raise LinealError(f"Y has shape {tuple(shape)}, and must be (rows, targets).")
+    if not names:
+        raise LinealError("Y has no columns. Give it one for each target.")
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise LinealError(f"Y has several columns named {quoted(repeated)}. Name each its own way.")
+    return names
+
+
+def _are_its_columns(data: Any, Y: Any) -> bool:
+    """Whether Y is `frame[names]`, whose columns would otherwise explain themselves."""
+    if type(data) is not type(Y) or not hasattr(Y, "to_dict") or not hasattr(Y, "equals"):
+        return False
+    names = list(Y.columns)
+    once = all(isinstance(name, str) and list(data.columns).count(name) == 1 for name in names)
+    return once and bool(data[names].equals(Y))
+
+
+def _on_the_rest(names: Sequence[str], job: Job) -> str:
+    return f"cbind({', '.join(map(spelled, names))}) ~ {'.' if job.intercept else '0 + .'}"
+
+
+def _on_a_table(
+    data: Any, text: str, job: Job, made: bool = False, columns: Mapping[str, Array] | None = None
+) -> tuple[list[str], TargetFits]:
+    """A formula that was `made` here says already whether there is an intercept."""
+    from lineal.design.binding import Stacked  # which loads Polars
+
+    def run(given: Input) -> tuple[list[str], TargetFits]:
+        return list(map(title, given.design.target.parts)), table_fits(given)
+
+    formula = Stacked(text)
+    formula.arrays = columns or {}
+    return with_input(data, formula, replace(job, intercept=True) if made else job, run)
+
+
+def _on_dask(data: Any, Y: Any, names: list[str], job: Job) -> TargetFits:
+    """The targets become columns of the data, and so stay on the workers."""
+    from lineal.data.dask.partitions import Partitions
+    from lineal.data.spelling import folded
+
+    choose({"client": True, **job.method})  # refuses what does not run on Dask
+    taken = {folded(str(name)) for name in getattr(data, "columns", ())}
+    columns = [Y[name] for name in Y.columns] if hasattr(Y, "columns") else Y.T
+    beside = {
+        name + "_" * (folded(name) in taken): column
+        for name, column in zip(names, columns, strict=True)
+    }
+    by_position = any(not isinstance(each, str | ColumnNames) for each in job.columns.values())
+    parts = Partitions.of(data, beside, job.client)
+    parts = parts.in_one_order(job.client, job.numbers_rows or by_position)
+    return _on_a_table(parts, _on_the_rest(list(beside), job), job, True)[1]

@@ -1,0 +1,146 @@
+"""Passes over a dataset whose blocks have a column for each of several targets."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.data.batch import Result
+from lineal.design.dataset import Dataset, Reduced, Renumber
+from lineal.design.layout import Layout
+from lineal.estimators.retransformation import LOG_OF_BASE, Inverse
+from lineal.linalg.arrays import Floats, Ints, Mask
+from lineal.linalg.block import Block, LinearMap
+from lineal.linalg.merging import renumbered
+from lineal.linalg.moments import Moments, summarise
+from lineal.linalg.origin import Origin, central_origin
+from lineal.linalg.target_sums import TargetSums, target_sums
+
+_SAMPLE_ROWS = 31
+_NOTABLE = 0.045  # of a total: a row that is less cannot sway a logarithm's factor by 5%
+
+
+def _narrowed(function: Callable[[Block], Result], targets: Ints | int, block: Block) -> Result:
+    return function(replace(block, target=np.asarray(block.target[:, targets], np.float64)))
+
+
+class OneTarget(Dataset):
+    """One of the targets, as an ordinary dataset."""
+
+    def __init__(self, dataset: Dataset, target: int) -> None:
+        self._dataset, self._target = dataset, target
+        self.intercept, self.rounding = dataset.intercept, dataset.rounding
+        self.cells_in_memory = dataset.cells_in_memory
+
+    @property
+    def layout(self) -> Layout:
+        return self._dataset.layout
+
+    def sample(self) -> Block:
+        return _narrowed(lambda block: block, self._target, self._dataset.sample())
+
+    def scan(
+        self, function: Callable[[Block], Result], *, unchecked: bool = False, keys: bool = False
+    ) -> Iterator[Result]:
+        return self._dataset.scan(functools.partial(_narrowed, function, self._target), keys=keys)
+
+    def reduce(
+        self,
+        function: Callable[[Block], Result],
+        merge: Callable[[Result, Result], Result],
+        *,
+        renumber: Renumber[Result] | None = None,
+        unchecked: bool = False,
+        keys: bool = False,
+    ) -> Reduced[Result]:
+        run = functools.partial(_narrowed, function, self._target)
+        return self._dataset.reduce(run, merge, renumber=renumber, keys=keys)
+
+
+class SharedSums(NamedTuple):
+    """All that least squares or a penalty needs of the rows."""
+
+    origin: Origin
+    centres: Floats  # about which each target is taken
+    moments: Moments  # of the terms, beside a target of zeros
+    targets: TargetSums
+
+
+def _summarised(
+    origin: Origin, centres: Floats, job_cells: int, block: Block
+) -> tuple[Moments, TargetSums]:
+    terms = replace(block, target=np.zeros(len(block)))
+    moments = summarise(terms, origin, job_cells)
+    block.ranges = terms.ranges
+    if (counts := block.counts) is not None:
+        log_weights = float(counts @ np.log(block.row_weights / counts))
+        moments = replace(moments, rows=int(counts.sum()), log_weights=log_weights)
+    return moments, target_sums(block, origin.shift[:-1], centres)
+
+
+def _added(
+    first: tuple[Moments, TargetSums], second: tuple[Moments, TargetSums]
+) -> tuple[Moments, TargetSums]:
+    return first[0] + second[0], first[1] + second[1]
+
+
+def _renumbered(
+    sums: tuple[Moments, TargetSums], places: Sequence[Ints], sizes: Sequence[int]
+) -> tuple[Moments, TargetSums]:
+    return renumbered(sums[0], places, sizes), sums[1].renumbered(places, sizes)
+
+
+@np.errstate(all="ignore")
+def shared_sums(dataset: Dataset) -> SharedSums:
+    """Makes one pass. Raises `NotFinite` if the terms' own products overflow."""
+    first = dataset.sample()
+    origin = central_origin(replace(first, target=np.zeros(len(first))), dataset.intercept)
+    few = np.sort(first.target[:: len(first) // _SAMPLE_ROWS + 1], axis=0)
+    centres = few[len(few) // 2].astype(np.float64) if dataset.intercept else np.zeros(few.shape[1])
+    run = functools.partial(_summarised, origin, centres, dataset.cells_in_memory)
+    found = dataset.reduce(run, _added, renumber=_renumbered, unchecked=True).value
+    return SharedSums(origin, centres, *found)
+
+
+def _of_some(function: Callable[[Block], Result], targets: Ints, block: Block) -> Result:
+    every = len(targets) == block.target.shape[1]
+    return function(block) if every else _narrowed(function, targets, block)
+
+
+def residual_sums(
+    dataset: Dataset, sums: SharedSums, targets: Ints, guess: LinearMap
+) -> TargetSums:
+    """Makes a pass that sums what a guess leaves of some of the targets."""
+    shift, centres = sums.origin.shift[:-1], sums.centres[targets]
+    run = functools.partial(target_sums, shift=shift, centres=centres, guess=guess)
+    return dataset.reduce(functools.partial(_of_some, run, targets), operator.add).value
+
+
+def _amounts(line: LinearMap, bases: Floats, block: Block) -> Floats:
+    """The sums of the actual and of the fitted amounts, and then the largest of each."""
+    found = np.zeros((4, len(bases)))
+    for tile in block.tiles(len(bases) + block.numbers.shape[1]):
+        for side, logarithms in enumerate((tile.target, line(tile))):
+            with np.errstate(all="ignore"):
+                whole = logarithms if tile.offset is None else logarithms + tile.offset
+                amounts = np.exp(whole * bases) * tile.row_weights[:, None]
+                found[side] += amounts.sum(axis=0)
+            found[side + 2] = np.maximum(found[side + 2], amounts.max(axis=0))
+    return found
+
+
+def _joined_amounts(first: Floats, second: Floats) -> Floats:
+    return np.concatenate([first[:2] + second[:2], np.maximum(first[2:], second[2:])])
+
+
+def measured_corrections(
+    dataset: Dataset, targets: Ints, line: LinearMap, inverses: Sequence[Inverse]
+) -> tuple[Floats, Mask]:
+    """Returns the corrections of some logged targets, and which of them one row may sway."""
+    run = functools.partial(_amounts, line, np.array([LOG_OF_BASE[i.function] for i in inverses]))
+    found = dataset.reduce(functools.partial(_of_some, run, targets), _joined_amounts).value
+    corrections = np.array(list(map(Inverse.from_totals, inverses, *found[:2])))
+    return corrections, np.asarray(~(found[2:] < _NOTABLE * found[:2]).all(axis=0))
