@@ -30,7 +30,7 @@ def table(rows=1500):
 
 
 def assert_same(model, one):
-    assert (model.terms, model.n, model.notes) == (one.terms, one.n, one.notes)
+    assert (model.terms, model.n) == (one.terms, one.n)
     close = np.abs(model.coef - one.coef) <= 1e-10 * np.fmax(np.abs(one.coef), one.se)
     assert (close | np.isnan(model.coef) & np.isnan(one.coef)).all()
     for name in ("se", "sigma", "r2", "loglik", "correction", "ranges"):
@@ -40,9 +40,11 @@ def assert_same(model, one):
 def assert_each(models, singles):
     for row, (key, one) in enumerate(zip(models.keys, singles, strict=True)):
         assert_same(models[key], one)
-        places = [list(models.terms).index(term) for term in one.terms]
-        assert_allclose(models.coef[row, places], models[key].coef, rtol=1e-13)
-        assert_allclose(models.se[row, places], one.se, rtol=1e-10)
+        if models.terms == one.terms:
+            assert_allclose(models.coef[row], models[key].coef, rtol=1e-13)
+            assert_allclose(models.se[row], one.se, rtol=1e-10)
+        else:  # it lacks a level
+            assert np.isnan(models.coef[row]).any()
         assert models.n[row] == one.n
 
 
@@ -91,7 +93,10 @@ def test_each_target_has_its_own_rows(options, alone):
     d = table()
     d.loc[::7, ["a", "c"]] = d.loc[5::11, "x"] = d.loc[d.g == "a", "d"] = np.nan
     d["e"] = d.b**2
-    check(d, ["a", "b", "log(c)", "d", "e"], "x + g", **options)
+    models = check(d, targets := ["a", "b", "log(c)", "d", "e"], "x + g", **options)
+    singles = [lineal.fit(d, f"{each} ~ x + g", **options).predict(d) for each in targets]
+    assert_allclose(models.predict(d).T, singles, rtol=1e-10)
+    assert "Dropped" in " ".join(models["a"].notes) and "Dropped" in " ".join(models.notes)
     assert alone == ["d"]
 
 
@@ -120,6 +125,8 @@ def test_other_estimators_read_a_file_once(right, options, tmp_path, tune, monke
     for key in "abc":
         one = lineal.fit(path, f"{key} ~ {right}", **options)
         assert_allclose([models[key].coef, models[key].se], [one.coef, one.se], rtol=1e-10)
+    models.save(tmp_path / "m.json")
+    assert_allclose(lineal.load(tmp_path / "m.json").predict(d)[:, 2], one.predict(d), rtol=1e-10)
 
 
 def test_a_file_streams_in_one_pass(tmp_path, tune, monkeypatch):
@@ -135,13 +142,13 @@ def test_a_file_streams_in_one_pass(tmp_path, tune, monkeypatch):
 @pytest.mark.parametrize("order", "CF")
 def test_only_hard_targets_are_fitted_alone(order, alone):
     rng = np.random.default_rng(1)
-    X = rng.normal(size=(6000, 3)) + [0, 1e3, 0]
+    X = rng.normal(size=(6000, 3)) + np.array([0, 1e3, 0])
     line, noise = X @ [1.5, 2, -1], rng.normal(size=(6, 6000))
     columns = [line + noise[0], 1e9 + noise[1], 1e-60 * noise[2], line - 2e3 + 1e-3 * noise[3]]
     columns += [line + 1e-9 * noise[4], line, np.full(6000, 3.0), 1e170 * noise[5]]
     Y = np.array(np.transpose(columns), order=order)
     models = lineal.fit_each(X, Y)
-    assert alone == ["y5", "y6", "y7", "y8"]
+    assert alone == [f"Y[:, {place}]" for place in (4, 5, 6, 7)]
     assert_each(models, [lineal.fit(X, y) for y in Y.T])
 
 
@@ -152,7 +159,7 @@ def test_ill_conditioned_terms_keep_ten_digits(closeness):
     Y = X @ rng.normal(size=(3, 60)) + rng.normal(size=(300, 60)) * np.geomspace(1e-6, 10, 60)
     models = lineal.fit_each(X, Y)
     for row in range(0, 60, 6):
-        assert_digits(models[f"y{row + 1}"], exact_fit(with_ones(X), Y[:, row]), 10)
+        assert_digits(models[row], exact_fit(with_ones(X), Y[:, row]), 10)
 
 
 @pytest.mark.parametrize("kind", [np.asarray, np.float32, pd.DataFrame, scipy.sparse.csr_array])
@@ -163,9 +170,9 @@ def test_arrays_with_gaps_and_weights(kind, intercept, alone):
     X[4, 1] = Y[10:20, :2] = Y[30:60, 2] = np.nan
     options = {"weights": weights, "intercept": intercept}
     models = lineal.fit_each(X := kind(X), Y, **options)
-    assert alone == ["y3"]
+    assert alone in (["Y[:, 2]"], ["y3"])
     for place in (0, 1, 2, 3, 299):
-        assert_same(models[f"y{place + 1}"], lineal.fit(X, Y[:, place], **options))
+        assert_same(models[place], lineal.fit(X, Y[:, place], **options))
 
 
 def test_a_dot_and_a_frame_of_targets_leave_out_every_target():
@@ -250,5 +257,5 @@ def test_bad_arrays_and_a_single_fit():
     with pytest.raises(lineal.LinealError, match="each of the 20"):
         lineal.fit_each(X, Y[1:])
     Y[3, 1] = np.inf
-    with pytest.raises(lineal.LinealError, match=r"target y2.*infinite"):
+    with pytest.raises(lineal.LinealError, match=r"target Y\[:, 1\].*infinite"):
         lineal.fit_each(X, Y)

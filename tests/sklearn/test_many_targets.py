@@ -16,7 +16,7 @@ def data(copied=False):
     X = rng.normal(size=(500, 4)) * [1, 10, 0.1, 1] + 5
     X[:, 3] = X[:, 0] if copied else X[:, 3]
     Y = X @ rng.normal(size=(4, 5)) + rng.normal(size=(500, 5)) * [1, 1e-3, 0, 1, 1]
-    return X, Y + [0, 0, 0, 1e6, 0], rng.integers(0, 3, 500)
+    return X, Y + np.array([0, 0, 0, 1e6, 0]), rng.integers(0, 3, 500)
 
 
 @pytest.mark.parametrize("copied", [False, True])

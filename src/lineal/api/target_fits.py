@@ -1,6 +1,6 @@
 """A fit for each of several targets. Those with the same rows share their passes."""
 
-import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -21,7 +21,6 @@ from lineal.design.selection import NothingUsable, RowCounts
 from lineal.design.targets import digest, sharing_rows, target_roundings, with_targets
 from lineal.errors import LinealError
 from lineal.estimators.ols import OLS, ols_estimate
-from lineal.estimators.retransformation import assumed_correction
 from lineal.estimators.targets import Solutions, shared_least_squares
 from lineal.estimators.targets_pass import measured_corrections
 from lineal.fitted.notes import design_notes
@@ -47,7 +46,7 @@ class SharedFits:
     weighted: bool
     on_columns: Sequence[Note]
     solutions: Solutions
-    corrections: Floats  # NaN where none was measured
+    corrections: Floats  # for a transformed target
 
     def design_of(self, row: int) -> Design:
         design = self.design
@@ -63,8 +62,7 @@ class SharedFits:
         if design.counts is not None:
             notes.append(counts.note_on_counts(design.counts, estimate.solution.rows))
         notes += design_notes(design, estimate.solution)
-        if np.isnan(correction := float(self.corrections[row])):
-            correction = assumed_correction(estimate, inverse_of(design.target))
+        correction = float(self.corrections[row])
         facts = counts.read, self.weighted, by_severity(notes), correction, self.ranges
         return Model(design, estimate, *facts)
 
@@ -151,8 +149,12 @@ def _shared_fits(given: Input, rounding: Floats) -> tuple[SharedFits | None, Dat
         return None, None
     if solutions is None:
         return None, dataset
-    design, ranges, corrections = layout.design, layout.ranges, np.full(len(rounding), np.nan)
+    design, ranges, corrections = layout.design, layout.ranges, np.zeros(len(rounding))
     inverses = {row: inverse_of(target) for row, target in enumerate(design.target.parts)}
+    for row, inverse in inverses.items():
+        if inverse and not inverse.is_logarithm:
+            root = solutions.residual_norm[row] / math.sqrt(solutions.shared.weight)
+            corrections[row] = inverse.from_loss(root * root / 2)
     logged = {r: i for r, i in inverses.items() if i and i.is_logarithm and solutions.solved[r]}
     if logged:
         line = solutions.fitted(dataset.columns, rows := np.array(list(logged)))
@@ -176,10 +178,10 @@ def stacked_input(X: Any, Y: Array, job: Job, present: Array | None = None) -> I
     rounding = arrays.rounding_of(matrix), arrays.rounding_of(Y)
     design = array_design(width, job.intercept, WEIGHTS in beside, (), rounding)
     source = ArraySource(matrix, beside)
-    return Input(job, lambda _: source, design, functools.partial(np.empty, 0, np.intp))
+    return Input(job, lambda _: source, design, lambda: np.empty(0, np.intp))
 
 
-def array_fits(X: Any, Y: Array, job: Job, names: Sequence[str] = ()) -> TargetFits:
+def array_fits(X: Any, Y: Array, job: Job) -> TargetFits:
     """Fits each column of Y. Only those with gaps, or too few digits, are read again."""
     fits, left = TargetFits(count := Y.shape[1]), list(range(Y.shape[1]))
     rounding = np.full(count, arrays.rounding_of(Y))
@@ -196,7 +198,7 @@ def array_fits(X: Any, Y: Array, job: Job, names: Sequence[str] = ()) -> TargetF
             fits.take(_shared_fits(given, rounding[places])[0], places)
         left = [place for place in left if not isinstance(fits.places[place].owner, SharedFits)]
     for place in left:
-        name = names[place] if names else f"y{place + 1}"
+        name = f"Y[:, {place}]"
         fits.fit_alone(place, array_input(X, np.ascontiguousarray(Y[:, place]), job), name)
     return fits
 

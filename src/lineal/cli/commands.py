@@ -8,6 +8,7 @@ import click
 import lineal
 from lineal.cli import judging, margins, rolling_command, shipping
 from lineal.cli.fit_command import fit
+from lineal.cli.many_fits import load_one
 from lineal.cli.output import quietly, showing_progress
 from lineal.cli.parameters import (
     MODEL,
@@ -91,7 +92,7 @@ def synth(output: str, rows: int, coef: str, intercept: float, noise: float, see
 def check(model: str, data: File, output: str | None, weights: str | None) -> None:
     """Test a model's assumptions on its training data, and advise."""
     check_name(output, TABLE, model, *data.paths)
-    fitted = lineal.load(model)
+    fitted = load_one(model)
     with rereading(data, bool(output)) as read, showing_progress(printing=output == "-"), quietly():
         found = fitted.check(read(), weights=weights)
         if output:
@@ -109,4 +110,4 @@ def report(model: str, data: File, output: str, weights: str | None) -> None:
     """Write an HTML report on a model and its training data."""
     check_name(output, (".html",), model, *data.paths)
     with showing_progress():
-        lineal.load(model).report(data, output, weights=weights)
+        load_one(model).report(data, output, weights=weights)

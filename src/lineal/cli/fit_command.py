@@ -7,12 +7,22 @@ from typing import Any
 import click
 
 import lineal
+from lineal.cli.many_fits import fit_many
 from lineal.cli.output import print_model, quietly, showing_progress
-from lineal.cli.parameters import ALL_LEVELS, AS_JSON, LEVEL, SCHEDULER, Command, option
+from lineal.cli.parameters import (
+    ALL_LEVELS,
+    AS_JSON,
+    LEVEL,
+    SCHEDULER,
+    Command,
+    option,
+    refuse_given,
+)
 from lineal.cli.reading import connected, reads_data, rereading
 from lineal.cli.writing import check_name
 from lineal.data.options import File
 from lineal.errors import LinealError, quoted, warn
+from lineal.formula.parser import has_several_targets
 
 _model = partial(option, group="The model")
 _scoring = partial(option, group="Cross-validation")
@@ -25,13 +35,15 @@ _NOISES = ["gaussian", "huber", "laplace"]
 @click.command(cls=Command)
 @reads_data
 @click.argument("formula", help="Such as 'price ~ area + age', or a column to fit on the rest.")
-@option("-o --output", "FILE", "Save the model to this JSON file.")
+@option("-o --output", "FILE", "Save the model as JSON; or of many fits, a table as --table does.")
+@option("--table", "FILE", "Write many fits' coefficients as .csv or .parquet; - prints.")
 @option("--report", "FILE", "Also write an HTML report here.")
 @LEVEL
 @ALL_LEVELS
 @AS_JSON
 @option("--seed", int, "Fixes the folds, and SGD's order of rows.", default=0)
 @SCHEDULER
+@_model("--by", "COLUMN", "Make a fit for each of its groups. Repeatable.", multiple=True)
 @_model("--weights", "COLUMN", "The column of precision weights.")
 @_model("--counts", "COLUMN", "Each row stands for this many identical rows.")
 @_model("--where", "CONDITION", "Use only the rows that meet this, such as 'year > 1990'.")
@@ -63,13 +75,17 @@ def fit(data: File, formula: str, output: str | None, report: str | None, **flag
 
     In a formula, + adds a term, - removes one, a:b is an interaction, a*b is a + b + a:b, a/b is
     a + a:b, . is every other column and 0 drops the intercept. y ~ x | firm + year absorbs
-    effects, and y ~ x | d ~ z makes z an instrument for d.
+    effects, and y ~ x | d ~ z makes z an instrument for d. cbind(y1, y2) ~ x fits each target.
 
     Functions: log, log1p, log2, log10, sqrt, exp, abs, sin, cos, asinh, clip(x, lo, hi), scale,
     poly(x, 2), bs(x, df=5), ns(x, df=4), factor, missing, offset, I(arithmetic or a comparison);
     of a date, year, month, weekday and hour; and with --time, lag(x, 2) and diff.
     """
     options, cv, groups = _fit_options(flags), flags["cv"], flags["groups"]
+    if flags["by"] or has_several_targets(formula):
+        fit_many(data, formula, output, flags, options)
+        return
+    refuse_given(["table"], "is for many fits, from --by or cbind")
     if cv is not None and cv != "loo" and not (cv.isdecimal() and (cv := int(cv)) > 1):
         raise LinealError(f"--cv is {quoted(cv)}; give a number of folds from 2, or loo.")
     if cv and "counts" in options:

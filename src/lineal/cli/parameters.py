@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from lineal.errors import LinealError
+
 _GROUPS = ("Options", "The model", "Cross-validation", "Penalties", "SGD", "Reading the file")
 
 
@@ -60,6 +62,14 @@ class Command(click.Command):
         for title in filter(groups.get, groups):
             with formatter.section(title):
                 formatter.write_dl(groups[title])
+
+
+def refuse_given(names: list[str], reason: str) -> None:
+    """Refuses any of these options that was given, since it would do nothing."""
+    context = click.get_current_context()
+    for name in names:
+        if context.get_parameter_source(name) is not click.ParameterSource.DEFAULT:
+            raise LinealError(f"--{name.replace('_', '-')} {reason}. Leave it out.")
 
 
 def _checked_level(context: click.Context, parameter: click.Parameter, level: float) -> float:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-import lineal
+from lineal.cli.many_fits import load_one
 from lineal.cli.output import for_json, showing_progress
 from lineal.cli.parameters import AS_JSON, LEVEL, MODEL, MODELS, Command, option
 from lineal.cli.reading import reads_data
@@ -48,7 +48,7 @@ def question(ask: Callable[..., "Answer | Iterator[pl.DataFrame]"]) -> click.Com
         check_name(output, TABLE, *paths, *(options["data"].paths if "data" in takes else ()))
         if repeated := [path for path in paths if paths.count(path) > 1]:
             raise LinealError(f"The model {quoted(repeated[0])} is given twice. Give it once.")
-        models = {path: lineal.load(path) for path in paths}
+        models = {path: load_one(path) for path in paths}
         answer = ask(models if "models" in takes else models[paths[0]], **options)
         if isinstance(answer, Answer):
             _give(answer, as_json, output)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import lineal
+from lineal.cli.many_fits import load_one, prediction_tables
 from lineal.cli.output import showing_progress
 from lineal.cli.parameters import (
     LEVEL,
@@ -16,11 +17,12 @@ from lineal.cli.parameters import (
     WEIGHTS,
     Command,
     option,
+    refuse_given,
 )
 from lineal.cli.reading import connected, reads_data
 from lineal.cli.writing import TABLE, check_name, write_table
 from lineal.data.options import File
-from lineal.errors import LinealError, counted, warn
+from lineal.errors import counted, warn
 from lineal.files import write_whole
 
 if TYPE_CHECKING:
@@ -50,23 +52,22 @@ def predict(
 
     lower and upper bound a new observation; mean_lower and mean_upper bound its expected value.
     A row that cannot be predicted has empty cells, and a note that says why.
+    With many fits, each row goes by its own group, each target has a column, and there are no
+    intervals.
     """
     if no_intervals:
-        _refuse_given(["level", "weights"], "sets the limits, which --no-intervals leaves out")
+        refuse_given(["level", "weights"], "sets the limits, which --no-intervals leaves out")
     check_name(output, TABLE, model, *data.paths)
-    fitted, tables = lineal.load(model), _bare_tables if no_intervals else _full_tables
+    fitted = lineal.load(model)
+    tables: Any = _bare_tables if no_intervals else _full_tables
+    if not isinstance(fitted, lineal.Model):
+        refuse_given(["level", "weights"], "sets limits, which a file of many fits does not give")
+        tables, options["notes"] = prediction_tables, not no_intervals
     warnings = list[str]()
     with showing_progress(printing=output == "-"), connected(scheduler) as client:
         write_table(tables(fitted, data, client, options, warnings), output)
     for text in warnings:
         warn(text)
-
-
-def _refuse_given(names: list[str], reason: str) -> None:
-    context = click.get_current_context()
-    for name in names:
-        if context.get_parameter_source(name) is not click.ParameterSource.DEFAULT:
-            raise LinealError(f"--{name} {reason}. Leave it out.")
 
 
 def _full_tables(
@@ -139,10 +140,10 @@ def export(model: str, to: str, dialect: Any, output: str) -> None:
     Example: lineal export model.json --to sql --dialect postgres -o price.sql
     """
     if to == "python":
-        _refuse_given(["dialect"], "is for --to sql")
+        refuse_given(["dialect"], "is for --to sql")
     if output != "-":
         check_name(output, (".sql" if to == "sql" else ".py",), model)
-    fitted = lineal.load(model)
+    fitted = load_one(model)
     source = fitted.to_sql(dialect) + "\n" if to == "sql" else fitted.to_python()
     if output == "-":
         sys.stdout.buffer.write(source.encode())  # the terminal's encoding could change a label

@@ -7,8 +7,9 @@ import click
 from click.core import ParameterSource
 
 import lineal
+from lineal.cli.many_fits import load_one, print_models
 from lineal.cli.output import for_json, print_model
-from lineal.cli.parameters import ALL_LEVELS, AS_JSON, LEVEL, MODELS, Command, option
+from lineal.cli.parameters import ALL_LEVELS, AS_JSON, LEVEL, MODELS, Command, option, refuse_given
 from lineal.errors import LinealError, quoted
 
 _FORMATS = {"text": "__str__", "markdown": "to_markdown", "latex": "to_latex", "html": "to_html"}
@@ -44,7 +45,11 @@ def show(
     source = context.get_parameter_source
     given = {name for name in context.params if source(name) != ParameterSource.DEFAULT}
     if len(models) == 1 and not given & _OF_A_TABLE:
-        print_model(lineal.load(models[0]), level, all_levels, as_json, None)
+        if isinstance(found := lineal.load(models[0]), lineal.Model):
+            print_model(found, level, all_levels, as_json, None)
+        else:
+            refuse_given(["level", "all_levels"], "is for one model's summary, not for many fits")
+            print_models(found, as_json)
         return
     if given & {"level", "all_levels"}:
         raise LinealError(
@@ -54,7 +59,7 @@ def show(
     if as_json and "form" in given:
         raise LinealError("Give --json or --format, and not both.")
     marks = stars if stars_at is None else _thresholds(stars_at)
-    fits = [lineal.load(path) for path in models]
+    fits = [load_one(path) for path in models]
     table = lineal.side_by_side(fits, _headings(models, names), keep or None, marks, digits)
     print(json.dumps(for_json(table.to_dict())) if as_json else getattr(table, _FORMATS[form])())
 

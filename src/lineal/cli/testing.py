@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import lineal
+from lineal.cli.many_fits import load_one
 from lineal.cli.output import for_json
 from lineal.cli.parameters import AS_JSON, MODEL, Command, option
 from lineal.errors import LinealError, counted, printable
@@ -30,17 +31,17 @@ def test(
     if restrictions is not None and against is not None:
         raise LinealError("Give restrictions or --against, and not both.")
     if restrictions is None and against is None:
-        _print_anova(lineal.load(model), int(kind or 2), as_json)
+        _print_anova(load_one(model), int(kind or 2), as_json)
         return
     if kind is not None:
         raise LinealError(
             "--type is for the tests of whole terms, without restrictions or --against."
         )
-    fitted = lineal.load(model)
+    fitted = load_one(model)
     if against is None:
         found = fitted.test(restrictions)
     else:
-        found = lineal.compare(fitted, lineal.load(against))
+        found = lineal.compare(fitted, load_one(against))
     members = for_json(found._asdict() | {"p": found.p})
     print(json.dumps(members) if as_json else printable(repr(found)))
 

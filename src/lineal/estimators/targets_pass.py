@@ -1,7 +1,6 @@
 """Passes over a dataset whose blocks have a column for each of several targets."""
 
 import functools
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -116,7 +115,7 @@ def residual_sums(
     """Makes a pass that sums what a guess leaves of some of the targets."""
     shift, centres = sums.origin.shift[:-1], sums.centres[targets]
     run = functools.partial(target_sums, shift=shift, centres=centres, guess=guess)
-    return dataset.reduce(functools.partial(_of_some, run, targets), operator.add).value
+    return dataset.reduce(functools.partial(_of_some, run, targets), TargetSums.__add__).value
 
 
 def _amounts(line: LinearMap, bases: Floats, block: Block) -> Floats:

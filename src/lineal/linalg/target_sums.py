@@ -44,7 +44,7 @@ class TargetSums:
 
     @property
     def squares(self) -> Floats:
-        return self.dense.high[-1]
+        return np.asarray(self.dense.high[-1])
 
     def by_term(self, columns: Columns) -> Floats:
         """Returns the products with a row for each term."""

@@ -1,0 +1,90 @@
+"""The commands, with a fit for each group or target."""
+
+import io
+import json
+
+import click
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+
+import lineal
+from lineal.cli.commands import app
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x, a, b = np.random.default_rng(0).normal(size=(3, 200))
+    found = pl.DataFrame({"shop": [*"uv"] * 100, "k": [1, 1, 2, 2] * 50, "x": x, "a": a + x})
+    (found := found.with_columns(b=np.exp(b / 4))).write_csv("d.csv")
+    return found
+
+
+def run(*arguments, **options):
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False, **options)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def read(text):
+    return pl.read_csv(io.StringIO(text))
+
+
+def test_targets(table):
+    formula = "cbind(a, log(b)) ~ x"
+    printed = run(
+        "fit", "-", formula, "-o", "m.json", "--table", "t.parquet", input=table.write_csv()
+    )
+    assert "2 fits" in printed and printed == run("show", "m.json")
+    one = lineal.fit(table, "log(b) ~ x")
+    assert_allclose(pl.read_parquet("t.parquet")["se"][2:], one.se, rtol=1e-10)
+    members = json.loads(run("show", "m.json", "--json"))
+    assert members == json.loads(run("fit", "d.csv", formula, "--json"))
+    assert members["keys"] == ["a", "log(b)"]
+    predicted = read(run("predict", "m.json", "d.csv", "--keep", "k"))
+    assert predicted.columns == ["k", "prediction_a", "prediction_log(b)", "note"]
+    assert_allclose(predicted["prediction_log(b)"], one.predict(table), rtol=1e-10)
+    assert read(run("fit", "d.csv", formula, "-o", "-"))["target"][0] == "a"
+
+
+def test_groups(table):
+    tidy = read(run("fit", "d.csv", "a ~ x", "--by", "shop", "--by", "k", "-o", "-"))
+    assert tidy.columns[:3] == ["shop", "k", "term"] and len(tidy) == 8
+    run("fit", "d.csv", "a ~ x", "--by", "shop", "-o", "m.json")
+    with pytest.warns(lineal.LinealWarning, match="1 row could not be predicted"):
+        predicted = read(run("predict", "m.json", "-", input="shop,x\nv,0\nw,0\n"))
+    one = lineal.fit(table.filter(shop="v"), "a ~ x")
+    assert predicted["prediction"].to_list() == [pytest.approx(one.coef[0]), None]
+    assert "group" in predicted["note"][1]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit d.csv a~x --by shop --cv 3", "--cv is for one fit"),
+        ("fit d.csv cbind(a,b)~x --report r.html", "--report is for one fit"),
+        ("fit d.csv cbind(a,b)~x -o - --json", "both be printed"),
+        ("fit d.csv cbind(a,b)~x -o d.csv", "d.csv"),
+        ("fit d.csv a~x --table t.csv", "--by or cbind"),
+        ("predict m.json d.csv --level 0.9", "--level"),
+        ("check m.json d.csv", "holds 2 fits"),
+        ("score m.json d.csv", "holds 2 fits"),
+        ("test m.json", "holds 2 fits"),
+        ("export m.json --to sql", "holds 2 fits"),
+        ("show m.json --stars", "holds 2 fits"),
+    ],
+)
+def test_refusals(line, message):
+    run("fit", "d.csv", "cbind(a, b) ~ x", "-o", "m.json")
+    with pytest.raises(lineal.LinealError, match=message):
+        run(*line.split())
+
+
+@pytest.mark.parametrize(("given", "missing"), [(["m.json"], "DATA"), ([], "MODELS")])
+def test_score_names_the_argument_that_is_missing(given, missing):
+    with pytest.raises(click.UsageError) as error:
+        app.main(["score", *given], standalone_mode=False)
+    assert missing in error.value.format_message()
