@@ -186,6 +186,13 @@ def test_a_dot_and_a_frame_of_targets_leave_out_every_target():
         assert_each(models, [lineal.fit(d, f"{key} ~ x + g") for key in "ab"])
 
 
+def test_one_target_and_a_boolean_array():
+    d = table()
+    check(d, ["log(a)"], "x")
+    X = d[["x", "z"]].to_numpy() > 0
+    assert_each(lineal.fit_each(X, d[["a", "b"]]), [lineal.fit(X, d[key]) for key in "ab"])
+
+
 def test_an_empty_target_stops_nothing():
     d = table().assign(b=np.nan)
     with warnings.catch_warnings(record=True) as caught:
@@ -209,6 +216,12 @@ def test_groups_and_targets():
     d = table()
     d.loc[:30, "a"] = np.nan
     models = lineal.fit_each(d, "cbind(b, log(a)) ~ x", by="g")
+    dotted = lineal.fit_each(d[["a", "b", "x", "g"]], "cbind(b, log(a)) ~ .", by="g")
+    assert_allclose(dotted.coef, models.coef, rtol=1e-12)
+    for Y, keys in ((d[["b", "c"]], ["b", "c"]), (d[["b", "c"]].to_numpy(), [0, 1])):
+        beside = lineal.fit_each(d[["x", "g"]], Y, by="g")
+        assert list(beside.keys) == [(g, key) for g in "abc" for key in keys]
+        assert_allclose(beside.predict(d)[:, 0], models.predict(d)[:, 0], rtol=1e-10)
     assert list(models.keys) == [(g, target) for g in "abc" for target in ("b", "log(a)")]
     for row, (g, target) in enumerate(models.keys):
         one = lineal.fit(d[d.g == g], f"{target} ~ x")

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from lineal.api.target_fits import TargetFits, array_fits, table_fits
 from lineal.data import arrays
 from lineal.design.design import Design
@@ -34,6 +36,8 @@ def fits_of_targets(data: Any, target: Any, job: Job) -> tuple[TargetFits, Desig
     by_name = named or any(isinstance(each, str | ColumnNames) for each in job.columns.values())
     plain = job.where is None and job.missing != "impute" and job.client is None and not by_name
     if not (plain and arrays.is_array(data) and job.columns.keys() <= _BESIDE_AN_ARRAY):
+        if isinstance(data, np.ndarray) and data.dtype == bool:
+            data = data.view(np.uint8)  # numbers, as in any array, and not levels
         columns = dict(zip(names, Y.T, strict=True))
         return *_on_a_table(data, on_the_rest(names, job.intercept), job, True, columns), named
     if len(Y) != (rows := (X := arrays.matrix(data)).shape[0]):

@@ -10,6 +10,7 @@ from lineal.api.target_fits import SharedFits, TargetFits
 from lineal.design.design import Design
 from lineal.errors import LinealError
 from lineal.estimators.each.fits import NO_ROWS, Fits, packed
+from lineal.formula.parser import split_at_target
 from lineal.linalg.arrays import Array
 from lineal.model import Model
 from lineal.models.models import Models
@@ -35,6 +36,10 @@ def as_models(fits: TargetFits, stacked: Design | None, named: bool) -> Models:
     codes[list(failed)] = len(reasons) + 1
     found = _packed(packs, len(fits), len(design.names))
     found = replace(found, reason=codes, reasons=(*reasons, *([NO_ROWS] if failed else [])))
+    if stacked and not named:  # every fit then goes by this one formula
+        design = replace(
+            design, formula=f"{design.target.text} {split_at_target(design.formula)[1]}"
+        )
     targets = list(stacked.target.parts) if stacked and named else range(len(fits))
     return Models(design, found, None, targets, whole, owners[0].weighted, common)
 

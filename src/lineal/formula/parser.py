@@ -101,6 +101,8 @@ def spelled(column: str) -> str:
 
 def side_by_side(targets: Sequence[Node]) -> Node:
     """Several targets as one expression, which needs all that any of them needs."""
+    if len(targets) == 1:
+        return Node("group", parts=(targets[0],), at=targets[0].at)
     return Node("chain", "", tuple(targets), ("", *"+" * (len(targets) - 1)), targets[0].at)
 
 
