@@ -24,8 +24,7 @@ def table(rows, width, noise=1.0):
 
 
 def peer(frame, names, window, over=None):
-    size = window or len(frame)
-    settings = polars_ols.RollingKwargs(window_size=size, min_periods=min(size, 250))
+    settings = polars_ols.RollingKwargs(window_size=window, min_periods=min(window, 250))
     fit = polars_ols.compute_rolling_least_squares(
         "y", *names, add_intercept=True, mode="coefficients", rolling_kwargs=settings
     )
@@ -38,7 +37,7 @@ def race(rows, width, window, noise=1.0, arrays=False, target=None):
     data = (X, y) if arrays else (frame, "y")
     return Race(
         lambda: lineal.rolling(*data, window=window, min_rows=250).coef[-1].copy(),
-        {"polars-ols": peer(frame, names, window)},
+        {"polars-ols": peer(frame, names, 250)} if window == 250 else {},  # it slows with length
         {"polars-ols": target} if target else {},
     )
 

@@ -97,13 +97,14 @@ def fit_windows(
 ) -> tuple[Fits, Ints]:
     """Fits each window that has the `least` rows. Also returns how many each row's window has."""
     count, terms, counts = len(rows.target), design.columns.size, plan.stops - plan.starts
+    in_place = not design.keys and rows.placed is None  # window i is that of row i
     fits = Fits(
         np.empty((count, terms)),
         np.empty((count, terms)),
         np.empty(count),
         np.empty(count),
         np.zeros(count, np.int32),
-        np.full(count, np.nan),
+        np.empty(count) if in_place else np.full(count, np.nan),
         np.zeros(len(counts), np.uint8),
     )
     weights = np.empty(0) if rows.weights is None else rows.weights
@@ -116,6 +117,8 @@ def fit_windows(
     step = max(_LEAST_RUN, min(8 * longest, -(-len(counts) // 4)))
 
     def run(first: int) -> None:
+        if in_place:  # the rows that this run forecasts
+            fits.forecast[first + bool(first) : first + step + 1] = np.nan
         chosen = first + np.flatnonzero(counts[first : first + step] >= least)
         for fit in (kernels.fit_plain, kernels.fit_precise):
             if len(chosen):
@@ -126,7 +129,7 @@ def fit_windows(
     for _ in ordered_map(run, range(0, len(counts), step)):
         pass
     n = counts
-    if design.keys or rows.placed is not None:
+    if not in_place:
         n = np.zeros(count, np.int64)
         n[plan.order] = counts.repeat(np.diff(plan.firsts))
     short = np.flatnonzero(n < least)
@@ -135,5 +138,6 @@ def fit_windows(
     if rows.offset is not None:
         with np.errstate(all="ignore"):
             fits.forecast[:] += rows.offset
-    fits.forecast[np.isinf(fits.forecast)] = np.nan
+    if rows.usable is not None:  # a row that no fit uses may be infinite
+        fits.forecast[np.isinf(fits.forecast)] = np.nan
     return fits, n

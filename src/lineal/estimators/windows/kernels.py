@@ -36,7 +36,7 @@ HARD, ALIASED, UNTOLD, ROUGH, OVERFLOWED = 1, 2, 4, 8, 16
 _RELATION_TOLERANCE = 1e-9  # as in a prediction
 
 
-@inner
+@inlined
 def _load_windows(
     data: Any, starts: Ints, stops: Ints, chosen: Ints, space: Any, precise: bool
 ) -> None:

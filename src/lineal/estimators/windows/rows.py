@@ -40,6 +40,8 @@ class _Part(NamedTuple):
 
 
 def _usable(batch: Batch, design: Design, missing: Missing) -> tuple[Mask | None, RowCounts]:
+    if design.where is None and batch.suspects(design.weights) is None:
+        return None, RowCounts(batch.rows, batch.rows)
     used, counts = usable_rows(replace(batch, index=np.arange(batch.rows)), design, missing)
     if used.rows == batch.rows:
         return None, counts

@@ -178,6 +178,23 @@ def gather(
             block = (start - base) // BLOCK
             first = base + block * BLOCK
             _suffixes(data, first, min(first + BLOCK, point), tile, sums, precise)
+        suffix, checkpoint = _SUFFIXES + (start - base) % BLOCK, CHECKPOINTS + block
+        for at in range(0, size, LANES):
+            store(batch, lane, 2 * low + at, load(tile, ANCHOR_ROW, at))
+        if not precise and end + 1 == stop <= fetched_end and recent + 1 < BLOCK:
+            # The usual step, by one row, in one loop.
+            row, at = _AHEAD + end - fetched, 0
+            weight = splat(tile[np.uintp(row), np.uintp(size)])
+            for strip in range(0, size, LANES):
+                values = (load(tile, row, strip) - load(tile, ANCHOR_ROW, strip)) * weight
+                for j in range(strip, size):
+                    new = fma(_shifted(tile, row, j), values, load(sums, newer, at))
+                    store(sums, newer, at, new)
+                    before = load(sums, suffix, at) + load(sums, checkpoint, at)
+                    store(batch, lane, at, before + (load(sums, older, at) + new))
+                    at += LANES
+            end, recent = stop, recent + 1
+            continue
         while end < stop:
             if end >= fetched_end:
                 fetched, fetched_end = end, min(end + BLOCK, len(data[3]))
@@ -188,7 +205,6 @@ def gather(
                 _add(sums, older, older, newer)
                 _add(sums, newer, zero, zero)
                 recent = 0
-        suffix, checkpoint = _SUFFIXES + (start - base) % BLOCK, CHECKPOINTS + block
         if precise:
             _add(sums, total, suffix, checkpoint)
             _add(sums, total, total, older)
@@ -199,13 +215,11 @@ def gather(
             for at in range(0, low, LANES):
                 before = load(sums, suffix, at) + load(sums, checkpoint, at)
                 store(batch, lane, at, before + (load(sums, older, at) + load(sums, newer, at)))
-        for at in range(0, size, LANES):
-            store(batch, lane, 2 * low + at, load(tile, ANCHOR_ROW, at))
     marks[0], marks[1], marks[2], marks[3], marks[4] = base, point, end, block, recent
     marks[5], marks[6] = fetched, fetched_end
 
 
-@inner
+@inlined
 def into_lanes(batch: Floats, first: int, places: Ints, out: Floats, row: int) -> None:
     """Writes the columns of `batch` from `first` as vectors, each at its place in out[row]."""
     for at in range(0, len(places), LANES):

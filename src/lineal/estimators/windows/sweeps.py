@@ -61,17 +61,30 @@ def sweep_plain(work: Floats, lines: Floats, size: int, intercept: bool) -> None
     terms, zero = size - 1, splat(0.0)
     explained = zero
     for k in range(terms):
+        at = place(k, 0)
         for i in range(size):
-            store(lines, COLUMN, i * LANES, load(work, 0, place(i, k)))
+            store(lines, COLUMN, i * LANES, load(work, 0, at))
+            at += LANES if i < k else (i + 1) * LANES
         pivot = load(lines, COLUMN, k * LANES)
         inverse, at = if_greater(pivot, zero, splat(1.0) / pivot, splat(math.nan)), 0
-        for i in range(size):
-            factor = zero - load(lines, COLUMN, i * LANES) * inverse
+        if size & 1:  # the other rows go in pairs
+            top = load(lines, COLUMN, 0)
+            store(work, 0, 0, fma(zero - top * inverse, top, load(work, 0, 0)))
+            at = LANES
+        for i in range(size & 1, size, 2):
+            last, below = load(lines, COLUMN, (i + 1) * LANES), (i + 1) * LANES
+            upper, lower = zero - load(lines, COLUMN, i * LANES) * inverse, zero - last * inverse
             for j in range(i + 1):
-                store(work, 0, at, fma(factor, load(lines, COLUMN, j * LANES), load(work, 0, at)))
+                value = load(lines, COLUMN, j * LANES)
+                store(work, 0, at, fma(upper, value, load(work, 0, at)))
+                store(work, 0, at + below, fma(lower, value, load(work, 0, at + below)))
                 at += LANES
+            store(work, 0, at + below, fma(lower, last, load(work, 0, at + below)))
+            at += below + LANES
+        at = place(k, 0)
         for i in range(size):
-            store(work, 0, place(i, k), load(lines, COLUMN, i * LANES) * inverse)
+            store(work, 0, at, load(lines, COLUMN, i * LANES) * inverse)
+            at += LANES if i < k else (i + 1) * LANES
         store(work, 0, place(k, k), zero - inverse)
         if k or not intercept:
             effect = load(lines, COLUMN, terms * LANES)
@@ -196,14 +209,17 @@ def finish(work: Floats, lines: Floats, units: Floats, precise: bool) -> None:
         inflation, spread = fma(squares, unit, inflation), fma(squares * coef, coef, spread)
         read, cancelled = fma(reader * unit, reader, read), cancelled + magnitude(reader * coef)
         blur, target_blur = fma(fuzz, unit, blur), fma(fuzz * coef, coef, target_blur)
-    variance, worst = if_greater(df, zero, residual / df, splat(math.nan)), zero
+    sigma = if_greater(df, zero, square_root(residual / df), splat(math.nan))
+    reach, worst = square_root(spread * inflation), zero
     for j in range(terms):
         coef, unit = load(work, 0, place(terms, j)), zero - load(work, 0, place(j, j))
-        off = square_root(spread * unit * inflation)
+        unit_se = square_root(unit)
+        off = reach * unit_se
         if not j:
             coef, unit = load(lines, FACTS, FIRST_COEF), load(lines, FACTS, FIRST_VARIANCE)
             off = fma(cancelled, splat(0.25), square_root(spread * fma(unit, inflation, read)))
-        off, se = off * noise, square_root(variance * unit)
+            unit_se = square_root(unit)
+        off, se = off * noise, sigma * unit_se
         worst = maximum(off / maximum(se, magnitude(coef)), worst)
         # An exact fit has no standard errors to hide in: what is only noise becomes zero.
         coef = if_greater(residual, zero, coef, if_greater(magnitude(coef), off, coef, zero))
@@ -218,6 +234,6 @@ def finish(work: Floats, lines: Floats, units: Floats, precise: bool) -> None:
         error = if_greater(one, margin * blur * splat(float(terms)), error, never)
         error = if_greater(residual, margin * target_blur, error, never)
     explained = load(lines, FACTS, EXPLAINED)
-    store(lines, FACTS, SIGMA, square_root(variance) * splat(units[TO_UNITS, terms]))
+    store(lines, FACTS, SIGMA, sigma * splat(units[TO_UNITS, terms]))
     store(lines, FACTS, R2, explained / (explained + residual))
     store(lines, FACTS, ERROR, error)
