@@ -21,6 +21,7 @@ SIZES = {
     "kept_bytes": "design.source_dataset._MOST_KEPT_BYTES",
     "least_levels": "inference.levels._LEAST_LEVELS",
     "least_run": "estimators.windows.fitting._LEAST_RUN",
+    "group_piece_cells": "estimators.each.rows._PIECE_CELLS",
     "line_bytes": "data.csv.text.MOST_LINE_BYTES",
     "model_bytes": "export.document.MOST_BYTES",
     "most_levels": "design.levels.MOST_LEVELS",
