@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lineal.api.cross_validation import cross_validate
     from lineal.api.fit import fit
     from lineal.api.fit_each import fit_each
+    from lineal.api.rolling import Windows, rolling
     from lineal.data.inspection import inspect
     from lineal.data.options import File
     from lineal.estimators.folds import fold_numbers
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
         plot_residuals,
     )
     from lineal.report.side_by_side import side_by_side
+    from lineal.report.windows import plot_windows
     from lineal.synthetic import synthetic_data
 
 __all__ = [
@@ -53,6 +55,7 @@ __all__ = [
     "Model",
     "Models",
     "Ridge",
+    "Windows",
     "compare",
     "cross_validate",
     "fit",
@@ -73,6 +76,8 @@ __all__ = [
     "plot_predictions",
     "plot_qq",
     "plot_residuals",
+    "plot_windows",
+    "rolling",
     "scores",
     "side_by_side",
     "squared_loss",
@@ -84,6 +89,9 @@ __version__ = "0.2.0"
 _HOMES = {
     "Accumulator": "api.accumulator",
     "fit": "api.fit",
+    "rolling": "api.rolling",
+    "Windows": "api.rolling",
+    "plot_windows": "report.windows",
     "fit_each": "api.fit_each",
     "cross_validate": "api.cross_validation",
     "fold_numbers": "estimators.folds",

@@ -115,7 +115,7 @@ def _fits(saved: _SavedModels, design: Design) -> Fits:
     require(("root" in arrays) == (saved.errors != "classical"), "its errors are wrong")
     penalty = saved.penalty and ElasticNet(*saved.penalty[:2], standardize=saved.penalty[2])
     reasons = tuple(Note(*note) for note in saved.reasons)
-    return Fits(**arrays, reasons=reasons, errors=saved.errors, penalty=penalty)  # type: ignore[arg-type]
+    return Fits(**arrays, reasons=reasons, errors=saved.errors, penalty=penalty)
 
 
 def _groups(saved: _SavedModels, design: Design) -> Groups:

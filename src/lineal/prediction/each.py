@@ -98,7 +98,7 @@ class EachPredictor:
             values[unknown] = np.nan
             unfitted = ~(models.fits.weight[first] > 0) & ~self._is_whole[first]
             rows.refuse(unfitted & unknown[:, 0], "its group has no fit")
-            rows.refuse(unknown.any(axis=1), "missing, infinite or too large value")
+            rows.refuse(np.asarray(unknown.any(axis=1)), "missing, infinite or too large value")
         if self._extrapolation:
             self._extrapolation.mark(rows)
         return Predicted(values, rows)

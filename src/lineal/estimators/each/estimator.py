@@ -34,7 +34,8 @@ def _solve_plainly(sums: Sums, design: Design) -> dict[str, Array]:
 
     def run(start: int) -> None:
         some, work = slice(start, start + _PIECE_GROUPS), np.zeros((3, size + 1, size + 1))
-        solve_plain(*(a[some] for a in given), rounding, *work, *(a[some] for a in found))
+        arguments: list[Any] = [*(a[some] for a in given), rounding, *work]
+        solve_plain(*arguments + [a[some] for a in found])
 
     list(ordered_map(run, range(0, count, _PIECE_GROUPS)))
     coef, unit_se, triangle, (level, residual, explained_norm, error) = *found[:3], found[3].T

@@ -1,5 +1,7 @@
 """Each group's penalised fit at a given alpha, from its sums."""
 
+from typing import Any
+
 import numpy as np
 
 from lineal.design.design import Design
@@ -24,7 +26,8 @@ class _Scaled(FromSummary):
 
 def _minima(gram: Floats, cross: Floats, l1: float, l2: float) -> Floats:
     """Solves on the signs that descent suggests. NaN where that is not clearly the minimum."""
-    coef, diagonal = np.zeros_like(cross), gram.diagonal(0, 1, 2)
+    coef: Any = np.zeros_like(cross)
+    diagonal = gram.diagonal(0, 1, 2)
     for term in list(range(cross.shape[1])) * (_SWEEPS if l1 else 0):
         coef[:, term] = 0.0
         pull = cross[:, term] - np.einsum("ij,ij->i", gram[:, term], coef)
@@ -33,7 +36,7 @@ def _minima(gram: Floats, cross: Floats, l1: float, l2: float) -> Floats:
     active = coef != 0 if l1 else diagonal > 0
     norms = np.where(active, np.sqrt(diagonal + l2), np.inf)
     matrix = gram / norms[:, :, None] / norms[:, None, :]
-    matrix[:, *np.diag_indices(cross.shape[1])] = 1.0
+    matrix[:, np.eye(cross.shape[1], dtype=bool)] = 1.0
     singular = ~(np.abs(np.linalg.det(matrix)) > 0)
     matrix[singular] = np.eye(cross.shape[1])
     inverse = np.linalg.inv(matrix)
@@ -69,7 +72,7 @@ def solve_penalised(sums: Sums, design: Design, penalty: ElasticNet) -> dict[str
     level = (shift[:, -1] + mean[:, -1] - (coef * mean[:, :-1]).sum(axis=1)) * design.intercept
     if design.intercept:
         coef[:, 0] = level - (coef * shift[:, :-1]).sum(axis=1)
-    absent = ~sums.ends[:, :, first : first + size].any(axis=1)
+    absent = ~np.asarray(sums.ends[:, :, first : first + size].any(axis=1))
     absent[:, design.columns.dense] = False
     coef[absent | overflowed[:, None]] = np.nan
     return {

@@ -27,7 +27,7 @@ _NOISE = 1e-30
 def roundings(design: Design) -> Floats:
     """The relative precision of each term's column, and of the target."""
     columns = design.columns
-    return np.maximum(by_term(columns, design.rounding), EPSILON * ~indicators(columns))
+    return np.asarray(np.maximum(by_term(columns, design.rounding), EPSILON * ~indicators(columns)))
 
 
 class _Origins(NamedTuple):
@@ -51,9 +51,11 @@ class _Origins(NamedTuple):
 
 def _products(origins: _Origins, rows: Rows, own: Ints) -> Floats:
     width = origins.shifts.shape[1]
-    work = [np.zeros((count, width + LANES)) for count in (2, width, width)]
+    row, high, low = (np.zeros((count, width + LANES)) for count in (2, width, width))
     products = np.zeros((len(own), 2, width * (width + 1) // 2))
-    precise_sums(*rows.arguments, origins.shifts[own], origins.scales[own], *work, products)
+    precise_sums(
+        *rows.arguments, origins.shifts[own], origins.scales[own], row, high, low, products
+    )
     return products
 
 
@@ -70,7 +72,10 @@ def _meat(
 ) -> Floats:
     """Returns the products of the scores, and of the rows of leverage 1, as (groups, 2, 2, ...)."""
     width, size = origins.shifts.shape[1], maps.shape[2] - 1
-    scores, origin = np.empty((size + 3, len(rows.columns[0]))), [each[own] for each in origins]
+    scores, origin = (
+        np.empty((size + 3, len(rows.columns[0]))),
+        (origins.shifts[own], origins.scales[own]),
+    )
     row_scores(*rows.arguments, *origin, maps[own], np.zeros((2, width)), scores)
     whitened, (residuals, weights, freedom) = scores[:size], scores[size:]
     copies = rows.columns[width] if counted else 1.0

@@ -42,9 +42,9 @@ class Rows(NamedTuple):
 
 
 def _grouped(columns: Sequence[Floats], weights: Floats | None, codes: Ints, count: int) -> Rows:
-    given = [np.require(column, np.float64, "CA") for column in columns]
-    given.insert(0, given[0] if weights is None else np.require(weights, np.float64, "CA"))
-    codes, (starts, sizes) = np.require(codes, np.int32, "CAW"), np.zeros((2, count), np.int64)
+    given = [np.require(column, np.float64, ["C", "A"]) for column in columns]
+    given.insert(0, given[0] if weights is None else np.require(weights, np.float64, ["C", "A"]))
+    codes, (starts, sizes) = np.require(codes, np.int32, ["C", "W"]), np.zeros((2, count), np.int64)
     if count_runs(codes, starts, sizes) > count:
         starts, own = np.cumsum(sizes) - sizes, {id(column): column for column in given}
         moved = dict(zip(own, np.empty((len(own), len(codes))), strict=True))
@@ -75,7 +75,8 @@ def pieces(
     order, step = np.argsort(codes, kind="stable"), _PIECE_CELLS // design.columns.size + 1
     for start in range(0, len(order), step):
         own = codes[rows := order[start : start + step]]
-        tile = block.take(rows := rows if picked is None else picked[rows])
+        rows = rows if picked is None else picked[rows].astype(np.intp)
+        tile = block.take(rows)
         matrix = design.columns.expanded(tile).T[int(design.intercept) :]
         columns = [*matrix, tile.target, *(column[rows] for column in others)]
         yield int(own[0]), _grouped(columns, tile.weights, own - own[0], own[-1] - own[0] + 1)
@@ -114,7 +115,7 @@ class _Pass:
         codes, values = distinct.numbered(slots[picked])
         ids, some = np.asarray(values, np.intp), None if len(picked) == len(slots) else picked
         others = [each for each in (block.counts, block.offset) if each is not None]
-        parts = []
+        parts: _Parts = []
         for first, rows in pieces(self.design, block, batch, codes, len(ids), others, some):
             own = ids[first : first + len(rows.starts)]
             with np.errstate(all="ignore"):

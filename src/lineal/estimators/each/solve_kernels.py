@@ -50,7 +50,8 @@ def solve_plain(
                 factor[i, k] = total * inverse[k, k] if k < i else total
             scale = 0.0
             if i == size or not empty[g, i + first]:
-                if not (sound := 1e-240 < square < 1e240 and factor[i, i] > 0):
+                if not (1e-240 < square < 1e240 and factor[i, i] > 0):
+                    sound = False
                     break
                 rank, scale = rank + 1, 1 / math.sqrt(factor[i, i])
             inverse[i, i], spread, blur = scale, scale * scale * work[0, i], scale * work[1, i]
@@ -61,7 +62,8 @@ def solve_plain(
                 value = inverse[i, j] = total * scale
                 spread, blur = spread + value * value * work[0, j], blur + abs(value) * work[1, j]
             inflation += spread if i < size else 0.0
-            if not (sound := 2 * ROUNDINGS * blur < 1):
+            if not 2 * ROUNDINGS * blur < 1:
+                sound = False
                 break
         if not sound or rows_in[g] < rank:
             continue
@@ -89,7 +91,8 @@ def solve_plain(
         blur = _PLAIN_NOISE * math.sqrt(spread * inflation) * residual
         for i in range(size):
             off = blur * unit_se[g, i] + (0.0 if i + first else EPSILON * (cancelled + abs(level)))
-            if off > error * (against := max(abs(coef[g, i]), sigma * unit_se[g, i])):
+            against = max(abs(coef[g, i]), sigma * unit_se[g, i])
+            if off > error * against:
                 error = off / against
         facts[g, 0], facts[g, 1], facts[g, 2] = level, residual, math.sqrt(explained)
         facts[g, 3] = error

@@ -110,7 +110,8 @@ def plain_sums(
                 for r in range(rows):
                     tile[0, r] = 1.0
             for j in range(0 if weighted else 1, len(offsets)):
-                least, most, total = _survey(memory_in, at := offsets[j] + start, rows, tile)
+                at = offsets[j] + start
+                least, most, total = _survey(memory_in, at, rows, tile)
                 ends[g, 0, j], ends[g, 1, j] = min(ends[g, 0, j], least), max(ends[g, 1, j], most)
                 if not 0 < j < width:
                     continue

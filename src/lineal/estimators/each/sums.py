@@ -13,7 +13,7 @@ from lineal.design.groups import Groups
 from lineal.design.source_dataset import SourceDataset
 from lineal.estimators.each.rows import Rows, pieces
 from lineal.estimators.each.sum_kernels import TILE_ROWS, merge_products, plain_sums
-from lineal.linalg.arrays import Floats, Ints, Mask
+from lineal.linalg.arrays import Array, Floats, Ints, Mask
 from lineal.linalg.backends.numba.simd import LANES
 from lineal.linalg.block import NO_TERM, Block
 
@@ -47,7 +47,7 @@ def range_columns(design: Design) -> tuple[list[int], list[str]]:
 
 def _totals(design: Design, block: Block, codes: Ints, count: int) -> Floats:
     """Leaves the rows as 0, unless there are counts."""
-    parts = [np.zeros((count, 2))]
+    parts: list[Array] = [np.zeros((count, 2))]
     if block.counts is not None:
         parts[0][:, 0] = np.bincount(codes, block.counts, count)
     if block.weights is not None:
@@ -80,7 +80,7 @@ def _merge(totals: Sequence[Floats], places: Ints, part: Sequence[Floats]) -> No
     ends[fresh] = theirs.ends[fresh]
     ours.ends[places] = ends
     ours.totals[places] += theirs.totals
-    arrays = (np.require(each, np.float64, "CAW") for each in part[2:])
+    arrays = (np.require(each, np.float64, ["C", "W"]) for each in part[2:])
     merge_products(places.astype(np.intp), *totals[2:], *arrays)
 
 
@@ -109,4 +109,6 @@ def group_sums(dataset: SourceDataset) -> tuple[Groups, Sums]:
     design = dataset.layout.design if dataset.design.factors else dataset.design
     run = functools.partial(_of_block, design)
     found = reduce_batches_by_key(dataset, design.by, run, _merge, apart=True)
-    return Groups.of(found), Sums(*(np.require(each, np.float64, "CAW") for each in found.arrays))
+    return Groups.of(found), Sums(
+        *(np.require(each, np.float64, ["C", "W"]) for each in found.arrays)
+    )
