@@ -122,7 +122,8 @@ def fit_windows(
         chosen = first + np.flatnonzero(counts[first : first + step] >= least)
         for fit in (kernels.fit_plain, kernels.fit_precise):
             if len(chosen):
-                arguments = [*fixed, chosen, *_workspace(terms + 1, places, checkpoints), *fits]
+                space = _workspace(terms + 1, places, checkpoints)
+                arguments: list[Any] = [*fixed, chosen, *space, *fits]
                 fit(*arguments)
                 chosen = first + np.flatnonzero(fits.states[first : first + step])
 

@@ -110,7 +110,7 @@ def _months_before(instants: Ints, count: int) -> Ints:
     month = instants.astype("M8[us]").astype("M8[M]")
 
     def start(later: int) -> Ints:
-        return (month + np.timedelta64(later, "M")).astype("M8[us]").astype(np.int64)
+        return np.asarray(month + np.timedelta64(later, "M"), "M8[us]").astype(np.int64)
 
     end = start(1 - count) - 1
     same = np.minimum(start(-count) + (instants - start(0)), end)
