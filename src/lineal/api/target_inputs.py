@@ -61,7 +61,7 @@ def target_names(Y: Any) -> list[str] | range:
         raise LinealError(f"Y has shape {tuple(shape)}, and must be (rows, targets).")
     if not names:
         raise LinealError("Y has no columns. Give it one for each target.")
-    if len(set(names)) < len(names):
+    if isinstance(names, list) and len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise LinealError(f"Y has several columns named {quoted(repeated)}. Name each its own way.")
     return names

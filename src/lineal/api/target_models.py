@@ -49,7 +49,7 @@ def _common_design(designs: Sequence[Design], stacked: Design | None) -> Design:
     if stacked is None:
         return designs[0]
     first = max(designs, key=lambda design: len(design.names))
-    types, learned = dict(stacked.types), {}
+    types, learned = dict(stacked.types), dict(stacked.learned)
     for design in designs:
         types.update(design.types)
         learned.update(design.learned)
