@@ -24,7 +24,7 @@ from lineal.linalg.arrays import Array
 from lineal.notes import Note
 
 VERSION = 1
-_WHOLE_NUMBERS = "rows", "reason", "clusters"
+_WHOLE_NUMBERS = "rows", "reason"
 
 _SavedNote = tuple[str, Literal["warning", "remark"], str]
 
@@ -48,7 +48,7 @@ class _SavedModels(Struct, omit_defaults=True):
     by: list[_SavedKey] = []
     beside: bool = False
     targets: list[str] | Count | None = None
-    errors: Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster"] = "classical"
+    errors: Literal["classical", "hc0", "hc1", "hc2", "hc3"] = "classical"
     penalty: tuple[Number, Number, bool] | None = None
     whole: list[tuple[Count, SavedModel]] = []
 

@@ -1,5 +1,6 @@
 """What a set of fits says of itself, without the rows."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -200,9 +201,7 @@ class FittedEach:
     @cached_property
     def df_tests(self) -> Ints:
         """The degrees of freedom of each fit's t tests."""
-        fits = self.fits
-        packed = fits.df_resid if fits.clusters is None else np.maximum(fits.clusters - 1, 0)
-        return self.gathered(packed, lambda model: model.df_tests)
+        return self.gathered(self.fits.df_resid, lambda model: model.df_tests)
 
     @cached_property
     def sigma(self) -> Floats:
@@ -235,6 +234,9 @@ class FittedEach:
 
     def _counted_notes(self) -> Iterator[Note]:
         found: dict[str, tuple[Note, list[int]]] = {}  # by code: the first note, and the fits
+        texts = defaultdict[str, set[str]](set)
+        for note in self.fits.reasons:
+            texts[note.code].add(note.text)
         reason = np.array(self.fits.reason)
         reason[list(self.whole)] = 0
         flagged = np.flatnonzero(reason)
@@ -245,13 +247,14 @@ class FittedEach:
         for fit in self.whole:
             for note in {note.code: note for note in self.own_notes(fit)}.values():
                 found.setdefault(note.code, (note, []))[1].append(fit)
+                texts[note.code].add(note.text)
         for note, fits in found.values():
             if len(fits) == len(self) and note.severity == "remark" and note.text.endswith("."):
                 yield note
                 continue
             names = [quoted(self.key_text(fit)) for fit in fits[:_MOST_NAMED]]
             names += [f"{len(fits) - _MOST_NAMED:,} more"] if fits[_MOST_NAMED:] else []
-            first = f", of which {names[0]}" if fits[1:] else ""
+            first = f", such as {names[0]}" if len(texts[note.code]) > 1 else ""
             text = f"{len(fits):,} of {len(self):,} fits ({listed(names)}){first}: {note.text}"
             yield replace(note, text=text.removesuffix(".") + ".")
 

@@ -75,7 +75,7 @@ class Models(FittedEach):
         return self._number(key) is not None
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.keys)
+        yield from self.keys
 
     def items(self) -> Iterator[tuple[Any, Model]]:
         """Yield each key with its model, and pass over those that could not be fitted at all."""

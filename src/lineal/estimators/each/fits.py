@@ -62,7 +62,6 @@ class Fits:
     errors: str = "classical"  # for any other kind, there is a `root`
     root: Floats | None = None  # (fits, terms, terms), as in a `Covariance`
     blind: Floats | None = None  # likewise
-    clusters: Ints | None = None  # how many each fit has
     penalty: ElasticNet | None = None  # with one, only the relations in `triangle` count
     means: Floats | None = None  # (fits, terms), with a penalty
 
@@ -145,11 +144,9 @@ class Fits:
             return estimate
         bread = estimate.solution
         assert isinstance(bread, Factorisation)
-        return replace(estimate, covariance=self._covariance(fit, solution, bread, design))
+        return replace(estimate, covariance=self._covariance(fit, solution, bread))
 
-    def _covariance(
-        self, fit: int, solved: Factorisation, bread: Factorisation, design: Design
-    ) -> Covariance:
+    def _covariance(self, fit: int, solved: Factorisation, bread: Factorisation) -> Covariance:
         assert self.root is not None
         root, size = self.root[fit].copy(), len(bread.coef)
         blind = np.empty((0, size)) if self.blind is None else self.blind[fit]
@@ -157,11 +154,4 @@ class Fits:
         if bread is not solved:  # other terms are left out, which turns the whitened axes
             turn, kept = bread.whitener @ solved.factor().T, ~np.isnan(solved.coef)
             root, blind = turn @ root[kept], blind[:, kept] @ turn.T
-        if self.clusters is None:
-            return Covariance(self.errors, bread, root, bread.df_resid, blind=blind)
-        count = int(self.clusters[fit])
-        ways = tuple((name, count) for name in design.clusters)
-        undefined = np.isnan(root).any()
-        return Covariance(
-            self.errors, bread, math.nan if undefined else root, count - 1, count, ways=ways
-        )
+        return Covariance(self.errors, bread, root, bread.df_resid, blind=blind)

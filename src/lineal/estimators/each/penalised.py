@@ -1,7 +1,5 @@
 """Each group's penalised fit at a given alpha, from its sums."""
 
-from typing import Any
-
 import numpy as np
 
 from lineal.design.design import Design
@@ -26,8 +24,9 @@ class _Scaled(FromSummary):
 
 def _minima(gram: Floats, cross: Floats, l1: float, l2: float) -> Floats:
     """Solves on the signs that descent suggests. NaN where that is not clearly the minimum."""
-    coef: Any = np.zeros_like(cross)
+    coef = np.zeros(cross.shape)
     diagonal = gram.diagonal(0, 1, 2)
+    pull: Array
     for term in list(range(cross.shape[1])) * (_SWEEPS if l1 else 0):
         coef[:, term] = 0.0
         pull = cross[:, term] - np.einsum("ij,ij->i", gram[:, term], coef)
@@ -53,7 +52,8 @@ def solve_penalised(sums: Sums, design: Design, penalty: ElasticNet) -> dict[str
     """Returns fields of `Fits`. A group whose squares are out of range gets no weight."""
     first, weight, size = 1 - design.intercept, sums.products[:, 0], design.columns.size
     lower = unpacked(sums.products / weight[:, None])[:, first:, first:]
-    lower[overflowed := ~np.isfinite(lower).all(axis=(1, 2))] = 0.0
+    overflowed = ~np.asarray(np.isfinite(lower).all(axis=(1, 2)))
+    lower[overflowed] = 0.0
     mean, shift = lower[:, :, 0] * design.intercept, sums.shifts[:, first:]
     centred = lower + np.tril(lower, -1).transpose(0, 2, 1) - mean[:, :, None] * mean[:, None, :]
     variances = centred.diagonal(0, 1, 2)

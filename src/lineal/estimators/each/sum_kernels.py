@@ -20,12 +20,14 @@ from lineal.linalg.backends.numba.simd import (
     load,
     maximum,
     minimum,
+    prefetch_near,
     splat,
     store,
     two_sum,
 )
 
 TILE_ROWS = 256
+_AHEAD = 32  # rows, whose places are asked for early
 _RUN_ROWS = 64  # of double-double additions, after which their errors would begin to show
 
 
@@ -43,7 +45,9 @@ def count_runs(codes: Ints, starts: Ints, sizes: Ints) -> float:
 
 @kernel
 def scatter(values_in: Floats, codes: Ints, cursors: Ints, out: Floats) -> None:
+    address, last = np.intp(out.ctypes.data), len(codes) - 1
     for row in range(len(codes)):
+        prefetch_near(address + 8 * cursors[np.uintp(codes[np.uintp(min(row + _AHEAD, last))])])
         code = np.uintp(codes[row])
         out[np.uintp(cursors[code])] = values_in[row]
         cursors[code] += 1
