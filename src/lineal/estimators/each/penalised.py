@@ -19,7 +19,7 @@ class _Scaled(FromSummary):
 
     def __init__(self, gram: Floats, cross: Floats, variance: float) -> None:
         self.gram, self.cross, self.variance, self.intercept = gram, cross, variance, False
-        self.scale = (gram.diagonal() > 0) * 1.0
+        self.scale = (gram.diagonal() > 0).astype(np.float64)
 
 
 def _minima(gram: Floats, cross: Floats, l1: float, l2: float) -> Floats:
