@@ -204,3 +204,17 @@ def test_a_total_is_found_in_columns_long_enough_for_a_kernel(tune, gap):
     with_total = {name: np.append(each, np.nansum(each)) for name, each in columns.items()}
     with pytest.raises(lineal.LinealError, match=r"5,?003.* is a row of totals"):
         lineal.fit(with_total, "y ~ x")
+
+
+@pytest.mark.parametrize("level", [1e6, 1e9, 1e12])
+def test_a_column_far_from_zero_has_no_row_of_means(level):
+    for seed in range(8):
+        x, noise = np.random.default_rng(seed).normal(size=(2, 400))
+        assert lineal.fit({"x": x + level * (seed % 2), "y": level + noise}, "y ~ x").n == 400
+
+
+def test_a_true_row_of_means_is_found_far_from_zero():
+    rows = np.random.default_rng(0).normal(size=(2, 400)) + np.array([[5.0], [1e6]])
+    x, y = np.column_stack([rows, rows.mean(axis=1)])
+    with pytest.raises(lineal.LinealError, match="is the mean"):
+        lineal.fit({"x": x, "y": y}, "y ~ x")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _MEMBERS = (
     "formula terms coef se t_values p_values n rank df_resid sigma r2 adj_r2 f_statistic f_p_value "
-    "within_r2 loglik aic bic loss noise se_type alpha notes history"
+    "within_r2 loglik aic bic loss noise se_type alpha quantile pinball pseudo_r1 notes history"
 )
 _QUIET_SECONDS = 0.5
 # For work whose printed result holds the same notes.

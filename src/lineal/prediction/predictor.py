@@ -266,7 +266,8 @@ class Predictor:
                 else inverse.mean(v, self.model.correction)
                 for name, v in table.items()
             }
-            table = {"prediction": table["prediction"], "median": inverse.quantile(fit)} | table
+            if self.model.quantile in (None, 0.5):
+                table = {"prediction": table["prediction"], "median": inverse.quantile(fit)} | table
         return pl.DataFrame(
             [*(pl.Series(*column) for column in table.items()), rows.notes.series()]
         )

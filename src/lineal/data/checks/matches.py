@@ -13,6 +13,7 @@ MOST_CLOSING_ROWS = 8
 
 _ROUNDING = 5e-3  # shown values are rounded, so their total may be a little off
 _EXACT = 1e-9
+_FAR = 3  # ranges from zero, past which the values of a column share their first digits
 _MOST_GROUPS = 12
 _LARGEST_ROWS = 4
 
@@ -142,9 +143,13 @@ class Search:
                 continue
             miss = max(abs(value - expected[column]), units[column])
             shape = tuple(f"{part / value:.2g}" for part in shown[-3:]) or column
-            found = min(math.log10(max(abs(value) / miss, 1)), 9), bool(exact[column])
+            size, is_exact = abs(value), bool(exact[column])
+            if kind == "mean" and len(shown) and size > _FAR * np.ptp(shown):
+                size = _FAR * float(np.ptp(shown))  # the digits that all rows share prove nothing
+                is_exact = abs(value - expected[column]) < _EXACT * size
+            found = min(math.log10(max(size / miss, 1)), 9), is_exact
             digits[shape] = max(found, digits.get(shape, found))
-            columns += bool(exact[column])
+            columns += is_exact
         return Match(
             int(self.rows[at]),
             kind,
