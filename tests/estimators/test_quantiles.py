@@ -223,3 +223,18 @@ def test_checks_raise_only_true_alarms(quantile):
     assert "too low" in model.check(new.assign(y=new.y + 2)).findings[0]
     bent = d.assign(y=d.y + 3 * d.x**2)
     assert "curve" in lineal.fit(bent, "y ~ x", quantile=quantile).check(bent).findings[0]
+
+
+@pytest.mark.parametrize("huge", [1e13, 1e15, 1e19])
+@pytest.mark.parametrize("rows", [400, 6000])
+def test_one_huge_row_hides_no_residual(huge, rows):
+    """That row pins the slope at 2, which leaves the quantile of what is left of the others."""
+    x, noise = np.random.default_rng(0).normal(size=(2, rows))
+    y = 1 + 2 * x + noise
+    x[7], y[7] = huge, 2 * huge
+    model = lineal.fit(x[:, None], y, quantile=0.75)
+    left = np.delete(y - 2 * x, 7)
+    level = np.quantile(left, 0.75, method="inverted_cdf")
+    assert_allclose(model.coef, [level, 2], rtol=1e-10)
+    assert_allclose(model.pinball, pinball(left - level, 0.75).sum() / rows, rtol=1e-10)
+    assert np.isfinite(model.se).all() and model.se[0] > 0

@@ -29,6 +29,8 @@ from lineal.linalg.arrays import Floats
 from lineal.linalg.solution import Factorisation, signed_root
 from lineal.notes import Note, Unavailable
 
+_NOT_ROUNDING = 1e-10  # of the parts of a row's fitted value
+
 
 @dataclass(frozen=True)
 class Quantile(Estimator):
@@ -97,7 +99,7 @@ class Quantile(Estimator):
 
 def exact_fit(rows: AllRows, start: Factorisation, quantile: float) -> Vertex:
     """Returns the optimal vertex. `start` is the least-squares solution."""
-    if not start.residual_norm:
+    if not start.residual_norm and _passes_through(rows, start):
         return Vertex(start.coef, start.level, np.zeros(len(rows.roots)))
     try:
         return solve(rows, start, quantile)
@@ -106,6 +108,15 @@ def exact_fit(rows: AllRows, start: Factorisation, quantile: float) -> Vertex:
             "The terms are too nearly dependent, or the weights too uneven, to fit a quantile in "
             "float64. Drop a term that the others nearly repeat, or use poly() for powers."
         ) from None
+
+
+def _passes_through(rows: AllRows, start: Factorisation) -> bool:
+    """Beside one huge row, least squares may take all the others' residuals for rounding."""
+    about, every = np.nan_to_num(start.coef), np.arange(len(rows.roots))
+    if rows.columns.intercept:
+        about[0] = start.level
+    misses = np.abs(rows.data.target * rows.roots - rows.fitted(about))
+    return bool(np.mean(misses > _NOT_ROUNDING * rows.magnitudes(about, every)) < 0.5)
 
 
 def _recoded(root: Floats, before: Factorisation, after: Factorisation) -> Floats:
@@ -119,11 +130,11 @@ def _recoded(root: Floats, before: Factorisation, after: Factorisation) -> Float
 
 
 def _solution(start: Factorisation, vertex: Vertex, counts: Floats) -> Factorisation:
-    if not (unit := start.residual_norm):
-        return start
+    if not (unit := start.residual_norm or float(np.abs(vertex.residuals).max())):
+        return replace(start, coef=vertex.coef, level=vertex.level)
     scaled = vertex.residuals / unit
     squares = float((scaled * counts) @ scaled)
-    gained = (start.explained_norm / unit) ** 2 + 1 - squares
+    gained = (start.explained_norm / unit) ** 2 + (start.residual_norm / unit) ** 2 - squares
     return replace(
         start,
         coef=vertex.coef,

@@ -19,6 +19,7 @@ from lineal.linalg.row_products import fitted_values, whitened_lengths
 from lineal.linalg.solution import Factorisation
 
 _MOST_DUMMIES = 24  # more are quicker as codes than as columns
+_PIECE_ROWS = 1 << 16
 
 
 class AllRows:
@@ -47,6 +48,16 @@ class AllRows:
         values = np.concatenate(list(self.data.scan(partial(fitted_values, self._map(coef)))))
         values *= self.roots
         return values
+
+    def magnitudes(self, coef: Floats, rows: Ints) -> Floats:
+        """Returns what `fitted` would if nothing cancelled, for some rows in ascending order."""
+        sizes, found = LinearMap(self.columns, np.abs(coef), None), np.empty(len(rows))
+        for start in range(0, len(rows), _PIECE_ROWS):
+            block = self.data.take(rows[start : start + _PIECE_ROWS])
+            numbers = np.abs(block.numbers) + np.abs(self.shift[self.columns.dense])
+            block = replace(block, numbers=numbers, slopes=np.abs(block.slopes))
+            found[start : start + _PIECE_ROWS] = sizes(block)
+        return np.asarray(found * self.roots[rows])
 
     def sums(self, factors: Floats) -> Floats:
         """Returns the sum of the rows, each times its factor."""

@@ -30,6 +30,7 @@ _REACH = 3.0  # standard errors of the sample's fit, within which a row's side i
 _INTERIOR_FROM_COLUMNS = 20
 _SAMPLE_SLOPE = 0.1  # of the slope that chance leaves, below which a sample has no more to tell
 _FLAT = 100  # roundings
+_BLUR = 1024 * EPSILON
 
 
 class Vertex(NamedTuple):
@@ -179,13 +180,28 @@ class _Solver:
             )
         residuals = self._target - rows.fitted(about)
         rounding = 8 * EPSILON * float(self._column_norms @ np.abs(about))
-        residuals[np.abs(residuals) <= rounding * rows.lengths] = 0.0
+        self._clear_rounding(residuals, about, rounding)
         residuals[basis] = 0.0
         found = np.full(len(about), np.nan)
         found[rows.kept] = coef.high[rows.kept]
         # What refinement leaves of a coefficient that is exactly 0.
         found[np.abs(found) * self._column_norms <= EPSILON * rounding] = 0.0
         return Vertex(found, float(level), residuals)
+
+    def _clear_rounding(self, residuals: Floats, about: Floats, rounding: float) -> None:
+        """Zeroes the residuals that are within rounding of 0.
+
+        `rounding` goes by whole columns, and one wild row can raise it above all the residuals.
+        So a residual must also be negligible beside the parts of its own row.
+        """
+        rows = self._rows
+        near = np.flatnonzero(np.abs(residuals) <= rounding * rows.lengths)
+        sizes = np.abs(residuals[near]) - _BLUR * rounding * rows.lengths[near]
+        doubtful = sizes > _BLUR * (
+            np.abs(self._target[near]) + abs(self._centre) * rows.roots[near]
+        )
+        doubtful[doubtful] = sizes[doubtful] > _BLUR * rows.magnitudes(about, near[doubtful])
+        residuals[near[~doubtful]] = 0.0
 
     def _is_unique(self, simplex: Simplex, basis: Ints, residuals: Floats, above: Mask) -> bool:
         slopes, sides = simplex.slack()
