@@ -17,8 +17,8 @@ from lineal.errors import counted, listed, printable
 from lineal.fitted.statistics import Fitted
 from lineal.report.curves import Curve, own_name, plain_name
 
-_BLUE, _ORANGE, _GREY, _INK = "#2563a8", "#c8590f", "#8a94a0", "#39424e"
-_NAMED = (_BLUE, _ORANGE, "#2b7d4f", "#8a4fb0", "#b8900a", "#1d9bb0")
+_BLUE, _ORANGE, GREY, _INK = "#2563a8", "#c8590f", "#8a94a0", "#39424e"
+COLOURS = (_BLUE, _ORANGE, "#2b7d4f", "#8a4fb0", "#b8900a", "#1d9bb0")
 _MOST_LINES = 200
 _MARKERS = "osD^vP"  # so that colour is not all that tells lines apart
 
@@ -56,15 +56,15 @@ def new_figure(width: float = 5.2, height: float = 3.7) -> Figure:
     return _NotebookFigure(figsize=(width, height), layout="constrained")
 
 
-def _short(text: str, most: int = 40) -> str:
+def shortened(text: str, most: int = 40) -> str:
     text = printable(text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def _style(axes: Axes, x: str, y: str) -> None:
+def style_axes(axes: Axes, x: str, y: str) -> None:
     # Without parse_math, a label with two $ would be read as TeX.
-    axes.set_xlabel(_short(x), parse_math=False, color=_INK)
-    axes.set_ylabel(_short(y, 32), parse_math=False, color=_INK)
+    axes.set_xlabel(shortened(x), parse_math=False, color=_INK)
+    axes.set_ylabel(shortened(y, 32), parse_math=False, color=_INK)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color("#c5ccd4")
     axes.tick_params(color="#c5ccd4", labelcolor=_INK, labelsize=9)
@@ -81,7 +81,7 @@ def _dots(axes: Axes, x: Any, y: Any) -> None:
 
 
 def _names(axes: Axes, names: Any, most: int) -> None:
-    labels = [_short(name, most) for name in names]
+    labels = [shortened(name, most) for name in names]
     axes.set_yticks(range(len(labels)), labels, parse_math=False)
     axes.set_ylim(max(len(labels), 1) - 0.5, -0.5)
 
@@ -89,11 +89,11 @@ def _names(axes: Axes, names: Any, most: int) -> None:
 def _ranges(axes: Axes, middle: Any, lower: Any, upper: Any, line: int = 0, lines: int = 1) -> Any:
     """Draws a row of each, and of several lines each a little below the last."""
     rows = np.arange(len(middle)) + (line - (lines - 1) / 2) * 0.6 / lines
-    axes.hlines(rows, lower, upper, _NAMED[line], alpha=0.4, linewidth=4 if lines < 3 else 2)
-    return axes.plot(middle, rows, _MARKERS[line], color=_NAMED[line], markersize=5)[0]
+    axes.hlines(rows, lower, upper, COLOURS[line], alpha=0.4, linewidth=4 if lines < 3 else 2)
+    return axes.plot(middle, rows, _MARKERS[line], color=COLOURS[line], markersize=5)[0]
 
 
-def _title(axes: Axes, text: str) -> None:
+def set_heading(axes: Axes, text: str) -> None:
     axes.set_title(text, loc="left", parse_math=False, color=_INK, size=10.5, weight="bold")
 
 
@@ -110,7 +110,7 @@ def footnote(figure: Figure, text: str) -> None:
 
 
 def importance(axes: Axes, model: Fitted, sizes: Mapping[str, float], names: Sequence[str]) -> None:
-    _style(axes, f"Importance, in {plain_name(model.design.target)}", "")
+    style_axes(axes, f"Importance, in {plain_name(model.design.target)}", "")
     axes.barh(range(len(names)), [sizes[name] for name in names], 0.65, color=_BLUE)
     axes.grid(False, axis="y")
     _names(axes, names, 24)
@@ -121,8 +121,8 @@ def importance(axes: Axes, model: Fitted, sizes: Mapping[str, float], names: Seq
 def coefficients(axes: Axes, model: Fitted, terms: list[int], level: float) -> None:
     lower, upper = model.limits(level)
     interval = f", with its {100 * level:g}% interval" if np.isfinite(lower).any() else ""
-    _style(axes, f"Coefficient{interval}", "")
-    axes.axvline(0, color=_GREY, linewidth=1)
+    style_axes(axes, f"Coefficient{interval}", "")
+    axes.axvline(0, color=GREY, linewidth=1)
     _ranges(axes, model.coef[terms], lower[terms], upper[terms])
     _names(axes, np.array(model.terms, object)[terms], 32)
     others = np.delete(model.coef, [*terms, *range(model.design.intercept)])
@@ -131,7 +131,7 @@ def coefficients(axes: Axes, model: Fitted, terms: list[int], level: float) -> N
 
 def predictions(axes: Axes, scan: Scan) -> None:
     rows, target = scan.shown, plain_name(scan.model.design.target)
-    _style(axes, f"Predicted {target}", f"Actual {target}")
+    style_axes(axes, f"Predicted {target}", f"Actual {target}")
     _dots(axes, rows["fitted"], rows["actual"])
     ends = [rows["fitted"].min(), rows["fitted"].max()]
     axes.plot(ends, ends, color=_INK, linewidth=1)
@@ -141,7 +141,7 @@ def residuals(axes: Axes, scan: Scan) -> None:
     rows, sample = scan.shown, scan.sample
     key = "scaled" if scan.model.weighted else "residual"
     label = f"Weighted residual, in {scan.unit}" if scan.model.weighted else "Residual"
-    _style(axes, f"Predicted {plain_name(scan.model.design.target)}", label)
+    style_axes(axes, f"Predicted {plain_name(scan.model.design.target)}", label)
     _dots(axes, rows["fitted"], rows[key])
     axes.axhline(0, color=_INK, linewidth=1)
     # From the sample alone, since the extreme rows would pull the means.
@@ -166,7 +166,7 @@ def qq(axes: Axes, scan: Scan) -> None:
         values = np.concatenate([low, middle, high])
         ranks = np.concatenate([tail, len(low) + between, count - tail[::-1]])
     normal = ndtri(ranks / count)
-    _style(axes, "Normal quantile", f"Residual, in {scan.unit}")
+    style_axes(axes, "Normal quantile", f"Residual, in {scan.unit}")
     _dots(axes, normal, values)
     ends, slope = normal[[0, -1]], np.ptp(quartiles) / (2 * ndtri(0.75))
     axes.plot(ends, quartiles.mean() + slope * ends, color=_INK, linewidth=1)
@@ -174,7 +174,7 @@ def qq(axes: Axes, scan: Scan) -> None:
 
 def influence(axes: Axes, scan: Scan) -> None:
     rows, top = scan.shown, scan.influential
-    _style(axes, "Leverage", "Studentized residual")
+    style_axes(axes, "Leverage", "Studentized residual")
     _dots(axes, rows["leverage"], rows["studentized"])
     axes.axhline(0, color=_INK, linewidth=1)
     x, y = top["leverage"][:5], top["studentized"][:5]
@@ -186,18 +186,18 @@ def influence(axes: Axes, scan: Scan) -> None:
 def effect(axes: Axes, model: Fitted, curve: Curve) -> None:
     target = f"Predicted {own_name(model)}"
     if curve.at.dtype == object:
-        _style(axes, target, "")
+        style_axes(axes, target, "")
         axes.xaxis.set_major_locator(MaxNLocator(3))
         count = len(curve.lines)
         marks = [_ranges(axes, *line[1:], i, count) for i, line in enumerate(curve.lines)]
         _names(axes, curve.at, 18)
-        title = _short(curve.name, 20)
+        title = shortened(curve.name, 20)
         if curve.hidden_levels:
             title += f" ({len(curve.at)} commonest)"
     else:
-        _style(axes, "", target)
-        marks, title = _along(axes, curve), _short(curve.name, 28)
-    _title(axes, title)
+        style_axes(axes, "", target)
+        marks, title = _along(axes, curve), shortened(curve.name, 28)
+    set_heading(axes, title)
     if curve.by is not None:
         _legend(axes, curve, marks)
 
@@ -211,7 +211,7 @@ def _along(axes: Axes, curve: Curve) -> list[Any]:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif np.abs(at).max() >= 10_000:
         axes.xaxis.set_major_locator(MaxNLocator(3))
-    for line, colour, marker in zip(curve.lines, _NAMED, _MARKERS, strict=False):
+    for line, colour, marker in zip(curve.lines, COLOURS, _MARKERS, strict=False):
         if curve.joined:
             alpha = 0.12 if curve.lines[1:] else 0.2
             axes.fill_between(at, line.lower, line.upper, color=colour, alpha=alpha, linewidth=0)
@@ -220,15 +220,15 @@ def _along(axes: Axes, curve: Curve) -> list[Any]:
             axes.vlines(at, line.lower, line.upper, colour, alpha=0.3, linewidth=2)
             marks += axes.plot(at, line.prediction, marker, color=colour, markersize=3)
     floor = np.full(len(curve.seen), 0.015)
-    axes.plot(curve.seen, floor, "|", c=_GREY, alpha=0.5, transform=axes.get_xaxis_transform())
+    axes.plot(curve.seen, floor, "|", c=GREY, alpha=0.5, transform=axes.get_xaxis_transform())
     return marks
 
 
 def _legend(axes: Axes, curve: Curve, marks: list[Any]) -> None:
-    title = _short(str(curve.by), 24)
+    title = shortened(str(curve.by), 24)
     if curve.hidden_lines:
         title += f" ({len(marks)} commonest)"
-    labels = [_short(line.label, 12) for line in curve.lines]
+    labels = [shortened(line.label, 12) for line in curve.lines]
     below = -0.26 if curve.at.dtype == object else -0.15
     place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, below), "ncols": 3}
     look: Any = {"fontsize": 8.5, "title_fontsize": 9, "handlelength": 1.2, "columnspacing": 1}
@@ -238,7 +238,7 @@ def _legend(axes: Axes, curve: Curve, marks: list[Any]) -> None:
 
 
 def history(axes: Axes, losses: list[float]) -> None:
-    _style(axes, "Epoch", "Loss")
+    style_axes(axes, "Epoch", "Loss")
     axes.plot(range(1, len(losses) + 1), losses, marker="o", markersize=3, color=_BLUE)
     if max(losses) > 10 * min(losses) > 0:
         axes.set_yscale("log")
@@ -246,7 +246,7 @@ def history(axes: Axes, losses: list[float]) -> None:
 
 
 def _alphas(axes: Axes, model: Fitted, label: str) -> None:
-    _style(axes, "Penalty strength, alpha", label)
+    style_axes(axes, "Penalty strength, alpha", label)
     axes.set_xscale("log")
     axes.xaxis.set_minor_locator(NullLocator())
     axes.axvline(model.alpha or 0, color=_INK, linewidth=1, linestyle="--")
@@ -270,10 +270,12 @@ def path(axes: Axes, model: Fitted) -> None:
     sizes = np.abs(coef).max(axis=0)
     order = np.lexsort((-np.abs(model.coef[first:]), (coef != 0).argmax(axis=0)))
     order = order[sizes[order] > 0][:_MOST_LINES]
-    named, others = order[: len(_NAMED)], order[len(_NAMED) :]
+    named, others = order[: len(COLOURS)], order[len(COLOURS) :]
     _alphas(axes, model, "Coefficient")
-    axes.plot(alphas, coef[:, others], color=_GREY, linewidth=0.7, alpha=0.5)
-    lines = [axes.plot(alphas, coef[:, j], color=c)[0] for j, c in zip(named, _NAMED, strict=False)]
+    axes.plot(alphas, coef[:, others], color=GREY, linewidth=0.7, alpha=0.5)
+    lines = [
+        axes.plot(alphas, coef[:, j], color=c)[0] for j, c in zip(named, COLOURS, strict=False)
+    ]
     if not lines:
         return
     if sizes.max() > 30 * (least := sizes[named[:3]].min()):  # columns in very different units
@@ -281,7 +283,7 @@ def path(axes: Axes, model: Fitted) -> None:
         axes.set_yscale("symlog", linthresh=unit)
         axes.yaxis.set_minor_locator(NullLocator())
         axes.yaxis.label.set_text("Coefficient, on a log scale")
-    labels = [_short(names[first + j], 18) for j in named]
+    labels = [shortened(names[first + j], 18) for j in named]
     place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3, "frameon": False}
     legend = axes.legend(lines, labels, fontsize=8, handlelength=1, columnspacing=1, **place)
     for text in legend.get_texts():

@@ -14,7 +14,7 @@ from lineal.estimators.windows.spans import microseconds
 from lineal.inference.distributions import check_level
 from lineal.linalg.arrays import Array, Floats, Ints
 from lineal.report import drawing
-from lineal.report.drawing import _GREY, _NAMED, _short, _style, _title
+from lineal.report.drawing import COLOURS, GREY, set_heading, shortened, style_axes
 
 _MOST_TERMS = 12
 _MOST_POINTS = 2000  # of a band
@@ -47,12 +47,12 @@ def plot_windows(
     for number, term in enumerate(places):
         axes = figure.add_subplot(down, across, number + 1, sharex=next(iter(figure.axes), None))
         along = windows.times.name if windows.times else "row"
-        _style(axes, along if number + across >= len(places) else "", "")
-        _title(axes, _short(windows.terms[term], 60))
+        style_axes(axes, along if number + across >= len(places) else "", "")
+        set_heading(axes, shortened(windows.terms[term], 60))
         bands = [(lower[:, term], upper[:, term]) for lower, upper in limits]
         _draw(axes, windows, term, list(series.values()), bands)
     if windows.panels:
-        names = [_short(name, 20) for name in series]
+        names = [shortened(name, 20) for name in series]
         lines = figure.axes[0].lines[: len(names)]
         legend = figure.legend(lines, names, loc="outside upper right", ncols=6, frameon=False)
         for text in legend.get_texts():
@@ -91,12 +91,12 @@ def _series(windows: Windows, panel: Any) -> tuple[dict[str, Ints], int]:
         codes, names = windows.panels.codes, list(map(str, windows.panels.distinct()))
         if panel is None:
             found = np.unique(codes[windows.n >= windows.min_rows]).tolist()
-            wanted = [names[code] for code in found[: len(_NAMED)]]
+            wanted = [names[code] for code in found[: len(COLOURS)]]
             more = len(found) - len(wanted)
         else:
             wanted = list(map(str, panel if np.ndim(panel) else [panel]))
-        if len(wanted) > len(_NAMED):
-            raise LinealError(f"One plot has room for {len(_NAMED)} panels. Name fewer.")
+        if len(wanted) > len(COLOURS):
+            raise LinealError(f"One plot has room for {len(COLOURS)} panels. Name fewer.")
         for name in wanted:
             if name not in names:
                 raise LinealError(f"There is no panel {quoted(name)}.{suggestion(name, names)}")
@@ -126,7 +126,7 @@ def _draw(
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     shown = []
-    for rows, (lower, upper), colour, dashes in zip(series, bands, _NAMED, _DASHES, strict=False):
+    for rows, (lower, upper), colour, dashes in zip(series, bands, COLOURS, _DASHES, strict=False):
         at, coef = _along(windows, rows), windows.coef[rows, term]
         axes.plot(at, coef, color=colour, linewidth=1.3, linestyle=dashes)
         cuts = np.arange(0, len(rows), len(rows) // _MOST_POINTS + 1)
@@ -139,4 +139,4 @@ def _draw(
             shown.append(np.quantile(ends, [0.01, 0.99]))
     if len(values := np.concatenate(shown)) and (height := np.ptp(values)) > 0:
         axes.set_ylim(values.min() - 0.08 * height, values.max() + 0.08 * height)
-        axes.axhline(0, color=_GREY, linewidth=0.8, zorder=1)
+        axes.axhline(0, color=GREY, linewidth=0.8, zorder=1)
