@@ -1,6 +1,10 @@
 """A fit for each group. `lineal.fit` on the group's rows is the reference."""
 
+import base64
+import datetime
+import hashlib
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -50,6 +54,10 @@ def agree(d, formula, source=None, client=None, **options):
         ("y ~ x + kind", {"cluster": "k"}),
         ("y ~ x | kind", {}),
         ("y ~ x", {"noise": "huber"}),
+        ("y ~ ns(x, knots=c(0, 1), Boundary.knots=c(-3, 3))", {}),
+        ("y ~ x | z ~ I(z + w / 9)", {}),
+        ("log(y) ~ x + kind", {"quantile": 0.7, "weights": "w"}),
+        ("y ~ x + z", {"solver": lineal.SGD()}),
     ],
 )
 def test_as_single_fits(formula, options, tune):
@@ -108,3 +116,102 @@ def test_arrays_and_lags():
     models, own = lineal.fit_each(X, d.y.to_numpy(), by=labels), labels == "b"
     assert_allclose(models.predict(X, by=labels)[own], lineal.fit(X[own], d.y[own]).predict(X[own]))
     agree(d.assign(t=d.groupby("shop").cumcount()), "y ~ lag(x)", time="t")
+
+
+@pytest.mark.parametrize("options", [{}, {"se": "hc1"}, {"se": "hac"}, {"quantile": 0.6}])
+def test_a_model_withholds_what_the_set_does(options):
+    d = shops()
+    d = d[(d.shop > 0) | (d.kind != "a")]
+    with pytest.warns(lineal.LinealWarning, match="lacks a"):
+        models = lineal.fit_each(d, "y ~ x + kind", by="shop", **options)
+    one = lineal.fit(own := d[d.shop == 0], "y ~ x + kind", **options)
+    models[0].save(file := io.BytesIO())
+    for model in (models[0], lineal.load(io.BytesIO(file.getvalue()))):
+        shared = [models.terms.index(term) for term in model.terms]
+        assert_allclose([model.coef, model.se], [models.coef[0, shared], models.se[0, shared]])
+        assert np.isnan(model["Intercept"].coef) and "lacks a baseline" in str(model)
+        assert_allclose(model.predict(own), one.predict(own))
+        assert_allclose(model.importance(own)["importance"], one.importance(own)["importance"])
+
+
+def test_a_model_of_too_few_rows_has_no_coefficients():
+    d = shops()
+    d.loc[:1, "shop"] = 9
+    with pytest.warns(lineal.LinealWarning, match="too few rows"):
+        model = lineal.fit_each(d, "y ~ x + z", by="shop")[9]
+    assert np.isnan(model.coef).all() and "Too few rows" in str(model)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_date_and_boolean_keys(suffix, tmp_path):
+    d, days = shops(), [datetime.date(2020, 1, day) for day in (1, 2, 3, 4)]
+    d = d.assign(day=[days[shop] for shop in d.shop], large=d.k > 1)
+    getattr(d, f"to_{suffix}")(path := tmp_path / f"shops.{suffix}", index=False)
+    lineal.fit_each(path, "y ~ x", by=["day", "large"]).save(tmp_path / "fits.json")
+    models = lineal.load(tmp_path / "fits.json")
+    assert models.keys == [(day, large) for day in days for large in (False, True)]
+    assert models.table().dtypes[:2] == [pl.Date, pl.Boolean]
+    one = lineal.fit(d[own := (d.shop == 2) & d.large], "y ~ x")
+    assert_allclose(models[days[2], True].se, one.se, rtol=1e-10)
+    assert_allclose(models.predict(path)[own], one.predict(d[own]), rtol=1e-10)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "t"}])
+def test_means_and_knots_are_of_all_the_rows(options):
+    d = shops()
+    d.loc[::9, "z"] = np.nan
+    models = lineal.fit_each(d, "y ~ ns(x, 2) + z", by="shop", missing="impute", **options)
+    filled = d.assign(z=d.z.fillna(d.z.mean()), gap=d.z.isna() * 1.0)[own := d.shop == 1]
+    spline = f"ns(x, knots=c({d.x.median()}), Boundary.knots=c({d.x.min()}, {d.x.max()}))"
+    one = lineal.fit(filled, f"y ~ {spline} + z + gap", **options)
+    assert_allclose([models.coef[1], models.se[1]], [one.coef, one.se], rtol=1e-9)
+    assert_allclose(models.predict(d)[own], one.predict(filled), rtol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{"weights": "w"}, {"se": "hc1"}, {"quantile": 0.6}])
+def test_each_target_of_each_group(options):
+    d = shops()
+    d.loc[::7, "z"] = np.nan
+    fits = lineal.fit_each(d, "cbind(log(y), z) ~ x + kind", by="shop", **options)
+    fits.save(file := io.BytesIO())
+    models = lineal.load(io.BytesIO(file.getvalue()))
+    assert models.keys == [(shop, target) for shop in range(4) for target in ("log(y)", "z")]
+    predicted = models.predict(d)
+    for row, (shop, target) in enumerate(models):
+        one = lineal.fit(own := d[d.shop == shop], f"{target} ~ x + kind", **options)
+        assert_allclose([models.coef[row], models.se[row]], [one.coef, one.se], rtol=2e-10)
+        assert_allclose(predicted[d.shop == shop, row % 2], one.predict(own), rtol=1e-7)
+
+
+def packed(*values, kind="<f8"):
+    return base64.b64encode(np.array(values, kind).tobytes()).decode()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda saved: saved.update(count=5),
+        lambda saved: saved.update(by=[]),
+        lambda saved: saved.update(errors="hc1"),
+        lambda saved: saved["terms"].reverse(),
+        lambda saved: saved["arrays"].pop("triangle"),
+        lambda saved: saved["arrays"].update(coef=packed(1, 2, 3)),
+        lambda saved: saved["arrays"].update(residual_norm=packed(-1)),
+        lambda saved: saved["arrays"].update(reason=packed(9, kind="<i8")),
+        lambda saved: saved["by"][0].update(codes=packed(0, 1, 2, 9, kind="<u4")),
+    ],
+)
+def test_a_damaged_file_is_refused(damage):
+    lineal.fit_each(shops(), "y ~ x", by="shop").save(file := io.BytesIO())
+    saved = json.loads(file.getvalue())
+    envelope = {key: saved.pop(key) for key in ("format", "version", "sha256")}
+
+    def signed():
+        return {"sha256": hashlib.sha256(json.dumps(saved, sort_keys=True).encode()).hexdigest()}
+
+    assert signed()["sha256"] == envelope["sha256"]
+    damage(saved)
+    texts = [json.dumps(envelope | checksum | saved).encode() for checksum in ({}, signed())]
+    for text in (*texts, file.getvalue()[:-50]):
+        with pytest.raises(lineal.LinealError, match="is damaged"):
+            lineal.load(io.BytesIO(text))

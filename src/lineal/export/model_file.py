@@ -42,12 +42,13 @@ class SavedModel(Struct, omit_defaults=True):
     absorbed: tuple[Count, Number | None] | None = None  # the effects' degrees, and R² within them
     instruments: SavedInstruments | None = None
     effects: SavedEffects | None = None
+    unmeasured: tuple[Count, ...] = ()
 
 
 def saved_model(model: Fitted) -> SavedModel:
     saved = SavedModel(
         model.terms,
-        to_list(model.coef),
+        to_list(model.solution.coef),
         [(note.code, note.severity, note.text) for note in model.coded_notes],
         model.rows_read,
         model.weighted,
@@ -55,6 +56,7 @@ def saved_model(model: Fitted) -> SavedModel:
         None if model.ranges is None else to_bytes(model.ranges),
         saved_design(model.design),
         saved_estimate(model.estimated),
+        unmeasured=model.unmeasured,
     )
     if not isinstance(within := model.estimated.within_r2, Unavailable):
         saved.absorbed = model.solution.absorbed, None if math.isnan(within) else within
@@ -82,6 +84,7 @@ def model_from(saved: SavedModel) -> Fitted:
     design = design_from(saved.design, len(saved.terms))
     matching = (saved.terms or design.absorbed) and design.names == saved.terms
     require(matching, "its terms do not match its formula")
+    require(all(term < len(saved.terms) for term in saved.unmeasured), "a term is missing")
     parts = design.absorbed, saved.absorbed, saved.effects
     complete = all(parts) and not design.intercept
     require(complete or not any(parts), "its absorbed effects are incomplete")
@@ -102,6 +105,7 @@ def model_from(saved: SavedModel) -> Fitted:
         tuple(Note(*note) for note in saved.notes),
         saved.correction,
         None if saved.ranges is None else from_bytes(saved.ranges, 2, len(design.measured)),
+        saved.unmeasured,
     )
 
 

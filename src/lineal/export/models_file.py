@@ -1,4 +1,4 @@
-"""The file of many fits. docs/many-fits.md describes it."""
+"""The file of many fits. docs/model-file.md describes it."""
 
 import math
 from dataclasses import replace
@@ -111,6 +111,7 @@ def _fits(saved: _SavedModels, design: Design) -> Fits:
         rows = 1 if values.size == math.prod(shape) else saved.count
         arrays[name] = np.broadcast_to(values.reshape(rows, *shape), (saved.count, *shape))
         require(not whole or values.min() >= 0, "a count is negative")
+    require(not (arrays["residual_norm"] < 0).any(), "its statistics are impossible")
     require(arrays["reason"].max() <= len(saved.reasons), "a reason is missing")
     require(("root" in arrays) == (saved.errors != "classical"), "its errors are wrong")
     penalty = saved.penalty and ElasticNet(*saved.penalty[:2], standardize=saved.penalty[2])

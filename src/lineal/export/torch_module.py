@@ -70,8 +70,8 @@ def as_module(model: Fitted) -> Regression:
             f"Use predict(), or fit {remedy}."
         )
     intercept, inverse = model.design.intercept, inverse_of(model.design.target)
-    bias = float(model.coef[0]) if intercept else 0.0
-    module = Regression(model.coef[intercept:], bias, inverse, model.correction)
+    bias = float(model.solution.coef[0]) if intercept else 0.0
+    module = Regression(model.solution.coef[intercept:], bias, inverse, model.correction)
     if model.solution.aliases and (relations := Relations(model)).binding:
         module.identified = Identified(relations, intercept)
     return module

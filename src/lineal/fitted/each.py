@@ -133,13 +133,13 @@ class FittedEach:
     def fitted(self, fit: int) -> Fitted:
         """Builds one of the fits, by its number."""
         if fit in self.whole:
-            return self.whole[fit]
+            return self._in_shared_meaning(fit)
         fits = self.fits
         if not fits.weight[fit] > 0:
             why = "; ".join(note.text for note in self._reasons(fit)).removesuffix(".")
             raise LinealError(f"There is no fit for {quoted(self.key_text(fit))}: {why}.")
         estimate = fits.estimate(fit, design := self._design_of(fit))
-        told = {note.code for note in estimate.notes} | {"too-small"}
+        told = {note.code for note in estimate.notes}
         notes = [
             replace(note, text=f"This fit {note.text}.")
             if note.code in _LEVELS
@@ -151,7 +151,20 @@ class FittedEach:
         if (ranges := fits.ranges) is not None:
             ranges = np.where(np.isfinite(ranges[fit]), ranges[fit], [[-_ANY_SIZE], [_ANY_SIZE]])
         facts = int(fits.rows[fit]), self.weighted, by_severity(notes)
-        return Fitted(design, estimate, *facts, float(fits.correction[fit]), ranges)
+        hidden = np.flatnonzero(np.isnan(fits.coef[fit]) & ~np.isnan(estimate.solution.coef))
+        correction = float(fits.correction[fit])
+        return Fitted(design, estimate, *facts, correction, ranges, tuple(hidden.tolist()))
+
+    def _in_shared_meaning(self, fit: int) -> Fitted:
+        """A whole fit has only its own levels, and so may have another baseline."""
+        model, (_, kept) = self.whole[fit], self._places[fit]
+        if not (hidden := np.setdiff1d(np.arange(len(model.terms)), kept).tolist()):
+            return model
+        names = listed(model.design.names[term] for term in hidden)
+        text = f"This fit lacks a baseline level, so {names} cannot be measured from that."
+        others = [note for note in model.coded_notes if note.code != "lacks-baseline"]
+        notes = by_severity([Note.warning("lacks-baseline", text), *others])
+        return replace(model, unmeasured=tuple(hidden), coded_notes=notes)
 
     def _reasons(self, fit: int) -> list[Note]:
         return [self.fits.reasons[code - 1]] if (code := int(self.fits.reason[fit])) else []

@@ -42,6 +42,8 @@ class Fitted:
     coded_notes: tuple[Note, ...]
     correction: float = 0.0  # takes a transformed target's median to its mean
     ranges: Floats | None = None  # of the design's measured inputs
+    # Terms of one of many fits that the solution has, but not in the meaning that all share.
+    unmeasured: tuple[int, ...] = ()
 
     @property
     def solution(self) -> Solution:
@@ -104,15 +106,21 @@ class Fitted:
         """The loss after each epoch of SGD."""
         return list(self.estimated.history)
 
+    def _measured(self, values: Floats) -> Floats:
+        if self.unmeasured:
+            values = values.copy()
+            values[list(self.unmeasured)] = np.nan
+        return values
+
     @property
     def coef(self) -> Floats:
-        """The coefficient of each term; NaN where it is aliased."""
-        return _frozen(self.solution.coef)
+        """The coefficient of each term; NaN where it is aliased, or its baseline has no rows."""
+        return _frozen(self._measured(self.solution.coef))
 
     @cached_property
     def _errors(self) -> Floats:
         if covariance := self.estimated.covariance:
-            return covariance.standard_errors(self.design.intercept)
+            return self._measured(covariance.standard_errors(self.design.intercept))
         return np.full(len(self.coef), np.nan)
 
     @property

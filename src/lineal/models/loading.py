@@ -10,6 +10,7 @@ from lineal.model import Model
 from lineal.models.models import Models
 
 
+# With `Model | Models`, a typed program that loads one model would have to narrow it first.
 def load(path: AnyPath | IO[Any]) -> Any:
     """Read the `Model` or the `Models` that `save` or `lineal fit -o` wrote."""
     readers: Any = model_file.READERS

@@ -78,7 +78,7 @@ class EffectSums:
         self, model: Fitted, dials: Dials, inverse: Inverse | None, rows: UsedRows
     ) -> None:
         self._model, self._dials, self._inverse, self._rows = model, dials, inverse, rows
-        self._coef, self._full = np.nan_to_num(model.coef), has_full_gradients(model)
+        self._coef, self._full = np.nan_to_num(model.solution.coef), has_full_gradients(model)
         self._base = LOG_OF_BASE.get(inverse.function, 0.0) if inverse else 0.0
         weights = rows.counts if rows.weights is None else rows.weights
         self.weights = Weights(weights, rows.groups, len(rows.labels))

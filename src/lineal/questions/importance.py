@@ -48,7 +48,7 @@ class _OfArray:
     """Each column is a term, so only its own scatter is needed."""
 
     def __init__(self, model: Fitted) -> None:
-        self._sizes = np.abs(np.nan_to_num(model.coef[model.design.intercept :]))
+        self._sizes = np.abs(np.nan_to_num(model.solution.coef[model.design.intercept :]))
 
     def sums(self, rows: NewRows, used: Ints | slice, counts: Floats | None) -> _Sums:
         block = rows.block.take(used)
@@ -88,7 +88,7 @@ class _OfFormula:
     def _terms(self) -> Iterator[tuple[set[str], tuple[Node, ...], Floats | None]]:
         """Yields the columns, variables and coefficients of each part after the baseline."""
         design = self._model.design
-        tables = coefficient_tables(design, np.nan_to_num(self._model.coef))
+        tables = coefficient_tables(design, np.nan_to_num(self._model.solution.coef))
         for term, table in (*tables.items(), *(((o,), np.ones(1)) for o in design.offsets)):
             yield {name for variable in term for name in variable.columns}, term, table
         for names in design.absorbed:

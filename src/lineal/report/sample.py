@@ -131,7 +131,7 @@ class Sample:
     @cached_property
     def _terms_in_use(self) -> list[tuple[str, ...]]:
         """The columns of each offset, and of each term that is not all zeros, largest first."""
-        design, coef = self.design, self.model.coef
+        design, coef = self.design, self.model.solution.coef
         spans, order = list(design.spans.values()), np.argsort(-term_sizes(self.model))
         used = (design.terms[i] for i in order if coef[spans[i].start : spans[i].stop].any())
         return [

@@ -21,7 +21,7 @@ def term_sizes(model: Fitted) -> Floats:
     With a factorisation it is the standard deviation of the term's part of the fit. Without one,
     it is how far that part moves over the ranges of the training rows.
     """
-    coef, spans = np.nan_to_num(model.coef), model.design.spans.values()
+    coef, spans = np.nan_to_num(model.solution.coef), model.design.spans.values()
     if factorisation := _factorisation(model):
         # Below the intercept's row, the factor is that of the centred columns.
         factor = factorisation.factor()[model.design.intercept :] / np.sqrt(factorisation.weight)
@@ -41,7 +41,7 @@ def _factorisation(model: Fitted) -> Factorisation | None:
 
 def _widths(model: Fitted) -> Floats:
     """The range of each coefficient's column, or 1 where the model does not tell."""
-    design, widths = model.design, np.ones(len(model.coef))
+    design, widths = model.design, np.ones(len(model.solution.coef))
     if model.ranges is None:
         return widths
     if design.by_position:
