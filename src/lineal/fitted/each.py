@@ -133,7 +133,7 @@ class FittedEach:
     def fitted(self, fit: int) -> Fitted:
         """Builds one of the fits, by its number."""
         if fit in self.whole:
-            return self._in_shared_meaning(fit)
+            return self._in_shared_meaning(fit) if self.groups else self.whole[fit]
         fits = self.fits
         if not fits.weight[fit] > 0:
             why = "; ".join(note.text for note in self._reasons(fit)).removesuffix(".")
