@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from lineal.api.fit import fit
     from lineal.api.fit_each import fit_each
     from lineal.api.rolling import Windows, rolling
+    from lineal.api.search import search
     from lineal.data.inspection import inspect
     from lineal.data.options import File
     from lineal.estimators.folds import fold_numbers
     from lineal.estimators.penalised.settings import ElasticNet, Lasso, Ridge
+    from lineal.estimators.pooled.settings import Pooling
     from lineal.estimators.sgd.settings import SGD, minibatches
     from lineal.fitted.hypotheses import compare
     from lineal.losses import gaussian_nll, normal_density, squared_loss
@@ -54,6 +56,7 @@ __all__ = [
     "LinealWarning",
     "Model",
     "Models",
+    "Pooling",
     "Ridge",
     "Windows",
     "compare",
@@ -79,6 +82,7 @@ __all__ = [
     "plot_windows",
     "rolling",
     "scores",
+    "search",
     "side_by_side",
     "squared_loss",
     "synthetic_data",
@@ -95,6 +99,8 @@ _HOMES = {
     "fit_each": "api.fit_each",
     "cross_validate": "api.cross_validation",
     "fold_numbers": "estimators.folds",
+    "search": "api.search",
+    "Pooling": "estimators.pooled.settings",
     "Ridge": "estimators.penalised.settings",
     "Lasso": "estimators.penalised.settings",
     "ElasticNet": "estimators.penalised.settings",

@@ -55,10 +55,11 @@ _NOISES = ["gaussian", "huber", "laplace"]
 @_model("--cluster", "COLUMN", "Allow correlation within its groups. Up to three.", multiple=True)
 @_model("--lags", int, "How many periods hac and driscoll-kraay reach over.")
 @_model("--noise", _NOISES, "Outliers pull huber and laplace fits less.", default="gaussian")
+@_model("--spread", "FORMULA", "What the size of the noise follows, such as '~ area + district'.")
 @_model("--quantile", float, "Fit this quantile of the target, such as 0.9, and not its mean.")
 @_scoring("--cv", "K|loo", "Also score on K folds (forward, with --time), or leaving out each row.")
 @_scoring("--groups", "COLUMN", "With --cv, keep this column's groups whole.")
-@_penalty("--penalty", ["ridge", "lasso", "elastic-net"], "Shrink the coefficients.")
+@_penalty("--penalty", ["ridge", "lasso", "elastic-net", "pooling"], "Shrink the coefficients.")
 @_penalty("--alpha", float, "Its strength; by default, cross-validated.")
 @_penalty("--l1-ratio", float, "Elastic net's share of lasso; 0.5.")
 @_penalty("--folds", int, "Folds for choosing alpha; 10.")
@@ -134,6 +135,8 @@ def _fit_options(flags: dict[str, Any]) -> dict[str, Any]:
         (not sgd and steps, "--solver sgd"),
         (not sgd and flags["engine"] != "native" and ["engine"], "--solver sgd"),
         (not kind and given("alpha"), "--penalty"),
+        (kind == "pooling" and given("alpha"), "--penalty ridge, lasso or elastic-net"),
+        (kind == "pooling" and not flags["standardize"] and ["no-standardize"], "another penalty"),
         (not kind and given("folds"), "--penalty (to score a model, use --cv)"),
         (kind != "elastic-net" and given("l1_ratio"), "--penalty elastic-net"),
         (not (kind or sgd or flags["standardize"]) and ["no-standardize"], "--penalty or SGD"),
@@ -144,10 +147,12 @@ def _fit_options(flags: dict[str, Any]) -> dict[str, Any]:
         for name in idle or ():
             flag = name.replace("_", "-")
             raise LinealError(f"--{flag} works only with {needs}. Add that, or leave it out.")
-    options = given("weights", "missing", "se", "noise", "quantile", "as_is")
+    options = given("weights", "missing", "se", "noise", "quantile", "spread", "as_is")
     options |= given("counts", "where", "time", "panel", "lags")
     options["cluster"] = flags["cluster"] or None
-    if kind:
+    if kind == "pooling":
+        options["penalty"] = lineal.Pooling(**given("folds", "seed"))
+    elif kind:
         maker = {"ridge": lineal.Ridge, "lasso": lineal.Lasso}.get(kind, lineal.ElasticNet)
         options["penalty"] = maker(**given("alpha", "l1_ratio", "folds", "standardize", "seed"))
     if sgd:
