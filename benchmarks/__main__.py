@@ -6,17 +6,22 @@ from benchmarks import (  # noqa: F401
     arrays,
     cluster,
     commands,
+    explaining,
     files,
     gpu,
+    groups,
     inference,
     instruments,
+    lags,
     least_squares,
     panels,
     penalties,
+    quantiles,
     sgd,
     starting,
     tables,
     targets,
+    windows,
 )
 from benchmarks.harness import CASES, first_call, print_worst_first, run_case
 

@@ -1,41 +1,69 @@
-"""Times a fit for each group against polars-ds: python -m benchmarks.groups"""
+"""A fit for each group. lineal also gives standard errors, and polars-ds does not."""
 
 import tempfile
-import timeit
-import warnings
-from functools import partial
 
 import numpy as np
 import polars as pl
-import polars_ds as pds
 
 import lineal
-
-warnings.simplefilter("ignore")
-rng = np.random.default_rng(0)
+from benchmarks.harness import Race, case
 
 
-def race(title, groups, width=5, peer=True, file=None):
-    names, X = [f"x{i}" for i in range(width)], rng.normal(size=(width, len(groups)))
+def even():
+    return np.arange(10_000).repeat(200)
+
+
+def shuffled():
+    return np.random.default_rng(1).permutation(even())
+
+
+def as_text(groups):
+    return pl.Series(groups).cast(pl.String) + "s"
+
+
+def table(groups, width=5):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(width, len(groups)))
     y = X.sum(axis=0) + rng.normal(size=len(groups))
-    data = pl.DataFrame({"g": groups, "y": y, **dict(zip(names, X, strict=True))})
-    if file:
-        data.write_parquet(file)
-    runs = {"lineal": partial(lineal.fit_each, file or data, "y ~ .", by="g")}
-    if peer:
-        fit = pds.lin_reg(*names, target="y", add_bias=True)
-        runs["polars-ds"] = lambda: data.group_by("g").agg(fit)
-    times = (
-        f"{n} {min(timeit.repeat(r, number=1, repeat=3)) * 1e3:.0f} ms" for n, r in runs.items()
-    )
-    print(f"{title}: {', '.join(times)}", flush=True)
+    return pl.DataFrame({"g": groups, "y": y, **{f"x{i}": x for i, x in enumerate(X)}})
 
 
-even = np.arange(10_000).repeat(200)
-race("10,000 groups of 200 rows by 5, sorted", even)
-race("shuffled", rng.permutation(even))
-race("text keys", pl.Series(even).cast(pl.String) + "s")
-race("very uneven", np.minimum(rng.zipf(1.3, len(even)), 10_000), peer=False)
-race("a million groups of 5 rows by 2", np.arange(1_000_000).repeat(5), 2, peer=False)
-with tempfile.TemporaryDirectory() as folder:
-    race("a Parquet file", even, peer=False, file=f"{folder}/groups.parquet")
+def ours(data):
+    return lineal.fit_each(data, "y ~ .", by="g").coef
+
+
+def race(groups):
+    import polars_ds as pds
+
+    data = table(groups)
+    fit = pds.lin_reg(*data.columns[2:], target="y", add_bias=True).alias("coef")
+
+    def peer():  # its groups come in any order, and its intercept comes last
+        coef = data.group_by("g").agg(fit)["coef"].explode().to_numpy()
+        return np.roll(coef.reshape(-1, 6).mean(axis=0), 1)
+
+    return Race(lambda: ours(data).mean(axis=0), {"polars-ds": peer}, {"polars-ds": 5})
+
+
+def alone(groups, width=5):
+    data = table(groups, width)
+    return Race(lambda: ours(data), {}, {})
+
+
+case("groups: 10,000 of 200 x 5, sorted")(lambda: race(even()))
+case("groups: 10,000 of 200 x 5, shuffled")(lambda: race(shuffled()))
+case("groups: 10,000 of 200 x 5, sorted text keys")(lambda: race(as_text(even())))
+case("groups: 10,000 of 200 x 5, shuffled text keys")(lambda: race(as_text(shuffled())))
+case("groups: a million of 5 x 2")(lambda: alone(np.arange(1_000_000).repeat(5), 2))
+
+
+@case("groups: very uneven, 2M x 5")
+def uneven():
+    return alone(np.minimum(np.random.default_rng(1).zipf(1.3, 2_000_000), 10_000))
+
+
+@case("groups: 10,000 of 200 x 5, Parquet")
+def parquet():
+    folder = tempfile.TemporaryDirectory()  # which lasts as long as the race
+    table(even()).write_parquet(f"{folder.name}/groups.parquet")
+    return Race(lambda: ours(f"{folder.name}/groups.parquet"), {}, {})

@@ -16,7 +16,9 @@ _QUANTREG = """
 suppressMessages(library(quantreg)); given <- commandArgs(TRUE)
 A <- matrix(readBin(given[1], "double", file.size(given[1]) / 8), ncol = as.integer(given[2]))
 X <- A[, -1]; y <- A[, 1]
-seconds <- system.time(fit <- suppressWarnings(rq.fit(X, y, 0.9, method = "pfn")))[["elapsed"]]
+seconds <- Inf
+for (i in 1:3) seconds <- min(seconds, system.time(
+  fit <- suppressWarnings(rq.fit(X, y, 0.9, method = "pfn")))[["elapsed"]])
 cat(seconds, sprintf("%.17g", fit$coefficients))
 """
 TARGETS = {
@@ -45,19 +47,21 @@ def race(rows, width, kind="normal", levels=0):
         codes = rng.integers(0, levels, rows)
         data = pd.DataFrame({"x": X[:, 0], "g": pd.Categorical(codes), "y": y}), "y ~ x + g"
         A = np.c_[A, np.eye(levels)[codes, 1:]]
-    peers = {"quantreg's pfn": lambda: quantreg(A, y)} if shutil.which("Rscript") else {}
-    if A.size < 3e6:
+    peers = {}
+    if shutil.which("Rscript") and A.size < 3e6:  # larger ones take it many seconds
+        peers["quantreg's pfn"] = functools.cache(lambda: quantreg(A, y))  # R does the repeating
+    if A.size < 3e6 and kind == "normal":
         peers["statsmodels"] = lambda: sm.QuantReg(y, A).fit(0.9).params
     targets = {"quantreg's pfn": 2} | ({"statsmodels": 25} if rows == 200_000 else {})
     return Race(lambda: lineal.fit(*data, quantile=0.9).coef, peers, targets, 1e-2)
 
 
 for kind in TARGETS:
-    case(f"quantile: 200k x 10, {kind}")(functools.partial(race, 200_000, 10, kind))
+    case(f"quantiles: 200k x 10, {kind}")(functools.partial(race, 200_000, 10, kind))
 for name, shape in {
     "2,000 x 5": (2000, 5),
     "5M x 10": (5_000_000, 10),
     "50k x 100": (50_000, 100),
 }.items():
-    case(f"quantile: {name}")(functools.partial(race, *shape))
-case("quantile: 200k rows, 50 levels")(functools.partial(race, 200_000, 1, levels=50))
+    case(f"quantiles: {name}")(functools.partial(race, *shape))
+case("quantiles: 200k rows, 50 levels")(functools.partial(race, 200_000, 1, levels=50))
