@@ -22,11 +22,14 @@ from lineal.data.batch import (
 from lineal.data.distinct import is_varied, labels_of_texts
 from lineal.data.texts import Texts
 from lineal.execution.forks import needs_polars, polars_is_lost
+from lineal.execution.threads import ordered_map
 from lineal.linalg.arrays import Array, Floats, Ints
 
 Cells: TypeAlias = "Array | Labels | pl.Series"
 
 MICROSECONDS_A_DAY = 86_400_000_000
+_PIECE_ROWS = 1 << 18
+_GLIMPSED_PAIRS = 256
 _ARROW_GAIN = 8  # how many more labels than rows a batch can carry if they stay in Arrow
 
 
@@ -143,7 +146,20 @@ def numbered_if_varied(text: Cells) -> Cells:
     if not isinstance(text, pl.Series):
         return text
     varied = is_varied(len(text), lambda step: text.gather_every(step).n_unique())
-    return labels_of_texts(Texts.of_series(text.cast(pl.String))) if varied else text
+    if not varied:
+        return text
+    if not _comes_in_runs(text):
+        return labels_of_texts(Texts.of_series(text.cast(pl.String)))
+    pieces = (text.slice(start, _PIECE_ROWS) for start in range(0, len(text), _PIECE_ROWS))
+    runs = pl.concat(list(ordered_map(pl.Series.rle, pieces))).struct
+    codes, values = labels_of_texts(Texts.of_series(runs["value"].cast(pl.String)))
+    return Labels(codes.repeat(runs["len"].to_numpy()), values)
+
+
+def _comes_in_runs(text: pl.Series) -> bool:
+    """Whether nearly every row repeats the one above, so that only the others need hashing."""
+    rows = np.arange(1, len(text), len(text) // _GLIMPSED_PAIRS | 1)
+    return bool(text.gather(rows).eq_missing(text.gather(rows - 1)).sum() > 0.9 * len(rows))
 
 
 def _spelled(cells: Cells) -> "Labels | pl.Series":
