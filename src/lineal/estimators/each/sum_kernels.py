@@ -145,9 +145,11 @@ def plain_sums(
 @kernel
 def merge_products(
     places: Ints,
+    ends: Floats,
     shifts: Floats,
     noise: Floats,
     products: Floats,
+    new_ends: Floats,
     new_shifts: Floats,
     new_noise: Floats,
     new: Floats,
@@ -156,6 +158,10 @@ def merge_products(
     for k in range(len(places)):
         g, weight = np.uintp(places[k]), new[k, 0]
         fresh = products[g, 0] == 0
+        for i in range(ends.shape[2]):
+            least, most = new_ends[k, 0, i], new_ends[k, 1, i]
+            ends[g, 0, i] = least if fresh else min(ends[g, 0, i], least)
+            ends[g, 1, i] = most if fresh else max(ends[g, 1, i], most)
         for i in range(shifts.shape[1]):
             if fresh:
                 shifts[g, i] = new_shifts[k, i]

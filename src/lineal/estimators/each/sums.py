@@ -73,15 +73,9 @@ def _of_rows(rows: Rows, centred: Mask) -> list[Floats]:
 
 
 def _merge(totals: Sequence[Floats], places: Ints, part: Sequence[Floats]) -> None:
-    ours, theirs = Sums(*totals), Sums(*part)
-    ends, fresh = ours.ends[places], ours.products[places, 0] == 0
-    np.minimum(ends[:, 0], theirs.ends[:, 0], out=ends[:, 0])
-    np.maximum(ends[:, 1], theirs.ends[:, 1], out=ends[:, 1])
-    ends[fresh] = theirs.ends[fresh]
-    ours.ends[places] = ends
-    ours.totals[places] += theirs.totals
-    arrays = (np.require(each, np.float64, ["C", "W"]) for each in part[2:])
-    merge_products(places.astype(np.intp), *totals[2:], *arrays)
+    totals[0][places] += part[0]
+    arrays = (np.require(each, np.float64, ["C", "W"]) for each in part[1:])
+    merge_products(places.astype(np.intp), *totals[1:], *arrays)
 
 
 def _of_block(design: Design, block: Block, batch: Batch, codes: Ints, count: int) -> PerLevel:
