@@ -34,13 +34,6 @@ def _of_block(function: Callable[[Block], Result], block: Block, batch: Batch) -
     return function(block)
 
 
-def has_plain_terms(design: Design) -> bool:
-    """Whether each term is a column of numbers, as it is read."""
-    if design.by_position or design.factors or design.fills is not None:
-        return False
-    return all(len(term) == 1 and term[0].kind == "name" for term in design.terms)
-
-
 def _with_columns(design: Design, block: Block, batch: Batch) -> tuple[Block, list[Floats]]:
     return block, [design.evaluate(variable, batch) for (variable,) in design.terms]
 
@@ -287,7 +280,11 @@ class SourceDataset(Dataset):
 
     @property
     def has_plain_terms(self) -> bool:
-        return has_plain_terms(self.design)
+        """Whether each term is a column of numbers, as it is read."""
+        design = self.design
+        if design.by_position or design.factors or design.fills is not None:
+            return False
+        return all(len(term) == 1 and term[0].kind == "name" for term in design.terms)
 
     def scan_apart(self) -> Iterator[tuple[Block, list[Floats]]]:
         """Yields blocks with keys and no numbers, and beside each its plain terms, uncopied."""

@@ -14,12 +14,8 @@ from lineal.design.layout import Layout
 from lineal.design.levels import recode
 from lineal.design.selection import Missing, RowCounts, usable_rows
 from lineal.design.series import ranked
-from lineal.design.source_dataset import has_plain_terms
 from lineal.errors import LinealError
-from lineal.execution.threads import ordered_map
 from lineal.linalg.arrays import Array, Floats, Ints, Mask, is_sparse
-
-_THREADED_FROM_ROWS = 1 << 16
 
 
 @dataclass
@@ -40,7 +36,6 @@ class Rows:
 
 class _Part(NamedTuple):
     rows: Rows
-    terms: list[Floats]  # as they were read, if the rows have no numbers
     panels: Labels | Floats | None
 
 
@@ -79,11 +74,10 @@ def _encoded(design: Design, batch: Batch) -> tuple[Floats, Floats, Floats | Non
     return numbers, target, block.weights, block.offset
 
 
-def _part(design: Design, encoder: Design, missing: Missing, batch: Batch) -> _Part | None:
+def _part(design: Design, missing: Missing, batch: Batch) -> _Part | None:
     if not batch.rows:
         return None
-    rows = Rows(*_encoded(encoder, batch), _usable(batch, design, missing)[0])
-    terms = [] if encoder is design else [design.evaluate(term[0], batch) for term in design.terms]
+    rows = Rows(*_encoded(design, batch), _usable(batch, design, missing)[0])
     if rows.usable is not None:
         rows.placed = design.meets(batch)
         for name in filter(None, (design.time, design.panel)):
@@ -92,10 +86,10 @@ def _part(design: Design, encoder: Design, missing: Missing, batch: Batch) -> _P
     if design.time is not None:
         rows.times, rows.zoned = batch.numbers[design.time], clock_key(design.time) in batch.numbers
     if design.panel is None:
-        return _Part(rows, terms, None)
+        return _Part(rows, None)
     if design.panel in batch.labels:
-        return _Part(rows, terms, design.matchable(batch.labels[design.panel]))
-    return _Part(rows, terms, batch.numbers[design.panel])
+        return _Part(rows, design.matchable(batch.labels[design.panel]))
+    return _Part(rows, batch.numbers[design.panel])
 
 
 def table_rows(source: BatchSource, design: Design, layout: Layout, missing: Missing) -> Rows:
@@ -106,20 +100,12 @@ def table_rows(source: BatchSource, design: Design, layout: Layout, missing: Mis
     whole = Rows(np.empty(shape, order="C" if design.keys else "F"), np.empty(count))
     names: dict[str, int] = {}
     panels: list[Array] = []
-    apart = has_plain_terms(design) and not design.keys  # which spares the terms one copy
-    start, encoder = 0, replace(design, terms=[]) if apart else design
-    for part in filter(None, source.map(design.types, partial(_part, design, encoder, missing))):
+    start = 0
+    for part in filter(None, source.map(design.types, partial(_part, design, missing))):
         here = slice(start, start := start + len(part.rows.target))
         if start > count:
             break
-        copies = [(whole.target[here], part.rows.target)]
-        if apart:
-            copies += zip(whole.numbers[here].T, part.terms, strict=True)
-        else:
-            copies.append((whole.numbers[here], part.rows.numbers))
-        each = ordered_map if len(part.rows.target) >= _THREADED_FROM_ROWS else map
-        list(each(lambda pair: np.copyto(*pair), copies))
-        for name in ("weights", "offset", "usable", "placed", "times"):
+        for name in ("numbers", "target", "weights", "offset", "usable", "placed", "times"):
             if (values := getattr(part.rows, name)) is not None:
                 if getattr(whole, name) is None:
                     setattr(whole, name, np.ones(count, values.dtype))
