@@ -1,8 +1,8 @@
 """The average effect of every predictor, with errors, against Python's marginaleffects.
 
 That library fails on Polars 2, so this runs apart from the other benchmarks, on Polars 1:
-pip install --target /tmp/polars1 "polars<2"
-PYTHONPATH=/tmp/polars1 python -m benchmarks.effects [ROWS]
+pip install --target build/polars1 "polars<2"
+PYTHONPATH=build/polars1 python -m benchmarks.effects [ROWS]
 """
 
 import functools

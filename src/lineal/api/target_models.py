@@ -13,6 +13,7 @@ from lineal.estimators.each.fits import NO_ROWS, Fits, packed
 from lineal.formula.parser import split_at_target
 from lineal.linalg.arrays import Array
 from lineal.model import Model
+from lineal.models.joining import with_all_levels
 from lineal.models.models import Models
 from lineal.notes import Note, Unavailable
 
@@ -53,24 +54,15 @@ def _common_design(designs: Sequence[Design], stacked: Design | None) -> Design:
     for design in designs:
         types.update(design.types)
         learned.update(design.learned)
-    levels, shares = [], []
-    for factor in range(len(first.factors)):
-        found = {level for design in designs for level in design.levels[factor]}
-        levels.append(first.in_order(factor, sorted(found)))
-        if first.shares:
-            known = dict(zip(first.levels[factor], first.shares[factor], strict=True))
-            shares.append([known.get(level, 0.0) for level in levels[-1]])
     target = stacked.target.parts[0]
     return replace(
-        first,
+        with_all_levels(first, designs),
         formula=stacked.formula,
         target=target,
         stacked=False,
         terms=list(dict.fromkeys(term for design in (first, *designs) for term in design.terms)),
         types={name: kind.without_watch() for name, kind in types.items()},
         learned=learned,
-        levels=levels,
-        shares=shares or (),
     )
 
 

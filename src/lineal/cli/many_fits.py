@@ -1,7 +1,7 @@
 """What the commands do with a fit for each group or target."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lineal.model import Model
     from lineal.models.models import Models
     from lineal.prediction.new_rows import NewRows
+    from lineal.prediction.predictor import Shortfall
 
 
 def load_one(path: str) -> "Model":
@@ -108,10 +109,15 @@ def prediction_tables(
     for table, shortfall in map_new_rows(models.design, data, run, request):
         found.append(shortfall)
         yield table
+    warnings += shortfall_sentences(found)
+
+
+def shortfall_sentences(found: Sequence["Shortfall"]) -> Iterator[str]:
+    """Says how many rows have no prediction or a doubtful one, with the first one's note."""
     for kind, text in (
         ([each.refused for each in found], "{} could not be predicted"),
         ([each.doubtful for each in found], "Check the values and units in {}"),
     ):
         if count := sum(count for count, _ in kind):
             first = next(note for count, note in kind if count)
-            warnings.append(f"{text.format(counted(count, 'row'))} (the first: {first}).")
+            yield f"{text.format(counted(count, 'row'))} (the first: {first})."

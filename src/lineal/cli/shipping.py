@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import lineal
-from lineal.cli.many_fits import load_one, prediction_tables
+from lineal.cli.many_fits import load_one, prediction_tables, shortfall_sentences
 from lineal.cli.output import showing_progress
 from lineal.cli.parameters import (
     LEVEL,
@@ -113,16 +113,8 @@ def _bare_tables(
     for table, shortfall in map_new_rows(model.design, data, run, request):
         found.append(shortfall)
         yield table
-    for kind, text in (
-        ([each.refused for each in found], "{} could not be predicted"),
-        ([each.doubtful for each in found], "Check the values and units in {}"),
-    ):
-        if count := sum(count for count, _ in kind):
-            first = next(note for count, note in kind if count)
-            warnings.append(
-                f"{text.format(counted(count, 'row'))} (the first: {first}). Without "
-                "--no-intervals, each row has a note."
-            )
+    for sentence in shortfall_sentences(found):
+        warnings.append(f"{sentence} Without --no-intervals, each row has a note.")
     if averaged := sum(each.averaged for each in found):
         warnings.append(
             f"{counted(averaged, 'row')} with an unseen level took the average of the levels."

@@ -12,18 +12,22 @@ from lineal.models.models import Models
 from lineal.notes import Note
 
 
-def _shared_design(designs: Sequence[Design], formula: str) -> Design:
-    """Returns a design with every target's columns, and the levels that any target's rows have."""
-    first = designs[0]
-    types = {name: kind for design in reversed(designs) for name, kind in design.types.items()}
+def with_all_levels(first: Design, designs: Sequence[Design]) -> Design:
+    """Returns a design with the levels that any of several targets' rows have."""
     levels, shares = [], []
     for factor in range(len(first.factors)):
         found = {level for design in designs for level in design.levels[factor]}
-        levels.append(first.in_order(factor, list(found)))
+        levels.append(first.in_order(factor, sorted(found)))
         if first.shares:
             known = dict(zip(first.levels[factor], first.shares[factor], strict=True))
             shares.append([known.get(level, 0.0) for level in levels[-1]])
-    return replace(first, formula=formula, types=types, levels=levels, shares=shares or ())
+    return replace(first, levels=levels, shares=shares or ())
+
+
+def _shared_design(designs: Sequence[Design], formula: str) -> Design:
+    """Returns a design with every target's columns and levels."""
+    types = {name: kind for design in reversed(designs) for name, kind in design.types.items()}
+    return replace(with_all_levels(designs[0], designs), formula=formula, types=types)
 
 
 def _interleaved(parts: Sequence[Fits]) -> Fits:
