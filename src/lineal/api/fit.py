@@ -44,6 +44,7 @@ def fit(
     lags: int | None = None,
     noise: Noise = "gaussian",
     quantile: float | None = None,
+    spread: str | None = None,
     penalty: ElasticNet | None = None,
     solver: SGD | None = None,
     client: Any = None,
@@ -71,6 +72,8 @@ def fit(
     lags: how many periods "hac" and "driscoll-kraay" reach over. By default it grows with them.
     noise: "gaussian", or "huber" or "laplace" for fits that outliers pull less.
     quantile: such as 0.9, to fit that quantile of the target and not its mean.
+    spread: what the size of the noise follows, such as "~ area + district" or "~ .fitted". It
+        sets each row's limits for a new observation, and changes no coefficient or standard error.
     penalty: None, or `lineal.Ridge()`, `lineal.Lasso()` or `lineal.ElasticNet()`.
     solver: None for the closed form, or `lineal.SGD()`, which builds no matrix of terms by terms.
     client: a `dask.distributed.Client`, whose workers then read the files. Dask arrays and frames
@@ -84,7 +87,7 @@ def fit(
     """
     method: dict[str, Any] = {"se": se, "cluster": cluster, "lags": lags, "noise": noise}
     method |= {"quantile": quantile, "penalty": penalty, "solver": solver, "client": client}
-    method |= {"counts": counts, "time": time, "panel": panel}
+    method |= {"counts": counts, "time": time, "panel": panel, "spread": spread}
     job = Job(intercept, weights, missing, as_is, method, where=where)
     return with_input(data, target, job, fit_input)
 
@@ -105,7 +108,12 @@ def unwarned_fit(given: Input) -> Model:
         dataset, estimate = given.estimated()
         design = dataset.layout.design
     with blas_for(dataset.cells_in_memory, len(estimate.solution.coef)):
-        return _model(given, dataset, estimate, design, rows)
+        model = _model(given, dataset, estimate, design, rows)
+    if given.spread is None:
+        return model
+    from lineal.jobs.spread import with_spread  # which loads SciPy
+
+    return with_spread(model, given, dataset.layout.counts.used)
 
 
 def _absorbing(given: Input, rows: Dataset) -> tuple[Dataset, Estimate, Design]:

@@ -45,6 +45,11 @@ def fit_each(data: Any, target: Any, *, by: Any = None, **options: Any) -> Model
     if unknown := [name for name in options if name not in known]:
         hint = suggestion(unknown[0], [*known, "by"])
         raise TypeError(f"fit_each() got an unexpected keyword argument {unknown[0]!r}.{hint}")
+    if options.get("spread") is not None:
+        raise LinealError(
+            f"{option('spread')} is for one fit: many fits predict without limits. Use lineal.fit, "
+            f"with {option('where')} for one group."
+        )
     if _has_several_targets(target):
         from lineal.api.targets import fit_targets
 

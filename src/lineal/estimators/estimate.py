@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from lineal.data.batch import ColumnType
+from lineal.design.spread import Spread
 from lineal.inference.covariance import Covariance
-from lineal.inference.intervals import IntervalRule
+from lineal.inference.intervals import IntervalRule, ScaledErrors
 from lineal.inference.wald import FTest
 from lineal.linalg.arrays import Floats
 from lineal.linalg.solution import Factorisation, Solution
@@ -66,3 +68,13 @@ class Estimate:
     notes: tuple[Note, ...] = ()
     within_r2: float | Unavailable = NO_EFFECTS
     instruments: InstrumentTests | Unavailable = NO_INSTRUMENTS
+
+    @property
+    def spread(self) -> Spread | None:
+        """What the limits for a new observation follow, unless they have one sigma."""
+        return self.intervals.spread if isinstance(self.intervals, ScaledErrors) else None
+
+    @property
+    def spread_types(self) -> Mapping[str, ColumnType]:
+        """Of the columns that those limits need."""
+        return self.spread.types if self.spread else {}

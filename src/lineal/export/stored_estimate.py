@@ -18,8 +18,9 @@ from lineal.export.document import (
     to_bytes,
     to_list,
 )
+from lineal.export.stored_spread import SavedSpread, saved_spread, spread_from
 from lineal.inference.covariance import Covariance
-from lineal.inference.intervals import HeldOutErrors, IntervalRule, NormalNoise
+from lineal.inference.intervals import HeldOutErrors, IntervalRule, NormalNoise, ScaledErrors
 from lineal.linalg.solution import Alias, Factorisation, Solution
 from lineal.notes import Unavailable
 
@@ -72,7 +73,8 @@ class SavedEstimate(Struct, omit_defaults=True):
     typical_error: tuple[Size, bool]
     covariance: SavedCovariance | str
     leverage: bool | str
-    intervals: list[Size] | Size | str | None  # held-out errors, or the sigma of normal noise
+    # Held-out errors, the sigma of normal noise, or a model of the spread.
+    intervals: list[Size] | Size | SavedSpread | str | None
     projection: bool | str
     predicts_mean: bool
     shrunk: bool
@@ -185,13 +187,17 @@ def path_from(saved: SavedPath, size: int) -> PenaltyPath:
     return PenaltyPath(alphas, errors, spreads, nonzero, from_bytes(coef, steps, size * bool(coef)))
 
 
-def _saved_rule(rule: IntervalRule | Unavailable) -> list[float] | float | str | None:
+def _saved_rule(rule: IntervalRule | Unavailable) -> list[float] | float | SavedSpread | str | None:
+    if isinstance(rule, ScaledErrors):
+        return saved_spread(rule)
     if isinstance(rule, HeldOutErrors):
         return rule.sizes.tolist()  # type: ignore[no-any-return]
     return _saved_number(rule.sigma if isinstance(rule, NormalNoise) else rule)
 
 
-def _rule(saved: list[float] | float | str | None) -> IntervalRule | Unavailable:
+def _rule(saved: list[float] | float | SavedSpread | str | None) -> IntervalRule | Unavailable:
+    if isinstance(saved, SavedSpread):
+        return spread_from(saved)
     if isinstance(saved, list):
         return HeldOutErrors(np.array(saved))
     return Unavailable(saved) if isinstance(saved, str) else NormalNoise(_or_nan(saved))

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from lineal.design.spread import Spread
 from lineal.linalg.arrays import Floats
 
 
@@ -49,4 +50,20 @@ class HeldOutErrors:
         return f"{count:,} held-out errors are too few for limits at {level:g}. Lower the level."
 
 
-IntervalRule: TypeAlias = NormalNoise | HeldOutErrors
+@dataclass(frozen=True, slots=True)
+class ScaledErrors:
+    """The multiple of its own sigma that a share of the rows stayed within."""
+
+    sizes: Floats  # over sigma, sorted, at evenly spaced ranks
+    spread: Spread
+
+    def reach(self, level: float, multiplier: float, spread: Floats, noise: Floats) -> Floats:
+        """Returns each row's half-width, over its sigma."""
+        return HeldOutErrors(self.sizes).reach(level, multiplier, spread, noise + spread**2)
+
+    def shortcoming(self, level: float) -> str | None:
+        text = HeldOutErrors(self.sizes).shortcoming(level)
+        return text and text.replace("held-out errors", "ranked residuals")
+
+
+IntervalRule: TypeAlias = NormalNoise | HeldOutErrors | ScaledErrors

@@ -33,10 +33,13 @@ def with_input(data: Any, target: Any, job: Job, action: Callable[[Input], Resul
     if "y" in beside and arrays.is_array(data) and job.missing != "impute" and job.client is None:
         if named := [role for role in given if role not in beside]:
             raise LinealError(f"An array has no named columns. Pass {named[0]} as an array too.")
-        if job.where is None and beside.keys() <= _BESIDE_AN_ARRAY:
+        by_name = job.where is not None or job.spread is not None
+        if not by_name and beside.keys() <= _BESIDE_AN_ARRAY:
             return action(array_input(data, target, job))
         if is_sparse(data):
-            needing = min(beside.keys() - _BESIDE_AN_ARRAY, default="where")
+            needing = min(
+                beside.keys() - _BESIDE_AN_ARRAY, default="spread" if job.spread else "where"
+            )
             raise LinealError(
                 f"{needing}= needs a dense array or a table, and X is sparse. Pass X.toarray()."
             )

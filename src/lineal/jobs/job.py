@@ -1,5 +1,6 @@
 """The options of a fit, checked."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeGuard
@@ -13,6 +14,13 @@ from lineal.inference.choice import RobustErrors, robust_errors
 
 MOST_CLUSTERS = 3  # ways
 _DEFAULTS = {"se": "classical", "noise": "gaussian"}  # all others are None
+_NOT_WITH_SPREAD = {
+    "quantile": "a quantile has no limits about it; fit the two quantiles that you want as limits",
+    "noise": "such a fit has its own model of the noise",
+    "solver": "SGD gives neither the leverage nor the held-out errors that calibrate the limits",
+    "absorbed": "such a fit has no limits for a new observation; write the effects as terms",
+    "instruments": "the residuals of such a fit are not the errors of a best prediction",
+}
 
 
 class ColumnNames(tuple[str, ...]):
@@ -29,6 +37,22 @@ def refuse_counts_in_folds() -> NoReturn:
         f"Cross-validation does not go with {option('counts')}: its folds would have to divide "
         f"the copies of a row. Repeat the rows, or hold each out whole with {option('weights')}."
     )
+
+
+def _check_spread(method: dict[str, Any]) -> None:
+    text = method["spread"]
+    right = text.strip().removeprefix("~") if isinstance(text, str) else ""
+    if not right or re.match(r"[^`'\"]*~", right):
+        raise LinealError(
+            f"spread is {quoted(text)}; it must be the right side of a formula, as in "
+            f"{option('spread', '~ area + district')}."
+        )
+    for name in filter(method.__contains__, _NOT_WITH_SPREAD):
+        other = {"absorbed": "| for effects", "instruments": "| for instruments"}.get(name)
+        raise LinealError(
+            f"{option('spread')} does not go with {other or option(name)}: "
+            f"{_NOT_WITH_SPREAD[name]}. Drop one of them."
+        )
 
 
 @dataclass(slots=True)
@@ -66,6 +90,8 @@ class Job:
             )
         if self.held_out and "counts" in self.method:
             refuse_counts_in_folds()
+        if "spread" in self.method:
+            _check_spread(self.method)
         self.errors = robust_errors(self.method) if self.method else None
         self.estimator = choose(self.method)
 
@@ -80,6 +106,10 @@ class Job:
         return self.method.get("cluster")
 
     @property
+    def spread(self) -> str | None:
+        return self.method.get("spread")
+
+    @property
     def columns(self) -> dict[str, Any]:
         """By role, the columns that the options give, each as a name or an array."""
         given = {"weights": self.weights, "groups": self.groups, "by": self.by}
@@ -92,6 +122,6 @@ class Job:
 
     @property
     def numbers_rows(self) -> bool:
-        """Whether folds or lags may go by the rows' numbers."""
-        by_option = "penalty" in self.method or "time" in self.method
+        """Whether folds, lags or a sample may go by the rows' numbers."""
+        by_option = not self.method.keys().isdisjoint(("penalty", "time", "spread"))
         return self.held_out or self.estimator.numbered or by_option

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lineal.data import distinct
-from lineal.data.batch import Batch, BatchSource, ColumnType, Combine, Labels, Only, Pass, Result
+from lineal.data.batch import Batch, ColumnType, Combine, Labels, Only, Pass, Result
 from lineal.data.texts import Texts
 from lineal.design.groups import Groups
 from lineal.design.source_dataset import SourceDataset
@@ -17,7 +17,7 @@ from lineal.place import Place
 
 
 @dataclass
-class _Held:
+class Held:
     """One batch as a source."""
 
     batch: Batch
@@ -26,7 +26,7 @@ class _Held:
     name: str = "this group"
     is_spread: bool = False
 
-    def numbering(self, only: Only) -> "_Held":
+    def numbering(self, only: Only) -> "Held":
         batch = replace(self.batch, index=(index := np.arange(self.batch.rows)))
         return replace(self, batch=batch.take(np.flatnonzero(only(index))) if only else batch)
 
@@ -60,8 +60,7 @@ def _labels(parts: list[Labels]) -> Labels:
     )
 
 
-def _whole(source: BatchSource, types: Mapping[str, ColumnType]) -> Batch:
-    batches = [batch for batch in source.map(types, _itself) if batch.rows]
+def joined(batches: list[Batch]) -> Batch:
     starts, places = np.cumsum([0, *(b.rows for b in batches)]), [b.where for b in batches]
 
     def where(row: int) -> Place:
@@ -75,7 +74,7 @@ def _whole(source: BatchSource, types: Mapping[str, ColumnType]) -> Batch:
     )
 
 
-def _own_labels(labels: Labels) -> Labels:
+def own_labels(labels: Labels) -> Labels:
     """Drops the labels of other groups, which every fit would otherwise go through."""
     used, codes = np.unique(np.append(labels.codes, -1), return_inverse=True)
     return Labels((codes[:-1] - 1).astype(np.int32), [labels.values[i] for i in used[1:].tolist()])
@@ -84,15 +83,16 @@ def _own_labels(labels: Labels) -> Labels:
 def split(given: Input, dataset: SourceDataset, groups: Groups) -> Iterator[Input]:
     """Yields an input for each group, whose design keeps what it learned from all the rows."""
     design = replace(dataset.design, types=dataset.layout.design.types)
-    batch, own = _whole(dataset.source, design.types), ungrouped(design)
+    batch = joined([batch for batch in dataset.source.map(design.types, _itself) if batch.rows])
+    own = ungrouped(design)
     owners = groups.find(batch, design)
     order = np.argsort(owners, kind="stable")
     bounds = np.searchsorted(owners[order], np.arange(len(groups) + 1))
 
     def input_of(rows: Ints) -> Input:
         some = batch.take(rows)
-        some.labels = {name: _own_labels(labels) for name, labels in some.labels.items()}
-        held = _Held(some, dataset.source.has, some.rows)
+        some.labels = {name: own_labels(labels) for name, labels in some.labels.items()}
+        held = Held(some, dataset.source.has, some.rows)
         return Input(given.job, lambda _: held, own, given.groups, settled=True)  # type: ignore[arg-type,return-value,unused-ignore]
 
     return map(input_of, np.split(order, bounds)[1:-1])

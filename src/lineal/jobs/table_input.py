@@ -37,6 +37,7 @@ from lineal.formula.checks import check_types
 from lineal.jobs.group_keys import stored_type
 from lineal.jobs.input import Input
 from lineal.jobs.job import MOST_CLUSTERS, ColumnNames, Job
+from lineal.jobs.spread_formula import spread_design
 from lineal.linalg.arrays import Ints
 from lineal.notes import Note
 
@@ -159,6 +160,8 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
     # Only plain least squares, with no totals to go back to, is the same in any order.
     plain = job.as_is and not (job.method or job.held_out or job.missing == "impute")
     names = [*design.types, *reserved]
+    spread = None if job.spread is None else spread_design(job.spread, table, design, reserved)
+    names += filter(table.has, spread.inputs if spread else ())
     if not plain or design.transforms or None in map(table.position, names):
         table = table.in_one_order(names)
 
@@ -182,6 +185,7 @@ def _table_input(table: Table, formula: Formula, job: Job) -> Input:
             return _group_numbers(rows()[0], groups, ColumnType("label"), given.design)
 
     given = Input(job, lambda _: rows()[0], design, read_groups, notes)  # its types may yet change
+    given.spread = spread
     given.stored = lambda: [stored_type(table, name) for name in by]
     return given
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from lineal.data import arrays
@@ -35,6 +35,8 @@ class Request:
     y: Any = None  # a column's name or an array, instead of the target's own column
     client: Any = None
     also: Sequence[str] = ()  # other columns of the design, to be read if the table has them
+    # The columns that limits need, which are also read only if the table has them.
+    spread: Mapping[str, ColumnType] = field(default_factory=dict)
     # `observed` implies these three. It also refuses the rows that a fit could not have used.
     labelled: bool = False  # the target must be there
     counted: bool = False  # the model's counts hold, if the table has them
@@ -48,7 +50,7 @@ class Request:
     def is_bare(self) -> bool:
         """Whether only the predictors are wanted."""
         more = self.weighted or self.keep or self.has_target or self.counted or self.selected
-        return not more and self.client is None
+        return not (more or self.spread) and self.client is None
 
     @property
     def has_target(self) -> bool:
@@ -83,9 +85,8 @@ def open_new_rows(
     if request.is_bare and design.inputs and not lagged and (batch := plain_record(data, design)):
         yield iter([function(Encoder(_weighted_by(design, None))(batch))])
         return
-    data = as_columns(
-        data, [*design.inputs, *ordering_columns(design)] if lagged else design.inputs
-    )
+    ordering = ordering_columns(design) if lagged else []
+    data = as_columns(data, [*design.inputs, *ordering, *request.spread])
     _check_unnamed(design, data)
     check_pairing({"the data": data, **beside}, request.client)
     from lineal.data.dask.partitions import Partitions
@@ -135,6 +136,8 @@ def open_new_rows(
         more += ordering_columns(design) if shifts else ()
         for name in filter(None, more):
             types.setdefault(renamed.get(name, name), design.types[name])
+        for name in filter(table.has, request.spread):
+            types.setdefault(name, request.spread[name])
         if beside or shifts:
             table = table.in_one_order([*types, *request.keep])
         source: Table | ShiftedTable = table

@@ -56,5 +56,7 @@ def interval_tables(
     def run(rows: NewRows) -> "pl.DataFrame":
         return with_kept(predictor.intervals(rows, level, scale == "target"), rows)
 
-    request = Request(model.weighted, weights, kept, client=client)
+    request = Request(
+        model.weighted, weights, kept, client=client, spread=model.estimated.spread_types
+    )
     return map_new_rows(model.design, data, run, request)

@@ -11,7 +11,7 @@ from lineal.errors import counted, warn
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
 from lineal.inference.distributions import t_multiplier
-from lineal.inference.intervals import NormalNoise
+from lineal.inference.intervals import NormalNoise, ScaledErrors
 from lineal.linalg.arrays import Floats, Mask
 from lineal.linalg.block import Block, LinearMap
 from lineal.linalg.row_products import fitted_values, whitened_lengths
@@ -20,6 +20,7 @@ from lineal.notes import Unavailable
 from lineal.prediction.extrapolation import Extrapolation
 from lineal.prediction.new_rows import NewRows, RowNotes
 from lineal.prediction.relations import Relations
+from lineal.prediction.spread import Sigmas
 
 if TYPE_CHECKING:
     import polars as pl
@@ -78,6 +79,7 @@ class Predictor:
         # Within absorbed effects a relation holds only up to them, so the encoder tests it.
         plain = not model.design.absorbed
         self._relations = Relations(model) if self.solution.aliases and plain else None
+        self.sigmas = Sigmas(spread) if (spread := model.estimated.spread) else None
 
     @cached_property
     def _fit(self) -> LinearMap:
@@ -178,7 +180,7 @@ class Predictor:
             rows.notes.add(far, "far outside the training rows: check its values and their units")
         return errors, spread
 
-    def _reach(self, rows: NewRows, level: float) -> tuple[Floats, Floats]:
+    def _reach(self, rows: NewRows, fit: Floats, level: float) -> tuple[Floats, Floats]:
         """How far the limits lie from each row's expected value, and from a new observation."""
         if reason := withheld_limits(self.model):
             predicted = np.ones(len(rows.block), bool) if rows.refused is None else ~rows.refused
@@ -188,7 +190,17 @@ class Predictor:
         errors *= (multiplier := t_multiplier(level, self.model.df_tests))
         if not (rule := self.model.estimated.intervals):
             return errors, np.broadcast_to(np.nan, len(errors))
+        if isinstance(rule, ScaledErrors):
+            return errors, self._scaled_reach(rule, rows, fit, level, self._noise(rows))
         return errors, rule.reach(level, multiplier, spread, self._noise(rows))
+
+    def _scaled_reach(
+        self, rule: ScaledErrors, rows: NewRows, fit: Floats, level: float, noise: Floats
+    ) -> Floats:
+        """The fit's own error near a row is taken to be in proportion to that row's sigma."""
+        assert self.sigmas
+        errors = self.unit_errors(rows.block) if self._for_leverage else np.zeros(len(fit))
+        return rule.reach(level, math.nan, errors, noise) * self.sigmas(rows, fit)
 
     def why_no_limits(self, level: float) -> str | None:
         """Returns a clause if no new observation has limits at this level."""
@@ -203,7 +215,7 @@ class Predictor:
 
     @np.errstate(all="ignore")
     def covers(
-        self, rows: NewRows, distances: Floats, level: float, noise: Floats | None
+        self, rows: NewRows, fit: Floats, distances: Floats, level: float, noise: Floats | None
     ) -> tuple[Mask, Mask | None]:
         """Returns the rows whose limits reach so far from the fit, and any that have no limits.
 
@@ -213,6 +225,9 @@ class Predictor:
         assert rule
         multiplier = t_multiplier(level, self.model.df_tests)
         variances = np.ones(1) if noise is None else noise
+        if isinstance(rule, ScaledErrors):
+            reach = self._scaled_reach(rule, rows, fit, level, variances)
+            return distances <= reach, np.isnan(reach)
         within = distances <= rule.reach(level, multiplier, np.zeros(len(variances)), variances)
         if not isinstance(rule, NormalNoise):
             return within, None
@@ -251,7 +266,7 @@ class Predictor:
             fit[np.isnan(self._in_own_units(fit, rows))] = np.nan
         if self._extrapolation:
             self._extrapolation.mark(rows)
-        mean, single = self._reach(rows, level)
+        mean, single = self._reach(rows, fit, level)
         table = {
             "prediction": fit,
             "lower": fit - single,

@@ -135,7 +135,7 @@ class Judge:
             if has_weights and block.weights is not None:
                 noise = (1.0 if counts is None else counts) / block.weights
             distances = self._distances(fit, block.target) if self._predictor.inverse else sizes
-            covered, unlimited = self._predictor.covers(rows, distances, self._level, noise)
+            covered, unlimited = self._predictor.covers(rows, fit, distances, self._level, noise)
         weights = block.weights if self._weighing else counts
         return Errors(target, errors, sizes, weights, counts, covered, unlimited, usable, tally)
 

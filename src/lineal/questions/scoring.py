@@ -155,7 +155,8 @@ class _Scoring:
 
 
 def _request(model: Fitted, y: Any, weights: Any, all_rows: bool) -> Request:
-    return Request(model.weighted, weights, y=y, labelled=True, counted=True, selected=not all_rows)
+    request = Request(model.weighted, weights, y=y, spread=model.estimated.spread_types)
+    return replace(request, labelled=True, counted=True, selected=not all_rows)
 
 
 def score(
@@ -203,7 +204,8 @@ def scores(
         request = _request(model, y, own, all_rows)
         scorings[name] = _Scoring(Predictor(model), level, request, weighing)
     designs = [model.design for model in named.values()]
-    with held_open(designs, data, {"y": y, "weights": weights}) as table:
+    spreads = {f"spread {n}": n for model in named.values() for n in model.estimated.spread_types}
+    with held_open(designs, data, {"y": y, "weights": weights, **spreads}) as table:
         totals = _on_shared_rows(scorings, table)
     results = {name: scorings[name].score(total) for name, total in totals.items()}
     scores = Scores({name: found for name, (found, _) in results.items()})
