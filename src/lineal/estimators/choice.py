@@ -9,6 +9,8 @@ from lineal.estimators.estimator import Estimator, Options
 from lineal.estimators.instruments.estimator import TwoStage
 from lineal.estimators.ols import OLS
 from lineal.estimators.penalised.estimator import Penalised
+from lineal.estimators.pooled.estimator import Pooled
+from lineal.estimators.pooled.settings import Pooling
 from lineal.estimators.quantile.estimator import Quantile
 from lineal.estimators.robust.estimator import Robust
 from lineal.estimators.sgd.estimator import StochasticGradient
@@ -50,7 +52,10 @@ def choose(options: Options) -> Estimator:
     """Returns the estimator for the options that were given, or refuses two that conflict."""
     if not options:
         return OLS()
-    made = [each.from_options(options) for each in ESTIMATORS if each.option in options]
+    chosen = [each for each in ESTIMATORS if each.option in options]
+    if isinstance(options.get("penalty"), Pooling):
+        chosen[chosen.index(Penalised)] = Pooled
+    made = [each.from_options(options) for each in chosen]
     for pair in itertools.combinations(_restricted(options), 2):
         if objector := _objector(*pair):
             (other,) = set(pair) - {objector.option}

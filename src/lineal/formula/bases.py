@@ -171,6 +171,11 @@ def _polynomials(state: State, x: Floats) -> Floats:
     return basis[1:].T
 
 
+def b_spline_weights(function: str, state: State) -> Floats:
+    """Returns each column of a spline as a row of weights on the B-splines but the first."""
+    return _natural_mixing(np.array(state)) if function == "ns" else np.eye(len(state) + 1)
+
+
 def _natural_mixing(knots: Floats) -> Floats:
     """The combinations of the B-splines that have no curvature at either end."""
     return np.linalg.qr(_b_splines(knots, knots[[0, -1]], 2), mode="complete")[0][:, 2:].T

@@ -9,6 +9,7 @@ from lineal.design.binding import Formula
 from lineal.design.design import Design
 from lineal.errors import LinealError
 from lineal.estimators.penalised.settings import ElasticNet
+from lineal.estimators.pooled.settings import Pooling
 from lineal.estimators.sgd.settings import SGD
 from lineal.fitted.statistics import Fitted
 from lineal.formula.parser import spelled
@@ -97,7 +98,9 @@ def _method(model: Fitted) -> dict[str, Any]:
     method: dict[str, Any] = {"noise": model.noise}
     if model.quantile:
         method = {"quantile": model.quantile}
-    if "penalty" in settings:
+    if settings.get("penalty") == "pooling":
+        method["penalty"] = Pooling(folds=settings["folds"], seed=settings["seed"])
+    elif "penalty" in settings:
         names = settings.keys() & {"l1_ratio", "standardize", "folds", "seed"}
         alpha = None if _chose_alpha(model) else model.alpha
         method["penalty"] = ElasticNet(alpha, **{name: settings[name] for name in names})
@@ -123,9 +126,10 @@ def _work(model: Fitted) -> float:
         summing *= _ITERATIONS
     learns = design.transforms or design.fills is not None
     special = design.absorbed or design.endogenous or model.noise != "gaussian" or model.history
-    if learns or special:
+    pooled = model.estimated.settings.get("penalty") == "pooling"
+    if learns or special or pooled:
         summing *= USUAL_FOLDS
-    if _chose_alpha(model):
+    if pooled or _chose_alpha(model):
         solving *= USUAL_FOLDS * _ITERATIONS
     return float(summing + solving) * (2 if design.date_predictor and not design.time else 1)
 

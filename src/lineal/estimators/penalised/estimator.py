@@ -1,7 +1,7 @@
 """Ridge, lasso and elastic net."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,9 +17,11 @@ from lineal.estimators.penalised.k_fold import can_nest, penalised_fits
 from lineal.estimators.penalised.leave_one_out import ridge_predictions
 from lineal.estimators.penalised.quadratic import CONVERGED_GAP
 from lineal.estimators.penalised.settings import ElasticNet
+from lineal.estimators.pooled.settings import Pooling
 from lineal.estimators.retransformation import Inverse
 from lineal.execution.threads import blas_for
 from lineal.inference.intervals import HeldOutErrors
+from lineal.linalg.arrays import Floats
 from lineal.linalg.solution import Solution
 from lineal.notes import Note, Unavailable
 
@@ -41,10 +43,15 @@ class Penalised(Estimator):
 
     @classmethod
     def from_options(cls, options: Options) -> Self:
-        if not isinstance(penalty := options["penalty"], ElasticNet):
+        if isinstance(penalty := options["penalty"], Pooling):
+            raise LinealError(
+                "lineal.Pooling() takes its intervals from folds of the rows, which only "
+                "lineal.fit has. Use that, or lineal.Ridge() with a given alpha."
+            )
+        if not isinstance(penalty, ElasticNet):
             raise LinealError(
                 f"penalty is {quoted(penalty)}; it must be None, lineal.Ridge(), "
-                "lineal.Lasso() or lineal.ElasticNet()."
+                "lineal.Lasso(), lineal.ElasticNet() or lineal.Pooling()."
             )
         if "counts" in options:
             raise LinealError(
@@ -97,14 +104,28 @@ class Penalised(Estimator):
         return k_fold.predictions(dataset, folding, fits, inverse)
 
 
-def penalised_estimate(solution: Solution, found: PenaltyFit) -> Estimate:
-    """Returns the estimate of a penalised solution, whose errors are known only from folds."""
-    kind = {0.0: "ridge", 1.0: "lasso"}.get(found.l1_ratio, f"elastic net ({found.l1_ratio:g})")
-    method = f"{kind}, alpha {found.alpha:.4g}"
-    folds = "forward cross-validation" if found.forward else "cross-validation"
+def shrunk_estimate(
+    method: str,
+    solution: Solution,
+    settings: Mapping[str, Setting],
+    errors: Floats,
+    mean_square: float | None,
+    forward: bool,
+) -> Estimate:
+    """Returns the estimate of a penalised solution, whose errors are known only from folds.
+
+    `errors` are quantiles of the held-out errors, and leave out the extremes. `mean_square` is
+    of every row's, if it is known.
+    """
     biased = Unavailable("a penalty leaves no count of degrees of freedom")
+    kind = "errors on later times" if forward else "held-out errors"
+    source = f"come from {kind}" if errors.size else "are NaN too"
+    remark = (
+        "A penalty biases the coefficients on purpose, so standard errors, p-values, sigma, "
+        f"the likelihood and limits for the mean are NaN. Prediction intervals {source}."
+    )
     estimate = Estimate(
-        f"{method} by {folds}" if found.path else method,
+        method,
         solution,
         sigma=biased,
         loglik=biased,
@@ -114,38 +135,46 @@ def penalised_estimate(solution: Solution, found: PenaltyFit) -> Estimate:
         intervals=Unavailable("no rows were held out"),
         projection=Unavailable("a penalised fit is not least squares"),
         shrunk=True,
-        converged=found.gap <= CONVERGED_GAP,
-        settings={
-            "penalty": kind,
-            **{name: getattr(found, name) for name in ("alpha", "l1_ratio", "standardize", "gap")},
-        },
-        path=found.path or NO_PATH,
-        notes=tuple(_notes(found, solution)),
+        settings=settings,
+        notes=(Note.remark("method", remark),),
     )
-    if not (errors := found.held_out).size:
+    if not errors.size:
         return estimate
     error = math.hypot(*errors) / math.sqrt(len(errors))
-    if found.path:  # from every row, where the quantiles leave out the extremes
-        error = math.sqrt(found.path.errors.min() * solution.weight / solution.rows)
+    if mean_square is not None:
+        error = math.sqrt(mean_square)
     return replace(
         estimate, typical_error=TypicalError(error, True), intervals=HeldOutErrors(errors)
     )
 
 
-def _notes(found: PenaltyFit, solution: Solution) -> Iterator[Note]:
+def penalised_estimate(solution: Solution, found: PenaltyFit) -> Estimate:
+    """Returns the estimate of a ridge, a lasso or an elastic net."""
+    kind = {0.0: "ridge", 1.0: "lasso"}.get(found.l1_ratio, f"elastic net ({found.l1_ratio:g})")
+    method, mean_square = f"{kind}, alpha {found.alpha:.4g}", None
+    if found.path:
+        method += " by forward cross-validation" if found.forward else " by cross-validation"
+        mean_square = found.path.errors.min() * solution.weight / solution.rows
+    settings = {name: getattr(found, name) for name in ("alpha", "l1_ratio", "standardize", "gap")}
+    estimate = shrunk_estimate(
+        method, solution, {"penalty": kind, **settings}, found.held_out, mean_square, found.forward
+    )
+    return replace(
+        estimate,
+        converged=found.gap <= CONVERGED_GAP,
+        path=found.path or NO_PATH,
+        notes=tuple(_notes(found, solution, estimate.notes)),
+    )
+
+
+def _notes(found: PenaltyFit, solution: Solution, shared: Iterable[Note]) -> Iterator[Note]:
     if not found.gap <= CONVERGED_GAP:
         yield Note.warning(
             "unconverged",
             f"The penalised fit did not converge: its duality gap is {found.gap:.1g} of the "
             "target's variance. Use a larger alpha, or drop columns that are nearly copies.",
         )
-    errors = "errors on later times" if found.forward else "held-out errors"
-    source = f"come from {errors}" if found.held_out.size else "are NaN too"
-    yield Note.remark(
-        "method",
-        "A penalty biases the coefficients on purpose, so standard errors, p-values, sigma, "
-        f"the likelihood and limits for the mean are NaN. Prediction intervals {source}.",
-    )
+    yield from shared
     if found.path and found.alpha == found.path.alphas[-1] and found.path.errors.any():
         wide = solution.df_resid <= 0
         advice = "a smaller alpha may predict better" if wide else "none may be needed"

@@ -69,11 +69,13 @@ def penalised_fit(
         training_losses = folded.training_losses() if folded.folds[1:] else ()
         fits = [solve_at(training, alpha, l1_ratio)[0] for training in training_losses]
     coef, gap = solve_at(whole, alpha, l1_ratio)
-    squares, held_out = _errors(dataset, folded, folding, np.array([*fits, coef]), whole.shift[:-1])
+    squares, held_out = held_out_errors(
+        dataset, folded, folding, np.array([*fits, coef]), whole.shift[:-1]
+    )
     found = PenaltyFit(
         alpha, l1_ratio, bool(penalty.standardize), gap, held_out, path, folding.forward
     )
-    return _solution(whole, folded, coef, squares), found
+    return solution_of(whole, folded, coef, squares), found
 
 
 def fit_to_sums(
@@ -95,7 +97,7 @@ def fit_to_sums(
     combination[0] -= whole.shift[-1]
     squares = _sum_of_squares(gram_matrix(moments, columns), combination)
     found = PenaltyFit(alpha, l1_ratio, bool(penalty.standardize), gap, np.empty(0))
-    return _solution(whole, moments, coef, squares), found
+    return solution_of(whole, moments, coef, squares), found
 
 
 def _sum_of_squares(gram: Double, combination: Floats) -> float:
@@ -105,7 +107,9 @@ def _sum_of_squares(gram: Double, combination: Floats) -> float:
     return max(float(combination @ products.high[:, 0]), 0.0)
 
 
-def _solution(whole: Quadratic, totals: Folded | Moments, coef: Floats, squares: float) -> Solution:
+def solution_of(
+    whole: Quadratic, totals: Folded | Moments, coef: Floats, squares: float
+) -> Solution:
     return solution_at_shift(
         coef,
         whole.shift[:-1],
@@ -119,7 +123,7 @@ def _solution(whole: Quadratic, totals: Folded | Moments, coef: Floats, squares:
     )
 
 
-def _errors(
+def held_out_errors(
     dataset: Dataset, folded: Folded, folding: Folding, fits: Floats, shift: Floats
 ) -> tuple[float, Floats]:
     """Returns the last fit's residual sum of squares, and quantiles of the held-out errors."""

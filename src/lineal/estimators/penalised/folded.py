@@ -193,7 +193,7 @@ class Summarised(Folded):
     def whole(self) -> FromSummary:
         return FromSummary(self.total, self.origin, self.columns, self._standardize)
 
-    def training_losses(self) -> Iterator[Quadratic]:
+    def training_losses(self) -> Iterator[FromSummary]:
         for others in training_moments(list(self.moments.values()), self.folding.forward):
             yield FromSummary(others, self.origin, self.columns, self._standardize)
 

@@ -13,6 +13,7 @@ from lineal.estimators.estimator import MOST_TERMS_WITHOUT_MATRIX, Estimator, Op
 from lineal.estimators.ols import exact_fit_notes, gaussian_sigma, residual_error
 from lineal.estimators.penalised.estimator import Penalised, penalised_estimate
 from lineal.estimators.penalised.settings import ElasticNet
+from lineal.estimators.pooled.settings import Pooling
 from lineal.estimators.robust.estimator import with_noise
 from lineal.estimators.robust.noise import Noise
 from lineal.estimators.sgd.outcome import Outcome
@@ -38,6 +39,11 @@ class StochasticGradient(Estimator):
     def from_options(cls, options: Options) -> Self:
         if not isinstance(settings := options["solver"], SGD):
             raise LinealError(f"solver is {quoted(settings)}; it must be None or lineal.SGD().")
+        if isinstance(options.get("penalty"), Pooling):
+            raise LinealError(
+                f"{option('solver')} does not go with pooling, which learns its strengths from "
+                "the matrix of terms by terms that SGD avoids. Use the closed form, or ridge."
+            )
         if "counts" in options:
             raise LinealError(
                 f"{option('solver')} does not go with {option('counts')}: SGD would have to draw "

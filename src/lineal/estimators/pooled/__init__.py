@@ -1,0 +1,1 @@
+"""Ridge with a strength for each term, learned from the data."""
