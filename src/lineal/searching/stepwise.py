@@ -1,0 +1,248 @@
+"""Adds the terms that pay for themselves, in rounds, and removes those that no longer do."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+import numpy as np
+
+from lineal.linalg.arrays import Floats, Ints
+from lineal.searching.candidates import Candidate, Screen, line
+from lineal.searching.choice import Sample, Step
+from lineal.searching.products import Products
+from lineal.searching.variables import Category, Number, Variable, Variables
+from lineal.searching.working_fit import Score, WorkingFit
+
+MOST_COLUMNS = 1500
+_MOST_TERMS, _MOST_PAIRS = 80, 24
+_MOST_DENSE_CELLS = 40_000_000
+_PAIRS_A_ROUND = 12
+_FOLDS, _TIME_BLOCKS = 10, 20
+# A term's charge, in log marginal likelihood. n · g of that is a share g of the RMSE.
+_SINGLE_CHARGE, _PAIR_CHARGE, _CHANGE_CHARGE = 1.5, 1.0, 1.5
+_LEAST_SINGLE_GAIN, _LEAST_PAIR_GAIN = 0.0005, 0.001
+_COLUMN_CHARGE = 0.04
+
+
+def units_and_folds(sample: Sample, seed: int) -> tuple[Ints, Ints]:
+    """Returns for each row its set of rows whose errors may move together, and that set's fold."""
+    units: Ints = np.arange(len(sample.target))
+    if sample.groups is not None:
+        units = np.unique(sample.groups, return_inverse=True)[1]
+    elif sample.times is not None and sample.times.min() < sample.times.max():
+        cuts = np.quantile(sample.times, np.arange(1, _TIME_BLOCKS) / _TIME_BLOCKS, method="lower")
+        cuts = cuts.clip(max=sample.times[sample.times < sample.times.max()].max())
+        units = np.unique(cuts).searchsorted(sample.times)
+        return units, units % _FOLDS
+    return units, np.random.default_rng(seed).permutation(int(units.max()) + 1)[units] % _FOLDS
+
+
+class Stepwise:
+    """The search for one target. `logged` says that it is the logarithm of the sample's."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        variables: Variables,
+        products: Products,
+        logged: bool,
+        deadline: float,
+        seed: int,
+    ) -> None:
+        self.logged, self.cut_short = logged, False
+        self.on_step: Callable[[Step], None] | None = None
+        self._sample, self._variables, self._deadline = sample, variables, deadline
+        self._target = np.log(sample.target) if logged else sample.target
+        self.fit = WorkingFit(products, self._target)
+        self._units, self._folds = units_and_folds(sample, seed)
+        self._refused: set[Candidate] = set()
+        self._tried: set[tuple[Variable, Variable]] = set()
+        self._pair_count = 1
+        self.steps = [Step("start", "1", 1, self.error())]
+
+    def error(self) -> float:
+        """Returns the RMSE to expect of new rows, in the units of the sample's target."""
+        errors, weights = self.fit.residuals * self.fit.inflation, self.fit.products.weights
+        if self.logged:
+            medians = np.exp(self._target - errors)
+            means = medians * (weights @ self._sample.target / (weights @ medians))
+            errors = self._sample.target - means
+        return float(np.sqrt(weights @ errors**2 / len(errors)))
+
+    def add_singles(self) -> None:
+        """Adds terms of one variable, until no more are worth it."""
+        for _ in range(3):
+            if not (self._round(self._screen().singles()) or self._add_lines_together()):
+                break
+
+    def add_pairs(self) -> bool:
+        """Tries the next pairs, and finer forms of all the terms. Returns whether any was taken."""
+        if self._is_over():
+            return False
+        screen = self._screen()
+        pairs, slots = screen.pairs(), self._slots()
+        self._pair_count = len(pairs)
+        new = [pair for pair in pairs if pair not in self._tried and pair not in slots]
+        self._tried.update(new := new[:_PAIRS_A_ROUND])
+        terms = [term for pair in new for term in screen.of_pair(*pair)]
+        return self._round([*terms, *screen.refinements(), *screen.singles()])
+
+    def _is_over(self) -> bool:
+        self.cut_short = self.cut_short or time.monotonic() > self._deadline
+        return self.cut_short or self.fit.is_exact
+
+    def _slots(self) -> dict[tuple[Variable | str, ...], Candidate]:
+        return {term.slot: term for term in self.fit.terms}
+
+    def _screen(self) -> Screen:
+        return Screen(self._variables, self.fit.residuals, self.fit.products.weights, self._slots())
+
+    def _charge(self, term: Candidate, instead: Candidate | None = None) -> float:
+        """Returns the gain that a term needs. It is higher the fewer of its kind have been of use."""
+        is_pair = len(term.parts) > 1
+        least = self.fit.rows * (_LEAST_PAIR_GAIN if is_pair else _LEAST_SINGLE_GAIN)
+        columns = _COLUMN_CHARGE * (term.width - (instead.width if instead else 0))
+        if instead:
+            return max(_CHANGE_CHARGE, least / 2) + columns
+        taken = sum((len(each.parts) > 1) == is_pair for each in self.fit.terms if each != term)
+        offered = len(self._variables.numbers) + len(self._variables.gaps)
+        offered += sum(not each.number for each in self._variables.categories.values())
+        left = max((self._pair_count if is_pair else offered) - taken, 1)
+        charge = max(math.log(left / (taken + 1)), -0.5)
+        charge += _PAIR_CHARGE if is_pair else _SINGLE_CHARGE
+        first = term.slot[0]
+        if term.is_step:  # its place was chosen from many
+            charge += 3
+        elif isinstance(first, Category) and first.number:
+            charge += 1.5
+        elif is_pair or term.rung >= 0 or (isinstance(first, Number) and first.is_ratio):
+            charge += 1
+        return max(charge, least) + columns
+
+    def _has_room(self, term: Candidate, instead: Candidate | None) -> bool:
+        terms = [term, *(each for each in self.fit.terms if each != instead)]
+        dense = sum(t.width for t in terms if all(part.kind != "category" for part in t.parts))
+        return (
+            len(terms) <= _MOST_TERMS
+            and sum(len(each.parts) > 1 for each in terms) <= _MOST_PAIRS
+            and sum(each.width for each in terms) < MOST_COLUMNS
+            and dense * self.fit.rows <= _MOST_DENSE_CELLS
+            and (len(term.parts) == 1 or 2 * term.width <= self.fit.rows)
+        )
+
+    def _profit(self, term: Candidate) -> tuple[float, Score] | None:
+        """Returns a term's gain less its charge, and its score, unless that is a loss."""
+        instead = self._slots().get(term.slot)
+        if term in self._refused or self._is_over() or not self._has_room(term, instead):
+            return None
+        if instead and (instead.parts == term.parts or term.rung < instead.rung):
+            return None
+        score, charge = self.fit.score(term, instead), self._charge(term, instead)
+        if score.gain > charge:
+            return score.gain - charge, score
+        if term.width > 12 and score.gain < charge / 2 and (instead or len(term.parts) > 1):
+            self._refuse(term)
+        return None
+
+    def _refuse(self, term: Candidate) -> None:
+        self._refused.add(term)
+        self.fit.products.forget(term)
+
+    def _round(self, terms: Iterable[Candidate]) -> bool:
+        """Takes the best term while any pays. A gain seldom grows, so only the leader is rescored."""
+        profits = {t: found[0] for t in dict.fromkeys(terms) if (found := self._profit(t))}
+        taken = False
+        while profits:
+            del profits[term := max(profits, key=profits.__getitem__)]
+            if not (found := self._profit(term)):
+                continue
+            if found[0] < 0.9 * max(profits.values(), default=0):
+                profits[term] = found[0]
+            elif self._carries_over(term, found[1]):
+                self._take(term, found[1])
+                taken = True
+            else:
+                self._refuse(term)
+        if taken:
+            self.prune()
+        return taken
+
+    def _carries_over(self, term: Candidate, score: Score) -> bool:
+        """Whether the gain holds in rows that the term has not seen.
+
+        The likelihood takes the noise as normal, even and independent. So it can be impressed by
+        a few outliers, or by a term that only tells groups or times apart.
+        """
+        if not self._folds.any():
+            return True
+        gains = np.bincount(self._units, self.fit.held_out_gains(term, score, self._folds))
+        doubt = float(gains.std()) * math.sqrt(len(gains))
+        if self._sample.groups is not None:
+            return bool(gains.sum() > doubt)
+        is_plain = len(term.parts) == 1 and not term.is_step
+        return bool(gains.sum() > (0 if is_plain else doubt / 2))
+
+    def _take(self, term: Candidate, score: Score) -> None:
+        if instead := self._slots().get(term.slot):
+            del self.fit.terms[instead]
+            self._refuse(instead)
+        self.fit.put(term, score)
+        self.fit.refit(2 if self.fit.width < 300 else 0)
+        self._record("replace" if instead else "add", term, instead)
+
+    def _add_lines_together(self) -> bool:
+        """Finds columns that matter only together, such as two whose difference does."""
+        slots, fit = self._slots(), self.fit
+        numbers = (n for n in self._variables.numbers if (n,) not in slots and not n.is_ratio)
+        lines = [term for term in map(line, numbers) if term not in self._refused]
+        room = min(_MOST_TERMS - len(slots), fit.rows // 5)
+        if not 2 <= len(lines) <= room or self._is_over() or self._sample.groups is not None:
+            return False
+        before, evidence = dict(fit.terms), fit.evidence
+        for term in lines:
+            fit.put(term, Score(0, 0, 0))
+        fit.refit(20)
+        while weak := [t for t in lines if t in fit.terms and fit.worth(t) < self._charge(t)]:
+            del fit.terms[min(weak, key=fit.worth)]
+            fit.refit(1)
+        kept = [term for term in lines if term in fit.terms]
+        if len(kept) < 2 or fit.evidence < evidence + 5 * len(kept):
+            kept = []
+        after, fit.terms = fit.terms, before
+        fit.refit(0)
+        for term in kept:
+            fit.terms[term] = after[term]
+            fit.refit(5)
+            self._record("add", term)
+        return bool(kept)
+
+    def prune(self) -> None:
+        """Removes the terms that others have made needless."""
+        self.fit.refit(0 if self.cut_short else 3)
+        while self.fit.terms:
+            margins = {t: self.fit.worth(t) - 0.7 * self._charge(t) for t in self.fit.terms}
+            if margins[term := min(margins, key=margins.__getitem__)] >= 0:
+                return
+            del self.fit.terms[term]
+            self._refuse(term)
+            self.fit.refit(0)
+            self._record("remove", term)
+
+    def _record(
+        self,
+        action: Literal["add", "replace", "remove"],
+        term: Candidate,
+        instead: Candidate | None = None,
+    ) -> None:
+        replaced = instead.text if instead else ""
+        self.steps.append(Step(action, term.text, self.fit.width + 1, self.error(), replaced))
+        if self.on_step:
+            self.on_step(self.steps[-1])
+
+    def log_likelihood(self) -> float:
+        """Returns that of a row on average, in the sample's units, up to a constant."""
+        errors: Floats = self.fit.residuals * self.fit.inflation
+        variance = float(self.fit.products.weights @ errors**2) / len(errors)
+        stretch = float(self._target.mean()) if self.logged else 0.0
+        return -math.log(variance or 1e-300) / 2 - stretch
