@@ -1,0 +1,77 @@
+"""The record that a model keeps of the search for its formula."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from lineal.errors import counted, printable
+from lineal.formatting import Column, Table, number
+from lineal.notes import Unavailable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lineal.questions.scores import Score
+
+SELECTED = Unavailable("the terms were selected from these rows, so tests of them would mislead")
+
+
+class SearchStep(NamedTuple):
+    change: str
+    error: float  # after it, as the selection judged it on its own rows
+    gain: float  # the share of the error before it that it took away; NaN for the first
+
+
+@dataclass(frozen=True, repr=False)
+class Search:
+    """How `lineal.search` came to a model.
+
+    `call` and `command` are the fit that reproduces it, in Python and for a shell. `score` is from
+    rows that had no part in any choice, which `held_out` describes. `mean_rmse` and `main_rmse`
+    are the errors there of the plain mean and of main effects; the latter may be NaN.
+    """
+
+    call: str
+    command: str
+    changes: tuple[SearchStep, ...]
+    score: "Score"
+    held_out: str
+    rows: int  # on which the formula was chosen
+    mean_rmse: float
+    main_rmse: float
+
+    @property
+    def steps(self) -> "pl.DataFrame":
+        """A row for each step: step, change, error, gain."""
+        import polars as pl
+
+        rows = [(place, *step) for place, step in enumerate(self.changes)]
+        schema = {"step": int, "change": str, "error": float, "gain": float}
+        return pl.DataFrame(rows, schema, orient="row")
+
+    def step_table(self) -> Table:
+        columns = [Column("Error", "point"), Column("Gain", "right"), Column("Step", css="name")]
+        rows = [
+            [number(error), "" if math.isnan(gain) else f"{gain:.1%}", printable(change)]
+            for change, error, gain in self.changes
+        ]
+        return Table(columns, rows)
+
+    def score_lines(self) -> list[tuple[str, str]]:
+        """Return a label and a text for each line on the held-out rows."""
+        score, beside = self.score, f"{number(self.mean_rmse)} for the mean"
+        if not math.isnan(self.main_rmse):
+            beside = f"{number(self.main_rmse)} for main effects and {beside}"
+        chosen = f"the formula was chosen on {self.rows:,} others"
+        lines = [
+            ("Held out", printable(f"{counted(score.n, 'row')}, {self.held_out}; {chosen}")),
+            ("Held-out RMSE", printable(f"{number(score.rmse)} in {score.target}, against {beside}")),
+            ("Held-out R²", f"{score.r2:.4f}"),
+        ]
+        if not math.isnan(score.coverage):
+            lines.append(("Coverage", f"{score.coverage:.1%} inside the {score.level:.0%} limits"))
+        return lines
+
+    def __repr__(self) -> str:
+        facts = "\n".join(f"{label:<16}{text}" for label, text in self.score_lines())
+        return "\n\n".join([self.step_table().text(), facts, self.call])

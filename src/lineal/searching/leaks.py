@@ -1,0 +1,167 @@
+"""Finds a column that gives the target away, since it was computed from it."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from lineal.errors import LinealError, listed, option, quoted
+from lineal.linalg.arrays import Floats
+
+_ROWS = 2000  # on which sums and products are tried
+_LEAST_ROWS = 20
+_LEAST_APART = 10  # rows beside those of a column's commonest value
+_EXCEPTIONS = 0.01  # the share of the values that may be out of order, or break an equation
+_WIDEST_GAP = 5  # between two bins, in spacings of the values within them
+_CLOSE = 0.03  # of the target's spread: the most that rounding may leave of an equation
+_EXACT = 1e-6
+_PAIRS_TRIED = 3
+_MOST_DECIMALS = 6
+
+
+class Leak(NamedTuple):
+    columns: list[str]
+    relation: str  # a clause
+
+
+def _in_order(x: Floats, y: Floats) -> bool:
+    """Whether x rises with y, in steps that cut it where nothing else would."""
+    order = np.lexsort((x, y))
+    x, y = x[order], y[order]
+    counts = np.unique(x, return_counts=True)[1]
+    commonest = max(counts.max(), np.unique(y, return_counts=True)[1].max())
+    if len(x) - commonest < _LEAST_APART or (np.diff(x) < 0).sum() > _EXCEPTIONS * len(counts):
+        return False
+    if np.mean(np.diff(x)[np.diff(y) == 0] != 0 if (np.diff(y) == 0).any() else 0) > 0.5:
+        return bool(len(np.unique(y)) > 2)  # y is the coarser; two classes may just lie apart
+    starts = np.flatnonzero(np.r_[True, np.diff(x) != 0])
+    ends = np.r_[starts[1:], len(x)] - 1
+    ranks = np.cumsum(np.r_[0, np.diff(y) > 0])
+    spacing = (y[ends] - y[starts]) / np.maximum(ranks[ends] - ranks[starts], 1)
+    within, between = np.maximum(spacing[:-1], spacing[1:]), y[starts[1:]] - y[ends[:-1]]
+    # Bins touch. Groups that a strong effect has moved apart have room between them.
+    touching = (between > 0) & ((within == 0) | (between <= _WIDEST_GAP * within))
+    return bool(touching.mean() > 0.5)
+
+
+def _copies(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
+    for name, x in columns.items():
+        known = ~np.isnan(x)
+        if known.sum() < _LEAST_ROWS:
+            continue
+        if _in_order(x[known], y[known]) or _in_order(-x[known], y[known]):
+            same = np.array_equal(x[known], y[known])
+            how = "a copy of it" if same else "a transformed, rounded or binned copy of it"
+            yield Leak([name], f"it is {how}")
+
+
+def _step(values: Floats) -> float:
+    """Returns the power of ten to which a column was rounded, or 0."""
+    values = values[np.isfinite(values)]
+    for decimals in range(-_MOST_DECIMALS, _MOST_DECIMALS + 1):
+        if np.allclose(values.round(decimals), values, rtol=1e-12, atol=0):
+            return float(10.0**-decimals)
+    return 0.0
+
+
+def _best_pairs(t: Floats, table: Floats) -> Iterator[tuple[int, int, int, int]]:
+    """Yields the columns a and b, with signs r and s, for which t - r·a - s·b varies least."""
+    known = np.isfinite(table) & np.isfinite(t)[:, None]
+    present = known.astype(float)
+    shared = present.T @ present
+
+    def centred(values: Floats) -> Floats:
+        values = np.where(known, values, 0.0)
+        return np.where(known, values - values.sum(axis=0) / np.maximum(known.sum(axis=0), 1), 0.0)
+
+    b = centred(table)
+    for r in (1, -1):
+        rest = centred(t[:, None] - r * table)
+        squares, cross = (rest**2).T @ present + present.T @ b**2, rest.T @ b
+        for s in (1, -1):
+            mean = (rest.T @ present - s * present.T @ b) / shared
+            spread = (squares - 2 * s * cross) / shared - mean**2
+            spread[(shared < _LEAST_ROWS) | np.eye(len(shared), dtype=bool)] = np.inf
+            for place in np.argsort(spread, axis=None)[:_PAIRS_TRIED].tolist():
+                if np.isfinite(spread.flat[place]):
+                    yield (*divmod(place, len(shared)), r, s)
+
+
+def _pairs(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
+    """Yields sums, differences, products and ratios of two columns, to within their rounding."""
+    names, table = list(columns), np.column_stack(list(columns.values()))
+    scales: dict[str, Callable[[Floats], Floats]] = {
+        "sum or difference": np.asarray,
+        "product or ratio": lambda values: np.log(np.abs(values)),
+    }
+    for kind, scale in scales.items():
+        for a, b, r, s in _best_pairs(scale(y), scale(table)):
+            raw = np.array([y, table[:, a], table[:, b]])
+            raw = raw[:, np.isfinite(scale(raw)).all(axis=0)]
+            parts = scale(raw) * [[1], [-r], [-s]]
+            off = np.abs((left := parts.sum(axis=0)) - np.median(left))
+            halves = np.array([[_step(each) / 2] for each in raw]) + _EXACT * np.abs(raw)
+            slack = (scale(np.abs(raw) + halves) - scale(np.abs(raw))).sum(axis=0)
+            usual = np.quantile(off, 1 - _EXCEPTIONS)
+            # Each column must be needed, and the target must vary.
+            spreads = [each.std() for each in (parts[0], left - parts[1], left - parts[2])]
+            rounded = np.mean(off > slack + np.median(slack)) <= _EXCEPTIONS
+            if rounded and np.median(off) < _CLOSE * min(spreads) and usual < 0.2 * min(spreads):
+                yield Leak([names[a], names[b]], f"it is their {kind}")
+
+
+def _sums(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
+    """Yields the columns of which the target is an exact weighted sum."""
+    names = [name for name, x in columns.items() if np.isnan(x).mean() < 0.1]
+    table = np.column_stack([*(columns[name] for name in names), y])
+    table = table[np.isfinite(table).all(axis=1)]
+    if not names or len(np.unique(table, axis=0)) < len(names) + _LEAST_ROWS:
+        return
+    table = table - table.mean(axis=0)
+    table /= np.where((sizes := table.std(axis=0)) > 0, sizes, 1.0)
+    x, t = table[:, :-1], table[:, -1]
+    coef = np.linalg.lstsq(x, t, rcond=1e-10)[0]
+    # Beside the usual spread, since one wild row can make any fit look exact.
+    apart = np.abs(t - np.median(t))
+    if (apart > 0).sum() >= _LEAST_APART and (t - x @ coef).std() < _EXACT * np.median(
+        apart[apart > 0]
+    ):
+        used = [name for name, each in zip(names, coef, strict=True) if abs(each) > 10 * _EXACT]
+        yield Leak(used, "it is an exact weighted sum of them")
+
+
+def _by_mean_target(column: pl.Series, y: Floats) -> Floats:
+    """Returns each row's mean of the target over its level, which puts bins in their order."""
+    codes = column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy() + 1
+    means = np.bincount(codes, y) / np.maximum(np.bincount(codes), 1)
+    return np.where(codes > 0, means[codes], np.nan)
+
+
+@np.errstate(all="ignore")
+def refuse_leaks(rows: pl.DataFrame, target: str, y: Floats, exempt: Collection[str]) -> None:
+    """Raises if some of the shuffled `rows` give away y. `exempt` columns are only accomplices."""
+    numbers = {c.name: c.to_numpy() for c in rows if c.dtype == pl.Float64}
+    levels = {
+        column.name: _by_mean_target(column, y)
+        for column in rows
+        if column.dtype in (pl.Enum, pl.Boolean) and 2 * column.n_unique() < len(y)
+    }
+    singly = {name: x for name, x in (numbers | levels).items() if name not in exempt}
+    few = {name: x[:_ROWS] for name, x in numbers.items()}
+    several = (find(few, y[:_ROWS]) for find in (_pairs, _sums) if len(few) > 1)
+    for columns, relation in itertools.chain(_copies(singly, y), *several):
+        if not (suspects := [name for name in columns if name not in exempt]):
+            continue
+        # A derived column tends to bear the target's name, or to have the most decimals.
+        likeliest = min(
+            suspects, key=lambda n: (target.lower() not in n.lower(), _step(numbers.get(n, y)))
+        )
+        several_named = len(columns) > 1
+        raise LinealError(
+            f"{listed(map(quoted, columns))} {'give' if several_named else 'gives'} away the "
+            f"target {quoted(target)}: {relation}. Leave out what is not known before the target "
+            f"is, as with {option('exclude', likeliest)}. If {'all are' if several_named else 'it is'}"
+            f" known, say so with {option('trust', suspects)}."
+        )
