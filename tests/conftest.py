@@ -30,6 +30,8 @@ SIZES = {
     "quantile_pivots": "estimators.quantile.simplex.MOST_PIVOTS",
     "quantile_sample": "estimators.quantile.solver.LEAST_SAMPLE",
     "reweighting_steps": "estimators.robust.reweighting.MOST_STEPS",
+    "search_levels": "searching.columns.MOST_LEVELS",
+    "search_rows": "searching.sampling.MOST_ROWS",
     "sgd_buffer_bytes": "estimators.sgd.pool.BUFFER_BYTES",
     "sgd_buffer_pieces": "estimators.sgd.pool._PIECES_IN_BUFFER",
     "sgd_overlap_rows": "estimators.sgd.pool._OVERLAP_FROM_ROWS",

@@ -25,7 +25,7 @@ Columns: TypeAlias = str | Sequence[str]
 class Model(Tested):
     """A fitted linear model, which predicts, tests and checks itself. Print it for a summary.
 
-    `lineal.fit` and `lineal.load` return one, and it is immutable. `coef`, `se`, `t_values` and
+    `fit`, `search` and `load` return one, and it is immutable. `coef`, `se`, `t_values` and
     `p_values` are aligned with `terms`. A value that is undefined is NaN, and `notes` says why.
     """
 
@@ -208,7 +208,9 @@ class Model(Tested):
         from lineal.report.page import write_report
         from lineal.validation.held_out import held_out_scores
 
-        write_report(self, data, path, y, weights, held_out_scores(self, data, y, weights))
+        # Folds would flatter a formula that was chosen on their rows, and a search has its score.
+        scores = None if self.search else held_out_scores(self, data, y, weights)
+        write_report(self, data, path, y, weights, scores)
 
     def to_torch(self) -> Any:
         """Build an `nn.Module` that predicts the same, as a column, from numeric features.

@@ -19,6 +19,7 @@ from lineal.cli.parameters import (
 )
 from lineal.cli.questions import QUESTIONS
 from lineal.cli.reading import reads_data, rereading
+from lineal.cli.search_command import search
 from lineal.cli.showing import show
 from lineal.cli.testing import test
 from lineal.cli.writing import TABLE, check_name, write_table
@@ -41,7 +42,7 @@ _GATHERED = (
     *shipping.COMMANDS,
     *rolling_command.COMMANDS,
 )
-for command in (fit, show, test, *_GATHERED):
+for command in (fit, search, show, test, *_GATHERED):
     app.add_command(command)
 
 

@@ -34,7 +34,14 @@ def print_model(
 ) -> None:
     if as_json:
         members = {name: getattr(model, name) for name in _MEMBERS.split()}
+        if found := model.search:
+            members["search"] = asdict(found) | {"steps": found.steps.to_dicts()}
+            del members["search"]["changes"]
         print(json.dumps(for_json(members | ({"cv": asdict(cv)} if cv else {}))))
+    elif model.search:
+        from lineal.report.summary import as_text
+
+        print(as_text(model, level, all_levels, for_a_shell=True))
     else:
         print(model.summary(level, all_levels=all_levels), *([cv] if cv else []), sep="\n\n")
 

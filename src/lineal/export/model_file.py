@@ -22,6 +22,7 @@ from lineal.export.stored_design import SavedDesign, design_from, saved_design
 from lineal.export.stored_effects import SavedEffects, effects_from, saved_effects
 from lineal.export.stored_estimate import SavedEstimate, estimate_from, factorised, saved_estimate
 from lineal.export.stored_instruments import SavedInstruments, instruments_from, saved_instruments
+from lineal.export.stored_search import SavedSearch, saved_search, search_from
 from lineal.files import PathOrFile
 from lineal.fitted.statistics import Fitted
 from lineal.notes import Note, Unavailable
@@ -43,6 +44,7 @@ class SavedModel(Struct, omit_defaults=True):
     instruments: SavedInstruments | None = None
     effects: SavedEffects | None = None
     unmeasured: tuple[Count, ...] = ()
+    search: SavedSearch | None = None
 
 
 def saved_model(model: Fitted) -> SavedModel:
@@ -57,6 +59,7 @@ def saved_model(model: Fitted) -> SavedModel:
         saved_design(model.design),
         saved_estimate(model.estimated),
         unmeasured=model.unmeasured,
+        search=saved_search(model.search) if model.search else None,
     )
     if not isinstance(within := model.estimated.within_r2, Unavailable):
         saved.absorbed = model.solution.absorbed, None if math.isnan(within) else within
@@ -106,6 +109,7 @@ def model_from(saved: SavedModel) -> Fitted:
         saved.correction,
         None if saved.ranges is None else from_bytes(saved.ranges, 2, len(design.measured)),
         saved.unmeasured,
+        search_from(saved.search) if saved.search else None,
     )
 
 

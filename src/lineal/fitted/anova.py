@@ -37,7 +37,7 @@ def tests_of_terms(model: Fitted, kind: int) -> list[FTest]:
     if isinstance(kind, bool) or kind not in (1, 2, 3):
         given = f"the text {quoted(kind)}" if isinstance(kind, str) else quoted(kind)
         raise LinealError(f"type is {given}; give the number 1, 2 or 3.")
-    if isinstance(covariance := model.estimated.covariance, Unavailable):
+    if isinstance(covariance := model.covariance, Unavailable):
         spans = model.design.spans.values()
         return [FTest(math.nan, len(span), model.df_resid, covariance.reason) for span in spans]
     return list(_KINDS[kind](covariance, model.design))
@@ -57,7 +57,7 @@ def anova_table(model: Fitted, kind: int) -> "pl.DataFrame":
 
 
 def why_no_sums(model: Fitted) -> str | None:
-    if isinstance(covariance := model.estimated.covariance, Unavailable):
+    if isinstance(covariance := model.covariance, Unavailable):
         return covariance.reason
     if not is_least_squares(model):
         return f"{model.estimated.method} gives Wald tests, which have no sums of squares"
@@ -67,7 +67,7 @@ def why_no_sums(model: Fitted) -> str | None:
 
 
 def _sums_of_squares(model: Fitted, kind: int, tests: list[FTest]) -> list[float]:
-    covariance, unit = model.estimated.covariance, model.sigma
+    covariance, unit = model.covariance, model.sigma
     assert covariance
     if not unit > 0:  # an exact fit has no F, and still has sums of squares
         unit = 1.0

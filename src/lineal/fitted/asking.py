@@ -79,7 +79,7 @@ def restriction_test(model: Fitted, restrictions: Any, values: Any) -> FTest:
         raise LinealError(f"Row {sizes.argmin()} of the matrix, counting from 0, is all zeros.")
     if np.linalg.matrix_rank(matrix / sizes) < len(matrix):
         raise LinealError(f"In {where}, one restriction repeats or contradicts the others.")
-    if isinstance(covariance := model.estimated.covariance, Unavailable):
+    if isinstance(covariance := model.covariance, Unavailable):
         return FTest(math.nan, len(matrix), model.df_resid, covariance.reason)
     if reason := next(filter(None, unidentified(model, matrix)), None):
         return FTest(math.nan, len(matrix), covariance.df, reason)

@@ -80,7 +80,7 @@ def combine(
 def covariance_among(model: Fitted, matrix: Floats) -> Floats:
     """Returns the covariance of the rows' estimates; NaN for a row without a standard error."""
     se = combine(model, matrix).se
-    if not (covariance := model.estimated.covariance):
+    if not (covariance := model.covariance):
         return np.full((len(se), len(se)), np.nan)
     rows = whitened_rows(covariance.bread, model.design.intercept, matrix)
     factor = np.dot(rows, covariance.root)
@@ -110,7 +110,7 @@ def unidentified(model: Fitted, matrix: Floats) -> list[str | None]:
 
 def _errors(model: Fitted, matrix: Floats) -> tuple[Floats, list[str | None]]:
     se = np.full(len(matrix), np.nan)
-    if isinstance(covariance := model.estimated.covariance, Unavailable):
+    if isinstance(covariance := model.covariance, Unavailable):
         return se, [covariance.reason] * len(matrix)
     if np.isnan(covariance.root).any():
         return se, ["the standard errors are undefined"] * len(matrix)

@@ -60,7 +60,7 @@ def compare(first: Fitted, second: Fitted) -> FTest:
     """
     check_model(first, second)
     small, large = sorted((first, second), key=lambda model: model.rank)
-    covariance = large.estimated.covariance
+    covariance = large.covariance
     for needed in (*map(is_least_squares, (small, large)), covariance):
         if isinstance(needed, Unavailable):
             raise LinealError(

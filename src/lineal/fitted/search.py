@@ -65,7 +65,10 @@ class Search:
         chosen = f"the formula was chosen on {self.rows:,} others"
         lines = [
             ("Held out", printable(f"{counted(score.n, 'row')}, {self.held_out}; {chosen}")),
-            ("Held-out RMSE", printable(f"{number(score.rmse)} in {score.target}, against {beside}")),
+            (
+                "Held-out RMSE",
+                printable(f"{number(score.rmse)} in {score.target}, against {beside}"),
+            ),
             ("Held-out R²", f"{score.r2:.4f}"),
         ]
         if not math.isnan(score.coverage):

@@ -10,8 +10,9 @@ import numpy as np
 from lineal.design.design import Design
 from lineal.errors import LinealError
 from lineal.estimators.estimate import Estimate, PenaltyPath
+from lineal.fitted.search import SELECTED, Search
 from lineal.inference import distributions
-from lineal.inference.covariance import whitened
+from lineal.inference.covariance import Covariance, whitened
 from lineal.inference.wald import FTest, are_zero
 from lineal.linalg.arrays import Floats
 from lineal.linalg.solution import Solution
@@ -44,6 +45,12 @@ class Fitted:
     ranges: Floats | None = None  # of the design's measured inputs
     # Terms of one of many fits that the solution has, but not in the meaning that all share.
     unmeasured: tuple[int, ...] = ()
+    search: Search | None = None  # how the formula was found, if `lineal.search` found it
+
+    @property
+    def covariance(self) -> Covariance | Unavailable:
+        """What errors and tests of the coefficients rest on. Predictions keep their limits."""
+        return SELECTED if self.search else self.estimated.covariance
 
     @property
     def solution(self) -> Solution:
@@ -119,7 +126,7 @@ class Fitted:
 
     @cached_property
     def _errors(self) -> Floats:
-        if covariance := self.estimated.covariance:
+        if covariance := self.covariance:
             return self._measured(covariance.standard_errors(self.design.intercept))
         return np.full(len(self.coef), np.nan)
 
@@ -222,7 +229,7 @@ class Fitted:
     @cached_property
     def f_test(self) -> FTest:
         """The test that all the terms but the intercept are 0, given any absorbed effects."""
-        plain = self.estimated.projection and self.se_type == "classical"
+        plain = self.estimated.projection and self.se_type == "classical" and not self.search
         if plain and self.df_model and self.sigma > 0:
             ratio = self.solution.explained_norm / self.sigma
             return FTest(ratio * ratio / self.df_model, self.df_model, self.df_resid)
@@ -232,7 +239,7 @@ class Fitted:
 
     def are_zero(self, terms: Any, without: Any = ()) -> FTest:
         """Test that the coefficients at some places are 0, in the model `without` some others."""
-        if isinstance(covariance := self.estimated.covariance, Unavailable):
+        if isinstance(covariance := self.covariance, Unavailable):
             return FTest(math.nan, len(terms), self.df_resid, covariance.reason)
         return are_zero(covariance, self.design.intercept, terms, without)
 
@@ -274,7 +281,7 @@ class Fitted:
     @np.errstate(all="ignore")
     def vcov(self) -> Floats:
         """Return the covariance matrix of `coef`, whose diagonal is `se` squared."""
-        if isinstance(covariance := self.estimated.covariance, Unavailable):
+        if isinstance(covariance := self.covariance, Unavailable):
             raise LinealError(f"There is no covariance: {covariance.reason}.")
         factor = np.dot(whitened(covariance.bread, self.design.intercept), covariance.root)
         factor[self.se == 0], factor[np.isnan(self.se)] = 0.0, np.nan

@@ -8,12 +8,14 @@ import numpy as np
 
 from lineal.errors import counted, listed, printable
 from lineal.fitted.statistics import Fitted
+from lineal.formula import functions
 from lineal.linalg.arrays import Ints
 from lineal.report.sizes import term_sizes
 
 MOST_ROWS = 200
 MOST_RANKED = 40
 _MOST_LEVELS = 12
+_MOST_SELECTED = 4  # levels of a term that a search chose
 _MOST_ZEROS_NAMED = 5
 
 
@@ -52,6 +54,8 @@ CoefficientRow = Coefficient | Aliased | Folded
 
 def is_ranked(model: Fitted, most: int = MOST_ROWS) -> bool:
     """Whether the list must be shortened, and so starts with the terms that matter most."""
+    if model.search:
+        return False
     if model.estimated.shrunk and (model.coef[model.design.intercept :] == 0).any():
         return True
     sizes = (len(span) if len(span) <= _MOST_LEVELS else 1 for span in model.design.spans.values())
@@ -90,6 +94,12 @@ def coefficient_rows(
     return rows
 
 
+def _has_curve(model: Fitted, name: str) -> bool:
+    design = model.design
+    term = design.terms[list(design.spans).index(name)]
+    return any(not design.is_factor(each) and functions.width(each) > 1 for each in term)
+
+
 def _listing(model: Fitted, show: Show, ranked: int | None) -> Iterator[int | Folded]:
     """Yields a coefficient's index, or a line that stands for several."""
     coef, first, rows = model.coef, int(model.design.intercept), 0
@@ -98,12 +108,15 @@ def _listing(model: Fitted, show: Show, ranked: int | None) -> Iterator[int | Fo
     else:
         terms = [(name, np.array(span, np.intp)) for name, span in model.design.spans.items()]
     yield from range(first)
+    most = _MOST_SELECTED if model.search else _MOST_LEVELS
     for done, (name, places) in enumerate(terms):
         values = coef[places]
         if ranked and rows >= ranked:
             yield Folded("...", counted(sum(len(rest) for _, rest in terms[done:]), "more term"))
             break
-        if len(places) > _MOST_LEVELS and not np.isnan(values).all():
+        # One coefficient of a curve says nothing, and a search writes many curves.
+        is_curve = model.search and len(places) > 1 and _has_curve(model, name)
+        if (is_curve or len(places) > most) and not np.isnan(values).all():
             spread = f"from {show(np.nanmin(values), 4)} to {show(np.nanmax(values), 4)}"
             yield Folded(printable(name), f"{len(places):,} coefficients, {spread}")
             rows += 1

@@ -32,7 +32,7 @@ from lineal.report.curves import curves, own_name
 from lineal.report.held_out import held_out
 from lineal.report.plots import drawn, largest
 from lineal.report.sample import Sample
-from lineal.report.setup import baselines, entangled
+from lineal.report.setup import baselines, entangled, setup_lines
 from lineal.report.summary import fact_lines, method_line
 from lineal.validation.result import CrossValidation
 
@@ -134,6 +134,16 @@ def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
         ("R²", r2, about),
         ("Typical error", tables.shown(error, 3), f"{kind}, in {target}{at_weight}"),
     ]
+    if model.search:
+        score = model.search.score
+        measures = [
+            ("R²", f"{score.r2:.3f}".replace("-", "−"), "variation explained, held out"),
+            (
+                "Typical error",
+                tables.shown(score.rmse, 3),
+                f"held out, in {printable(score.target)}",
+            ),
+        ]
     if model.quantile:
         r1 = "–" if math.isnan(model.pseudo_r1) else f"{model.pseudo_r1:.3f}"
         at = f"at quantile {model.quantile:.15g}, in {target}{at_weight}"
@@ -157,7 +167,7 @@ def _render(found: Scan, data: Any, scores: CrossValidation | Unavailable | None
     model, environment = found.model, jinja2.Environment(autoescape=True, trim_blocks=True)
     environment.undefined = jinja2.StrictUndefined
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    facts = fact_lines(model)
+    facts = list(setup_lines(model.design)) if model.search else fact_lines(model)
     if not math.isnan(condition := condition_number(model)):
         facts.append(("Condition number", tables.shown(condition, 3)))
     coefficients, limits = tables.coefficients(model)
@@ -171,6 +181,8 @@ def _render(found: Scan, data: Any, scores: CrossValidation | Unavailable | None
         headlines=_headlines(model),
         findings=findings(found, data),
         held_out=held_out(model, scores),
+        search=model.search,
+        call=model.search and printable(model.search.call),
         caveats=caveats(found),
         notes=list(map(printable, model.notes)),
         coefficients=coefficients,

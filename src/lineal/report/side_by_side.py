@@ -149,7 +149,7 @@ def _kept(lines: Sequence[_Line], keep: str | Sequence[str]) -> list[_Line]:
 def _numbers(model: Fitted, index: int, lines: Sequence[_Line]) -> dict[str, list[float | None]]:
     """None where the model has no such number, and NaN where it is undefined or withheld."""
     columns: dict[str, Any] = {"coef": model.coef, "se": None, "p": None}
-    if covariance := model.estimated.covariance:
+    if covariance := model.covariance:
         columns |= {"se": model.se.copy(), "p": model.p_values}
         columns["se"][list(covariance.withheld)] = math.nan
     places = [line.places.get(index) for line in lines]
@@ -188,7 +188,7 @@ def _facts(model: Fitted) -> dict[str, Any]:
 
 
 def _kind_of_errors(model: Fitted) -> str:
-    if not (covariance := model.estimated.covariance):
+    if not (covariance := model.covariance):
         return "none"
     if covariance.kind == "classical":
         return "classical"

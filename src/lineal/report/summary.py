@@ -21,6 +21,7 @@ from lineal.report.coefficients import (
 from lineal.report.setup import setup_lines
 
 _MOST_FIRST_STAGES = 4
+_FORMULA_WIDTH = 97
 
 
 class Text(str):
@@ -38,7 +39,7 @@ def _share(value: float) -> str:
 
 def _coefficient_table(model: Fitted, rows: Sequence[CoefficientRow], level: float) -> Table:
     headings = ["Estimate"]
-    if model.estimated.covariance:
+    if model.covariance:
         headings += ["Std. error", "t", "p", f"{100 * level:g}% lower", "upper"]
 
     def cells(row: CoefficientRow) -> Row:
@@ -68,6 +69,11 @@ def method_line(model: Fitted) -> str:
 
 def fact_lines(model: Fitted) -> list[tuple[str, str]]:
     """Returns a label and a text for each line below the table."""
+    if model.search:  # the fit's own measures would flatter a formula that was chosen to suit them
+        size = (
+            f"{counted(len(model.design.terms), 'term')}, {counted(len(model.coef), 'coefficient')}"
+        )
+        return [*setup_lines(model.design), ("Size", size), *model.search.score_lines()]
     return [*setup_lines(model.design), *_fit_lines(model), *_instrument_lines(model)]
 
 
@@ -121,13 +127,31 @@ def _rows_and_notes(
     return rows, [*model.notes, note]
 
 
-def as_text(model: Fitted, level: float, all_levels: bool) -> str:
+def _formula_lines(model: Fitted) -> str:
+    """A search's formula may be long, so it is broken between its terms."""
+    if not model.search:
+        return printable(model.formula)
+    first, *terms = printable(model.formula).split(" + ")
+    lines = [first]
+    for term in terms:
+        if len(lines[-1]) + len(term) > _FORMULA_WIDTH:
+            lines.append(" ")
+        lines[-1] += f" + {term}"
+    return "\n".join(lines)
+
+
+def as_text(model: Fitted, level: float, all_levels: bool, for_a_shell: bool = False) -> str:
     rows, notes = _rows_and_notes(model, level, all_levels)
     table = _coefficient_table(model, rows, level)
-    lines = [printable(model.formula), method_line(model), "", table.text(), ""]
+    lines = [_formula_lines(model), method_line(model), "", table.text(), ""]
+    if model.search:
+        lines += [model.search.step_table().text(), ""]
     lines += [f"{label:<16}{value}" for label, value in fact_lines(model)]
     if notes:
         lines += ["", "Notes", *bullets(notes)]
+    if model.search:
+        again = model.search.command if for_a_shell else model.search.call
+        lines += ["", "To fit it again, or edit it", printable(again)]
     return Text("\n".join(lines))
 
 
@@ -136,9 +160,13 @@ def as_html(model: Fitted) -> str:
     table = _coefficient_table(model, rows, 0.95)
     facts = "<br>".join(f"<b>{label}</b> {html.escape(text)}" for label, text in fact_lines(model))
     notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in remarks)
+    steps = call = ""
+    if model.search:
+        steps = model.search.step_table().html()
+        call = f"<p><code>{html.escape(printable(model.search.call))}</code></p>"
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p>'
         f"<code>{html.escape(printable(model.formula))}</code><br>"
-        f"{html.escape(method_line(model))}</p>{table.html()}<p>{facts}</p>"
-        f"<ul>{notes}</ul></div>"
+        f"{html.escape(method_line(model))}</p>{table.html()}{steps}<p>{facts}</p>"
+        f"<ul>{notes}</ul>{call}</div>"
     )

@@ -88,7 +88,7 @@ def coefficients(model: Fitted) -> tuple[Table, bool]:
 def term_tests(model: Fitted) -> Table:
     df_heading = Html('<abbr title="degrees of freedom">df</abbr>')
     rows = []
-    if model.estimated.covariance:
+    if model.covariance:
         table = hypotheses.term_tests(model)
         # Read by column, since a forked process may be unable to select.
         columns = (table[name].to_list() for name in ("term", "df", "f", "p", "note"))

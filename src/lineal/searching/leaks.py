@@ -54,7 +54,7 @@ def _copies(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
         if _in_order(x[known], y[known]) or _in_order(-x[known], y[known]):
             same = np.array_equal(x[known], y[known])
             how = "a copy of it" if same else "a transformed, rounded or binned copy of it"
-            yield Leak([name], f"it is {how}")
+            yield Leak([name], f"the column is {how}")
 
 
 def _step(values: Floats) -> float:
@@ -86,7 +86,7 @@ def _best_pairs(t: Floats, table: Floats) -> Iterator[tuple[int, int, int, int]]
             spread[(shared < _LEAST_ROWS) | np.eye(len(shared), dtype=bool)] = np.inf
             for place in np.argsort(spread, axis=None)[:_PAIRS_TRIED].tolist():
                 if np.isfinite(spread.flat[place]):
-                    yield (*divmod(place, len(shared)), r, s)
+                    yield place // len(shared), place % len(shared), r, s
 
 
 def _pairs(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
@@ -109,7 +109,7 @@ def _pairs(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
             spreads = [each.std() for each in (parts[0], left - parts[1], left - parts[2])]
             rounded = np.mean(off > slack + np.median(slack)) <= _EXCEPTIONS
             if rounded and np.median(off) < _CLOSE * min(spreads) and usual < 0.2 * min(spreads):
-                yield Leak([names[a], names[b]], f"it is their {kind}")
+                yield Leak([names[a], names[b]], f"the target is their {kind}")
 
 
 def _sums(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
@@ -129,7 +129,7 @@ def _sums(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
         apart[apart > 0]
     ):
         used = [name for name, each in zip(names, coef, strict=True) if abs(each) > 10 * _EXACT]
-        yield Leak(used, "it is an exact weighted sum of them")
+        yield Leak(used, "the target is an exact weighted sum of them")
 
 
 def _by_mean_target(column: pl.Series, y: Floats) -> Floats:
@@ -158,10 +158,10 @@ def refuse_leaks(rows: pl.DataFrame, target: str, y: Floats, exempt: Collection[
         likeliest = min(
             suspects, key=lambda n: (target.lower() not in n.lower(), _step(numbers.get(n, y)))
         )
-        several_named = len(columns) > 1
+        gives, it_is = ("give", "all are") if columns[1:] else ("gives", "it is")
         raise LinealError(
-            f"{listed(map(quoted, columns))} {'give' if several_named else 'gives'} away the "
-            f"target {quoted(target)}: {relation}. Leave out what is not known before the target "
-            f"is, as with {option('exclude', likeliest)}. If {'all are' if several_named else 'it is'}"
-            f" known, say so with {option('trust', suspects)}."
+            f"{listed(map(quoted, columns))} {gives} away the target {quoted(target)}: {relation}. "
+            "Leave out what is not known before the target is, as with "
+            f"{option('exclude', likeliest)}. If {it_is} known, say so with "
+            f"{option('trust', suspects)}."
         )

@@ -25,11 +25,11 @@ Hashes = NDArray[np.uint64]
 MOST_ROWS = 50_000
 _MOST_CELLS = 2_500_000
 _LEAST_ROWS = 5000  # however wide the table is
-_MICROSECONDS_A_DAY = 86_400e6
+MICROSECONDS_A_DAY = 86_400e6
 _DROPPED_BITS = 16  # of a number that is hashed, since parsers differ in the last of them
 
 
-class Sample(NamedTuple):
+class Drawn(NamedTuple):
     """Some of the usable rows, with what must be known of them all."""
 
     rows: pl.DataFrame
@@ -78,7 +78,7 @@ def _column(batch: Batch, name: str, design: Design) -> pl.Series:
     numbers = batch.numbers.get(clock_key(name), batch.numbers[name])
     column = pl.Series(name, numbers, pl.Float64, nan_to_null=True)
     if kind == "date":
-        return (column * _MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime("us"))
+        return (column * MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime("us"))
     return column.cast(pl.Boolean) if kind == "boolean" else column
 
 
@@ -87,7 +87,7 @@ def _present(labels: Labels) -> frozenset[str]:
     return frozenset(labels.values[code] for code in codes[: most_levels() + 1].tolist())
 
 
-def _of_batch(design: Design, size: int, seed: int, batch: Batch) -> Sample:
+def _of_batch(design: Design, size: int, seed: int, batch: Batch) -> Drawn:
     batch, counts = usable_rows(batch, design, "impute")
     assert batch.index is not None
     target = design.evaluate(design.target, batch)
@@ -103,7 +103,7 @@ def _of_batch(design: Design, size: int, seed: int, batch: Batch) -> Sample:
         for name, values in few.numbers.items()
         if any(np.array_equal(values, few.index + first) for first in (0, 1))
     )
-    return Sample(
+    return Drawn(
         pl.DataFrame([_column(few, name, design) for name in design.types]),
         lots[kept],
         counts,
@@ -113,7 +113,7 @@ def _of_batch(design: Design, size: int, seed: int, batch: Batch) -> Sample:
     )
 
 
-def _joined(size: int, first: Sample, second: Sample) -> Sample:
+def _joined(size: int, first: Drawn, second: Drawn) -> Drawn:
     rows, lots = pl.concat([first.rows, second.rows]), np.concatenate([first.lots, second.lots])
     if len(lots) > size:
         kept = np.argpartition(lots, size)[:size]
@@ -123,7 +123,7 @@ def _joined(size: int, first: Sample, second: Sample) -> Sample:
         for name, found in first.labels.items()
     }
     counts, least = first.counts + second.counts, min(first.least, second.least)
-    return Sample(rows, lots, counts, least, labels, first.counters & second.counters)
+    return Drawn(rows, lots, counts, least, labels, first.counters & second.counters)
 
 
 def _as_categories(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -132,7 +132,7 @@ def _as_categories(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     return pl.DataFrame([c.cast(levels[c.name]) if c.name in levels else c for c in rows])
 
 
-def draw_sample(table: Table, bound: Bound, seed: int, as_is: bool) -> Sample:
+def draw_sample(table: Table, bound: Bound, seed: int, as_is: bool) -> Drawn:
     """Reads the table once. It refuses what a fit would, before any time is spent on a search."""
     design, groups = bound.design, bound.roles.groups
     size = min(MOST_ROWS, max(_LEAST_ROWS, _MOST_CELLS // len(design.types)))
@@ -143,7 +143,8 @@ def draw_sample(table: Table, bound: Bound, seed: int, as_is: bool) -> Sample:
     join = functools.partial(_joined, size)
     try:
         work = functools.partial(_of_batch, design, size, seed)
-        found = functools.reduce(join, source.map(design.types, work, fitting=True, combine=join))
+        parts: Iterable[Drawn] = source.map(design.types, work, fitting=True, combine=join)
+        found: Drawn = functools.reduce(join, parts)
     except StrayWord as stray:
         if stray.column == groups and design.types[groups].kind != "label":
             # Codes may begin as numbers and go on with letters.

@@ -22,6 +22,7 @@ class Split(NamedTuple):
     training: pl.DataFrame
     held_out: pl.DataFrame
     description: str
+    copies_together: bool  # whether equal rows were taken for copies of one observation
 
 
 def _last_fifth(keys: Array) -> Mask:
@@ -76,10 +77,9 @@ def split_rows(
         words.append(f"whole groups of {roles.groups}")
     masks = masks or [_last_fifth(keys)]
     held, training = np.all(masks, axis=0), ~np.any(masks, axis=0)
-    if keys is hashes:  # a row may have been copied into another time or group
-        copied = np.isin(hashes, hashes[training])
-        if 2 * (held & copied).sum() < held.sum() and rows[list(target)].n_unique() > _FEW_TARGETS:
-            held &= ~copied
+    # A row may have been copied into another group. With few targets, that is a coincidence.
+    if rows[list(target)].n_unique() > _FEW_TARGETS:
+        held &= ~np.isin(hashes, hashes[training])
     description = " in ".join(words) or "drawn at random"
     if held.sum() < _LEAST_SCORED or training.sum() < LEAST_ROWS // 2:
         raise LinealError(
@@ -87,4 +87,4 @@ def split_rows(
             f"and {held.sum():,} to score, which is too few. Give more rows, or finer times or "
             "groups."
         )
-    return Split(rows.filter(training), rows.filter(held), description)
+    return Split(rows.filter(training), rows.filter(held), description, keys is hashes)
