@@ -28,7 +28,7 @@ from lineal.notes import Note, by_severity, warn_of_notes
 from lineal.pairing import check_pairing
 from lineal.questions.errors_of_rows import own_target
 from lineal.searching.calls import python_call, shell_command
-from lineal.searching.choosing import as_batch, choose, worded_steps
+from lineal.searching.choosing import as_batch, as_sample, choose, worded_steps
 from lineal.searching.columns import Bound, Roles, bound_columns, left_side, usable_columns
 from lineal.searching.leaks import refuse_leaks
 from lineal.searching.sampling import Drawn, draw_sample
