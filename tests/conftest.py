@@ -39,6 +39,7 @@ SIZES = {
     "sketch_capacity": "formula.quantiles.CAPACITY",
     "sparse_share": "linalg.moments._SPARSE_SHARE",
     "spool_cells": "data.formats.spooled.PIECE_CELLS",
+    "spread_rows": "jobs.spread._MOST_ROWS",
     "statistical_bytes": "data.formats.statistical._PIECE_BYTES",
     "stream_cells": "data.record_batches._PARTITION_CELLS",
     "stream_rows": "data.record_batches._LEAST_PARTITION_ROWS",

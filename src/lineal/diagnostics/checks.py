@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from lineal.diagnostics.findings import findings
+from lineal.diagnostics.findings import SIGNIFICANT, findings
 from lineal.diagnostics.scan import Scan, scan
 from lineal.diagnostics.vif import factor_of
-from lineal.errors import counted
+from lineal.errors import counted, option
 from lineal.fitted.statistics import Fitted
 from lineal.formatting import Column, Table, bullets, number, p_value
 from lineal.notes import Unavailable
@@ -69,6 +69,18 @@ def caveats(found: Scan) -> list[str]:
         notes.append(f"Influence went unchecked, as Cook's distance fails: {why.reason}.")
     if math.isnan((test := found.tests.breusch_pagan).p):
         notes.append(f"The spread went unchecked: {test.note}.")
+    if estimate.spread and found.over_spread is None:
+        notes.append("The spread went unchecked: the data lacks what the model's limits follow.")
+    if (
+        estimate.spread
+        and test.p < SIGNIFICANT
+        and estimate.covariance
+        and found.model.se_type == "classical"
+    ):
+        notes.append(
+            "The spread is uneven. The limits for a new observation follow it, but the "
+            f"coefficients' errors allow for it only with {option('se', 'hc3')}."
+        )
     if found.model.quantile:
         notes.append(
             "A quantile fit assumes neither an even spread nor normal noise, so the tests of those "

@@ -15,11 +15,17 @@ from lineal.diagnostics.leaks import exact_sum
 from lineal.diagnostics.neighbours import errors_on_offer
 from lineal.diagnostics.not_data import refusal_of
 from lineal.diagnostics.quantile_fits import signs
+from lineal.diagnostics.remedies import (
+    clashing_options,
+    logged_target,
+    robust_loss,
+    search_call,
+    spread_option,
+)
 from lineal.diagnostics.scan import Scan, as_labels, category_names
 from lineal.diagnostics.shift import amount_of, notable_shift, without_shift
 from lineal.diagnostics.vif import main_effect_inflation
 from lineal.errors import listed, option, printable, quoted
-from lineal.estimators.choice import conflicts
 from lineal.fitted.scales import inverse_of
 from lineal.formula.parser import spelled
 from lineal.inference.covariance import SERIAL
@@ -69,31 +75,6 @@ def findings(scan: Scan, data: Any) -> list[Finding]:
 def _either(options: list[str | None]) -> str:
     *first, last = filter(None, options)
     return f"{', '.join(first)}, or {last}" if first else last
-
-
-def _logarithm(scan: Scan) -> str | None:
-    """The target's logarithm, where it is not transformed yet and can be."""
-    target = scan.model.design.target
-    usable = target.kind == "name" and scan.shown["actual"].min() > 0
-    return f"log({target.text}) as the target" if usable else None
-
-
-def _clashing(scan: Scan, wanted: str) -> list[str]:
-    """The options of this fit that do not go with the wanted one."""
-    errors = {"classical": [], "cluster": ["cluster"]}.get(scan.model.se_type, ["se"])
-    return conflicts(wanted, [*scan.model.estimated.settings, *errors])
-
-
-def _robust_loss(scan: Scan) -> str | None:
-    design = scan.model.design
-    if not scan.model.estimated.predicts_mean:  # it has such a loss already
-        return None
-    # Unlike a penalty or a kind of errors, these cannot be given up for it.
-    roles = {"absorbed": design.absorbed, "instruments": design.endogenous}
-    if design.counts or conflicts("noise", filter(roles.get, roles)):
-        return None
-    clashing = listed(map(option, _clashing(scan, "noise")))
-    return option("noise", "huber") + (f" in place of {clashing}" if clashing else "")
 
 
 def _leak(scan: Scan) -> Iterator[Finding]:
@@ -202,7 +183,7 @@ def _curvature(scan: Scan) -> Iterator[Finding]:
         along, remedy = listed(map(quoted, bent), 4), _curve_remedy(scan, bent[0]) + shrunk
         yield Finding("A missed curve", f"The residuals curve along {along}, {harm}.", remedy)
     elif overall:
-        remedy = _either([_logarithm(scan), "interactions (a*b)", "curves in the main predictors"])
+        remedy = _either([logged_target(scan), search_call(scan)])
         problem = f"The residuals curve along the prediction, {harm}."
         yield Finding("A missed curve", problem, f"Try {remedy}.{shrunk}")
 
@@ -215,7 +196,7 @@ def _influence(scan: Scan) -> Iterator[Finding]:
     if places := [scan.places[row] for row in strong if row < len(scan.places)]:
         one = len(strong) == 1
         more = " and others" if len(strong) > len(places[:3]) else ""
-        loss = _robust_loss(scan) if scan.influential["leverage"][strong[0]] < 0.2 else None
+        loss = robust_loss(scan) if scan.influential["leverage"][strong[0]] < 0.2 else None
         yield Finding(
             "An influential row" if one else "Influential rows",
             f"{'One row moves' if one else 'A few rows each move'} the coefficients by more than "
@@ -247,29 +228,32 @@ def _times(contrast: Contrast) -> str:
 
 def _widest(scan: Scan) -> tuple[str | None, Contrast]:
     """Along the prediction (None), unless a column tells the spread much better."""
-    residuals, categories = scan.sample["scaled"], category_names(scan.model)
+    residuals = scan.sample["scaled"] if scan.over_spread is None else scan.over_spread
+    known, categories = np.isfinite(residuals), category_names(scan.model)
+    residuals = residuals[known]
     best: tuple[str | None, Contrast]
-    best = None, heteroskedasticity_along(scan.sample["fitted"], residuals)
+    best = None, heteroskedasticity_along(scan.sample["fitted"][known], residuals)
     bar: float = _BEST_OF_MANY
     if best[1].ratio >= _SPREAD_RATIO:
         bar = max(bar, 1.5 * best[1].evidence)
     for name, x in scan.inputs.items():
         along = as_labels(scan.model, name, x) if name in categories else x
-        found = heteroskedasticity_along(along, residuals)
+        found = heteroskedasticity_along(along[known], residuals)
         if found.ratio >= _SPREAD_RATIO and found.evidence > bar:
             best, bar = (name, found), found.evidence
     return best
 
 
 def _heteroskedasticity(scan: Scan) -> Iterator[Finding]:
-    if not scan.tests.breusch_pagan.p < SIGNIFICANT:
-        return
     model = scan.model
+    followed = model.estimated.spread is not None
+    if scan.over_spread is None and (followed or not scan.tests.breusch_pagan.p < SIGNIFICANT):
+        return
     name, contrast = _widest(scan)
-    if contrast.ratio < _SPREAD_RATIO:
+    if contrast.ratio < _SPREAD_RATIO or (followed and contrast.evidence < _BEST_OF_MANY):
         return
     subject = "the prediction" if name is None else quoted(name)
-    logarithm = _logarithm(scan) if name is None and contrast.wide == "high" else None
+    logarithm = logged_target(scan) if name is None and contrast.wide == "high" else None
     if name in category_names(model):
         problem = (
             f"The spread differs with {subject}: errors are {_times(contrast)} as large in "
@@ -282,11 +266,12 @@ def _heteroskedasticity(scan: Scan) -> Iterator[Finding]:
             f"errors are {_times(contrast)} as large at its {contrast.wide} end as at its "
             f"{contrast.narrow} end, so intervals for {contrast.wide} values are too narrow."
         )
-    weights = "other weights" if model.weighted else "weights that are lower where it is wider"
-    remedy = f"Try {_either([logarithm, weights])}"
+    if followed:
+        problem = f"Beyond what the limits follow, t{problem[1:]}"
+    remedy = f"Try {_either([logarithm, spread_option(scan, name)])}"
     if model.se_type != "classical":
         remedy += "; the coefficients' errors already allow for it"
-    elif not _clashing(scan, "se"):
+    elif not clashing_options(scan, "se"):
         kind = "hc1" if model.design.absorbed else "hc3"
         remedy += f"; {option('se', kind)} corrects only the coefficients' errors"
     yield Finding("Uneven spread", problem, remedy + ".")
@@ -295,12 +280,16 @@ def _heteroskedasticity(scan: Scan) -> Iterator[Finding]:
 def _non_normality(scan: Scan) -> Iterator[Finding]:
     if not scan.tests.jarque_bera.p < SIGNIFICANT:
         return
-    residuals = scan.sample["scaled"]
+    residuals, kurtosis = scan.sample["scaled"], scan.kurtosis
+    worst = max(-scan.lowest["scaled"][0], scan.highest["scaled"][0]) / scan.error_ratio
+    if (own := scan.over_spread) is not None and np.nanstd(own):  # mixed sigmas make heavy tails
+        residuals = (own[np.isfinite(own)] - np.nanmean(own)) / np.nanstd(own)
+        kurtosis, worst = float(np.mean(residuals**4)) - 3, np.abs(residuals).max()
     low, middle, high = np.quantile(residuals, [0.05, 0.5, 0.95])
     lean = (high + low - 2 * middle) / (high - low) if high > low else 0.0
     by_chance = 2 / math.sqrt(len(residuals))  # about twice the lean's standard error
     normal = isinstance(scan.model.estimated.intervals, NormalNoise)
-    if scan.kurtosis < _LIGHT_TAILS:
+    if kurtosis < _LIGHT_TAILS:
         yield Finding(
             "Errors that are not bell-shaped",
             "The errors are bounded or fall in two groups"
@@ -309,16 +298,18 @@ def _non_normality(scan: Scan) -> Iterator[Finding]:
         )
     elif abs(lean) > max(_LOPSIDED, by_chance):
         side = "above" if lean > 0 else "below"
-        options = [_logarithm(scan) if lean > 0 else None, "a predictor that explains those rows"]
+        options = [
+            logged_target(scan) if lean > 0 else None,
+            "a predictor that explains those rows",
+        ]
         yield Finding(
             "Skewed errors",
             f"The errors are skewed: large ones lie mostly {side} the prediction, so intervals "
             "for a new observation miss mostly on that side.",
             f"Try {_either(options)}.",
         )
-    elif scan.kurtosis > _HEAVY_TAILS and scan.model.estimated.predicts_mean:
-        loss = _robust_loss(scan)
-        worst = max(-scan.lowest["scaled"][0], scan.highest["scaled"][0]) / scan.error_ratio
+    elif kurtosis > _HEAVY_TAILS and scan.model.estimated.predicts_mean:
+        loss = robust_loss(scan)
         yield Finding(
             "Heavy tails",
             f"Large errors are more common than normal noise allows (the largest is {worst:,.1f} "

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 COLUMNS = ("fitted", "residual", "leverage", "studentized", "cooks_distance")
+OVER_SPREAD = "over_spread"  # with `spread=`: the residual over its own sigma, or NaN
 
 _LEVERAGE_SLACK = 1e-10  # the accuracy that the solver promises
 
@@ -60,6 +61,7 @@ class Influence:
         if block.counts is not None:
             weights = weights / block.counts  # NaN for a count of 0
         residual = block.target - fitted
+        sigmas = self._predictor.sigmas(rows, fitted) if self._predictor.sigmas else None
         used = np.flatnonzero(np.isfinite(residual * weights) & ~rows.averaged)
         if len(used) < len(block):
             block, fitted, residual = block.take(used), fitted[used], residual[used]
@@ -68,6 +70,8 @@ class Influence:
         factor = root / self.unit
         values = {"actual": block.target, "fitted": fitted, "residual": residual}
         values |= {"scaled": residual * factor, "size": block.target * factor, "root_weight": root}
+        if sigmas is not None:
+            values[OVER_SPREAD] = residual * root / sigmas[used]
         if block.counts is not None:
             values["count"] = block.counts
         return used, block, values | self._influence(values["scaled"], block, weights)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from lineal.data.batch import labels_of_numbers
 from lineal.design.needs import needs_of_prediction
 from lineal.diagnostics.breusch_pagan import BreuschPagan
 from lineal.diagnostics.durbin_watson import DurbinWatson, Sums
-from lineal.diagnostics.influence import Influence, Totals, Values
+from lineal.diagnostics.influence import OVER_SPREAD, Influence, Totals, Values
 from lineal.diagnostics.jarque_bera import JarqueBera
 from lineal.diagnostics.neighbours import in_use, key_columns, keys_of
 from lineal.diagnostics.residual_tests import ResidualTests, Test
@@ -89,6 +89,12 @@ class Scan:
     def unit(self) -> str:
         """What the scaled residuals are counted in."""
         return "RMSEs" if isinstance(self.model.estimated.sigma, Unavailable) else "sigmas"
+
+    @property
+    def over_spread(self) -> Floats | None:
+        """The sample's residuals over their own sigmas, if the model and the data give those."""
+        values = self.sample.get(OVER_SPREAD)
+        return values if values is not None and np.isfinite(values).any() else None
 
     @property
     def shown(self) -> Values:
@@ -196,6 +202,7 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
         return _Part(rows, used, block, values, breusch_pagan.sums(block, values["scaled"]), series)
 
     request = Request(model.weighted, weights, observed=True, y=y, also=key_columns(model))
+    request = replace(request, spread=model.estimated.spread_types)
     with open_new_rows(model.design, data, run, request) as parts:
         for part in parts:
             values, scaled = part.values, part.values["scaled"]

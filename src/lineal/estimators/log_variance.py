@@ -4,13 +4,18 @@ It is a gamma regression with a log link, in which a residual counts as at most 
 noise has one shape at every scale, that cap moves only the intercept, which the quantiles undo.
 Squares suit limits better than sizes do: across shapes of noise, the 95% point is close to two
 standard deviations, and anywhere from two to three mean sizes.
+
+Where the shape differs between rows, a second regression corrects the first: of the 95% point of
+what is left, shrunk hard, so that only large groups of rows move.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from lineal.linalg.arrays import Floats
 from lineal.linalg.block import NO_TERM, ONES, Block, Columns
@@ -18,10 +23,18 @@ from lineal.linalg.block import NO_TERM, ONES, Block, Columns
 CAP = 16.0  # of a squared residual over its variance
 PRIOR_ROWS = 4.0  # a level is shrunk as if it also had so many ordinary rows
 _FLOOR = 1e-5  # times the mean size: a residual of 0 counts as this
-_MOST_STEPS = 200
-_CONVERGED = 1e-9  # the gain in a step, for each row
+_TAIL = 0.05
+_SHAPE_ROWS = 60.0  # as `PRIOR_ROWS`, in the second regression
+_SMOOTHING = 0.15  # of the pinball loss, in log variance
+_DENSITY = 0.115  # of the log of squared normal noise, at its 95% point
+_MOST_STEPS = 100
+_CONVERGED = 1e-7  # the gain in a step, for each row
 _MOST_RANKS = 1999
 _TILE_CELLS = 1 << 20
+
+# From log squares less their fit: each row's loss, which is convex, and its slope. Under normal
+# noise, its expected curvature is 1.
+_Loss: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 
 
 class LogSigma(NamedTuple):
@@ -58,41 +71,59 @@ def _matrix(block: Block, columns: Columns) -> tuple[Any, Floats, Floats, Floats
     return sparse.csr_array(parts, shape=(rows, size)), shift, unit, penalty
 
 
-def log_sigma(block: Block, columns: Columns, counts: Floats) -> LogSigma:
-    """Fits the sizes of the residuals, which are the block's target and are not all 0."""
-    X, shift, unit, penalty = _matrix(block, columns)
-    total, sizes = counts.sum(), np.abs(block.target)
-    typical = sizes @ counts / total
-    logs = 2 * np.log(np.maximum(sizes / typical, _FLOOR))
+def _gamma(excess: Floats) -> tuple[Floats, Floats]:
+    ratios = np.exp(capped := np.minimum(excess, math.log(CAP)))
+    return ratios + CAP * (excess - capped) - excess, ratios - 1
+
+
+def _pinball(excess: Floats) -> tuple[Floats, Floats]:
+    losses = _SMOOTHING * np.logaddexp(0, excess / _SMOOTHING) - _TAIL * excess
+    return losses / _DENSITY, (expit(excess / _SMOOTHING) - _TAIL) / _DENSITY
+
+
+def _minimised(
+    loss: _Loss, X: Any, gram: Floats, logs: Floats, counts: Floats, penalty: Floats
+) -> tuple[Floats, Floats]:
+    """Returns the coefficients, and the part of each row's fit that is due to the row itself."""
     # The information does not depend on the coefficients, so all the steps share one inverse.
-    inverse = np.linalg.inv((X.T @ X.multiply(counts[:, None])).toarray() + np.diag(penalty))
+    inverse = np.linalg.inv(gram + np.diag(penalty))
 
     def at(coef: Floats) -> tuple[float, Floats]:
-        """The loss, which is convex, and each row's pull on its own log variance."""
-        excess = logs - (fitted := X @ coef)
-        ratios = np.exp(capped := np.minimum(excess, math.log(CAP)))
-        loss = counts @ (fitted + ratios + CAP * (excess - capped)) + penalty @ coef**2 / 2
-        return float(loss), ratios - 1
+        losses, pulls = loss(logs - X @ coef)
+        return float(counts @ losses + penalty @ coef**2 / 2), pulls
 
-    coef = np.zeros(columns.size)
-    loss, pulls = at(coef)
+    coef = np.zeros(len(gram))
+    value, pulls = at(coef)
     for _ in range(_MOST_STEPS):
         slope = X.T @ (counts * pulls) - penalty * coef
         step = inverse @ slope
-        while (gain := step @ slope) > _CONVERGED * total:
-            if (trial := at(coef + step))[0] <= loss - gain / 4:
+        while (gain := step @ slope) > _CONVERGED * counts.sum():
+            if (trial := at(coef + step))[0] <= value - gain / 4:
                 break
             step /= 2
         else:
             break
-        coef, (loss, pulls) = coef + step, trial
-    tile = _TILE_CELLS // columns.size
-    tiles = (X[start : start + tile] for start in range(0, len(block), tile))
+        coef, (value, pulls) = coef + step, trial
+    tile = _TILE_CELLS // len(gram)
+    tiles = (X[start : start + tile] for start in range(0, len(logs), tile))
     leverage = np.concatenate([each.multiply(each @ inverse).sum(axis=1) for each in tiles])
-    own_part = pulls * leverage / (1 - np.minimum(leverage, 0.5))
+    return coef, pulls * leverage / (1 - np.minimum(leverage, 0.5))
+
+
+def log_sigma(block: Block, columns: Columns, counts: Floats) -> LogSigma:
+    """Fits the sizes of the residuals, which are the block's target and are not all 0."""
+    X, shift, unit, penalty = _matrix(block, columns)
+    sizes, gram = np.abs(block.target), (X.T @ X.multiply(counts[:, None])).toarray()
+    typical = sizes @ counts / counts.sum()
+    logs = 2 * np.log(np.maximum(sizes / typical, _FLOOR))
+    coef, own_part = _minimised(_gamma, X, gram, logs, counts, penalty)
+    left = logs - X @ coef + own_part
+    left -= np.quantile(at_even_ranks(left, counts), 1 - _TAIL)
+    more, own_more = _minimised(_pinball, X, gram, left, counts, _SHAPE_ROWS * np.sign(penalty))
+    coef += more
     coef[0] += 2 * math.log(typical)
     fitted = X @ coef
-    return LogSigma(coef / unit / 2, shift, fitted / 2, (fitted - own_part) / 2)
+    return LogSigma(coef / unit / 2, shift, fitted / 2, (fitted - own_part - own_more) / 2)
 
 
 def at_even_ranks(values: Floats, counts: Floats) -> Floats:
@@ -101,4 +132,4 @@ def at_even_ranks(values: Floats, counts: Floats) -> Floats:
     ends = counts[order].cumsum()
     kept = int(min(ends[-1], _MOST_RANKS))
     ranks = np.ceil((ends[-1] + 1) * np.arange(1, kept + 1) / (kept + 1))
-    return values[order[ends.searchsorted(ranks)]]
+    return np.asarray(values[order[ends.searchsorted(ranks)]])

@@ -22,7 +22,7 @@ from lineal.inference.intervals import HeldOutErrors, ScaledErrors
 from lineal.jobs.input import Input
 from lineal.jobs.split import Held, joined, own_labels
 from lineal.linalg.arrays import Floats, Ints, Mask
-from lineal.notes import Note, by_severity
+from lineal.notes import Note, Unavailable, by_severity
 from lineal.prediction.new_rows import Encoder
 from lineal.prediction.predictor import Predictor
 
@@ -42,7 +42,7 @@ def with_spread(model: Model, given: Input, rows: int) -> Model:
     `rows` is how many the fit used. Of very many, a sample serves.
     """
     estimate = model.estimated
-    if not estimate.intervals:
+    if isinstance(estimate.intervals, Unavailable):
         return _unchanged(model, estimate.intervals.reason)
     if not model.solution.residual_norm:
         return _unchanged(model, "the fit is exact")

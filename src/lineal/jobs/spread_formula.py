@@ -8,6 +8,7 @@ import numpy as np
 from lineal.data.table import Table
 from lineal.design.binding import Formula, bind
 from lineal.design.design import Design
+from lineal.design.needs import needs_of_prediction
 from lineal.design.spread import FITTED, RESIDUAL
 from lineal.errors import LinealError, option, quoted
 
@@ -29,7 +30,8 @@ def spread_design(text: str, table: Table, main: Design, reserved: Collection[st
             f"{option('spread')} takes no lag(), diff() or offset(), and has {unusable[0].text}. "
             "Put its values in a column, and use that as a term."
         )
-    targets = {table.position(name) for name in main.target.columns if name not in main.inputs}
+    known = needs_of_prediction(main).columns
+    targets = {table.position(name) for name in main.target.columns if name not in known}
     for name in design.inputs:
         if name == residual or table.position(name) in targets - {None}:
             raise LinealError(

@@ -26,7 +26,7 @@ class Sigmas:
             rows.notes.extend(predicted, f"{_NO_LIMITS} without {listed(map(quoted, absent))}")
             return np.full(len(fit), np.nan)
         numbers = batch.numbers | {FITTED: fit}
-        numbers |= {name: np.clip(numbers[name], *ends) for name, ends in spread.clipped.items()}
+        numbers |= {n: numbers[n].clip(low, high) for n, (low, high) in spread.clipped.items()}
         own = self._encode(replace(batch, numbers=numbers, extremes={}))
         logs = np.clip(spread.line(own.block), *spread.bounds)
         guessed = np.zeros(len(fit), bool) | own.averaged

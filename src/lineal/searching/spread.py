@@ -182,7 +182,7 @@ def _number_term(
     counts, effect = np.bincount(bins), effect[1:]
     forms = {text: x}
     if (low := float(x.min())) > 0 and x.max() > 4 * low:  # other rows may hold a 0
-        forms[f"log(clip({text}, {low:.2g}))"] = np.log(x)
+        forms[f"log(clip({text}, {float(f'{low:.2g}'):g}))"] = np.log(x)
 
     def misfit(form: str) -> float:
         centres = np.bincount(bins, forms[form]) / counts
