@@ -10,9 +10,9 @@ import numpy as np
 from lineal.linalg.arrays import Floats, Ints
 from lineal.searching.variables import Category, Number, Variable, Variables, rounded
 
-_CURVE_DF = (3, 6, 12, 24, 48)
-_SURFACE_DF = (3, 6, 12, 18, 24)
-_BY_LEVEL_DF = (3, 6, 12)
+_CURVE_DF = (2, 4, 8, 16, 40)
+_SURFACE_DF = (4, 8, 14, 20)
+_BY_LEVEL_DF = (4, 8, 16)
 _MOST_PAIRED = 40  # variables
 _MOST_STEP_LEVELS = 12
 _MOST_CELLS = 2000
@@ -63,13 +63,13 @@ def _part(variable: Variable, df: int = 1) -> Part:
 
 
 def _finer(slot: tuple[Variable, ...], held: Slots) -> Iterator[Candidate]:
-    """Yields the next two sizes of a curve or a surface, or one where they are large."""
+    """Yields the next size of a surface, or the next two of a curve."""
     numbers = sum(isinstance(variable, Number) for variable in slot)
     sizes = _CURVE_DF if len(slot) == 1 else _SURFACE_DF if numbers == 2 else _BY_LEVEL_DF
     first = held[slot].rung + 1 if slot in held else 0
-    for rung in range(first, min(first + 2, len(sizes))):
+    for rung in range(first, min(first + (2 if len(slot) == 1 else 1), len(sizes))):
         found = Candidate(tuple(_part(variable, sizes[rung]) for variable in slot), slot, rung)
-        if any(part.kind == "ns" for part in found.parts) and (rung == first or found.width < 150):
+        if any(part.kind == "ns" for part in found.parts):
             yield found
 
 

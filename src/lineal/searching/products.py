@@ -1,6 +1,7 @@
 """The columns of candidate terms, and their sums of products, each computed once."""
 
 import functools
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from lineal.searching.candidates import Candidate, Part
 from lineal.searching.variables import Variables
 
 _MOST_DENSE_LEVELS = 8
+_NARROW = 32
 _KEPT_CELLS = 30_000_000  # of the columns of candidates that may be scored again
 
 
@@ -58,6 +60,30 @@ class Products:
             found = self._products[a, b] = product - np.outer(self.rows * own.means, other.means)
         return found
 
+    def prepare(self, held: Mapping[Candidate, TermColumns], terms: Iterable[Candidate]) -> None:
+        """Multiplies narrow terms side by side, since each product has to read the held columns."""
+        batch: list[Candidate] = []
+        for term in terms:
+            unknown = sum(a.width for a in held if (a, term) not in self._products)
+            is_new = 2 * unknown > sum(a.width for a in held)
+            if is_new and term.width < _NARROW and not sparse.issparse(self.columns(term).matrix):
+                batch.append(term)
+            if sum(each.width for each in batch) > 4 * _NARROW:
+                self._multiply(held, batch)
+                batch = []
+        if batch:
+            self._multiply(held, batch)
+
+    def _multiply(self, held: Mapping[Candidate, TermColumns], terms: list[Candidate]) -> None:
+        columns = list(map(self.columns, terms))
+        matrix = np.hstack([each.matrix for each in columns])
+        means = np.concatenate([each.means for each in columns])
+        ends = np.cumsum([term.width for term in terms])[:-1]
+        for a, own in held.items():
+            product = own.matrix.T @ matrix - np.outer(self.rows * own.means, means)
+            for term, part in zip(terms, np.hsplit(product, ends), strict=True):
+                self._products[a, term] = part
+
     def forget(self, term: Candidate) -> None:
         """Frees the products of a term that will not be scored again."""
         self._products = {pair: each for pair, each in self._products.items() if term not in pair}
@@ -96,7 +122,7 @@ class Products:
                 levels *= part.width
             else:
                 basis, own = self._basis(part)
-                dense = (dense[:, :, None] * basis[:, None, :]).reshape(self.rows, -1)
+                dense = np.einsum("ij,ik->ijk", dense, basis, order="C").reshape(self.rows, -1)
                 steps.append(own)
         matrix, width = dense, dense.shape[1]
         if levels > 1:

@@ -16,6 +16,8 @@ from lineal.searching.variables import Variables
 __all__ = ["Choice", "Sample", "Step", "select"]
 
 _MOST_ROUNDS = 8
+# A round's time grows with the design matrix, and so does the share of RMSE that earns another.
+_GAIN_PER_CELL = 1.3e-9
 _CLEARLY_WORSE, _LEVEL = 1.3, 1.01  # ratios of RMSE between a target and its logarithm
 
 
@@ -52,7 +54,10 @@ def select(
                 on_step(step)
         search.on_step, idle = on_step, 0
         for _ in range(_MOST_ROUNDS):
-            if (idle := 0 if search.add_pairs() else idle + 1) == 2:
+            before = search.steps[-1].error
+            idle = 0 if search.add_pairs() else idle + 1
+            least = search.fit.rows * search.fit.width * _GAIN_PER_CELL
+            if idle == 2 or (least > 0.001 and search.steps[-1].error > before * (1 - least)):
                 break
     if not search.fit.terms:
         return Choice(f"{left} ~ 1", {}, tuple(search.steps), search.cut_short)

@@ -23,6 +23,8 @@ _FOLDS, _TIME_BLOCKS = 10, 20
 _SINGLE_CHARGE, _PAIR_CHARGE, _CHANGE_CHARGE = 1.5, 1.0, 1.5
 _LEAST_SINGLE_GAIN, _LEAST_PAIR_GAIN = 0.0005, 0.001
 _COLUMN_CHARGE = 0.04
+_STEP_CHARGE = 4.5  # a threshold's place is chosen from about a hundred
+_BUSY = 0.4
 
 
 def units_and_folds(sample: Sample, seed: int) -> tuple[Ints, Ints]:
@@ -99,7 +101,7 @@ class Stepwise:
         return Screen(self._variables, self.fit.residuals, self.fit.products.weights, self._slots())
 
     def _charge(self, term: Candidate, instead: Candidate | None = None) -> float:
-        """Returns the gain that a term needs. It is higher the fewer of its kind have been of use."""
+        """Returns the gain that a term needs: the more, the fewer of its kind have been of use."""
         is_pair = len(term.parts) > 1
         least = self.fit.rows * (_LEAST_PAIR_GAIN if is_pair else _LEAST_SINGLE_GAIN)
         columns = _COLUMN_CHARGE * (term.width - (instead.width if instead else 0))
@@ -112,8 +114,8 @@ class Stepwise:
         charge = max(math.log(left / (taken + 1)), -0.5)
         charge += _PAIR_CHARGE if is_pair else _SINGLE_CHARGE
         first = term.slot[0]
-        if term.is_step:  # its place was chosen from many
-            charge += 3
+        if term.is_step:
+            charge, least = charge + _STEP_CHARGE, 2 * least
         elif isinstance(first, Category) and first.number:
             charge += 1.5
         elif is_pair or term.rung >= 0 or (isinstance(first, Number) and first.is_ratio):
@@ -131,13 +133,23 @@ class Stepwise:
             and (len(term.parts) == 1 or 2 * term.width <= self.fit.rows)
         )
 
-    def _profit(self, term: Candidate) -> tuple[float, Score] | None:
-        """Returns a term's gain less its charge, and its score, unless that is a loss."""
+    def _is_open(self, term: Candidate) -> bool:
+        """Whether the term could be taken, and so is worth a score."""
         instead = self._slots().get(term.slot)
         if term in self._refused or self._is_over() or not self._has_room(term, instead):
+            return False
+        if not instead:
+            return True
+        if instead.parts == term.parts or term.rung < instead.rung:
+            return False
+        # A surface whose prior already smooths most of it away has no use for more knots.
+        return instead.rung < 0 or len(term.parts) == 1 or self.fit.usage(instead) > _BUSY
+
+    def _profit(self, term: Candidate) -> tuple[float, Score] | None:
+        """Returns a term's gain less its charge, and its score, unless that is a loss."""
+        if not self._is_open(term):
             return None
-        if instead and (instead.parts == term.parts or term.rung < instead.rung):
-            return None
+        instead = self._slots().get(term.slot)
         score, charge = self.fit.score(term, instead), self._charge(term, instead)
         if score.gain > charge:
             return score.gain - charge, score
@@ -150,8 +162,9 @@ class Stepwise:
         self.fit.products.forget(term)
 
     def _round(self, terms: Iterable[Candidate]) -> bool:
-        """Takes the best term while any pays. A gain seldom grows, so only the leader is rescored."""
-        profits = {t: found[0] for t in dict.fromkeys(terms) if (found := self._profit(t))}
+        """Takes the best term while any pays. Gains seldom grow, so only the best is rescored."""
+        self.fit.prepare(terms := list(filter(self._is_open, dict.fromkeys(terms))))
+        profits = {t: found[0] for t in terms if (found := self._profit(t))}
         taken = False
         while profits:
             del profits[term := max(profits, key=profits.__getitem__)]
@@ -219,7 +232,7 @@ class Stepwise:
 
     def prune(self) -> None:
         """Removes the terms that others have made needless."""
-        self.fit.refit(0 if self.cut_short else 3)
+        self.fit.refit(0 if self.cut_short else 2)
         while self.fit.terms:
             margins = {t: self.fit.worth(t) - 0.7 * self._charge(t) for t in self.fit.terms}
             if margins[term := min(margins, key=margins.__getitem__)] >= 0:

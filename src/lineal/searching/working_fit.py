@@ -123,6 +123,14 @@ class WorkingFit:
         """Returns the evidence that would be lost with one of the model's terms."""
         return self._removal(term)[2]
 
+    def usage(self, term: Candidate) -> float:
+        """Returns the share of a term's columns that the data decides, and not the prior."""
+        return float(self._found.freedom[self._places[term]].mean())
+
+    def prepare(self, terms: list[Candidate]) -> None:
+        """Makes it quicker to score these terms."""
+        self.products.prepare({term: held.columns for term, held in self.terms.items()}, terms)
+
     def _beyond(self, term: Candidate) -> tuple[Floats, Floats, Floats]:
         """Returns a term's regression on the model, and the products of what that leaves."""
         blocks = [self.products.between(a, held.columns, term) for a, held in self.terms.items()]
