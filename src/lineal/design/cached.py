@@ -1,6 +1,5 @@
 """A dataset that is read once, and then revisited with new weights and targets."""
 
-import functools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from lineal.data.batch import Result
-from lineal.design.dataset import Dataset, Reduced, Renumber
+from lineal.design.dataset import Dataset
 from lineal.design.layout import Layout
 from lineal.execution.spool import Spool
 from lineal.execution.threads import ordered_map
@@ -86,14 +85,3 @@ class CachedDataset(Dataset):
             codes=tuple(map(np.concatenate, zip(*(block.codes for block in blocks), strict=True))),
             slopes=np.concatenate([block.slopes for block in blocks]),
         )
-
-    def reduce(
-        self,
-        function: Callable[[Block], Result],
-        merge: Callable[[Result, Result], Result],
-        *,
-        renumber: Renumber[Result] | None = None,
-        unchecked: bool = False,
-        keys: bool = False,
-    ) -> Reduced[Result]:
-        return Reduced(functools.reduce(merge, self.scan(function)), self._layout)

@@ -1,5 +1,6 @@
 """What every estimator reads: the usable rows of some data, as blocks of numbers."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeAlias
@@ -51,7 +52,6 @@ class Dataset(ABC):
     ) -> Iterator[Result]:
         """Yields the function's result for each block, in the order of the rows."""
 
-    @abstractmethod
     def reduce(
         self,
         function: Callable[[Block], Result],
@@ -65,3 +65,5 @@ class Dataset(ABC):
 
         A result that one can `renumber` needs no earlier pass to find the levels.
         """
+        results = self.scan(function, unchecked=unchecked, keys=keys)
+        return Reduced(functools.reduce(merge, results), self.layout)

@@ -1,6 +1,5 @@
 """Any number of absorbed effects, taken off rows that are held in memory."""
 
-import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from lineal.data.batch import Result
-from lineal.design.dataset import Dataset, Reduced, Renumber
+from lineal.design.dataset import Dataset
 from lineal.design.design import Design
 from lineal.design.effects import KeyValues
 from lineal.estimators.absorb.demeaning import demean
@@ -96,14 +95,3 @@ class Held(Within):
             lambda start: function(self._block(slice(start, start + step), keys)),
             range(0, count, step),
         )
-
-    def reduce(
-        self,
-        function: Callable[[Block], Result],
-        merge: Callable[[Result, Result], Result],
-        *,
-        renumber: Renumber[Result] | None = None,
-        unchecked: bool = False,
-        keys: bool = False,
-    ) -> Reduced[Result]:
-        return Reduced(functools.reduce(merge, self.scan(function, keys=keys)), self._layout)
