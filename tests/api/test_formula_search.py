@@ -172,6 +172,20 @@ def test_a_large_table_is_sampled_and_fitted_whole(tmp_path, tune, seen):
     assert np.array_equal(seen[0].target, seen[1].target)
 
 
+def test_levels_that_the_sample_lacks_do_not_break_the_fit(tune):
+    rng = np.random.default_rng(0)
+    shop = rng.integers(0, 8, 20_000)
+    y = np.array([0, 9, 2, 7, 1, 8, 3, 6])[shop] + rng.normal(size=20_000)
+    shop[:150] = 100 + np.arange(150)
+    tune(search_rows=500, search_levels=100)
+    found = lineal.search({"shop": shop, "y": y}, "y")
+    assert len(found.coef) <= 200
+    assert found.n == 20_000
+    tune(search_levels=200)
+    found = lineal.search({"shop": [f"s{each}" for each in shop], "y": y}, "y")
+    assert len(found.coef) == 159
+
+
 def test_columns_that_say_nothing_are_left_out(seen):
     rng = np.random.default_rng(1)
     table = houses().assign(
@@ -245,7 +259,7 @@ def test_noise_yields_nothing():
     assert lineal.search(table, "y").predict(table).std() < 0.2
 
 
-def test_limits_follow_the_spread():
+def test_limits_follow_the_spread(seen):
     def table(seed):
         d = houses(3000, seed)
         noise = np.random.default_rng(seed + 9).normal(size=len(d))
@@ -253,8 +267,37 @@ def test_limits_follow_the_spread():
 
     found = lineal.search(table(0), "price")
     assert "spread=" in found.search.call
+    known = table(0).price.isin(seen[0].target)
+    trial = again(found.search.call, table(0)[known]).score(table(0)[~known])
+    assert found.search.score.coverage == pytest.approx(trial.coverage, abs=0.01)
     for _, rows in table(1).groupby("district"):
         assert 0.92 < found.score(rows).coverage < 0.98
+
+
+def test_a_long_formula_is_shortened():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(-2, 2, (1000, 14))).add_prefix("column")
+    found = lineal.search(
+        table.assign(y=np.sin(2 * table).sum(axis=1) + rng.normal(size=1000) / 4), "y"
+    )
+    *lines, call = str(found).splitlines()
+    assert call == found.search.call
+    assert max(map(len, lines)) <= 100
+    assert len(lines) < 65
+    assert not any("clip(column" in line for line in lines)
+    assert all(term in found.summary(all_levels=True) for term in found.terms)
+
+
+def test_dates_and_a_time_budget(seen):
+    when = pd.date_range("2024-01-01", periods=600, freq="h", tz="Asia/Tokyo")
+    noise = np.random.default_rng(0).normal(size=600)
+    table = pd.DataFrame({"when": when, "load": 20 + 10 * (when.hour == 8) + noise})
+    found = lineal.search(table, "load", time="when")
+    assert found.search.score.rmse < 1.3
+    assert found.score(table).rmse < 1.1
+    assert set(seen[0].target) == set(table.load[:480])
+    with pytest.warns(lineal.LinealWarning, match="The time ran out"):
+        assert np.isfinite(lineal.search(table, "load", seconds=1e-9).predict(table)).all()
 
 
 def test_the_command_and_odd_names(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import time as clock
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,14 @@ from lineal.data import arrays
 from lineal.data.opening import can_be_read_again, open_table
 from lineal.data.table import Table
 from lineal.design.binding import Formula
-from lineal.errors import LinealError, LinealWarning, check_whole, option, quoted
+from lineal.errors import LinealError, LinealWarning, check_whole, listed, option, quoted
 from lineal.execution import progress
 from lineal.fitted.search import Search
 from lineal.formula.parser import spelled
+from lineal.formula.terms import Term
+from lineal.jobs.inputs import with_input
 from lineal.jobs.job import Job
+from lineal.jobs.spread import with_spread
 from lineal.jobs.table_input import _table_input, own_column
 from lineal.linalg.arrays import is_sparse
 from lineal.model import Model
@@ -32,6 +36,7 @@ from lineal.searching.choosing import as_batch, as_sample, choose, worded_steps
 from lineal.searching.columns import Bound, Roles, bound_columns, left_side, usable_columns
 from lineal.searching.leaks import refuse_leaks
 from lineal.searching.sampling import Drawn, draw_sample
+from lineal.searching.sizing import formula_without, oversized_terms, term_text
 from lineal.searching.splitting import Split, split_rows
 from lineal.searching.spread import choose_spread
 
@@ -81,7 +86,7 @@ def search(
     with open_table(data, [target, *roles.exclude], client) as table:
         bound = bound_columns(table, left_side(table, target), roles, where)
         drawn = draw_sample(table, bound, seed, as_is)
-        levels = {name: len(found) for name, found in drawn.labels.items()}
+        levels = {name: len(found) for name, found in drawn.levels.items()}
         names, on_columns = usable_columns(bound, drawn.rows, levels, drawn.counters)
         split = split_rows(drawn.rows, bound.design.target.columns, names, roles, seed)
         _check_target(split.training, bound, names)
@@ -90,22 +95,30 @@ def search(
         choice = choose(split, bound, names, may_log, deadline, seed)
         progress.report("Scoring", None)
         with warnings.catch_warnings(action="ignore", category=LinealWarning):
-            chosen, trial = _with_spread(split, bound, names, choice.formula, choice.options)
+            # New rows may have gaps, or levels, that these lack.
+            chosen, formula = choice.options | {"missing": "impute"}, choice.formula
+            trial = _trial_fit(split, bound, formula, **chosen)
+            if oversized := oversized_terms(trial.design, levels):
+                formula = formula_without(trial.design, oversized)
+                trial = _trial_fit(split, bound, formula, **chosen)
+            if spread := _spread(split, bound, names, trial):
+                chosen["spread"] = spread
+                trial = _with_spread(split, bound, trial, chosen)
             score = trial.score(split.held_out)
             baselines = _mean_rmse(split, bound), _main_rmse(split, bound, names, score.n)
         options = chosen | options
-        model = _final_fit(data, table, choice.formula, options, client)
+        model = _final_fit(data, table, formula, options, client)
 
     record = Search(
-        python_call(choice.formula, options),
-        shell_command(data, choice.formula, options),
+        python_call(formula, options),
+        shell_command(data, formula, options),
         tuple(worded_steps(choice.steps)),
         score,
         split.description,
         len(split.training),
         *baselines,
     )
-    notes = [*bound.notes, *on_columns, *_notes(record, drawn, choice.cut_short)]
+    notes = [*bound.notes, *on_columns, *_notes(record, drawn, choice.cut_short, oversized)]
     warn_of_notes(notes)
     return replace(model, coded_notes=by_severity([*notes, *model.coded_notes]), search=record)
 
@@ -164,22 +177,19 @@ def _trial_fit(split: Split, bound: Bound, formula: str, **options: Any) -> Mode
     return fit(split.training, formula, weights=bound.roles.weights, as_is=True, **options)
 
 
-def _with_spread(
-    split: Split, bound: Bound, names: Sequence[str], formula: str, options: dict[str, Any]
-) -> tuple[dict[str, Any], Model]:
-    """Returns the options of the fit, and that fit on the training rows."""
-    options = options | {"missing": "impute"}  # new rows may have gaps, or levels, that these lack
-    trial = _trial_fit(split, bound, formula, **options)
+def _spread(split: Split, bound: Bound, names: Sequence[str], trial: Model) -> str | None:
     sample, batch = as_sample(split.training, bound, names), as_batch(split.training)
     fitted = trial.predict(split.training, scale="formula")
     residuals = trial.design.evaluate(trial.design.target, batch) - fitted
     if sample.weights is not None:
         residuals *= np.sqrt(sample.weights)
-    spread = choose_spread({**sample.numbers, **sample.labels}, sample.kinds, residuals, fitted)
-    if spread is None:
-        return options, trial
-    options["spread"] = spread
-    return options, _trial_fit(split, bound, formula, **options)
+    return choose_spread({**sample.numbers, **sample.labels}, sample.kinds, residuals, fitted)
+
+
+def _with_spread(split: Split, bound: Bound, trial: Model, options: dict[str, Any]) -> Model:
+    """A spread changes no coefficient, so the fit need not be made again."""
+    job = Job.of(weights=bound.roles.weights, as_is=True, **options)
+    return with_input(split.training, trial.formula, job, partial(with_spread, trial, rows=trial.n))
 
 
 def _mean_rmse(split: Split, bound: Bound) -> float:
@@ -215,7 +225,13 @@ def _final_fit(
     return fit_input(_table_input(table, Formula.of(formula, True), job))
 
 
-def _notes(record: Search, drawn: Drawn, cut_short: bool) -> Iterator[Note]:
+def _notes(
+    record: Search, drawn: Drawn, cut_short: bool, oversized: Sequence[Term]
+) -> Iterator[Note]:
+    if oversized:
+        names = listed(map(term_text, oversized))
+        text = f"Left out {names}: the whole table has too many levels for a fit to hold."
+        yield Note.warning("oversized", text)
     if cut_short:
         yield Note.warning(
             "cut-short",

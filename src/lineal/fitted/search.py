@@ -52,7 +52,7 @@ class Search:
     def step_table(self) -> Table:
         columns = [Column("Error", "point"), Column("Gain", "right"), Column("Step", css="name")]
         rows = [
-            [number(error), "" if math.isnan(gain) else f"{gain:.1%}", printable(change)]
+            [number(error), "" if math.isnan(gain) else f"{gain:z.1%}", printable(change)]
             for change, error, gain in self.changes
         ]
         return Table(columns, rows)

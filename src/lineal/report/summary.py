@@ -10,6 +10,7 @@ from lineal.errors import counted, listed, option, printable
 from lineal.fitted.instruments import overidentification
 from lineal.fitted.statistics import Fitted
 from lineal.formatting import Column, Remark, Row, Table, bullets, number, p_value
+from lineal.report import searched
 from lineal.report.coefficients import (
     MOST_RANKED,
     Aliased,
@@ -21,7 +22,6 @@ from lineal.report.coefficients import (
 from lineal.report.setup import setup_lines
 
 _MOST_FIRST_STAGES = 4
-_FORMULA_WIDTH = 97
 
 
 class Text(str):
@@ -44,7 +44,7 @@ def _coefficient_table(model: Fitted, rows: Sequence[CoefficientRow], level: flo
 
     def cells(row: CoefficientRow) -> Row:
         if isinstance(row, Folded):
-            return Remark(row.name, f"{row.remark} (folded)")
+            return Remark(row.name, row.remark if model.search else f"{row.remark} (folded)")
         if isinstance(row, Aliased):
             return Remark(row.name, "aliased")
         coef, se, lower, upper = row.written(number)
@@ -127,25 +127,23 @@ def _rows_and_notes(
     return rows, [*model.notes, note]
 
 
-def _formula_lines(model: Fitted) -> str:
-    """A search's formula may be long, so it is broken between its terms."""
-    if not model.search:
-        return printable(model.formula)
-    first, *terms = printable(model.formula).split(" + ")
-    lines = [first]
-    for term in terms:
-        if len(lines[-1]) + len(term) > _FORMULA_WIDTH:
-            lines.append(" ")
-        lines[-1] += f" + {term}"
-    return "\n".join(lines)
+def _parts(
+    model: Fitted, level: float = 0.95, all_levels: bool = False
+) -> tuple[str, list[Table], list[str]]:
+    """Returns the formula, the tables and the notes. A search's may be shortened."""
+    rows, notes = _rows_and_notes(model, level, all_levels)
+    if model.search and searched.is_long(model) and not all_levels:
+        rows = [row._replace(name=searched.without_clips(row.name)) for row in rows]
+        tables = [_coefficient_table(model, rows, level), searched.main_steps(model.search)]
+        return searched.without_clips(model.formula), tables, [*notes, searched.SHORTENED]
+    steps = [model.search.step_table()] if model.search else []
+    return model.formula, [_coefficient_table(model, rows, level), *steps], notes
 
 
 def as_text(model: Fitted, level: float, all_levels: bool, for_a_shell: bool = False) -> str:
-    rows, notes = _rows_and_notes(model, level, all_levels)
-    table = _coefficient_table(model, rows, level)
-    lines = [_formula_lines(model), method_line(model), "", table.text(), ""]
-    if model.search:
-        lines += [model.search.step_table().text(), ""]
+    formula, tables, notes = _parts(model, level, all_levels)
+    lines = [searched.wrapped(formula) if model.search else printable(formula), method_line(model)]
+    lines += ["", *(f"{table.text()}\n" for table in tables)]
     lines += [f"{label:<16}{value}" for label, value in fact_lines(model)]
     if notes:
         lines += ["", "Notes", *bullets(notes)]
@@ -156,17 +154,16 @@ def as_text(model: Fitted, level: float, all_levels: bool, for_a_shell: bool = F
 
 
 def as_html(model: Fitted) -> str:
-    rows, remarks = _rows_and_notes(model)
-    table = _coefficient_table(model, rows, 0.95)
+    formula, tables, remarks = _parts(model)
+    shown = "".join(table.html() for table in tables)
     facts = "<br>".join(f"<b>{label}</b> {html.escape(text)}" for label, text in fact_lines(model))
     notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in remarks)
-    steps = call = ""
+    call = ""
     if model.search:
-        steps = model.search.step_table().html()
         call = f"<p><code>{html.escape(printable(model.search.call))}</code></p>"
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p>'
-        f"<code>{html.escape(printable(model.formula))}</code><br>"
-        f"{html.escape(method_line(model))}</p>{table.html()}{steps}<p>{facts}</p>"
+        f"<code>{html.escape(printable(formula))}</code><br>"
+        f"{html.escape(method_line(model))}</p>{shown}<p>{facts}</p>"
         f"<ul>{notes}</ul>{call}</div>"
     )

@@ -98,7 +98,7 @@ def usable_columns(
 ) -> tuple[list[str], list[Note]]:
     """Returns the candidates that the sample leaves, and notes on the others.
 
-    `levels` counts the labels in the whole table, and `counters` equal the row's number.
+    `levels` counts each column's in the whole table, and `counters` equal the row's number.
     """
     reasons: dict[str, str] = {}
     names = bound.design.inputs
@@ -116,7 +116,8 @@ def usable_columns(
             whole = column.dtype == pl.Float64 and (column == column.round()).all()
             if is_label or (whole and has_id_name(name)):
                 reasons[name] = "an identifier, nearly unique for each row"
-    sizes = {name: levels[name] for name in names if name in levels and name not in reasons}
+    labels = (name for name in names if bound.design.types[name].kind == "label")
+    sizes = {name: levels[name] for name in labels if name not in reasons}
     while sum(sizes.values()) > most_levels():
         del sizes[largest := max(sizes, key=sizes.__getitem__)]
         reasons[largest] = f"a category that takes the table past {most_levels():,} levels"

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lineal.clock_key import clock_key
-from lineal.data.batch import Batch, ColumnType, Labels, StrayWord
+from lineal.data.batch import Batch, ColumnType, StrayWord
 from lineal.data.checks.audit import Auditor
 from lineal.data.checks.summary import Condition
 from lineal.data.table import Table
@@ -26,6 +26,7 @@ MOST_ROWS = 50_000
 _MOST_CELLS = 2_500_000
 _LEAST_ROWS = 5000  # however wide the table is
 MICROSECONDS_A_DAY = 86_400e6
+_GLIMPSED_ROWS = 256
 _DROPPED_BITS = 16  # of a number that is hashed, since parsers differ in the last of them
 
 
@@ -36,7 +37,7 @@ class Drawn(NamedTuple):
     lots: Hashes  # the rows with the least of these are kept
     counts: RowCounts
     least: float  # of the target
-    labels: Mapping[str, frozenset[str]]  # of each category, until they are too many
+    levels: Mapping[str, frozenset[str | float]]  # what each column could have as a category
     counters: frozenset[str]  # the columns that hold the row's number, from 0 or 1
 
 
@@ -82,7 +83,15 @@ def _column(batch: Batch, name: str, design: Design) -> pl.Series:
     return column.cast(pl.Boolean) if kind == "boolean" else column
 
 
-def _present(labels: Labels) -> frozenset[str]:
+def _levels(batch: Batch, name: str, design: Design) -> frozenset[str | float]:
+    """Returns a column's labels or whole numbers, until they are too many."""
+    if name in batch.numbers:
+        values = batch.numbers[name]
+        if (values[:_GLIMPSED_ROWS] % 1 > 0).any():
+            return frozenset()
+        whole = np.unique(values[np.floor(values) == values])
+        return frozenset(whole[: most_levels() + 1].tolist())
+    labels = design.matchable(batch.labels[name])
     codes = np.flatnonzero(np.bincount(labels.codes + 1)[1:])
     return frozenset(labels.values[code] for code in codes[: most_levels() + 1].tolist())
 
@@ -108,7 +117,7 @@ def _of_batch(design: Design, size: int, seed: int, batch: Batch) -> Drawn:
         lots[kept],
         counts,
         float(target.min(initial=np.inf)),
-        {name: _present(design.matchable(each)) for name, each in batch.labels.items()},
+        {name: _levels(batch, name, design) for name in design.inputs},
         frozenset(counters),
     )
 
@@ -118,12 +127,12 @@ def _joined(size: int, first: Drawn, second: Drawn) -> Drawn:
     if len(lots) > size:
         kept = np.argpartition(lots, size)[:size]
         rows, lots = rows[kept], lots[kept]
-    labels = {
-        name: found if len(found) > most_levels() else found | second.labels[name]
-        for name, found in first.labels.items()
+    levels = {
+        name: found if len(found) > most_levels() else found | second.levels[name]
+        for name, found in first.levels.items()
     }
     counts, least = first.counts + second.counts, min(first.least, second.least)
-    return Drawn(rows, lots, counts, least, labels, first.counters & second.counters)
+    return Drawn(rows, lots, counts, least, levels, first.counters & second.counters)
 
 
 def _as_categories(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -156,4 +165,5 @@ def draw_sample(table: Table, bound: Bound, seed: int, as_is: bool) -> Drawn:
     if not found.counts.used:
         raise found.counts.nothing_usable(table.name)
     rows = found.rows[np.argsort(found.lots)]
-    return found._replace(rows=_as_categories(rows, list(found.labels)), lots=np.sort(found.lots))
+    labels = [name for name, kind in design.types.items() if kind.kind == "label"]
+    return found._replace(rows=_as_categories(rows, labels), lots=np.sort(found.lots))
