@@ -20,6 +20,7 @@ import lineal
 import lineal.sklearn
 from lineal.estimators.choice import ESTIMATORS, choose
 from lineal.estimators.ols import OLS
+from lineal.estimators.pooled.estimator import Pooled
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(240, 2))
@@ -71,6 +72,7 @@ def reason_to_refuse(kind, solver, penalty, noise, errors):
 
 def choices():
     yield from itertools.product(SOLVERS, PENALTIES, NOISES, ERRORS)
+    yield from itertools.product([None], [lineal.Pooling(folds=3)], NOISES, ERRORS)
     if importlib.util.find_spec("torch"):  # its steps are slow, so it meets each option once
         solver = lineal.SGD(engine="torch", batch_size=60)
         yield from ((solver, penalty, "gaussian", "classical") for penalty in PENALTIES)
@@ -101,7 +103,7 @@ def test_every_estimator_has_a_case():
     accepted = [choice for choice in choices() if not reason_to_refuse("array", *choice)]
     options = [options_of(each, "g") for each in accepted] + [{"absorbed": True}]
     options += [{"instruments": True}, {"quantile": 0.9}]
-    assert {type(choose(each)) for each in options} == {OLS, *ESTIMATORS}
+    assert {type(choose(each)) for each in options} == {OLS, Pooled, *ESTIMATORS}
 
 
 @pytest.mark.parametrize("kind", ARRAYS + TABLES)
@@ -129,7 +131,7 @@ def test_every_table_absorbs_effects_as_dummies_do(kind, tmp_path):
 @pytest.mark.parametrize("kind", ARRAYS + TABLES)
 def test_refusals_come_before_any_row_and_give_the_declared_reason(kind, tmp_path, monkeypatch):
     data, target, groups = source(kind, tmp_path)
-    for estimator in (OLS, *ESTIMATORS):
+    for estimator in (OLS, Pooled, *ESTIMATORS):
         monkeypatch.setattr(estimator, "fit", lambda *_: pytest.fail("It began to fit."))
     for choice in choices():
         if reason := reason_to_refuse(kind, *choice):

@@ -35,7 +35,8 @@ class Part(NamedTuple):
 
 class Candidate(NamedTuple):
     parts: tuple[Part, ...]
-    # The model has one term in a slot, so that a finer curve replaces a coarser one.
+    # The model has one term in a slot, so that a finer curve replaces a coarser one. Text
+    # among the variables tells thresholds apart.
     slot: tuple[Variable | str, ...]
     rung: int = -1  # among the sizes of its splines
 
@@ -50,6 +51,10 @@ class Candidate(NamedTuple):
     @property
     def is_step(self) -> bool:
         return self.parts[0].inside.startswith("I(")
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [each for each in self.slot if not isinstance(each, str)]
 
 
 Slots = Mapping[tuple[Variable | str, ...], Candidate]
@@ -104,12 +109,9 @@ class Screen:
 
     def refinements(self) -> Iterator[Candidate]:
         """Yields finer forms of the pairs that the model has."""
-        for slot in self._held:
-            if (
-                len(slot) == 2
-                and (pair := tuple(v for v in slot if not isinstance(v, str))) == slot
-            ):
-                yield from self.of_pair(pair[0], pair[1])
+        for slot, term in self._held.items():
+            if len(slot) == len(term.variables) == 2:
+                yield from self.of_pair(*term.variables)
 
     def pairs(self) -> list[tuple[Variable, Variable]]:
         """Returns the pairs that may be tried, the most promising first."""
@@ -171,7 +173,7 @@ class Screen:
             cut = rounded(float(cuts[gains.argmax()]) * unit, width, False)
             step = Part("plain", f"I({number.name} >= {cut})")
             parts = (step,) if by is None else (step, _part(by))
-            yield Candidate(parts, (":".join(part.text for part in parts),))
+            yield Candidate(parts, (number, *([by] if by else []), step.text))
 
 
 def _step_gains(above: Sequence[Floats]) -> Floats:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from lineal.estimators.pooled.smoothness import roughness, spline_waves
 from lineal.formula import bases, quantiles
-from lineal.linalg.arrays import Floats
+from lineal.linalg.arrays import Floats, is_sparse
 from lineal.searching.candidates import Candidate, Part
 from lineal.searching.variables import Variables
 
@@ -52,11 +52,11 @@ class Products:
             return self._products[b, a].T
         if (found := self._products.get((a, b))) is None:
             other = own if a == b else self.columns(b)
-            if sparse.issparse(other.matrix):
+            if is_sparse(other.matrix):
                 product = (other.matrix.T @ own.matrix).T
             else:
                 product = own.matrix.T @ other.matrix
-            product = product.toarray() if sparse.issparse(product) else product
+            product = product.toarray() if is_sparse(product) else product
             found = self._products[a, b] = product - np.outer(self.rows * own.means, other.means)
         return found
 
@@ -66,7 +66,7 @@ class Products:
         for term in terms:
             unknown = sum(a.width for a in held if (a, term) not in self._products)
             is_new = 2 * unknown > sum(a.width for a in held)
-            if is_new and term.width < _NARROW and not sparse.issparse(self.columns(term).matrix):
+            if is_new and term.width < _NARROW and not is_sparse(self.columns(term).matrix):
                 batch.append(term)
             if sum(each.width for each in batch) > 4 * _NARROW:
                 self._multiply(held, batch)

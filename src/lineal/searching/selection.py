@@ -34,7 +34,8 @@ def select(
 
     target: the left side, whose value in each row is `sample.target`.
     may_log: whether its logarithm may be fitted instead, if every value is positive.
-    deadline: a `time.monotonic()` after which the best formula so far is returned.
+    deadline: a `time.monotonic()` after which the best formula so far is returned. One round
+        of main effects always runs.
     on_step: is called with each step, once the target's scale is settled.
     """
     weights = np.ones(len(sample.target)) if sample.weights is None else sample.weights

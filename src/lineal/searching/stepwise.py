@@ -17,13 +17,14 @@ from lineal.searching.working_fit import Score, WorkingFit
 MOST_COLUMNS = 1500
 _MOST_TERMS, _MOST_PAIRS = 80, 24
 _MOST_DENSE_CELLS = 40_000_000
-_PAIRS_A_ROUND = 12
+_PAIRS_A_ROUND, _PAIR_CELLS = (12, 60), 10_000_000  # more where the design matrix is small
 _FOLDS, _TIME_BLOCKS = 10, 20
 # A term's charge, in log marginal likelihood. n · g of that is a share g of the RMSE.
-_SINGLE_CHARGE, _PAIR_CHARGE, _CHANGE_CHARGE = 1.5, 1.0, 1.5
+_SINGLE_CHARGE, _DERIVED_CHARGE, _CHANGE_CHARGE = 1.0, 1.0, 1.0
+_PAIR_CHARGE, _LEAST_PAIR_CHARGE, _STRANGER_CHARGE = 0.0, 2.5, 2.5
 _LEAST_SINGLE_GAIN, _LEAST_PAIR_GAIN = 0.0005, 0.001
 _COLUMN_CHARGE = 0.04
-_STEP_CHARGE = 4.5  # a threshold's place is chosen from about a hundred
+_STEP_CHARGE = 6.0  # a threshold's place is chosen from about a hundred
 _BUSY = 0.4
 
 
@@ -38,6 +39,17 @@ def units_and_folds(sample: Sample, seed: int) -> tuple[Ints, Ints]:
         units = np.unique(cuts).searchsorted(sample.times)
         return units, units % _FOLDS
     return units, np.random.default_rng(seed).permutation(int(units.max()) + 1)[units] % _FOLDS
+
+
+def _odds(offered: int, taken: int) -> float:
+    """Returns the log odds against one more term of a kind being of use."""
+    return max(math.log(max(offered - taken, 1) / (taken + 1)), -0.5)
+
+
+def _is_derived(variable: Variable | str) -> bool:
+    if isinstance(variable, Category):
+        return bool(variable.number)
+    return isinstance(variable, Number) and variable.is_ratio
 
 
 class Stepwise:
@@ -60,6 +72,8 @@ class Stepwise:
         self._units, self._folds = units_and_folds(sample, seed)
         self._refused: set[Candidate] = set()
         self._tried: set[tuple[Variable, Variable]] = set()
+        self._single_count = len(variables.numbers) + len(variables.gaps)
+        self._single_count += sum(not each.number for each in variables.categories.values())
         self._pair_count = 1
         self.steps = [Step("start", "1", 1, self.error())]
 
@@ -73,10 +87,18 @@ class Stepwise:
         return float(np.sqrt(weights @ errors**2 / len(errors)))
 
     def add_singles(self) -> None:
-        """Adds terms of one variable, until no more are worth it."""
+        """Adds terms of one variable, until no more are worth it.
+
+        The first round ends whatever the deadline, so that there is a model to return.
+        """
+        deadline, self._deadline = self._deadline, math.inf
         for _ in range(3):
-            if not (self._round(self._screen().singles()) or self._add_lines_together()):
+            taken = self._round(self._screen().singles())
+            self._deadline = deadline
+            if not (taken or self._add_lines_together()) or self._is_over():
                 break
+        else:
+            self._add_lines_together()
 
     def add_pairs(self) -> bool:
         """Tries the next pairs, and finer forms of all the terms. Returns whether any was taken."""
@@ -86,7 +108,8 @@ class Stepwise:
         pairs, slots = screen.pairs(), self._slots()
         self._pair_count = len(pairs)
         new = [pair for pair in pairs if pair not in self._tried and pair not in slots]
-        self._tried.update(new := new[:_PAIRS_A_ROUND])
+        count = np.clip(_PAIR_CELLS // (self.fit.rows * (self.fit.width + 30)), *_PAIRS_A_ROUND)
+        self._tried.update(new := new[:count])
         terms = [term for pair in new for term in screen.of_pair(*pair)]
         return self._round([*terms, *screen.refinements(), *screen.singles()])
 
@@ -107,19 +130,18 @@ class Stepwise:
         columns = _COLUMN_CHARGE * (term.width - (instead.width if instead else 0))
         if instead:
             return max(_CHANGE_CHARGE, least / 2) + columns
-        taken = sum((len(each.parts) > 1) == is_pair for each in self.fit.terms if each != term)
-        offered = len(self._variables.numbers) + len(self._variables.gaps)
-        offered += sum(not each.number for each in self._variables.categories.values())
-        left = max((self._pair_count if is_pair else offered) - taken, 1)
-        charge = max(math.log(left / (taken + 1)), -0.5)
-        charge += _PAIR_CHARGE if is_pair else _SINGLE_CHARGE
-        first = term.slot[0]
+        others = [each for each in self.fit.terms if each != term]
+        taken = sum((len(each.parts) > 1) == is_pair for each in others)
+        if not is_pair:
+            charge = _SINGLE_CHARGE + _odds(self._single_count, taken)
+            if term.rung >= 0 or _is_derived(term.slot[0]):
+                charge += _DERIVED_CHARGE
+        elif (used := {v for each in others for v in each.variables}).issuperset(term.variables):
+            charge = max(_PAIR_CHARGE + _odds(math.comb(len(used), 2), taken), _LEAST_PAIR_CHARGE)
+        else:  # a column that does nothing alone seldom does much in a pair
+            charge = _STRANGER_CHARGE + _odds(self._pair_count, taken)
         if term.is_step:
             charge, least = charge + _STEP_CHARGE, 2 * least
-        elif isinstance(first, Category) and first.number:
-            charge += 1.5
-        elif is_pair or term.rung >= 0 or (isinstance(first, Number) and first.is_ratio):
-            charge += 1
         return max(charge, least) + columns
 
     def _has_room(self, term: Candidate, instead: Candidate | None) -> bool:
@@ -153,7 +175,8 @@ class Stepwise:
         score, charge = self.fit.score(term, instead), self._charge(term, instead)
         if score.gain > charge:
             return score.gain - charge, score
-        if term.width > 12 and score.gain < charge / 2 and (instead or len(term.parts) > 1):
+        is_dear = term.width > (12 if instead or len(term.parts) > 1 else 100)
+        if is_dear and score.gain < charge / 2:
             self._refuse(term)
         return None
 

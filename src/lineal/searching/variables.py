@@ -149,7 +149,7 @@ class Variables:
         if gaps.any():
             self.gaps[f"missing({name})"] = gaps.astype(np.float64)
         known = given[~gaps]
-        if known.min() == known.max():
+        if np.ptp(known) <= 1e-12 * np.abs(known).max():  # bounds could not be written apart
             return
         values = self._filled[column] = np.where(gaps, known.mean(), given)
         is_trend = self._is_trend(values)

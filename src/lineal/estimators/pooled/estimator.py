@@ -1,6 +1,5 @@
 """Fits `lineal.Pooling`, from one pass of sums and one for the held-out errors."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Self
@@ -101,7 +100,9 @@ class _Ridge:
             if any(map(_is_spline, term)):
                 waves = [_waves(design, variable) for variable in reversed(term)]
                 rough[place] = roughness([each.steps for each in waves])
-                rotation = functools.reduce(np.kron, (each.vectors for each in waves))
+                rotation = np.ones((1, 1))
+                for each in waves:
+                    rotation = np.asarray(np.kron(rotation, each.vectors), np.float64)
                 self._rotations.append((place, rotation))
         self._unit = math.sqrt(whole.variance) or 1.0
         sums = self._sums(whole)
