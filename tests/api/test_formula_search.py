@@ -186,6 +186,23 @@ def test_levels_that_the_sample_lacks_do_not_break_the_fit(tune):
     assert len(found.coef) == 159
 
 
+def test_a_category_too_large_to_try_is_named():
+    rng = np.random.default_rng(0)
+    shop = rng.integers(0, 2500, 10_000)
+    table = {"shop": [f"s{each}" for each in shop], "y": rng.normal(size=10_000)}
+    assert "'shop' has over 1,000 levels" in " ".join(lineal.search(table, "y").notes)
+
+
+def test_gaps_in_times_and_groups():
+    table = houses().assign(t=np.r_[[np.nan] * 100, np.arange(300) // 3])
+    table.loc[0, "price"] = 0.0  # which only the final fit meets
+    found = lineal.search(table, "price", time="t")
+    assert (found.n, found.search.rows, found.search.score.n) == (400, 240, 60)
+    with pytest.raises(lineal.LinealError, match=r"has gaps.*!missing\(t\)"):
+        lineal.search(table, "price", groups="t")
+    assert lineal.search(table, "price", groups="t", where="!missing(t)").n == 300
+
+
 def test_columns_that_say_nothing_are_left_out(seen):
     rng = np.random.default_rng(1)
     table = houses().assign(

@@ -33,7 +33,14 @@ from lineal.pairing import check_pairing
 from lineal.questions.errors_of_rows import own_target
 from lineal.searching.calls import python_call, shell_command
 from lineal.searching.choosing import as_batch, as_sample, choose, worded_steps
-from lineal.searching.columns import Bound, Roles, bound_columns, left_side, usable_columns
+from lineal.searching.columns import (
+    Bound,
+    Roles,
+    bound_columns,
+    left_side,
+    unused_categories,
+    usable_columns,
+)
 from lineal.searching.leaks import refuse_leaks
 from lineal.searching.sampling import Drawn, draw_sample
 from lineal.searching.sizing import formula_without, oversized_terms, term_text
@@ -118,6 +125,7 @@ def search(
         len(split.training),
         *baselines,
     )
+    on_columns += unused_categories(bound, model.design, split.training[names])
     notes = [*bound.notes, *on_columns, *_notes(record, drawn, choice.cut_short, oversized)]
     warn_of_notes(notes)
     return replace(model, coded_notes=by_severity([*notes, *model.coded_notes]), search=record)

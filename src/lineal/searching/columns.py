@@ -1,7 +1,7 @@
 """Which of a table's columns a search may use."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -19,6 +19,7 @@ from lineal.formula.parser import spelled
 from lineal.notes import Note
 
 MOST_LEVELS = 3000  # of all the categories together, since the final fit holds levels by levels
+_MANY_LEVELS = 1000
 _TIME_NAME = re.compile(
     r"(?i)(?:.*[\W_])?(?:t|time|trend|period|step|year|yr|quarter|month|week|day|hour)s?(?:[\W_].*)?"
 )
@@ -81,8 +82,8 @@ def bound_columns(table: Table, left: str, roles: Roles, where: str | None) -> B
         types[roles.groups] = code_type(table, roles.groups, kind)
     if roles.time and roles.time not in types:
         types[roles.time] = table.column_type(roles.time, "number")
-    design = replace(design, types=types, time=roles.time, fills={})
-    check_time(design, table)
+    design = replace(design, types=types, fills={})
+    check_time(replace(design, time=roles.time), table)
     # The table's own notes come with the final fit.
     own = (text.partition(", so . leaves it out.") for text in texts)
     notes = [Note.warning("columns", reason + _LEFT_OUT) for reason, dot, _ in own if dot]
@@ -91,6 +92,18 @@ def bound_columns(table: Table, left: str, roles: Roles, where: str | None) -> B
 
 def most_levels() -> int:
     return min(MOST_LEVELS, most_terms() // 2)
+
+
+def unused_categories(bound: Bound, fitted: Design, rows: pl.DataFrame) -> Iterator[Note]:
+    """Yields a note on each category that the formula lacks, and that may be too large to try."""
+    for column in rows:
+        unused = column.name in bound.design.inputs and column.name not in fitted.inputs
+        if unused and column.dtype == pl.Enum and column.n_unique() > _MANY_LEVELS:
+            yield Note.warning(
+                "columns",
+                f"{quoted(column.name)} has over {_MANY_LEVELS:,} levels, and the formula lacks it. "
+                "A search passes over the largest categories, so try adding it to the call.",
+            )
 
 
 def usable_columns(

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, counted, option, quoted
+from lineal.formula.parser import spelled
 from lineal.linalg.arrays import Array, Mask
 from lineal.searching.columns import Roles
 from lineal.searching.sampling import row_hashes
@@ -42,7 +43,10 @@ def _copies_are_chance(rows: pl.DataFrame, target: Sequence[str], hashes: Array)
 def _keys_of(rows: pl.DataFrame, role: str, name: str, seed: int) -> Array:
     column = rows[name]
     if column.has_nulls():
-        raise LinealError(f"Column {quoted(name)} has gaps, and {option(role)} needs every row's.")
+        raise LinealError(
+            f"Column {quoted(name)} has gaps, and {option(role)} needs a value in each row. Fill them in, "
+            f"or leave those rows out with {option('where', f'!missing({spelled(name)})')}."
+        )
     if column.n_unique() == 1:
         raise LinealError(
             f"Column {quoted(name)} has only one value, so none can be held out. Leave out "
@@ -58,6 +62,8 @@ def split_rows(
 
     The rows come out in the order of that hash, so that their order in the table has no effect.
     """
+    if roles.time and rows[roles.time].null_count() < len(rows):
+        rows = rows.filter(rows[roles.time].is_not_null())  # they are neither earlier nor later
     lots = np.arange(len(rows))  # a sample comes shuffled
     hashes = row_hashes(rows[[*target, *names]], seed)
     order = np.lexsort((row_hashes(rows, seed), hashes))
