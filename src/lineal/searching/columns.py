@@ -101,7 +101,7 @@ def unused_categories(bound: Bound, fitted: Design, rows: pl.DataFrame) -> Itera
         if unused and column.dtype == pl.Enum and column.n_unique() > _MANY_LEVELS:
             yield Note.warning(
                 "columns",
-                f"{quoted(column.name)} has over {_MANY_LEVELS:,} levels, and the formula lacks it. "
+                f"{quoted(column.name)} has over {_MANY_LEVELS:,} levels, and is in no term. "
                 "A search passes over the largest categories, so try adding it to the call.",
             )
 

@@ -44,8 +44,8 @@ def _keys_of(rows: pl.DataFrame, role: str, name: str, seed: int) -> Array:
     column = rows[name]
     if column.has_nulls():
         raise LinealError(
-            f"Column {quoted(name)} has gaps, and {option(role)} needs a value in each row. Fill them in, "
-            f"or leave those rows out with {option('where', f'!missing({spelled(name)})')}."
+            f"Column {quoted(name)} has gaps, and {option(role)} needs a value in each row. "
+            f"Fill them in, or skip them with {option('where', f'!missing({spelled(name)})')}."
         )
     if column.n_unique() == 1:
         raise LinealError(
