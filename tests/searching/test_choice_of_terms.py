@@ -45,6 +45,12 @@ def test_a_product_is_found_without_its_margins():
     assert [part[:13] for part in term.split(":")] == ["scale(clip(c,", "scale(clip(e,"]
 
 
+def test_a_product_of_three():
+    d, rng = table(3000, "abcde")
+    y = d.a * d.b * (1 + d.c) + d.c + rng.normal(size=3000)
+    assert chosen(d, y).steps[-1].error < 1.05
+
+
 def test_columns_that_matter_only_together():
     d, rng = table(1000, "abc")
     d["b"] = d.a + 0.01 * d.b

@@ -14,6 +14,7 @@ _CURVE_DF = (2, 4, 8, 16, 40)
 _SURFACE_DF = (4, 8, 14, 20)
 _BY_LEVEL_DF = (4, 8, 16)
 _MOST_PAIRED = 40  # variables
+_TRIPLES_A_ROUND, _MOST_TRIPLE_COLUMNS = 3, 400
 _MOST_STEP_LEVELS = 12
 _MOST_CELLS = 2000
 _LEAST_STEP_ROWS = 5
@@ -133,6 +134,26 @@ class Screen:
             if found:
                 promise[a, b] = max(found)
         return sorted(promise, key=lambda pair: -promise[pair])
+
+    def triples(self) -> Iterator[Candidate]:
+        """Yields the few products of a held pair and a third variable that the residuals demand."""
+        used = list(dict.fromkeys(v for term in self._held.values() for v in term.variables))
+        used = used[:_MOST_PAIRED]
+        pairs = (term.variables for term in self._held.values() if len(term.variables) == 2)
+        trios = (tuple(v for v in used if v in (*pair, third)) for pair in pairs for third in used)
+        promise: dict[tuple[Variable, ...], float] = {}
+        for trio in dict.fromkeys(each for each in trios if len(each) == 3):
+            codes = [variable.binned(3) for variable in trio]
+            sizes = [int(each.max()) + 1 for each in codes]
+            if trio not in self._held and math.prod(sizes) <= _MOST_TRIPLE_COLUMNS:
+                cells = (codes[0] * sizes[1] + codes[1]) * sizes[2] + codes[2]
+                promise[trio] = self._evidence(cells)
+        least = max(5, len(self._weights) / 1000)
+        for trio in sorted(promise, key=lambda each: -promise[each])[:_TRIPLES_A_ROUND]:
+            for df in (1, 4) if promise[trio] > least else ():
+                term = Candidate(tuple(_part(variable, df) for variable in trio), trio)
+                if term.width <= _MOST_TRIPLE_COLUMNS:
+                    yield term
 
     def of_pair(self, a: Variable, b: Variable) -> Iterator[Candidate]:
         if (a, b) not in self._held:

@@ -15,7 +15,7 @@ from lineal.searching.variables import Category, Number, Variable, Variables
 from lineal.searching.working_fit import Score, WorkingFit
 
 MOST_COLUMNS = 1500
-_MOST_TERMS, _MOST_PAIRS = 80, 24
+_MOST_TERMS, _MOST_PAIRS = 200, 24
 _MOST_DENSE_CELLS = 40_000_000
 _PAIRS_A_ROUND, _PAIR_CELLS = (12, 60), 10_000_000  # more where the design matrix is small
 _FOLDS, _TIME_BLOCKS = 10, 20
@@ -24,7 +24,7 @@ _SINGLE_CHARGE, _DERIVED_CHARGE, _CHANGE_CHARGE = 1.0, 1.0, 1.0
 _PAIR_CHARGE, _LEAST_PAIR_CHARGE, _STRANGER_CHARGE = 0.0, 2.5, 2.5
 _LEAST_SINGLE_GAIN, _LEAST_PAIR_GAIN = 0.0005, 0.001
 _COLUMN_CHARGE = 0.04
-_STEP_CHARGE = 6.0  # a threshold's place is chosen from about a hundred
+_PICKED_CHARGE = 6.0  # a threshold or a triple is the best of about a hundred
 _BUSY = 0.4
 
 
@@ -101,7 +101,7 @@ class Stepwise:
             self._add_lines_together()
 
     def add_pairs(self) -> bool:
-        """Tries the next pairs, and finer forms of all the terms. Returns whether any was taken."""
+        """Tries the next pairs and triples, and finer forms. Returns whether any was taken."""
         if self._is_over():
             return False
         screen = self._screen()
@@ -111,7 +111,7 @@ class Stepwise:
         count = np.clip(_PAIR_CELLS // (self.fit.rows * (self.fit.width + 30)), *_PAIRS_A_ROUND)
         self._tried.update(new := new[:count])
         terms = [term for pair in new for term in screen.of_pair(*pair)]
-        return self._round([*terms, *screen.refinements(), *screen.singles()])
+        return self._round([*terms, *screen.refinements(), *screen.triples(), *screen.singles()])
 
     def _is_over(self) -> bool:
         self.cut_short = self.cut_short or time.monotonic() > self._deadline
@@ -140,8 +140,8 @@ class Stepwise:
             charge = max(_PAIR_CHARGE + _odds(math.comb(len(used), 2), taken), _LEAST_PAIR_CHARGE)
         else:  # a column that does nothing alone seldom does much in a pair
             charge = _STRANGER_CHARGE + _odds(self._pair_count, taken)
-        if term.is_step:
-            charge, least = charge + _STEP_CHARGE, 2 * least
+        if term.is_step or len(term.parts) > 2:
+            charge, least = charge + _PICKED_CHARGE, 2 * least
         return max(charge, least) + columns
 
     def _has_room(self, term: Candidate, instead: Candidate | None) -> bool:
