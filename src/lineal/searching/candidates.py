@@ -61,11 +61,13 @@ class Candidate(NamedTuple):
 Slots = Mapping[tuple[Variable | str, ...], Candidate]
 
 
-def _part(variable: Variable, df: int = 1) -> Part:
+def _part(variable: Variable, df: int = 1, alone: bool = False) -> Part:
     if isinstance(variable, Category):
         return Part("category", variable.name, variable.count)
     df = 1 if variable.is_trend else min(df, variable.distinct - 1)
-    return Part("ns", variable.curved, df) if df > 1 else Part("scale", variable.curved)
+    if df <= 1:
+        return Part("scale", variable.curved)
+    return Part("ns", variable.curved if alone else variable.inner or variable.curved, df)
 
 
 def _finer(slot: tuple[Variable, ...], held: Slots) -> Iterator[Candidate]:
@@ -74,7 +76,8 @@ def _finer(slot: tuple[Variable, ...], held: Slots) -> Iterator[Candidate]:
     sizes = _CURVE_DF if len(slot) == 1 else _SURFACE_DF if numbers == 2 else _BY_LEVEL_DF
     first = held[slot].rung + 1 if slot in held else 0
     for rung in range(first, min(first + (2 if len(slot) == 1 else 1), len(sizes))):
-        found = Candidate(tuple(_part(variable, sizes[rung]) for variable in slot), slot, rung)
+        parts = tuple(_part(variable, sizes[rung], len(slot) == 1) for variable in slot)
+        found = Candidate(parts, slot, rung)
         if any(part.kind == "ns" for part in found.parts):
             yield found
 

@@ -13,6 +13,7 @@ from lineal.linalg.arrays import Floats, Ints
 from lineal.searching.choice import Sample
 
 _TAIL = 0.005  # the share at each end that does not count towards a column's span
+_THIN = 0.002  # the share at each end in which a surface stays level
 _SKEWED = 1.0
 _MOST_RATIOS, _MOST_RATIO_COLUMNS, _ALIKE = 8, 50, 0.75
 _ROWS_PER_CODE = 5  # on average, for whole numbers to be categories
@@ -28,6 +29,7 @@ class Number:
     lines: list[str]  # the forms in which it may have a single slope
     curved: str  # the form that goes into splines and products
     distinct: int = 0  # values of that form
+    inner: str = ""  # if any, a narrower form for products of splines, whose corners have few rows
     has_steps: bool = False  # whether it may have thresholds
     is_trend: bool = False  # later rows lie beyond the earlier ones, so only a slope carries over
     is_ratio: bool = False
@@ -83,18 +85,27 @@ def _clipped(name: str, values: Floats, margin: float, fenced: bool = False) -> 
     low, high, span = _bounds(values, margin, fenced)
     if values.min() >= 0:
         low = max(low, 0.0)
-    return f"clip({name}, {rounded(low, span / 5, False)}, {rounded(high, span / 5, True)})"
+    return f"clip({name}, {rounded(low, span / 10, False)}, {rounded(high, span / 10, True)})"
 
 
 def _logged(name: str, values: Floats, margin: float, fenced: bool = False) -> str:
     """With zeros, it is the logarithm of one more."""
     zeros = values.min() <= 0
     low, high, span = _bounds(np.log1p(values) if zeros else np.log(values), margin, fenced)
-    low, high, share = math.exp(low), math.exp(min(high, 700)), min(span, 2) / 5
+    low, high, share = math.exp(low), math.exp(min(high, 700)), min(span, 2) / 15
     top = rounded(high, high * share, True)
     if zeros:
         return f"log1p(clip({name}, 0, {top}))"
     return f"log(clip({name}, {rounded(low, low * share, False)}, {top}))"
+
+
+def _inner(name: str, values: Floats, curved: str) -> str:
+    low, high = np.quantile(values, [_THIN, 1 - _THIN])
+    if high - low <= 1e-12 * abs(high):
+        return ""
+    if curved.startswith("clip("):
+        return _clipped(name, values.clip(low, high), 0, fenced=True)
+    return _logged(name, values.clip(low, high), 0, fenced=True)
 
 
 class Variables:
@@ -190,7 +201,9 @@ class Variables:
             values = above.values / below.values
             form = _logged(name, values, 0, fenced=True)
             distinct = len(np.unique(self.values(form)))
-            yield Number(name, values, [form], form, distinct, is_ratio=True)
+            yield Number(
+                name, values, [form], form, distinct, _inner(name, values, form), is_ratio=True
+            )
 
 
 def _number(name: str, values: Floats, is_trend: bool) -> Number:
@@ -209,7 +222,7 @@ def _number(name: str, values: Floats, is_trend: bool) -> Number:
         skewness = _skewness(values)
         if skewness > _SKEWED and abs(_skewness(np.log(values + (low == 0)))) < skewness:
             curved = _logged(name, values, 0, fenced=True)
-    return Number(name, values, lines, curved, has_steps=True)
+    return Number(name, values, lines, curved, inner=_inner(name, values, curved), has_steps=True)
 
 
 def _date(name: str, values: Floats, is_trend: bool) -> Number:
