@@ -259,6 +259,14 @@ def test_a_strong_predictor_is_no_leak():
     assert lineal.search({"a": a, "y": np.sqrt(a)}, "y", trust="a").search.score.r2 > 0.7
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_groups_that_lie_apart_are_no_bins(seed):
+    rng = np.random.default_rng(seed)
+    dose, noise = rng.integers(0, 3, 100), rng.normal(size=100)
+    for y in (5 * dose + noise, np.round(10 * dose + noise)):
+        assert "dose" in lineal.search({"dose": dose, "y": y}, "y").formula
+
+
 def test_arrays_weights_and_conditions():
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(200, 2)), rng.integers(0, 4, 200)

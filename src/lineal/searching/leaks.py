@@ -8,13 +8,16 @@ import numpy as np
 import polars as pl
 
 from lineal.errors import LinealError, listed, option, quoted
-from lineal.linalg.arrays import Floats
+from lineal.linalg.arrays import Floats, Ints
 
 _ROWS = 2000  # on which sums and products are tried
 _LEAST_ROWS = 20
 _LEAST_APART = 10  # rows beside those of a column's commonest value
 _EXCEPTIONS = 0.01  # the share of the values that may be out of order, or break an equation
-_WIDEST_GAP = 5  # between two bins, in spacings of the values within them
+_MANY_BINS = 10
+_LEAST_REACH = 4  # rows on each side of a cut, by which their density is judged
+_DEEPEST_DIP = 1.5  # of that density, below that of the rows beside them
+_WIDEST_GAP = 2.5  # between two bins, in spacings of the values within them
 _CLOSE = 0.03  # of the target's spread: the most that rounding may leave of an equation
 _EXACT = 1e-6
 _PAIRS_TRIED = 3
@@ -34,16 +37,29 @@ def _in_order(x: Floats, y: Floats) -> bool:
     commonest = max(counts.max(), np.unique(y, return_counts=True)[1].max())
     if len(x) - commonest < _LEAST_APART or (np.diff(x) < 0).sum() > _EXCEPTIONS * len(counts):
         return False
-    if np.mean(np.diff(x)[np.diff(y) == 0] != 0 if (np.diff(y) == 0).any() else 0) > 0.5:
+    if (tied := np.diff(y) == 0).any() and np.mean(np.diff(x)[tied] != 0) > 0.5:
         return bool(len(np.unique(y)) > 2)  # y is the coarser; two classes may just lie apart
-    starts = np.flatnonzero(np.r_[True, np.diff(x) != 0])
-    ends = np.r_[starts[1:], len(x)] - 1
+    return _are_bins(np.flatnonzero(np.r_[True, np.diff(x) != 0]), y)
+
+
+def _are_bins(starts: Ints, y: Floats) -> bool:
+    """Whether runs of a sorted y were cut from it, and not moved apart by a strong effect."""
+    ends = np.r_[starts[1:], len(y)] - 1
     ranks = np.cumsum(np.r_[0, np.diff(y) > 0])
     spacing = (y[ends] - y[starts]) / np.maximum(ranks[ends] - ranks[starts], 1)
     within, between = np.maximum(spacing[:-1], spacing[1:]), y[starts[1:]] - y[ends[:-1]]
-    # Bins touch. Groups that a strong effect has moved apart have room between them.
-    touching = (between > 0) & ((within == 0) | (between <= _WIDEST_GAP * within))
-    return bool(touching.mean() > 0.5)
+    if len(starts) >= _MANY_BINS or not within.any():
+        touching = (within == 0) | (between <= _WIDEST_GAP * within)
+        return bool(np.mean(touching & (between > 0)) > 0.5)
+    # One gap says little. Between groups the rows thin out, and at a cut they do not.
+    sizes = ends - starts + 1
+    reach, cuts = np.minimum(sizes[:-1], sizes[1:]) // 4, starts[1:]
+    edges = y[cuts + np.array([[-3], [-1], [1], [3]]) * reach]
+    below, across, above = np.diff(edges, axis=0)
+    even = across <= _DEEPEST_DIP * np.maximum(below, above) + np.diff(np.unique(y)).min()
+    touching = even & (between > 0) & (between <= 2 * _WIDEST_GAP * within)
+    judged = reach >= _LEAST_REACH
+    return bool(2 * (touching & judged).sum() > judged.sum())
 
 
 def _copies(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
