@@ -25,7 +25,7 @@ from lineal.formula.terms import Term
 from lineal.jobs.inputs import with_input
 from lineal.jobs.job import Job
 from lineal.jobs.spread import with_spread
-from lineal.jobs.table_input import _table_input, own_column
+from lineal.jobs.table_input import own_column, table_input
 from lineal.linalg.arrays import is_sparse
 from lineal.model import Model
 from lineal.notes import Note, by_severity, warn_of_notes
@@ -230,7 +230,7 @@ def _final_fit(
         return fit(data, formula, client=client, **options)
     # A pipe or a cursor is spent, and the open table has the only copy of its rows.
     job = Job.of(client=client, **options)
-    return fit_input(_table_input(table, Formula.of(formula, True), job))
+    return fit_input(table_input(table, Formula.of(formula, True), job))
 
 
 def _notes(

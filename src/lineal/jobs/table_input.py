@@ -61,7 +61,7 @@ def with_table(
     with open_table(data, formula.columns if formula else (), job.client) as table:
         if formula is None:
             formula = Formula.of(table.attach("y", arrays.vector(target, "y")), job.intercept)
-        source = _table_input(table, formula, job)
+        source = table_input(table, formula, job)
         while True:
             try:
                 return action(source)
@@ -110,7 +110,7 @@ def _with_dask_columns(
     return parts, target, replace(job, method=method, **names)  # type: ignore[arg-type]
 
 
-def _table_input(table: Table, formula: Formula, job: Job) -> Input:
+def table_input(table: Table, formula: Formula, job: Job) -> Input:
     def named(name: str, given: Any, convert: Callable[[Any, str], Any]) -> str | None:
         plain = given is None or isinstance(given, str)
         return given if plain else table.attach(name, convert(given, name))
