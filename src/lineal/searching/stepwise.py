@@ -25,6 +25,7 @@ _PAIR_CHARGE, _LEAST_PAIR_CHARGE, _STRANGER_CHARGE = 0.0, 2.5, 2.5
 _LEAST_SINGLE_GAIN, _LEAST_PAIR_GAIN = 0.0005, 0.001
 _COLUMN_CHARGE = 0.04
 _PICKED_CHARGE = 6.0  # a threshold or a triple is the best of about a hundred
+_MARGIN_UPKEEP = 0.1
 _BUSY = 0.4
 
 
@@ -144,6 +145,13 @@ class Stepwise:
             charge, least = charge + _PICKED_CHARGE, 2 * least
         return max(charge, least) + columns
 
+    def _upkeep(self, term: Candidate) -> float:
+        """Returns the worth that keeps a term. A product is easier to read beside its margins."""
+        products = (each for each in self.fit.terms if len(each.parts) > 1)
+        if len(term.slot) == 1 and any(term.slot[0] in each.slot for each in products):
+            return _MARGIN_UPKEEP
+        return 0.7 * self._charge(term)  # under the charge, so that terms do not come and go
+
     def _has_room(self, term: Candidate, instead: Candidate | None) -> bool:
         terms = [term, *(each for each in self.fit.terms if each != instead)]
         dense = sum(t.width for t in terms if all(part.kind != "category" for part in t.parts))
@@ -257,7 +265,7 @@ class Stepwise:
         """Removes the terms that others have made needless."""
         self.fit.refit(0 if self.cut_short else 2)
         while self.fit.terms:
-            margins = {t: self.fit.worth(t) - 0.7 * self._charge(t) for t in self.fit.terms}
+            margins = {t: self.fit.worth(t) - self._upkeep(t) for t in self.fit.terms}
             if margins[term := min(margins, key=margins.__getitem__)] >= 0:
                 return
             del self.fit.terms[term]
