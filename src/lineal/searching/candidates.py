@@ -152,9 +152,9 @@ class Screen:
                 cells = (codes[0] * sizes[1] + codes[1]) * sizes[2] + codes[2]
                 promise[trio] = self._evidence(cells)
         least = max(5, len(self._weights) / 1000)
-        for trio in sorted(promise, key=lambda each: -promise[each])[:_TRIPLES_A_ROUND]:
-            for df in (1, 4) if promise[trio] > least else ():
-                term = Candidate(tuple(_part(variable, df) for variable in trio), trio)
+        for best in sorted(promise, key=lambda each: -promise[each])[:_TRIPLES_A_ROUND]:
+            for df in (1, 4) if promise[best] > least else ():
+                term = Candidate(tuple(_part(variable, df) for variable in best), best)
                 if term.width <= _MOST_TRIPLE_COLUMNS:
                     yield term
 
