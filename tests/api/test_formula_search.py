@@ -360,3 +360,11 @@ def test_the_command_and_odd_names(tmp_path, monkeypatch):
 def test_refusals(rows, target, options, message):
     with pytest.raises(lineal.LinealError, match=message):
         lineal.search(houses(rows), target, **options)
+
+
+def test_noise_beside_a_count_is_no_leak_and_a_rounded_copy_is():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=5000)
+    assert lineal.search({"x": x, "y": rng.poisson(3, 5000)}, "y").terms == ["Intercept"]
+    with pytest.raises(lineal.LinealError, match="exclude"):
+        lineal.search({"x": x, "y": (3 * x).round()}, "y")

@@ -12,6 +12,7 @@ from lineal.errors import option
 from lineal.estimators.estimate import Estimate
 from lineal.estimators.penalised.estimator import SHUFFLED
 from lineal.estimators.penalised.settings import ElasticNet
+from lineal.estimators.pooled.settings import Pooling
 from lineal.estimators.retransformation import measured_correction
 from lineal.estimators.robust.noise import Noise
 from lineal.estimators.sgd.settings import SGD
@@ -45,7 +46,7 @@ def fit(
     noise: Noise = "gaussian",
     quantile: float | None = None,
     spread: str | None = None,
-    penalty: ElasticNet | None = None,
+    penalty: ElasticNet | Pooling | None = None,
     solver: SGD | None = None,
     client: Any = None,
     as_is: bool = False,
@@ -74,7 +75,8 @@ def fit(
     quantile: such as 0.9, to fit that quantile of the target and not its mean.
     spread: what the size of the noise follows, such as "~ area + district" or "~ .fitted". It
         sets each row's limits for a new observation, and changes no coefficient or standard error.
-    penalty: None, or `lineal.Ridge()`, `lineal.Lasso()` or `lineal.ElasticNet()`.
+    penalty: None, or `lineal.Ridge()`, `lineal.Lasso()`, `lineal.ElasticNet()` or
+        `lineal.Pooling()`.
     solver: None for the closed form, or `lineal.SGD()`, which builds no matrix of terms by terms.
     client: a `dask.distributed.Client`, whose workers then read the files. Dask arrays and frames
         need none.

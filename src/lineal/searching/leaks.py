@@ -33,9 +33,10 @@ def _in_order(x: Floats, y: Floats) -> bool:
     """Whether x rises with y, in steps that cut it where nothing else would."""
     order = np.lexsort((x, y))
     x, y = x[order], y[order]
-    counts = np.unique(x, return_counts=True)[1]
-    commonest = max(counts.max(), np.unique(y, return_counts=True)[1].max())
-    if len(x) - commonest < _LEAST_APART or (np.diff(x) < 0).sum() > _EXCEPTIONS * len(counts):
+    counts = [np.unique(values, return_counts=True)[1] for values in (x, y)]
+    commonest = max(each.max() for each in counts)
+    steps = min(map(len, counts))  # x is sorted within each value of y, and can fall only between
+    if len(x) - commonest < _LEAST_APART or (np.diff(x) < 0).sum() > _EXCEPTIONS * steps:
         return False
     if (tied := np.diff(y) == 0).any() and np.mean(np.diff(x)[tied] != 0) > 0.5:
         return bool(len(np.unique(y)) > 2)  # y is the coarser; two classes may just lie apart
