@@ -71,16 +71,11 @@ def caveats(found: Scan) -> list[str]:
         notes.append(f"The spread went unchecked: {test.note}.")
     if estimate.spread and found.over_spread is None:
         notes.append("The spread went unchecked: the data lacks what the model's limits follow.")
-    if (
-        estimate.spread
-        and test.p < SIGNIFICANT
-        and estimate.covariance
-        and found.model.se_type == "classical"
-    ):
-        notes.append(
-            "The spread is uneven. The limits for a new observation follow it, but the "
-            f"coefficients' errors allow for it only with {option('se', 'hc3')}."
-        )
+    if estimate.spread and test.p < SIGNIFICANT:
+        note = "The spread is uneven. The limits for a new observation follow it"
+        if found.model.covariance and found.model.se_type == "classical":
+            note += f", but the coefficients' errors allow for it only with {option('se', 'hc3')}"
+        notes.append(note + ".")
     if found.model.quantile:
         notes.append(
             "A quantile fit assumes neither an even spread nor normal noise, so the tests of those "

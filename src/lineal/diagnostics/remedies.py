@@ -11,15 +11,18 @@ from lineal.formula.parser import spelled
 
 
 def logged_target(scan: Scan) -> str | None:
-    """The target's logarithm, where it is not transformed yet and can be."""
+    """The target's logarithm, where it is not transformed yet and can be.
+
+    A search has tried it already.
+    """
     target = scan.model.design.target
-    usable = target.kind == "name" and scan.shown["actual"].min() > 0
+    usable = target.kind == "name" and not scan.model.search and scan.shown["actual"].min() > 0
     return f"log({target.text}) as the target" if usable else None
 
 
 def search_call(scan: Scan) -> str:
     design = scan.model.design
-    if design.by_position or design.counts or scan.model.quantile:
+    if design.by_position or design.counts or scan.model.quantile or scan.model.search:
         return "interactions (a*b), or curves in the main predictors"
     target = design.target.value if design.target.kind == "name" else design.target.text
     return (
