@@ -46,8 +46,8 @@ def test_even_noise_needs_none(data, seed):
 @pytest.mark.parametrize(
     ("sigma", "term"),
     [
-        (lambda d: np.exp(d.x / 2), "~ x"),
-        (lambda d: 1 + d.x**2, "ns(x, "),
+        (lambda d: np.exp(d.x / 2), "~ clip(x, "),
+        (lambda d: 1 + d.x**2, "ns(clip(x, "),
         (lambda d: d["size"] ** 0.5, "log(clip(size, "),
         (lambda d: 1 + 2 * (d.code % 3 == 0), "factor(code)"),
         (lambda d: 1 + 3 * (d.extra > 0), "I(extra > 0)"),

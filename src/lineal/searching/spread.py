@@ -15,6 +15,7 @@ from lineal.estimators.log_variance import CAP, PRIOR_ROWS
 from lineal.formula import calendar
 from lineal.formula.parser import spelled
 from lineal.linalg.arrays import Floats, Ints
+from lineal.searching.variables import rounded
 
 _FEWEST_ROWS = 60
 _MOST_LEVELS = 250
@@ -24,6 +25,7 @@ _GLIMPSED_ROWS = 8192
 _FALSE_ALARMS = 0.01
 _MATERIAL = 0.005  # the variance that a term adds to log variance: sigma moves by about 3.5%
 _MOST_TIED = 0.12  # of the rows at one value; with more, a spline's knots may coincide
+_TAIL = 0.005  # the share at each end that does not count towards a number's span
 _LEAST_CELL = 12  # rows in an average cell of a pair
 
 
@@ -172,6 +174,19 @@ def _of_number(text: str, x: Floats, exact: bool = True) -> Iterator[_Candidate]
     yield _Candidate(text, codes, np.bincount(codes).astype(np.float64), written)
 
 
+def _forms(text: str, x: Floats) -> dict[str, Floats]:
+    """Returns a number and its logarithm, bounded, since the final fit's rows may hold anything."""
+    first, last = np.quantile(x, _TAIL, method="higher"), np.quantile(x, 1 - _TAIL, method="lower")
+    span = float(last - first or np.ptp(x))
+    low, high = float(max(x.min(), first - span)), float(min(x.max(), last + span))
+    x, top = x.clip(low, high), rounded(high, span / 10, True)
+    is_bounded = text == FITTED or span <= 1e-12 * abs(high)  # or bounds cannot be written apart
+    forms = {text if is_bounded else f"clip({text}, {rounded(low, span / 10, False)}, {top})": x}
+    if low > 0 and high > 4 * low:
+        forms[f"log(clip({text}, {rounded(low, low / 10, False)}, {top}))"] = np.log(x)
+    return forms
+
+
 def _number_term(
     text: str, x: Floats, bins: Ints, steps: Floats | None, effect: Floats, noise: float
 ) -> str:
@@ -180,9 +195,7 @@ def _number_term(
     `steps` are the bins' edges, if there are too many ties for a spline.
     """
     counts, effect = np.bincount(bins), effect[1:]
-    forms = {text: x}
-    if (low := float(x.min())) > 0 and x.max() > 4 * low:  # other rows may hold a 0
-        forms[f"log(clip({text}, {float(f'{low:.2g}'):g}))"] = np.log(x)
+    forms = _forms(text, x)
 
     def misfit(form: str) -> float:
         centres = np.bincount(bins, forms[form]) / counts
