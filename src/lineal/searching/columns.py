@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from lineal.data.kinds import nearly_unique
@@ -20,6 +21,7 @@ from lineal.notes import Note
 
 MOST_LEVELS = 3000  # of all the categories together, since the final fit holds levels by levels
 _MANY_LEVELS = 1000
+_TINY = 1e-140  # the squares of smaller differences underflow
 _TIME_NAME = re.compile(
     r"(?i)(?:.*[\W_])?(?:t|time|trend|period|step|year|yr|quarter|month|week|day|hour)s?(?:[\W_].*)?"
 )
@@ -62,8 +64,20 @@ def left_side(table: Table, target: str) -> str:
     return target if "(" in target or "`" in target else spelled(target)
 
 
+def _refuse_target_in_role(table: Table, left: str, roles: Roles) -> None:
+    targets = {table.position(name) for name in Formula.of(f"{left} ~ 1", True).columns} - {None}
+    named = [("time", roles.time), *(("trust", name) for name in roles.trust)]
+    for role, name in named:
+        if name and table.position(name) in targets:
+            raise LinealError(
+                f"{option(role)} names {quoted(name)}, which is the target. Name another column, "
+                "or leave the option out."
+            )
+
+
 def bound_columns(table: Table, left: str, roles: Roles, where: str | None) -> Bound:
     """Types every column that a dot would stand for, less those that the options set aside."""
+    _refuse_target_in_role(table, left, roles)
     excluded = {table.position(name) for name in roles.exclude}
     reserved = [*roles.exclude, *filter(None, [roles.groups])]
     for name in roles.trust:
@@ -121,6 +135,11 @@ def usable_columns(
         is_label = bound.design.types[name].kind == "label"
         if column.n_unique() == 1:
             reasons[name] = "constant" if filled else "empty"
+        elif column.dtype == pl.Float64 and 0 < np.ptp(column.drop_nulls().to_numpy()) < _TINY:
+            raise LinealError(
+                f"Column {quoted(name)} varies by under {_TINY:g}, too little for a search. "
+                f"Rescale it, or leave it out with {option('exclude', name)}."
+            )
         elif bound.is_exempt(name) and not is_label:
             continue
         elif name in counters and names[1:]:

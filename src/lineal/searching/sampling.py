@@ -160,7 +160,12 @@ def draw_sample(table: Table, bound: Bound, seed: int, as_is: bool) -> Drawn:
             as_text = replace(design, types={**design.types, groups: ColumnType("label")})
             return draw_sample(table, replace(bound, design=as_text), seed, as_is)
         if stray.column in design.inputs:
-            stray.args = (f"{stray} Or leave it out, with {option('exclude', stray.column)}.",)
+            stray.args = (
+                f"{stray} Or leave it out, with {option('exclude', stray.column)}. If it holds "
+                "codes, make it a categorical column of a frame or a Parquet file.",
+            )
+        elif stray.column in design.target.columns:
+            stray.args = (f"{stray} A search needs a target of numbers, or of true and false.",)
         raise
     if not found.counts.used:
         raise found.counts.nothing_usable(table.name)
