@@ -78,3 +78,12 @@ def test_codes_that_look_like_numbers_get_a_remedy_that_keeps_them(tmp_path):
 def test_a_target_of_text_is_refused():
     with pytest.raises(lineal.LinealError, match="needs a target of numbers"):
         lineal.search(uneven(60) | {"kind": ["u", "v", "w"] * 20}, "kind")
+
+
+def test_one_wild_value_does_not_widen_the_clip_of_a_small_table():
+    rng = np.random.default_rng(0)
+    a = rng.uniform(1, 100, 150)
+    y = a + rng.normal(size=150)
+    a[:2] = 1e9, 50.0
+    y[1] = 50.0
+    assert abs(lineal.search({"a": a, "y": y}, "y").predict({"a": 1e5})[0]) < 200

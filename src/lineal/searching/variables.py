@@ -74,7 +74,9 @@ def _skewness(values: Floats) -> float:
 def _bounds(values: Floats, margin: float, fenced: bool) -> tuple[float, float, float]:
     """Returns the range with a margin, and the span. `fenced` leaves out stray extremes."""
     low, high = float(values.min()), float(values.max())
-    first, last = np.quantile(values, [_TAIL, 1 - _TAIL]).tolist()
+    # Interpolation would let one wild value into the span of a small table.
+    first = float(np.quantile(values, _TAIL, method="higher"))
+    last = float(np.quantile(values, 1 - _TAIL, method="lower"))
     span = last - first or high - low
     if fenced and last > first:
         low, high = max(low, first - span / 4), min(high, last + span / 4)
