@@ -101,7 +101,11 @@ def test_diagnostics_and_checks(short, weights, tmp_path):
     assert_allclose(rows.repeat(short.k, 0), theirs.diagnostics(long), rtol=1e-8)
     found, expected = ours.check(short), theirs.check(long.sample(frac=1, random_state=0))
     assert (found.rows, found.notes) == (expected.rows, [])
-    assert found.findings == expected.findings != []
+    # The search takes no counts, so it is no remedy here.
+    search = 'lineal.search(data, "y") (lineal search DATA y), '
+    search += "which looks for interactions and curves"
+    by_hand = "interactions (a*b), or curves in the main predictors"
+    assert found.findings == [text.replace(search, by_hand) for text in expected.findings] != []
     assert_allclose(found.tests["statistic"], [*expected.tests["statistic"][:2], np.nan], rtol=1e-8)
     assert "by the counts in a column 'k'" in ours.check(short.drop(columns="k")).notes[0]
 
