@@ -6,8 +6,6 @@ from typing import Any, Literal, Protocol, get_args
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError, check_choice, check_whole, option
 from lineal.inference.covariance import SERIAL, Covariance
-from lineal.inference.robust_errors import Autocorrelated, Clustered, Heteroskedastic
-from lineal.inference.serial import MOST_LAGS
 from lineal.linalg.solution import Factorisation
 from lineal.notes import Note
 
@@ -23,6 +21,8 @@ class RobustErrors(Protocol):
 
 def robust_errors(options: Mapping[str, Any]) -> RobustErrors | None:
     """Returns the errors for the options that were given, or None for classical ones."""
+    from lineal.inference.robust_errors import Clustered, Heteroskedastic  # slow to import
+
     check_choice("se", kind := options.get("se", "classical"), get_args(Errors))
     if "lags" in options and kind not in SERIAL:
         raise LinealError(
@@ -44,7 +44,10 @@ def _are_names(given: Any) -> bool:
     return isinstance(given, tuple) and len(given) <= 3 and all(isinstance(n, str) for n in given)
 
 
-def _autocorrelated(kind: str, options: Mapping[str, Any]) -> Autocorrelated:
+def _autocorrelated(kind: str, options: Mapping[str, Any]) -> RobustErrors:
+    from lineal.inference.robust_errors import Autocorrelated
+    from lineal.inference.serial import MOST_LAGS
+
     if "counts" in options:
         raise LinealError(
             f"{option('se', kind)} does not go with {option('counts')}: the rows that a count "

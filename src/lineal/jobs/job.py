@@ -8,8 +8,8 @@ from typing import Any, NoReturn, TypeGuard
 from lineal.design.design import Design
 from lineal.design.selection import Missing
 from lineal.errors import LinealError, check_choice, option, quoted
-from lineal.estimators.choice import choose
 from lineal.estimators.estimator import Estimator
+from lineal.estimators.ols import OLS
 from lineal.inference.choice import RobustErrors, robust_errors
 
 MOST_CLUSTERS = 3  # ways
@@ -30,6 +30,12 @@ class ColumnNames(tuple[str, ...]):
 def _is_names(value: Any) -> TypeGuard[Sequence[str]]:
     few = isinstance(value, list | tuple) and 0 < len(value) <= MOST_CLUSTERS
     return few and all(isinstance(name, str) for name in value)
+
+
+def _chosen(options: dict[str, Any]) -> Estimator:
+    from lineal.estimators.choice import choose  # a plain fit waits for no other estimator
+
+    return choose(options)
 
 
 def refuse_counts_in_folds() -> NoReturn:
@@ -93,7 +99,7 @@ class Job:
         if "spread" in self.method:
             _check_spread(self.method)
         self.errors = robust_errors(self.method) if self.method else None
-        self.estimator = choose(self.method)
+        self.estimator = _chosen(self.method) if self.method else OLS()
 
     @classmethod
     def of(cls, **options: Any) -> "Job":
