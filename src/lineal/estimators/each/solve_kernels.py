@@ -6,9 +6,8 @@ The error estimates are those of that module, with ‖Cⱼ ∘ d‖ at its bound
 
 import math
 
-from lineal.estimators.each.sum_kernels import plus_product
 from lineal.linalg.arrays import EPSILON, Floats, Mask
-from lineal.linalg.backends.numba.extended import exact_product
+from lineal.linalg.backends.numba.extended import exact_product, plus_product
 from lineal.linalg.backends.numba.simd import fma, kernel, two_sum
 from lineal.linalg.rank import RESOLUTION, ROUNDINGS
 

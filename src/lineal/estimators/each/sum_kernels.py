@@ -5,12 +5,11 @@ A group has `sizes[g]` rows from `starts[g]`. Products are packed as lower trian
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from lineal.linalg.arrays import Floats, Ints, Mask
-from lineal.linalg.backends.numba.extended import exact_product
+from lineal.linalg.backends.numba.extended import exact_product, plus_product
 from lineal.linalg.backends.numba.simd import (
     LANES,
     add_lane_sums,
@@ -173,13 +172,6 @@ def merge_products(
             noise[g, i] += new_noise[k, i]
             if not fresh:
                 noise[g, i] += new[k, row + i] + weight * step * step
-
-
-@inlined
-def plus_product(a: Any, a_low: Any, b: Any, b_low: Any, c: Any, c_low: Any) -> tuple[Any, Any]:
-    product, rest = exact_product(b, b_low, c, c_low)
-    total, error = two_sum(a, product)
-    return two_sum(total, error + (a_low + rest))
 
 
 @inlined

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lineal.estimators.windows.sums import gather, into_lanes, plus_product
+from lineal.estimators.windows.sums import gather, into_lanes
 from lineal.estimators.windows.sweeps import (
     ANCHOR,
     COEF,
@@ -27,6 +27,7 @@ from lineal.estimators.windows.sweeps import (
     sweep_precise,
 )
 from lineal.linalg.arrays import Array, Floats, Ints
+from lineal.linalg.backends.numba.extended import plus_product
 from lineal.linalg.backends.numba.simd import LANES, inlined, inner, kernel, load, store, two_sum
 from lineal.linalg.rank import NEGLIGIBLE
 from lineal.linalg.solution import PROMISED_ERROR

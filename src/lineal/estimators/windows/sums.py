@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from lineal.linalg.arrays import Floats, Ints
-from lineal.linalg.backends.numba.extended import exact_product
+from lineal.linalg.backends.numba.extended import exact_product, plus_product
 from lineal.linalg.backends.numba.simd import (
     LANES,
     fma,
@@ -34,14 +34,6 @@ CHECKPOINTS = _SUFFIXES + BLOCK
 # The rows of `tile`: a block of the suffix, then one of the prefix, and the anchor.
 _BEHIND, _AHEAD, ANCHOR_ROW = 0, BLOCK, 2 * BLOCK
 MARKS = 7  # the numbers that one call of `gather` leaves for the next
-
-
-@inlined
-def plus_product(a: Any, a_low: Any, b: Any, b_low: Any, c: Any, c_low: Any) -> tuple[Any, Any]:
-    """a + b·c in double-double."""
-    product, rest = exact_product(b, b_low, c, c_low)
-    total, error = two_sum(a, product)
-    return two_sum(total, error + (a_low + rest))
 
 
 @inner

@@ -10,9 +10,8 @@ The error is that of `linalg.normal_equations`, with ‖Cⱼ ∘ d‖² bounded 
 import math
 from typing import Any
 
-from lineal.estimators.windows.sums import plus_product
 from lineal.linalg.arrays import Floats
-from lineal.linalg.backends.numba.extended import exact_product
+from lineal.linalg.backends.numba.extended import exact_product, plus_product
 from lineal.linalg.backends.numba.simd import (
     LANES,
     fma,

@@ -1,18 +1,10 @@
 """Steps of Cholesky's elimination in double-double."""
 
 import math
-from typing import Any
 
 from lineal.linalg.arrays import Floats
-from lineal.linalg.backends.numba.extended import exact_product
-from lineal.linalg.backends.numba.simd import LANES, fma, inner, kernel, load, splat, store, two_sum
-
-
-@inner
-def _plus_product(a: Any, a_low: Any, b: Any, b_low: Any, c: Any, c_low: Any) -> tuple[Any, Any]:
-    product, rest = exact_product(b, b_low, c, c_low)
-    total, error = two_sum(a, product)
-    return two_sum(total, error + (a_low + rest))
+from lineal.linalg.backends.numba.extended import exact_product, plus_product
+from lineal.linalg.backends.numba.simd import LANES, fma, kernel, load, splat, store, two_sum
 
 
 @kernel
@@ -46,7 +38,7 @@ def eliminate(
             by, by_low = -high[i, k], -low[i, k]
             whole = end - (end - k) % LANES
             for j in range(k, whole, LANES):
-                new, new_low = _plus_product(
+                new, new_low = plus_product(
                     load(high, k, j),
                     load(low, k, j),
                     splat(by),
@@ -57,7 +49,7 @@ def eliminate(
                 store(high, k, j, new)
                 store(low, k, j, new_low)
             for j in range(whole, end):
-                high[k, j], low[k, j] = _plus_product(
+                high[k, j], low[k, j] = plus_product(
                     high[k, j], low[k, j], by, by_low, high[i, j], low[i, j]
                 )
     return float(most)

@@ -134,3 +134,11 @@ def extended_pass(
                 at = np.uintp(first + cells[table, np.uintp(start + r)])
                 add_product(by_cell, at, tile[a, r], tail[a, r], tile[b, r], tail[b, r])
     mirror(high, low)
+
+
+@inlined
+def plus_product(a: Any, a_low: Any, b: Any, b_low: Any, c: Any, c_low: Any) -> tuple[Any, Any]:
+    """a + b·c in double-double."""
+    product, rest = exact_product(b, b_low, c, c_low)
+    total, error = two_sum(a, product)
+    return two_sum(total, error + (a_low + rest))
