@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 ROOT = Path(__file__).parents[1]
-GUIDE = (ROOT / "docs/guide.md").read_text(encoding="utf-8")
+GUIDE = (ROOT / "docs/start/tutorial.md").read_text(encoding="utf-8")
 TRUTH = [4.2, 2, -3.4]
 
 
@@ -29,7 +29,7 @@ def run(tmp_path, monkeypatch, capsys):
         pictures = set()
         for path in tmp_path.rglob("*.png"):
             assert path.read_bytes().startswith(b"\x89PNG")
-            assert f"(images/{path.name})" in GUIDE
+            assert f"(../images/{path.name})" in GUIDE
             pictures.add(path.relative_to(tmp_path).as_posix())
         return SimpleNamespace(**variables, printed=capsys.readouterr().out, pictures=pictures)
 
@@ -118,5 +118,5 @@ def test_the_guides_excerpts_are_in_the_scripts():
 
 
 def test_the_guides_pictures_are_small():
-    for name in re.findall(r"\((images/.*?)\)", GUIDE):
+    for name in re.findall(r"\(\.\./(images/.*?)\)", GUIDE):
         assert (ROOT / "docs" / name).stat().st_size < 60_000, name

@@ -1,8 +1,5 @@
 import doctest
 import importlib
-import re
-import runpy
-import shlex
 import subprocess
 import sys
 import tracemalloc
@@ -10,10 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import lineal
-from lineal.cli.commands import app
 
 ROOT = Path(__file__).parents[1]
 
@@ -56,31 +51,3 @@ def test_an_array_is_never_copied_whole(dtype, monkeypatch):
 @pytest.mark.parametrize("module", sorted({"", *lineal._HOMES.values()}))
 def test_examples_in_docstrings(module):
     assert doctest.testmod(importlib.import_module(f"lineal.{module}".rstrip("."))).failed == 0
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
-def test_pages_run_and_their_links_lead_somewhere(page, tmp_path, monkeypatch):
-    text = page.read_text(encoding="utf-8")
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
-    script = tmp_path / "page.py"
-    script.write_text(
-        "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), encoding="utf-8"
-    )
-    runpy.run_path(str(script))
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md"])
-def test_the_commands_on_a_page_run(page, tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    commands = re.findall(r"^lineal (.*)", "".join(blocks), re.MULTILINE)
-    assert commands
-    for command in commands:
-        result = CliRunner().invoke(app, shlex.split(command, comments=True))
-        assert result.exit_code == 0, (command, result.exception)

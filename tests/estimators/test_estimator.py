@@ -20,7 +20,7 @@ HOUSES, FORMULA = ROOT / "examples/houses.csv", "log(price) ~ log(area) + distri
 
 @pytest.fixture(autouse=True)
 def known_sigma(monkeypatch):
-    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/internals/architecture.md").read_text(encoding="utf-8")
     monkeypatch.setitem(sys.modules, "added", module := ModuleType("added"))
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], vars(module))
     monkeypatch.setattr(choice, "ESTIMATORS", [*choice.ESTIMATORS, module.KnownSigma])

@@ -1,4 +1,4 @@
-"""The file of many fits. docs/model-file.md describes it."""
+"""The file of many fits. docs/reference/model-file.md describes it."""
 
 import math
 from dataclasses import replace

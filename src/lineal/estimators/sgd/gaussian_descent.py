@@ -1,4 +1,4 @@
-"""SGD for squared loss. docs/sgd.md explains the method."""
+"""SGD for squared loss. docs/internals/sgd.md explains the method."""
 
 import math
 from collections.abc import Callable, Iterator
