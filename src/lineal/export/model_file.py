@@ -1,4 +1,4 @@
-"""The model file. docs/reference/model-file.md describes it; tests/saved holds files of each version."""
+"""The model file, as docs/reference/model-file.md has it. tests/saved holds each version."""
 
 import math
 from dataclasses import replace
