@@ -51,7 +51,13 @@ class Example(NamedTuple):
 
     @property
     def is_true(self):
-        return doctest.OutputChecker().check_output(self.shown, self.printed, doctest.ELLIPSIS)
+        shown, printed = rounded(self.shown), rounded(self.printed)
+        return doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS)
+
+
+def rounded(text):
+    """Cuts long numbers to ten digits, since the last ones vary with the processor."""
+    return re.sub(r"(?=[\d.]{12})\d+\.\d+", lambda number: f"{float(number[0]):.10g}", text)
 
 
 def run_python(code, variables):
