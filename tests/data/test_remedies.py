@@ -128,6 +128,27 @@ def test_workbooks(name, tmp_path):
     assert_mended(path, expected)
 
 
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ id + x"])
+def test_several_findings_are_each_said_once(formula, save):
+    rows = [f"{i},{-999 if i in (3, 4) else X[i]},{Y[i]}\n" for i in range(120)]
+    path = save("id,x,y\n" + "".join(rows) + f"Total,,{Y.sum():.2f}\n")
+    heading, total, code, remedy, as_is = (message := refusal(path, formula)).splitlines()
+    assert heading == "The data has 2 problems."
+    assert total.startswith(f"- {path}, line 122 is a row of totals")
+    assert code.startswith(f"- {path}, line 5, column 'x': -999")
+    assert in_python(remedy) == {"footer": 1, "na": ["-999"]}
+    assert "--as-is" in as_is
+    assert message.count("line 122") == message.count("--as-is") == 1
+    found = lineal.inspect(path)
+    assert found.notes == [message]
+    assert (found.rows, found.table["type"].to_list()) == (120, ["number"] * 3)
+
+
+def test_inspect_gives_one_remedy_for_all_the_columns(save):
+    (note,) = lineal.inspect(save(among("a,none,1", "b,2,tbd"))).notes
+    assert sorted(in_python(note)["na"]) == ["none", "tbd"]
+
+
 def test_options_that_were_given_stay_in_the_advice(save):
     path = save(among("a,none,1", "a,tbd,2") + "One\nTwo\nThree\n")
     message = refusal(File(path, na="none", footer=1))

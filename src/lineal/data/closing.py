@@ -11,6 +11,8 @@ from lineal.data.source import Partition, Source
 from lineal.errors import LinealError
 from lineal.place import Place
 
+TOTALS = "totals"
+
 _FIRST_CELLS = 5
 _MOST_BROKEN_ROWS = 1  # at the end, that may yet be a note with a number in it
 _LEAST_TABLE_ROWS = 5
@@ -73,7 +75,7 @@ def find_closing(source: Lined) -> Closing | None:
                 others += kind == "broken"
                 broken += bool(broken) and kind == "broken"  # many are rows that lost a column
             elif line.after_gap or kind in ("note", "total") or (kind == "names" and not line.fits):
-                start = Closing(line.place, "totals" if kind == "total" else "closing notes")
+                start = Closing(line.place, TOTALS if kind == "total" else "closing notes")
             elif kind == "broken" and len(line.fields) < len(source.header):
                 start, broken = Closing(line.place, "a note, or a row that was cut short"), 1
             else:

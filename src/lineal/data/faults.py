@@ -1,23 +1,34 @@
 """Refusals that an option of `File` may mend, and the count of stray cells that it would."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from lineal.data import spelling
 from lineal.data.batch import ColumnType, StrayWord, Where
 from lineal.data.cells import Cells, is_text, rows_of, strings
-from lineal.errors import LinealError, counted, listed, quoted
+from lineal.errors import LinealError, counted, listed, option, quoted
 from lineal.linalg.arrays import Ints
 
 FEW_WORDS = 5  # that are worth naming one by one
 
 
 class Fault(LinealError):
-    """A `problem`, with the `advice` that holds if nothing else is known of the table."""
+    """A `problem`, with the `advice` that holds if nothing else is known of the table.
 
-    def __init__(self, problem: str, advice: str = "") -> None:
-        super().__init__(f"{problem} {advice}".strip())
-        self.problem, self.advice = problem, advice
+    `suspect` names, as in "that row", what `as_is` would take as data.
+    """
+
+    # For each file, the footer that takes off its closing lines. `advise` finds them.
+    footers: Sequence[int | None] = ()
+
+    def __init__(self, problem: str, advice: str = "", suspect: str = "") -> None:
+        super().__init__(" ".join(filter(None, [problem, advice, as_is_advice([suspect])])))
+        self.problem, self.advice, self.suspect = problem, advice, suspect
+
+
+def as_is_advice(suspects: Iterable[str]) -> str:
+    named = listed(dict.fromkeys(filter(None, suspects)))
+    return named and f"To keep {named} as data, give {option('as_is', True)}."
 
 
 class BadCell(Fault, StrayWord):

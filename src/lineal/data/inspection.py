@@ -15,11 +15,14 @@ import polars as pl
 from lineal import formatting
 from lineal.data import spelling
 from lineal.data.batch import Batch, ColumnType, labels_of_numbers, number_label
+from lineal.data.checks.audit import Auditor
 from lineal.data.checks.codes import Ends
+from lineal.data.faults import Fault
 from lineal.data.kinds import nearly_unique
 from lineal.data.opening import open_table
 from lineal.data.options import File
 from lineal.data.reader import Reader
+from lineal.data.remedies import with_footer
 from lineal.data.scan import Scheduler
 from lineal.data.table import Table
 from lineal.errors import LinealError, counted, file_option, listed, printable, quoted
@@ -33,7 +36,7 @@ _CODE_NAME = re.compile(r"(?i)zip|postal|postcode|code|type|class|category|origi
 class _Column:
     name: str
     kind: ColumnType
-    problem: str | None = None
+    problem: LinealError | None = None
     rows: int = 0
     missing: int = 0
     low: float = math.inf
@@ -70,7 +73,7 @@ class _Column:
             return " to ".join(number_label(end, "date") for end in ends)
         return " to ".join(f"{end:.{15 if self.whole else 6}g}" for end in ends)
 
-    def hints(self, options: File) -> Iterator[str]:
+    def hints(self, options: File, refusal: LinealError | None) -> Iterator[str]:
         distinct, counts = len(self.counts), self.counts
         unique = nearly_unique(distinct, counts.total())
         if math.inf in (self.high, -self.low):
@@ -104,7 +107,8 @@ class _Column:
                 yield f"has {distinct} values: if they are codes, write factor({written})"
         if self.kind.kind == "number" and (codes := self.ends.codes()):
             labels = list(map(number_label, codes))
-            yield f"{labels[0]} is frequent, and far from the rest{_see_na(labels, options)}"
+            see = ": see the notes" if refusal else _see_na(labels, options)
+            yield f"{labels[0]} is frequent, and far from the rest{see}"
         elif self.kind.kind == "number" and distinct >= 20 and self._has_far_zeros():
             yield "0 is frequent, and far from the rest: does it mean none or missing?"
 
@@ -139,7 +143,7 @@ class Inspection:
         size = f"{counted(self.rows, 'row')}, {counted(self.table.height, 'column')}"
         lines = [*self.reading, size, "", formatting.Table(columns, rows).text(ruled=False)]
         if self.notes:
-            lines += ["", "Notes", *(f"- {note}" for note in self.notes)]
+            lines += ["", "Notes", *("- " + note.replace("\n", "\n  ") for note in self.notes)]
         return "\n".join(lines)
 
 
@@ -147,29 +151,26 @@ def inspect(data: Any) -> Inspection:
     """Read a table as `fit` would, and describe it. A column that `fit` refuses gets a note."""
     with open_table(data) as opened, ExitStack() as cleanup:
         table, notes = _with_distinct_names(opened, cleanup)
-        columns = []
-        for name in table.header:
-            try:
-                columns.append(_Column(name, table.column_type(name, "any")))
-            except LinealError as unusable:
-                notes.append(str(unusable))
-        try:
-            _fill(table, columns)
-        except LinealError:
-            columns = [_alone(table, column) for column in columns]
-        notes += [*table.notes, *(column.problem for column in columns if column.problem)]
-        try:
-            types = {c.name: c.kind for c in columns if c.kind.kind == "number"}
-            list(table.map(types, lambda batch: None, fitting=True))
-        except LinealError as refusal:
-            notes.append(str(refusal))
+        columns, unusable = _columns(table)
+        refusal = _refusal(table, columns)
+        if isinstance(refusal, Fault) and refusal.footers:
+            readers = map(with_footer, opened.readers, refusal.footers)
+            table, _ = _with_distinct_names(Table(Scheduler(list(readers)), cleanup), cleanup)
+            columns, unusable = _columns(table)
+        own = [c.problem for c in columns if c.problem and not isinstance(c.problem, Fault)]
+        notes += map(str, filter(None, [*unusable, *table.notes, *own, refusal]))
         rows = [
             (
                 column.name,
                 _type_name(column.kind),
                 column.missing,
                 column.values(),
-                "; ".join([*["see the notes"] * bool(column.problem), *column.hints(table.options)])
+                "; ".join(
+                    [
+                        *["see the notes"] * bool(column.problem),
+                        *column.hints(table.options, refusal),
+                    ]
+                )
                 or None,
             )
             for column in columns
@@ -178,6 +179,36 @@ def inspect(data: Any) -> Inspection:
     schema = {"column": str, "type": str, "missing": int, "values": str, "hint": str}
     frame = pl.DataFrame(rows, schema, orient="row")
     return Inspection(reading, columns[0].rows if columns else 0, frame, notes)
+
+
+def _columns(table: Table) -> tuple[list[_Column], list[LinealError]]:
+    """Reads every column, and returns them with the reasons why any others are unusable."""
+    columns, unusable = [], []
+    for name in table.header:
+        try:
+            columns.append(_Column(name, table.column_type(name, "any")))
+        except LinealError as error:
+            unusable.append(error)
+    try:
+        _fill(table, columns)
+    except LinealError:
+        columns = [_alone(table, column) for column in columns]
+    return columns, unusable
+
+
+def _refusal(table: Table, columns: list[_Column]) -> LinealError | None:
+    """Returns the one message that a fit of all the columns would give on what is not data."""
+    types = {
+        column.name: kind
+        for column in columns
+        if isinstance(column.problem, Fault | None)
+        and ((kind := table.column_type(column.name, "any")).kind == "number" or column.problem)
+    }
+    try:
+        list(table.audited(Auditor(), types).map(types, lambda batch: None, fitting=True))
+    except LinealError as refusal:
+        return refusal
+    return None
 
 
 def _with_distinct_names(table: Table, cleanup: ExitStack) -> tuple[Table, list[str]]:
@@ -208,7 +239,7 @@ def _alone(table: Table, column: _Column) -> _Column:
     try:
         _fill(table, [column := _Column(column.name, column.kind)])
     except LinealError as error:
-        _fill(table, [column := _Column(column.name, ColumnType("label"), str(error))])
+        _fill(table, [column := _Column(column.name, ColumnType("label"), error)])
     return column
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from lineal.data.batch import Batch, BatchSource, ColumnType, clean_label
-from lineal.data.closing import Closing, Lined, find_closing
+from lineal.data.closing import TOTALS, Closing, Lined, find_closing
 from lineal.data.faults import (
     FEW_WORDS,
     BadCell,
@@ -17,6 +17,7 @@ from lineal.data.faults import (
     MissingCodes,
     Strays,
     TotalRow,
+    as_is_advice,
     describe_strays,
 )
 from lineal.data.reader import Reader
@@ -53,52 +54,82 @@ class _Outcome:
 
 
 def advise(fault: Fault, readers: Sequence[Reader], rehearse: Rehearse) -> None:
-    """Rewrites the fault's message. This reads the table again, in bounded memory."""
-    options, sentences = readers[0].options, [fault.problem]
-    advised: dict[str, object] = {}
+    """Rewrites the fault's message: every finding once, one remedy, and then `as_is`.
+
+    This reads the table again, in bounded memory.
+    """
+    options = readers[0].options
     endings = [_ending(reader, rehearse) for reader in readers]
-    footers = {ending.reader.options.footer for ending in endings}
     mended = [ending.reader for ending in endings]
+    ended = next((ending for ending in endings if ending.findings), None)
     outcome = endings[0].outcome if len(readers) == 1 else None
-    outcome = outcome or _tried(rehearse, mended if footers != {options.footer} else None)
-    ended = next((ending for ending in endings if ending.sentences), None)
-    if ended:
-        sentences += [each for each in ended.sentences if each != fault.problem]
-        if len(footers) == 1:
-            advised["footer"] = ended.reader.options.footer
-        else:
-            sentences.append("The files do not all end alike, so delete such lines from each.")
-    refusal, codes = outcome.refusal, list[str]()
-    if isinstance(refusal, MissingCodes) and refusal.codes:
-        codes = [*refusal.codes]
-        sentences.append(refusal.problem)
-    hopeless = _hopeless(outcome)
-    if sum(each.count for each in outcome.strays.values()) > isinstance(fault, BadCell):
-        counts = "have" if outcome.is_whole else "have at least"
-        sentences.append(f"The columns in use {counts} {describe_strays(outcome.strays)}.")
+    outcome = outcome or _tried(rehearse, mended if ended else None)
+    refusal = outcome.refusal
     repeats = isinstance(refusal, Fault) and refusal.problem == fault.problem
-    if not ended or repeats or (isinstance(fault, BadCell) and fault.column in outcome.strays):
-        sentences.append(fault.advice)
+    is_stray = isinstance(fault, BadCell) and fault.column in outcome.strays
+    remains = not ended or repeats or is_stray  # once the closing lines are skipped
+
+    findings, remedies = list[Fault](), list[str]()
+    advised: dict[str, object] = {}
+    counts = _stray_counts(outcome, told=is_stray)
+    if remains:
+        problem = f"{fault.problem} {counts}".strip() if is_stray else fault.problem
+        findings.append(Fault(problem, fault.advice, fault.suspect))
     elif isinstance(fault, BadCell):
         fault.is_word = False  # it stands in a closing line, and says nothing of its column
-    if hopeless:
-        sentences.append(f"Most cells of {listed(map(quoted, hopeless))} are like that.")
-    elif outcome.strays and not options.path:
-        sentences.append(_in_memory(outcome))
-    elif outcome.strays and not options.stray:
-        words = _markers(outcome)
-        advised |= {} if words else {"stray": "missing"}
-        codes = [*words, *codes]
-    if codes:
-        advised["na"] = [*sorted(options.missing_markers), *codes]
+    if ended:
+        first, *others = ended.findings
+        if not remains and not first.suspect:
+            first = Fault(f"{fault.problem} {first.problem}", suspect=fault.suspect)
+        findings += [first, *others]
+        fault.footers = [reader.options.footer for reader in mended]
+        if len(set(fault.footers)) == 1:
+            advised["footer"] = fault.footers[0]
+        else:
+            remedies.append("The files do not all end alike, so delete such lines from each.")
+    if counts and not is_stray:
+        findings.append(Fault(counts))
+
+    markers = list[str]()
+    if outcome.strays and not _hopeless(outcome):
+        if not options.path:
+            remedies.append(_in_memory(outcome))
+        elif not options.stray and not (markers := _markers(outcome)):
+            advised["stray"] = "missing"
+    if isinstance(refusal, MissingCodes) and refusal.codes:
+        markers += refusal.codes
+        findings.append(Fault(refusal.problem, suspect=refusal.suspect))
+    elif refusal and not repeats:
+        findings.append(refusal if isinstance(refusal, Fault) else Fault(str(refusal)))
+    if markers:
+        advised["na"] = [*sorted(options.missing_markers), *markers]
     if advised:
-        sentences.append(_sentence(advised))
-    if refusal and not repeats and not getattr(refusal, "codes", ()):
-        sentences.append(f"There is another fault too. {refusal}")
-    fault.args = (" ".join(filter(None, sentences)),)
+        remedies.append(_remedy(advised))
+    fault.args = (_message(findings, remedies),)
 
 
-def _sentence(advised: Mapping[str, object]) -> str:
+def _message(findings: Sequence[Fault], remedies: Sequence[str]) -> str:
+    """Makes a paragraph of one finding, and gives several a line each."""
+    lines = [f"{each.problem} {each.advice}".strip() for each in findings]
+    closing = filter(None, [*remedies, as_is_advice(each.suspect for each in findings)])
+    if len(lines) == 1:
+        return " ".join([*lines, *closing])
+    heading = f"The data has {len(lines)} problems."
+    return "\n".join([heading, *(f"- {line}" for line in lines), *closing])
+
+
+def _stray_counts(outcome: _Outcome, told: bool) -> str:
+    """Counts the stray cells, unless the only one has been `told` of."""
+    sentences = []
+    if sum(each.count for each in outcome.strays.values()) > told:
+        have = "have" if outcome.is_whole else "have at least"
+        sentences.append(f"The columns in use {have} {describe_strays(outcome.strays)}.")
+    if hopeless := _hopeless(outcome):
+        sentences.append(f"Most cells of {listed(map(quoted, hopeless))} are like that.")
+    return " ".join(sentences)
+
+
+def _remedy(advised: Mapping[str, object]) -> str:
     aims = []
     if "footer" in advised:
         aims.append("skip the lines that are not data")
@@ -110,7 +141,7 @@ def _sentence(advised: Mapping[str, object]) -> str:
 @dataclass
 class _Ending:
     reader: Reader  # with the footer that the file needs
-    sentences: list[str] = field(default_factory=list)
+    findings: list[Fault] = field(default_factory=list)
     outcome: _Outcome | None = None
 
 
@@ -120,20 +151,31 @@ def _ending(reader: Reader, rehearse: Rehearse) -> _Ending:
     if not isinstance(source, Lined):
         return ending
 
-    def skip(footer: int, sentence: str) -> None:
-        options = replace(reader.options, footer=footer)
-        ending.reader = Reader(reader.source.with_file(source.with_footer(footer)), options)
-        ending.sentences.append(sentence)
+    def skip(footer: int, finding: Fault) -> None:
+        ending.reader = with_footer(reader, footer)
+        ending.findings.append(Fault(finding.problem, suspect=finding.suspect))
 
     if closing := find_closing(source):
         footer = source.footer_from(closing.place)
-        skip(footer, _closing_sentence(closing, footer))
+        total = _tried(rehearse, [reader]).refusal if closing.content == TOTALS else None
+        if isinstance(total, TotalRow) and total.footer >= footer:
+            skip(total.footer, total)  # which says more than the look of the line does
+        else:
+            skip(footer, Fault(_closing_sentence(closing, footer)))
     while True:
         ending.outcome = _tried(rehearse, [ending.reader])
         total = ending.outcome.refusal
         if not isinstance(total, TotalRow) or total.footer <= (ending.reader.options.footer or 0):
             return ending
-        skip(total.footer, total.problem)
+        skip(total.footer, total)
+
+
+def with_footer(reader: Reader, footer: int | None) -> Reader:
+    """Returns a reader of the same file, without this many lines at its end."""
+    if footer is None or not isinstance(file := reader.source.file, Lined):
+        return reader
+    source = reader.source.with_file(file.with_footer(footer))
+    return Reader(source, replace(reader.options, footer=footer))
 
 
 def _closing_sentence(closing: Closing, footer: int) -> str:

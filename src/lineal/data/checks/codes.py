@@ -9,7 +9,7 @@ import numpy as np
 from lineal.data.batch import number_label
 from lineal.data.faults import MissingCodes
 from lineal.data.options import File
-from lineal.errors import counted, file_option, listed, option, quoted
+from lineal.errors import counted, file_option, listed, quoted
 from lineal.linalg.arrays import Floats
 from lineal.place import Place
 
@@ -135,26 +135,25 @@ def refusal(
     problem = (
         f"{place}, column {quoted(name)}: {_written(first[0])} looks like a code for a missing "
         f"value. It is in {counted(ends.counts[first[0]], 'row')}, and lies far from the other "
-        f"values ({min(rest):.6g} to {max(rest):.6g}).{likewise} "
-        f"If they are data, give {option('as_is', True)}."
+        f"values ({min(rest):.6g} to {max(rest):.6g}).{likewise}"
     )
     labels = list(dict.fromkeys(code for each in codes.values() for code in each))
-    marked = file_option("na", [*sorted(options.missing_markers), *labels])
     if not options.path:
         lists = {n: f"[{', '.join(each)}]" for n, each in codes.items()}
         by_column = ", ".join(f"{n!r}: {each}" for n, each in lists.items())
         columns = ", ".join(f"pl.col({n!r}).replace({each}, None)" for n, each in lists.items())
-        return MissingCodes(
-            problem,
-            f"If not, make them missing: data.replace({{{by_column}}}, float('nan')) in pandas or "
-            f"Dask, or data.with_columns({columns}) in Polars.",
+        advice = (
+            f"Make such cells missing: data.replace({{{by_column}}}, float('nan')) in pandas or "
+            f"Dask, or data.with_columns({columns}) in Polars."
         )
-    if shared:
-        return MissingCodes(
-            problem,
-            f"If not, empty those cells. The option na would also take {shared[0]} from "
-            f"{quoted(shared[1])}.",
+    elif shared:
+        advice = (
+            f"Empty those cells. The option na would also take {shared[0]} from "
+            f"{quoted(shared[1])}."
         )
-    error = MissingCodes(problem, f"If not, call them missing with {marked}.")
-    error.codes = labels
+    else:
+        markers = [*sorted(options.missing_markers), *labels]
+        advice = f"To read such cells as missing, give {file_option('na', markers)}."
+    error = MissingCodes(problem, advice, "those values")
+    error.codes = labels if options.path and not shared else ()
     return error

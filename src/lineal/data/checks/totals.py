@@ -18,7 +18,7 @@ from lineal.data.faults import Fault, TotalRow
 from lineal.data.reader import Reader
 from lineal.data.source import Chunk, Source
 from lineal.data.spelling import is_total, mentions_total
-from lineal.errors import LinealError, file_option, listed, option, quoted
+from lineal.errors import LinealError, file_option, listed, quoted
 from lineal.place import Place
 
 # Reads some rows of a file again, in order, and asks something of each.
@@ -96,14 +96,10 @@ def check_totals(
             remedy = f"Skip it with {file_option('footer', footer)}"
         elif first < last:
             remedy = f"Delete the last {sums.rows - first} rows"
-    problem = (
-        f"{look([row], _place)[0]} is a row of {kind}: {listed(signs)}. If it is data, give "
-        f"{option('as_is', True)}."
-    )
-    if not footer:
-        raise Fault(problem, f"{remedy} if it is not.")
-    error = TotalRow(problem, f"{remedy}.")
-    error.footer = footer
+    problem = f"{look([row], _place)[0]} is a row of {kind}: {listed(signs)}."
+    error = (TotalRow if footer else Fault)(problem, f"{remedy}.", "that row")
+    if isinstance(error, TotalRow):
+        error.footer = footer
     raise error
 
 
