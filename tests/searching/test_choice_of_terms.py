@@ -6,7 +6,8 @@ import pytest
 
 import lineal
 from lineal.formula.parser import Node
-from lineal.searching.selection import Sample, select
+from lineal.searching.choice import Sample
+from lineal.searching.selection import select
 
 
 def table(n, columns, seed=0):

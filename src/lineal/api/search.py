@@ -19,6 +19,7 @@ from lineal.data.table import Table
 from lineal.design.binding import Formula
 from lineal.errors import LinealError, LinealWarning, check_whole, listed, option, quoted
 from lineal.execution import progress
+from lineal.fitted.scales import own_target
 from lineal.fitted.search import Search
 from lineal.formula.parser import spelled
 from lineal.formula.terms import Term
@@ -30,17 +31,10 @@ from lineal.linalg.arrays import is_sparse
 from lineal.model import Model
 from lineal.notes import Note, by_severity, warn_of_notes
 from lineal.pairing import check_pairing
-from lineal.questions.errors_of_rows import own_target
 from lineal.searching.calls import python_call, shell_command
 from lineal.searching.choosing import as_batch, as_sample, choose, worded_steps
-from lineal.searching.columns import (
-    Bound,
-    Roles,
-    bound_columns,
-    left_side,
-    unused_categories,
-    usable_columns,
-)
+from lineal.searching.column_notes import column_notes
+from lineal.searching.columns import Bound, Roles, bound_columns, left_side, usable_columns
 from lineal.searching.leaks import refuse_leaks
 from lineal.searching.sampling import Drawn, draw_sample
 from lineal.searching.sizing import formula_without, oversized_terms, term_text
@@ -125,7 +119,7 @@ def search(
         len(split.training),
         *baselines,
     )
-    on_columns += unused_categories(bound, model.design, split.training[names])
+    on_columns += column_notes(split.training, bound, names, choice, model.design)
     notes = [*bound.notes, *on_columns, *_notes(record, drawn, choice.cut_short, oversized)]
     warn_of_notes(notes)
     return replace(model, coded_notes=by_severity([*notes, *model.coded_notes]), search=record)

@@ -11,7 +11,7 @@ from lineal.design.design import Design
 from lineal.diagnostics.curvature import curvature_along
 from lineal.diagnostics.durbin_watson import ROW_ORDER
 from lineal.diagnostics.heteroskedasticity import Contrast, heteroskedasticity_along
-from lineal.diagnostics.leaks import exact_sum
+from lineal.diagnostics.leaks import leak_equation
 from lineal.diagnostics.neighbours import errors_on_offer
 from lineal.diagnostics.not_data import refusal_of
 from lineal.diagnostics.quantile_fits import signs
@@ -78,7 +78,7 @@ def _either(options: list[str | None]) -> str:
 
 
 def _leak(scan: Scan) -> Iterator[Finding]:
-    model, equation = scan.model, exact_sum(scan)
+    model, equation = scan.model, leak_equation(scan)
     exact = not model.solution.residual_norm and model.solution.explained_norm
     if equation or (exact and model.df_resid > 0 and not scan.mismatch):
         of = f"predictors, to within rounding: {equation}" if equation else "terms"

@@ -1,54 +1,35 @@
 """Whether the target is a sum of its predictors, and so was probably computed from them."""
 
-import numpy as np
-
+from lineal.diagnostics.exact_sum import WeightedSum, exact_sum
 from lineal.diagnostics.scan import Scan
 from lineal.fitted.scales import inverse_of
 from lineal.formatting import significant
 from lineal.formula.parser import spelled
-from lineal.linalg.arrays import Floats
 
 _ROUNDING = 1e-4  # of the target's spread: what a total that was rounded may leave
 _SPARE_ROWS = 10
 _MOST_PARTS = 8
 
 
-def exact_sum(scan: Scan) -> str | None:
-    """An equation that the sample obeys. The columns are taken raw, whatever the model did."""
+def leak_equation(scan: Scan) -> str | None:
+    """Returns an equation that the sample obeys, in the raw columns, whatever the model did."""
     target, actual = scan.model.design.target, scan.sample["actual"]
     columns = {name: x for name, x in scan.inputs.items() if x.dtype != object}
-    sides = [(target.text, actual)]
+    sides = {target.text: actual}
     if inverse := inverse_of(target):
-        sides.append((target.parts[0].text, inverse.quantile(actual)))
-    found = (_equation(name, values, columns) for name, values in sides if columns)
-    return next(filter(None, found), None)
+        sides[target.parts[0].text] = inverse.quantile(actual)
+    for name, values in sides.items():
+        if found := exact_sum(columns, values, _ROUNDING, _SPARE_ROWS):
+            return f"{name} = {_written(found)}"
+    return None
 
 
-@np.errstate(all="ignore")
-def _equation(name: str, target: Floats, columns: dict[str, Floats]) -> str | None:
-    table = np.column_stack([*columns.values(), target])
-    table = table[np.isfinite(table).all(axis=1)]
-    if len(table) < len(columns) + _SPARE_ROWS:
-        return None
-    means, ranges = table.mean(axis=0), np.ptp(table, axis=0)
-    if not ranges[-1] or not np.isfinite([means, ranges]).all():
-        return None
-    ranges[ranges == 0] = 1.0
-    table = (table - means) / ranges
-    x, y = table[:, :-1], table[:, -1]
-    coef = np.linalg.lstsq(x, y, rcond=1e-10)[0]
-    # Beside the usual spread, since one wild row can make any fit look exact.
-    spread = np.abs(y - np.median(y))
-    slack = _ROUNDING * np.median(spread[spread > 0])
-    if (spread > 0).sum() < _SPARE_ROWS // 2 or (y - x @ coef).std() > slack:
-        return None
-    used = np.flatnonzero(np.abs(coef) * x.std(axis=0) > 10 * slack)
-    slopes, names = coef[used] * ranges[-1] / ranges[used], list(columns)
-    parts = [_part(b, spelled(names[i])) for i, b in zip(used, slopes, strict=True)]
-    if abs(constant := means[-1] - slopes @ means[used]) > 10 * slack * ranges[-1]:
-        parts.append(_part(constant, ""))
+def _written(found: WeightedSum) -> str:
+    parts = [_part(slope, spelled(name)) for name, slope in found.slopes.items()]
+    if found.constant:
+        parts.append(_part(found.constant, ""))
     shown = " ".join(parts[:_MOST_PARTS]).removeprefix("+ ")
-    return f"{name} = {shown}" + (" + ..." if len(parts) > _MOST_PARTS else "")
+    return shown + (" + ..." if len(parts) > _MOST_PARTS else "")
 
 
 def _part(slope: float, name: str) -> str:

@@ -7,19 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.design.design import Design
-from lineal.fitted.scales import inverse_of
-from lineal.formula.parser import Node
+from lineal.fitted.scales import own_target
 from lineal.linalg.arrays import Floats, Mask
 from lineal.prediction.new_rows import NewRows
 from lineal.prediction.predictor import Predictor
 from lineal.questions.scatter import Scatter, norms
-
-
-def own_target(design: Design) -> Node:
-    """Returns what `predict` predicts: for log(price), price."""
-    target = design.target.parts[0] if inverse_of(design.target) else design.target
-    return target.parts[0] if target.kind == "call" and target.value == "I" else target
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.errors import LinealError, counted, option, quoted, warn
+from lineal.fitted.scales import own_target
 from lineal.fitted.statistics import Fitted
 from lineal.inference.distributions import check_level
 from lineal.linalg.arrays import Mask
@@ -15,7 +16,7 @@ from lineal.notes import Note, warn_of_notes
 from lineal.prediction.new_data import Request, held_open, map_new_rows
 from lineal.prediction.new_rows import NewRows
 from lineal.prediction.predictor import Predictor
-from lineal.questions.errors_of_rows import Judge, Sums, Tally, own_target
+from lineal.questions.errors_of_rows import Judge, Sums, Tally
 from lineal.questions.scores import Score, Scores, shared_notes
 
 __all__ = ["Score", "Scores", "score", "scores"]

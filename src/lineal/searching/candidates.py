@@ -99,15 +99,13 @@ class Screen:
     def singles(self) -> Iterator[Candidate]:
         """Yields the terms of one variable."""
         for category in self._variables.categories.values():
-            if not category.number or self._evidence(category.codes) > 1:
+            if not category.number or self.evidence(category.codes) > 1:
                 yield Candidate((_part(category),), (category,))
         for text in self._variables.gaps:
             yield Candidate((Part("plain", text),), (text,))
         for number in self._variables.numbers:
             yield from (line(number, form) for form in range(len(number.lines)))
-            if (number,) in self._held or max(
-                self._evidence(number.binned(k)) for k in (5, 25)
-            ) > 1:
+            if (number,) in self._held or max(self.evidence(number.binned(k)) for k in (5, 25)) > 1:
                 yield from _finer((number,), self._held)
                 yield from self._steps(number, None)
 
@@ -133,7 +131,7 @@ class Screen:
                 first, second = a.binned(bins), b.binned(bins)
                 sizes = int(first.max()) + 1, int(second.max()) + 1
                 if math.prod(sizes) <= _MOST_CELLS:
-                    found.append(self._evidence(first * sizes[1] + second, sum(sizes) - 1))
+                    found.append(self.evidence(first * sizes[1] + second, sum(sizes) - 1))
             if found:
                 promise[a, b] = max(found)
         return sorted(promise, key=lambda pair: -promise[pair])
@@ -150,7 +148,7 @@ class Screen:
             sizes = [int(each.max()) + 1 for each in codes]
             if trio not in self._held and math.prod(sizes) <= _MOST_TRIPLE_COLUMNS:
                 cells = (codes[0] * sizes[1] + codes[1]) * sizes[2] + codes[2]
-                promise[trio] = self._evidence(cells)
+                promise[trio] = self.evidence(cells)
         least = max(5, len(self._weights) / 1000)
         for best in sorted(promise, key=lambda each: -promise[each])[:_TRIPLES_A_ROUND]:
             for df in (1, 4) if promise[best] > least else ():
@@ -168,7 +166,7 @@ class Screen:
                 if levels <= (_MOST_STEP_LEVELS if isinstance(other, Category) else 2):
                     yield from self._steps(number, other)
 
-    def _evidence(self, cells: Ints, fitted: int = 1) -> float:
+    def evidence(self, cells: Ints, fitted: int = 1) -> float:
         """Returns about the log Bayes factor of a mean for each cell, of which some are fitted."""
         weights, sums = np.bincount(cells, self._weights), np.bincount(cells, self._weighted)
         present = weights > 0

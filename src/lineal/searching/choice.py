@@ -33,4 +33,6 @@ class Choice(NamedTuple):
     formula: str
     options: dict[str, Any]  # for `fit`: any `penalty` and `missing`
     steps: Sequence[Step]
-    cut_short: bool = False  # by the deadline
+    cut_short: bool  # by the deadline
+    # Whole numbers with too many values for a category, and whether the residuals differ by them.
+    untried: Mapping[str, bool]

@@ -1,7 +1,7 @@
 """Which of a table's columns a search may use."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +20,6 @@ from lineal.formula.parser import spelled
 from lineal.notes import Note
 
 MOST_LEVELS = 3000  # of all the categories together, since the final fit holds levels by levels
-_MANY_LEVELS = 1000
 _TINY = 1e-140  # the squares of smaller differences underflow
 _TIME_NAME = re.compile(
     r"(?i)(?:.*[\W_])?(?:t|time|trend|period|step|year|yr|quarter|month|week|day|hour)s?(?:[\W_].*)?"
@@ -106,18 +105,6 @@ def bound_columns(table: Table, left: str, roles: Roles, where: str | None) -> B
 
 def most_levels() -> int:
     return min(MOST_LEVELS, most_terms() // 2)
-
-
-def unused_categories(bound: Bound, fitted: Design, rows: pl.DataFrame) -> Iterator[Note]:
-    """Yields a note on each category that the formula lacks, and that may be too large to try."""
-    for column in rows:
-        unused = column.name in bound.design.inputs and column.name not in fitted.inputs
-        if unused and column.dtype == pl.Enum and column.n_unique() > _MANY_LEVELS:
-            yield Note.warning(
-                "columns",
-                f"{quoted(column.name)} has over {_MANY_LEVELS:,} levels, and is in no term. "
-                "A search passes over the largest categories, so try adding it to the call.",
-            )
 
 
 def usable_columns(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from lineal.diagnostics.exact_sum import exact_sum
 from lineal.errors import LinealError, listed, option, quoted
 from lineal.linalg.arrays import Floats, Ints
 
@@ -19,6 +20,7 @@ _LEAST_REACH = 4  # rows on each side of a cut, by which their density is judged
 _DEEPEST_DIP = 1.5  # of that density, below that of the rows beside them
 _WIDEST_GAP = 2.5  # between two bins, in spacings of the values within them
 _CLOSE = 0.03  # of the target's spread: the most that rounding may leave of an equation
+_NEAR = 0.1  # of the target's spread: the most noise that a near copy has
 _EXACT = 1e-6
 _PAIRS_TRIED = 3
 _MOST_DECIMALS = 6
@@ -63,13 +65,32 @@ def _are_bins(starts: Ints, y: Floats) -> bool:
     return bool(2 * (touching & judged).sum() > judged.sum())
 
 
+def _is_rounded(x: Floats, y: Floats) -> bool:
+    """Whether x is y rounded to a power of ten, which shows in fewer rows than other bins do."""
+    if not (step := _step(x)) or len(x) - np.unique(x, return_counts=True)[1].max() < _LEAST_APART:
+        return False
+    gaps = np.abs(x - y) / step
+    # Rounding fills the whole step. A little noise about a whole number does not.
+    return bool(np.mean(gaps > 0.5 + _EXACT) <= _EXCEPTIONS and np.quantile(gaps, 0.9) > 0.35)
+
+
+def is_near_copy(x: Floats, y: Floats) -> bool:
+    """Whether x equals y, in the same units, but for noise that is small beside y's spread."""
+    x, y = x[known := np.isfinite(x)], y[known]
+    if len(x) < _LEAST_ROWS:
+        return False
+    gap, spread = np.quantile(np.abs([x - y, y - np.median(y)]), 0.9, axis=1)
+    return bool(gap < _NEAR * spread)
+
+
 def _copies(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
     for name, x in columns.items():
         known = ~np.isnan(x)
         if known.sum() < _LEAST_ROWS:
             continue
-        if _in_order(x[known], y[known]) or _in_order(-x[known], y[known]):
-            same = np.array_equal(x[known], y[known])
+        x, target = x[known], y[known]
+        if _in_order(x, target) or _in_order(-x, target) or _is_rounded(x, target):
+            same = np.array_equal(x, target)
             how = "a copy of it" if same else "a transformed, rounded or binned copy of it"
             yield Leak([name], f"the column is {how}")
 
@@ -131,22 +152,13 @@ def _pairs(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
 
 def _sums(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
     """Yields the columns of which the target is an exact weighted sum."""
-    names = [name for name, x in columns.items() if np.isnan(x).mean() < 0.1]
-    table = np.column_stack([*(columns[name] for name in names), y])
-    table = table[np.isfinite(table).all(axis=1)]
-    if not names or len(np.unique(table, axis=0)) < len(names) + _LEAST_ROWS:
-        return
-    table = table - table.mean(axis=0)
-    table /= np.where((sizes := table.std(axis=0)) > 0, sizes, 1.0)
-    x, t = table[:, :-1], table[:, -1]
-    coef = np.linalg.lstsq(x, t, rcond=1e-10)[0]
-    # Beside the usual spread, since one wild row can make any fit look exact.
-    apart = np.abs(t - np.median(t))
-    if (apart > 0).sum() >= _LEAST_APART and (t - x @ coef).std() < _EXACT * np.median(
-        apart[apart > 0]
+    filled = {name: x for name, x in columns.items() if np.isnan(x).mean() < 0.1}
+    table = np.column_stack([*filled.values(), y])
+    distinct = len(np.unique(table[np.isfinite(table).all(axis=1)], axis=0))
+    if distinct >= len(filled) + _LEAST_ROWS and (
+        found := exact_sum(filled, y, _EXACT, _LEAST_ROWS)
     ):
-        used = [name for name, each in zip(names, coef, strict=True) if abs(each) > 10 * _EXACT]
-        yield Leak(used, "the target is an exact weighted sum of them")
+        yield Leak(list(found.slopes), "the target is an exact weighted sum of them")
 
 
 def _by_mean_target(column: pl.Series, y: Floats) -> Floats:

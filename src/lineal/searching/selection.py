@@ -13,8 +13,7 @@ from lineal.searching.products import Products
 from lineal.searching.stepwise import MOST_COLUMNS, Stepwise
 from lineal.searching.variables import Variables
 
-__all__ = ["Choice", "Sample", "Step", "select"]
-
+MOST_TRIED_LEVELS = MOST_COLUMNS - 300
 _MOST_ROUNDS = 8
 # A round's time grows with the design matrix, and so does the share of RMSE that earns another.
 _GAIN_PER_CELL = 1.3e-9
@@ -42,7 +41,7 @@ def select(
     scales = [False, True] if may_log and sample.target.min() > 0 else [False]
     end = math.inf if deadline is None else deadline
     with single_threaded_blas():  # which also keeps the rounding, and so the formula, the same
-        variables = Variables(sample, MOST_COLUMNS - 300)
+        variables = Variables(sample, MOST_TRIED_LEVELS)
         products = Products(variables, weights / weights.mean())
         search = _on_best_scale(
             [Stepwise(sample, variables, products, logged, end, seed) for logged in scales]
@@ -60,13 +59,14 @@ def select(
             least = search.fit.rows * search.fit.width * _GAIN_PER_CELL
             if idle == 2 or (least > 0.001 and search.steps[-1].error > before * (1 - least)):
                 break
+        untried = {name: search.differs_by(codes) for name, codes in variables.untried.items()}
     if not search.fit.terms:
-        return Choice(f"{left} ~ 1", {}, tuple(search.steps), search.cut_short)
+        return Choice(f"{left} ~ 1", {}, tuple(search.steps), search.cut_short, untried)
     terms = sorted(search.fit.terms, key=lambda term: len(term.parts))
     formula = f"{left} ~ {' + '.join(term.text for term in terms)}"
     # Imputation also lets the model predict for gaps and levels that the sample lacks.
     options = {"penalty": Pooling(seed=seed), "missing": "impute"}
-    return Choice(formula, options, tuple(search.steps), search.cut_short)
+    return Choice(formula, options, tuple(search.steps), search.cut_short, untried)
 
 
 def _on_best_scale(searches: list[Stepwise]) -> Stepwise:

@@ -27,6 +27,7 @@ _COLUMN_CHARGE = 0.04
 _PICKED_CHARGE = 6.0  # a threshold or a triple is the best of about a hundred
 _MARGIN_UPKEEP = 0.1
 _BUSY = 0.4
+_CLEAR_EVIDENCE = 10.0  # a log Bayes factor
 
 
 def units_and_folds(sample: Sample, seed: int) -> tuple[Ints, Ints]:
@@ -113,6 +114,10 @@ class Stepwise:
         self._tried.update(new := new[:count])
         terms = [term for pair in new for term in screen.of_pair(*pair)]
         return self._round([*terms, *screen.refinements(), *screen.triples(), *screen.singles()])
+
+    def differs_by(self, codes: Ints) -> bool:
+        """Whether the mean residual clearly differs between the levels of a category."""
+        return not self.fit.is_exact and self._screen().evidence(codes) > _CLEAR_EVIDENCE
 
     def _is_over(self) -> bool:
         self.cut_short = self.cut_short or time.monotonic() > self._deadline

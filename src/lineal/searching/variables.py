@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from lineal.data.kinds import nearly_unique
 from lineal.formula import evaluation
 from lineal.formula.parser import parse_expression, spelled
 from lineal.linalg.arrays import Floats, Ints
@@ -117,6 +118,7 @@ class Variables:
         self.numbers: list[Number] = []
         self.categories: dict[str, Category] = {}
         self.gaps: dict[str, Floats] = {}  # by the text of each indicator
+        self.untried: dict[str, Ints] = {}  # by column: codes with too many levels for a category
         self._sample, self._most_levels = sample, most_levels
         self._filled = dict(sample.numbers)
         self._scope = evaluation.Scope(self._filled, {}, {}, str)
@@ -175,6 +177,9 @@ class Variables:
                 self._add_category(f"factor({part}({name}))", parts)
         elif not is_trend and number.distinct > 2 and (known == known.round()).all():
             self._add_category(f"factor({name})", given, name)
+            levels, codes = np.unique(given, return_inverse=True)
+            if len(levels) > self._most_levels and not nearly_unique(len(levels), len(known)):
+                self.untried[column] = codes
 
     def _is_trend(self, values: Floats) -> bool:
         if (late := self._late) is None:
