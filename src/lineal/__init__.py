@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from lineal.estimators.penalised.settings import ElasticNet, Lasso, Ridge
     from lineal.estimators.pooled.settings import Pooling
     from lineal.estimators.sgd.settings import SGD, minibatches
-    from lineal.fitted.hypotheses import compare
+    from lineal.fitted.comparison import compare
     from lineal.losses import gaussian_nll, normal_density, squared_loss
     from lineal.model import Model
     from lineal.models.loading import load
@@ -105,7 +105,7 @@ _HOMES = {
     "Lasso": "estimators.penalised.settings",
     "ElasticNet": "estimators.penalised.settings",
     "Model": "model",
-    "compare": "fitted.hypotheses",
+    "compare": "fitted.comparison",
     "side_by_side": "report.side_by_side",
     "Models": "models.models",
     "load": "models.loading",

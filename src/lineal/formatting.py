@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from lineal.errors import printable
 
+NO_MATH = "tex2jax_ignore mathjax_ignore"  # classes that MathJax passes over
 _WIDTH = 100
 _GAP = "  "
 _LEFT = 'style="text-align:left"'
@@ -17,8 +18,35 @@ _RIGHT = 'style="text-align:right;padding-left:1em;white-space:pre;font-family:m
 
 
 def bullets(sentences: Iterable[str]) -> list[str]:
+    """Returns each sentence as a wrapped item of a list."""
     wrap = textwrap.TextWrapper(_WIDTH, "- ", "  ", break_long_words=False, break_on_hyphens=False)
     return [wrap.fill(printable(sentence)) for sentence in sentences]
+
+
+def notes_section(notes: Sequence[str]) -> list[str]:
+    """Returns the lines that end a printed result, or none if there are no notes."""
+    return ["", "Notes", *bullets(notes)] if notes else []
+
+
+def labelled_lines(facts: Iterable[tuple[str, str]]) -> list[str]:
+    """Returns a line for each label and its text, with the texts aligned."""
+    return [f"{label:<16}{text}" for label, text in facts]
+
+
+def escaped(text: str) -> str:
+    """Returns a user's text as HTML that shows it."""
+    return html.escape(printable(text))
+
+
+def html_bullets(sentences: Iterable[str]) -> str:
+    """Returns a list element, or nothing if there are no sentences."""
+    items = "".join(f"<li>{escaped(sentence)}</li>" for sentence in sentences)
+    return items and f"<ul>{items}</ul>"
+
+
+def for_notebook(markup: str) -> str:
+    """Wraps HTML so that a notebook does not read two dollar signs in it as TeX."""
+    return f'<div class="{NO_MATH}">{markup}</div>'
 
 
 def significant(value: float, digits: int) -> decimal.Decimal:
@@ -39,6 +67,7 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def p_value(p: float) -> str:
+    """Writes a p-value to four decimals."""
     return "NaN" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}"
 
 
@@ -47,6 +76,8 @@ class Html(str):
 
 
 class Column(NamedTuple):
+    """A heading, and how the cells below it are laid out."""
+
     heading: str
     align: Literal["left", "right", "point"] = "left"  # "point" lines up the decimal points
     least_width: int = 0  # in text

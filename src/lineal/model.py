@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from lineal.diagnostics.checks import Checks
-    from lineal.questions.scoring import Score
+    from lineal.questions.scores import Score
 
 Columns: TypeAlias = str | Sequence[str]
 

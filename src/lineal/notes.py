@@ -25,10 +25,12 @@ class Note:
 
 
 def by_severity(notes: Iterable[Note]) -> tuple[Note, ...]:
+    """Puts the warnings first, and otherwise keeps the order."""
     return tuple(sorted(notes, key=lambda note: note.severity != "warning"))
 
 
 def warn_of_notes(notes: Iterable[Note]) -> None:
+    """Issues a `LinealWarning` for each note that is a warning."""
     for note in notes:
         if note.severity == "warning":
             warn(note.text)

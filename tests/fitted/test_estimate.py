@@ -10,7 +10,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import lineal
-from lineal.fitted.combinations import covariance_among, estimates
+from lineal.fitted.combinations import estimates
 
 NUMBERS = ["estimate", "se", "t", "p", "lower", "upper"]
 
@@ -72,7 +72,7 @@ def test_combinations_in_every_spelling(d, se):
     assert model.estimate(texts)["combination"].to_list() == texts
     assert model.estimate(model.estimate(matrix)["combination"]).equals(model.estimate(matrix))
     among = matrix @ fitted.cov_params().to_numpy() @ matrix.T
-    assert_allclose(covariance_among(model, matrix), among, rtol=1e-10)
+    assert_allclose(matrix @ model.vcov() @ matrix.T, among, rtol=1e-10)
     assert_allclose(model.test(matrix, [1, 2]).f, fitted.f_test((matrix, [1, 2])).fvalue)
     assert model.test(matrix) == model.test(texts)
 

@@ -136,3 +136,10 @@ def test_several_models_and_the_commands(tmp_path, monkeypatch):
     assert pl.read_parquet("e.parquet").columns == ["h", "baseline", "x"]
     with pytest.raises(lineal.LinealError, match="different targets"):
         scores([a, lineal.fit(rows(), "z ~ x")], new)
+
+
+def test_dollar_signs_in_a_score_are_no_tex_in_a_notebook():
+    d = rows().rename(columns={"y": "$ in $1000"})
+    shown = lineal.fit(d, "`$ in $1000` ~ x").score(d)._repr_html_()
+    assert shown.startswith('<div class="tex2jax_ignore mathjax_ignore">')
+    assert "$ in $1000" in shown

@@ -46,7 +46,7 @@ class BreuschPagan:
 
     @np.errstate(all="ignore")
     def sums(self, block: Block, scaled: Floats) -> Moments | None:
-        """For any thread; `add` takes the results in order."""
+        """Sums a block, on any thread. `add` takes the results in order."""
         if self._endogenous or not self._possible or not len(block):
             return None
         width, parts = len(self._shift), []
@@ -68,7 +68,7 @@ class BreuschPagan:
             self._total = sums if self._total is None else self._total + sums
 
     def test(self) -> Test:
-        """Koenker's form, n R², which does not assume normal noise."""
+        """Returns Koenker's form, n R², which does not assume normal noise."""
         if self._endogenous:
             return self.blank._replace(note="the test does not hold with endogenous terms")
         if self._total is None or self._overflowed:

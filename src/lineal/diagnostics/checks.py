@@ -11,7 +11,7 @@ from lineal.diagnostics.scan import Scan, scan
 from lineal.diagnostics.vif import factor_of
 from lineal.errors import counted, option
 from lineal.fitted.statistics import Fitted
-from lineal.formatting import Column, Table, bullets, number, p_value
+from lineal.formatting import Column, Table, bullets, notes_section, number, p_value
 from lineal.notes import Unavailable
 
 _SCHEMA = {
@@ -54,12 +54,11 @@ class Checks:
             for test, of, statistic, _, p, note in self.tests.iter_rows()
         ]
         lines += ["", Table(_COLUMNS, rows).text(ruled=False)]
-        if self.notes:
-            lines += ["", "Notes", *bullets(self.notes)]
-        return "\n".join(lines)
+        return "\n".join([*lines, *notes_section(self.notes)])
 
 
 def caveats(found: Scan) -> list[str]:
+    """Returns a sentence on each check that was left out, or holds only roughly."""
     notes = [found.mismatch] if found.mismatch else []
     estimate = found.model.estimated
     if isinstance(lacking := estimate.leverage, Unavailable):

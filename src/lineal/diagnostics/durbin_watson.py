@@ -35,7 +35,7 @@ class Series:
 
     @staticmethod
     def of(columns: Floats, crossed: tuple[bool, bool]) -> "Series":
-        """`crossed` says whether the steps, and the bends, need more than a diagonal."""
+        """Sums some columns. `crossed` says if the steps, and the bends, need all products."""
         steps = np.diff(columns, axis=0)
         return Series(
             len(columns),
@@ -58,7 +58,7 @@ class Series:
         )
 
     def mixed(self, mix: Floats) -> "Series":
-        """Of the columns times a matrix."""
+        """Returns the sums of the columns times a matrix."""
         steps, bends = mix.T @ self.steps @ mix, mix.T @ self.bends @ mix
         return Series(self.rows, self.head @ mix, self.tail @ mix, steps, bends)
 
@@ -93,7 +93,7 @@ def _below_zero(factors: Floats) -> float:
 
 
 def p_value(statistic: float, basis: Series, rank: int) -> float:
-    """Two-sided, for normal noise from which the orthonormal columns of `basis` were removed."""
+    """Returns the two-sided p, for normal noise less its part along the orthonormal `basis`."""
     rows, df = basis.rows, basis.rows - rank
     if rows < _EXACT_BELOW:
         free = np.linalg.eigh(basis.head @ basis.head.T)[1][:, :df]
@@ -146,7 +146,7 @@ class DurbinWatson:
 
     @np.errstate(all="ignore")
     def sums(self, block: Block, values: Values, keys: Keys | None = None) -> Sums | None:
-        """For any thread; `add` takes the results in order."""
+        """Sums a block, on any thread. `add` takes the results in order."""
         if not len(block):
             return None
         root = np.ones(len(block)) if block.weights is None else np.sqrt(block.weights)
@@ -182,7 +182,7 @@ class DurbinWatson:
 
     @functools.cached_property
     def _ordered(self) -> _Ordered:
-        """Once all the rows are added."""
+        """The sums in the order of the series, once all the rows are added."""
         assert self._total
         if not self._held:
             return _Ordered(self._total, ROW_ORDER)
@@ -236,7 +236,7 @@ class DurbinWatson:
 
     @np.errstate(all="ignore")
     def correlation(self, new_rows: bool) -> float:
-        """Of consecutive residuals, which a shift of them all must not raise.
+        """Returns the correlation of consecutive residuals, apart from a shift of them all.
 
         With clustered errors it is of those that share no cluster, and 0 if chance explains it.
         """

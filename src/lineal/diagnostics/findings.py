@@ -227,7 +227,7 @@ def _times(contrast: Contrast) -> str:
 
 
 def _widest(scan: Scan) -> tuple[str | None, Contrast]:
-    """Along the prediction (None), unless a column tells the spread much better."""
+    """Finds what the spread follows: the prediction (None), unless a column does much better."""
     residuals = scan.sample["scaled"] if scan.over_spread is None else scan.over_spread
     known, categories = np.isfinite(residuals), category_names(scan.model)
     residuals = residuals[known]

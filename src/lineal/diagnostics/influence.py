@@ -28,7 +28,7 @@ Values = dict[str, Any]  # arrays of one length
 
 @dataclass
 class Totals:
-    """Enough to tell whether these are the rows that the model was fitted on."""
+    """Sums that tell whether these are the rows that the model was fitted on."""
 
     rows: int = 0
     residual: float = 0.0  # sums of weighted squares, in units of `Influence.unit`
@@ -94,7 +94,7 @@ class Influence:
         return {"leverage": leverage, "studentized": studentized, "cooks_distance": cooks}
 
     def mismatch(self, totals: Totals) -> str | None:
-        """A sentence, if the rows are evidently not the training data."""
+        """Returns a sentence if the rows are evidently not the training data."""
         solution = self.model.solution
         expected = solution.residual_norm / self.unit
         # An exact fit may have been called so within the rounding of float32 inputs.

@@ -69,7 +69,7 @@ class Pairs(NamedTuple):
 
     @np.errstate(all="ignore")
     def correlation(self, residuals: Floats) -> tuple[float, float]:
-        """Returns it, apart from the bias, with a two-sided p-value."""
+        """Returns the correlation, apart from the bias, with a two-sided p-value."""
         a, b = residuals[self.earlier], residuals[self.later]
         if not len(a):
             return math.nan, math.nan
@@ -124,7 +124,7 @@ class Neighbours:
         return order, series[order] if several else None, " ".join(words) or None
 
     def pairs(self, order: Ints, panels: Floats | None, weighed: Floats) -> Pairs:
-        """`weighed` holds each row's residual times its weight."""
+        """Pairs consecutive rows of each panel. `weighed` is the residuals times the weights."""
         pairs = Pairs(order[:-1], order[1:], np.zeros(len(order[1:])))
         if panels is None:
             return pairs

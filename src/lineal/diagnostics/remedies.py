@@ -7,6 +7,7 @@ from lineal.design.spread import FITTED
 from lineal.diagnostics.scan import Scan, category_names
 from lineal.errors import listed, option
 from lineal.estimators.choice import conflicts
+from lineal.fitted.names import plain_name
 from lineal.formula.parser import spelled
 
 
@@ -24,7 +25,7 @@ def search_call(scan: Scan) -> str:
     design = scan.model.design
     if design.by_position or design.counts or scan.model.quantile or scan.model.search:
         return "interactions (a*b), or curves in the main predictors"
-    target = design.target.value if design.target.kind == "name" else design.target.text
+    target = plain_name(design.target)
     return (
         f"lineal.search(data, {json.dumps(target, ensure_ascii=False)}) (lineal search DATA "
         f"{shlex.quote(target)}), which looks for interactions and curves"

@@ -33,7 +33,7 @@ MOST_INPUTS = 300  # beyond this the sample holds no predictors
 _INPUT = "input "  # sets a user's columns apart from the measures
 
 
-class Highest:
+class TopRows:
     """The rows of highest score so far, highest first. Ties go to the earlier row."""
 
     def __init__(self, size: int) -> None:
@@ -60,7 +60,7 @@ class Highest:
 
 @dataclass(frozen=True)
 class Scan:
-    """Each of the `Values` has `Influence`'s columns, and `row`, which counts the usable rows."""
+    """What the pass found. Each `Values` has `Influence`'s columns, and a `row` number."""
 
     model: Fitted
     rows: int
@@ -136,7 +136,7 @@ class _Part:
         return found
 
 
-def _draw(sample: Highest, part: _Part, names: list[str], rng: np.random.Generator) -> None:
+def _draw(sample: TopRows, part: _Part, names: list[str], rng: np.random.Generator) -> None:
     """Gives each row a random score. Of rows with counts, only the best copies get one."""
     if (counts := part.block.counts) is None:
         sample.add(rng.random(len(part.block)), functools.partial(part.with_inputs, names))
@@ -189,8 +189,8 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
     names = model.design.inputs if len(model.design.inputs) <= MOST_INPUTS else []
     if model.design.time and needs_of_prediction(model.design).shifts:
         names = []  # a row's own cells are not what it was predicted from
-    sample, lowest, highest = Highest(SAMPLE_ROWS), Highest(TAIL_ROWS), Highest(TAIL_ROWS)
-    left, right, levered, by_cook, by_residual = (Highest(10) for _ in range(5))
+    sample, lowest, highest = TopRows(SAMPLE_ROWS), TopRows(TAIL_ROWS), TopRows(TAIL_ROWS)
+    left, right, levered, by_cook, by_residual = (TopRows(10) for _ in range(5))
     rng = np.random.default_rng(0)  # drawn from in the order of the rows, whatever the threads
 
     def run(rows: NewRows) -> _Part:

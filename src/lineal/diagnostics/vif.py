@@ -22,7 +22,7 @@ def _unit_rows(matrix: Floats) -> Floats:
 
 
 def factor_of(model: Fitted) -> Factorisation | Unavailable:
-    """Returns that of the model's columns, as any absorbed effects leave them."""
+    """Returns the factorisation of the model's columns, as any absorbed effects leave them."""
     estimate = model.estimated
     if estimate.instruments:
         return Unavailable(f"the errors of {estimate.method} depend on its instruments")
@@ -74,7 +74,7 @@ def variance_inflation(model: Fitted) -> "pl.DataFrame":
 
 
 def condition_number(model: Fitted) -> float:
-    """Of the weighted columns that were estimated, each scaled to unit length."""
+    """Returns the condition number of the estimated columns, weighted and of unit length."""
     if not factor_of(model) or not model.rank:
         return math.nan
     return float(np.linalg.cond(_directions(model, centred=False)[1]))
@@ -90,7 +90,7 @@ def _main_effects(model: Fitted) -> Iterator[tuple[range, bool]]:
 
 
 def main_effect_inflation(model: Fitted) -> dict[int, float]:
-    """For number terms, without the powers and interactions that overlap with them by design."""
+    """Returns number terms' VIFs, without the powers and interactions that overlap by design."""
     if not factor_of(model) or not model.rank:
         return {}
     effects = list(_main_effects(model))

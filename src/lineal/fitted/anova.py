@@ -25,7 +25,7 @@ _OLD_BASELINES = "the saved model depends on its baselines, so fit it again"
 
 
 def is_least_squares(model: Fitted) -> Literal[True] | Unavailable:
-    """Within absorbed effects, the terms are still the target's projection."""
+    """Whether the fit is the target's projection on the terms, within any absorbed effects."""
     estimate = model.estimated
     if isinstance(estimate.instruments, InstrumentTests):
         return Unavailable(f"{estimate.method} does not minimise the residuals")
@@ -38,12 +38,12 @@ def tests_of_terms(model: Fitted, kind: int) -> list[FTest]:
         given = f"the text {quoted(kind)}" if isinstance(kind, str) else quoted(kind)
         raise LinealError(f"type is {given}; give the number 1, 2 or 3.")
     if isinstance(covariance := model.covariance, Unavailable):
-        spans = model.design.spans.values()
-        return [FTest(math.nan, len(span), model.df_resid, covariance.reason) for span in spans]
+        return list(map(model.are_zero, model.design.spans.values()))
     return list(_KINDS[kind](covariance, model.design))
 
 
 def anova_table(model: Fitted, kind: int) -> "pl.DataFrame":
+    """Returns the table of `Model.term_tests`."""
     import polars as pl
 
     tests, lacking = tests_of_terms(model, kind), why_no_sums(model)
@@ -57,6 +57,7 @@ def anova_table(model: Fitted, kind: int) -> "pl.DataFrame":
 
 
 def why_no_sums(model: Fitted) -> str | None:
+    """Returns why the tests have no sums of squares, if they have none."""
     if isinstance(covariance := model.covariance, Unavailable):
         return covariance.reason
     if not is_least_squares(model):

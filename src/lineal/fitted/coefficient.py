@@ -1,16 +1,17 @@
 """One coefficient, looked up by its name."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from lineal.errors import LinealError, printable, quoted
-from lineal.fitted.asking import baseline_names
+from lineal.fitted.hypotheses import baseline_names
 from lineal.fitted.statistics import Fitted
-from lineal.formatting import Column, Table, number, p_value
+from lineal.formatting import Column, Table, for_notebook, number, p_value
 from lineal.inference.restrictions import no_such_term
 
 
 class Coefficient(NamedTuple):
-    """A row of a model's `table()`, with 95% limits."""
+    """A row of a model's `table()`, with its confidence limits."""
 
     term: str
     coef: float
@@ -29,10 +30,18 @@ class Coefficient(NamedTuple):
         return self._table().text()
 
     def _repr_html_(self) -> str:
-        return f'<div class="tex2jax_ignore mathjax_ignore">{self._table().html()}</div>'
+        return for_notebook(self._table().html())
+
+
+def coefficients(model: Fitted, places: Iterable[int], level: float = 0.95) -> list[Coefficient]:
+    """Returns the rows of the terms at some places."""
+    columns = model.coef, model.se, model.t_values, model.p_values, *model.limits(level)
+    names = model.design.names
+    return [Coefficient(names[i], *(float(column[i]) for column in columns)) for i in places]
 
 
 def coefficient(model: Fitted, name: object) -> Coefficient:
+    """Returns a term's row, with 95% limits, or raises if the model has no such term."""
     names = model.design.names
     if not isinstance(name, str):
         raise LinealError(
@@ -46,6 +55,4 @@ def coefficient(model: Fitted, name: object) -> Coefficient:
                 "levels are measured. It counts as 0 in estimate() and test()."
             )
         raise no_such_term(name, names)
-    columns = model.coef, model.se, model.t_values, model.p_values, *model.limits()
-    place = names.index(name)
-    return Coefficient(name, *(float(column[place]) for column in columns))
+    return coefficients(model, [names.index(name)])[0]

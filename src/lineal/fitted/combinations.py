@@ -76,18 +76,6 @@ def combine(
     return Combinations(estimate, se, [a or b for a, b in zip(notes, reasons, strict=True)])
 
 
-@np.errstate(all="ignore")
-def covariance_among(model: Fitted, matrix: Floats) -> Floats:
-    """Returns the covariance of the rows' estimates; NaN for a row without a standard error."""
-    se = combine(model, matrix).se
-    if not (covariance := model.covariance):
-        return np.full((len(se), len(se)), np.nan)
-    rows = whitened_rows(covariance.bread, model.design.intercept, matrix)
-    factor = np.dot(rows, covariance.root)
-    factor[se == 0], factor[np.isnan(se)] = 0.0, np.nan
-    return np.asarray(factor @ factor.T)
-
-
 def products(model: Fitted, matrix: Floats) -> Floats:
     """Returns matrix @ coef without cancellation, and with an aliased coefficient as 0."""
     return combined(model.solution, model.design.intercept, matrix)

@@ -12,6 +12,7 @@ from lineal.design.design import Design
 from lineal.design.groups import Groups
 from lineal.errors import LinealError, listed, quoted
 from lineal.estimators.each.fits import Fits
+from lineal.fitted.names import plain_name
 from lineal.fitted.notes import design_notes
 from lineal.fitted.statistics import Fitted
 from lineal.formula.parser import Node
@@ -94,9 +95,7 @@ class FittedEach:
     @property
     def target_keys(self) -> list[Any]:
         targets = self.targets or ()
-        return [
-            t if isinstance(t, int) else t.value if t.kind == "name" else t.text for t in targets
-        ]
+        return [each if isinstance(each, int) else plain_name(each) for each in targets]
 
     @cached_property
     def keys(self) -> Any:

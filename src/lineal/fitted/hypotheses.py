@@ -1,162 +1,189 @@
-"""Tests of whole terms, and of one model against another."""
+"""Estimates and tests of linear combinations that a user gives in words, or as a matrix."""
 
+import itertools
 import math
-from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lineal.errors import LinealError, listed, quoted
-from lineal.fitted.anova import is_least_squares, tests_of_terms
-from lineal.fitted.hints import check_model
+from lineal.design.design import Design, title
+from lineal.errors import LinealError, counted, quoted
+from lineal.fitted.combinations import estimates, unidentified
 from lineal.fitted.statistics import Fitted
 from lineal.formula import functions
 from lineal.formula.parser import Node
-from lineal.inference.covariance import Covariance
-from lineal.inference.wald import FTest, are_zero
+from lineal.inference.restrictions import NotLinear, Statement, no_such_term, parse_statements
+from lineal.inference.wald import FTest, wald_test
+from lineal.linalg.arrays import Floats
 from lineal.notes import Unavailable
 
 if TYPE_CHECKING:
     import polars as pl
 
+_NOT_A_COMBINATION = (
+    'is not a linear combination. Write one like "a + 2 * b" or "(a - b) / 2 + 1". '
+    "An equation belongs in test()."
+)
+_NOT_RESTRICTIONS = (
+    'is not a set of linear restrictions. Write them like "a = 0" or "a - 2 * b = 1, c = d".'
+)
 
-_SPANNING = ("poly", "bs", "ns", "scale", "factor", "C")  # with an intercept, their argument
+
+def baseline_names(design: Design) -> list[str]:
+    """Returns the names that baseline levels would have, alone and in interactions."""
+    levels = dict(zip(design.factors, design.levels, strict=True))
+
+    def spellings(variable: Node) -> list[str]:
+        if variable in levels:
+            return [f"{title(variable)}[{level}]" for level in levels[variable]]
+        if functions.has_many_columns(variable):
+            return [f"{variable.text}[{i + 1}]" for i in range(functions.width(variable))]
+        return [title(variable)]
+
+    terms = (term for term in design.terms if not levels.keys().isdisjoint(term))
+    names = (":".join(each) for term in terms for each in itertools.product(*map(spellings, term)))
+    fitted = set(design.names)
+    return [name for name in names if name not in fitted]
 
 
-def term_tests(model: Fitted) -> "pl.DataFrame":
-    """Returns the type II tests without their sums of squares: term, df, f, p, note."""
+def estimate(model: Fitted, combinations: Any, level: float) -> "pl.DataFrame":
+    """Returns the table of `Model.estimate`."""
     import polars as pl
 
-    tests = zip(model.design.spans, tests_of_terms(model, 2), strict=True)
-    rows = [(name, test.df, test.f, test.p, test.note) for name, test in tests]
-    return pl.DataFrame(
-        rows, {"term": str, "df": int, "f": float, "p": float, "note": str}, orient="row"
-    )
+    size = len(model.coef)
+    if (texts := _texts(combinations)) is None:
+        matrix = _matrix(model, combinations)
+        labels = [_written(row, model.design.names) for row in matrix]
+        table = estimates(model, matrix, level)
+    else:
+        statements = list(_statements(model, texts, _NOT_A_COMBINATION))
+        for each in statements:
+            if len(each.sides) > 1:
+                raise LinealError(f"{quoted(each.text)} {_NOT_A_COMBINATION}")
+        rows = np.array([each.sides[0] for each in statements])
+        labels = [each.text for each in statements]
+        table = estimates(model, rows[:, :size], level, constant=rows[:, -1])
+    return pl.DataFrame([pl.Series("combination", labels, pl.String), *table])
 
 
-def _variable_key(variable: Node) -> Hashable:
-    """Alike for factor(g) and C(g), whatever their baselines."""
-    return ("factor", variable.parts[0]) if functions.is_factor_call(variable) else variable
+def restriction_test(model: Fitted, restrictions: Any, values: Any) -> FTest:
+    """Returns the Wald test of `Model.test`."""
+    if (texts := _texts(restrictions)) is None:
+        matrix, where = _matrix(model, restrictions), "the matrix"
+        values = _values(0.0 if values is None else values, len(matrix))
+    elif values is not None:
+        raise LinealError('values go with a matrix. In words, write them after =, as in "a = 1".')
+    else:
+        (matrix, values), where = _equations(model, texts), quoted(", ".join(texts))
+    sizes = np.abs(matrix).max(axis=1, keepdims=True, initial=0.0)
+    if not sizes.all():
+        raise LinealError(f"Row {sizes.argmin()} of the matrix, counting from 0, is all zeros.")
+    if np.linalg.matrix_rank(matrix / sizes) < len(matrix):
+        raise LinealError(f"In {where}, one restriction repeats or contradicts the others.")
+    if isinstance(covariance := model.covariance, Unavailable):
+        return FTest(math.nan, len(matrix), model.df_resid, covariance.reason)
+    if reason := next(filter(None, unidentified(model, matrix)), None):
+        return FTest(math.nan, len(matrix), covariance.df, reason)
+    return wald_test(covariance, model.design.intercept, matrix, values)
 
 
-def _column_keys(model: Fitted) -> list[frozenset[Hashable]]:
-    """Alike for a:b and b:a, and for the columns that poly(x, 2) and poly(x, 3) share."""
-
-    def key(variable: Node, which: str | int) -> Hashable:
-        if variable.kind == "call" and variable.value == "poly":
-            return "poly", variable.parts[0], which
-        return _variable_key(variable), which
-
-    columns = model.design.column_parts()
-    keys = [frozenset(key(*part) for part in column) for column in columns]
-    return [frozenset(), *keys] if model.design.intercept else keys
+def _texts(given: Any) -> list[str] | None:
+    """Returns None for anything but text, or a list or column of it."""
+    if isinstance(given, str):
+        return [given]
+    flat = isinstance(given, list | tuple) or len(getattr(given, "shape", ())) == 1
+    return list(given) if flat and len(given) and all(isinstance(x, str) for x in given) else None
 
 
-def compare(first: Fitted, second: Fitted) -> FTest:
-    """Test whether the larger of two nested models fits better, with that model's errors.
+def _statements(model: Fitted, texts: Sequence[str], complaint: str) -> Iterator[Statement]:
+    """Parses the texts, into rows with a place for each term and then each baseline."""
+    names = [*model.terms, *baseline_names(model.design)]
+    for text in texts:
+        try:
+            yield from parse_statements(text, names)
+        except NotLinear:
+            raise LinealError(f"{quoted(text)} {complaint}") from None
 
-    Refuses models that are not nested, or were not fitted to the same rows, target and weights,
-    or do not absorb the same effects.
-    """
-    check_model(first, second)
-    small, large = sorted((first, second), key=lambda model: model.rank)
-    covariance = large.covariance
-    for needed in (*map(is_least_squares, (small, large)), covariance):
-        if isinstance(needed, Unavailable):
-            raise LinealError(
-                f"Only closed-form least-squares fits can be compared, and {needed.reason}. Use "
-                "cross_validate(), or the larger model's test() or term_tests()."
-            )
-    assert covariance
-    _check_same_effects(small, large)
-    _check_same_rows(small, large)
-    if small.rank == large.rank:
+
+def _equations(model: Fitted, texts: Sequence[str]) -> tuple[Floats, Floats]:
+    """Returns R and r in R @ coef = r. An expression without = is set equal to 0."""
+    size, rows = len(model.coef), list[Floats]()
+    for text, sides in _statements(model, texts, _NOT_RESTRICTIONS):
+        for row in [a - b for a, b in itertools.pairwise(sides)] or sides:
+            if not row[:-1].any():
+                raise LinealError(f"{quoted(text)} {_NOT_RESTRICTIONS}")
+            if row[:size].any():
+                rows.append(row)
+            elif row[-1]:
+                raise LinealError(f"{quoted(text)} cannot hold, since a baseline level is 0.")
+    if not rows:
         raise LinealError(
-            "The models have the same rank, so neither is nested in the other. Compare their AIC."
+            f"{quoted(', '.join(texts))} names only baseline levels, which are 0 by definition. "
+            "Compare one with another level."
         )
-    # In units of the small model's residuals, whose own squares may be out of range.
-    rounding = 1e-9 * large.solution.explained_norm
-    unit = math.hypot(small.solution.residual_norm, rounding) or 1.0
-    before, after = ((m.solution.residual_norm / unit) ** 2 for m in (small, large))
-    gain = before - after
-    df, keys, offered = large.rank - small.rank, set(_column_keys(small)), _column_keys(large)
-    if keys <= set(offered):
-        extra = [i for i, key in enumerate(offered) if key not in keys]
-        # Dropping those terms from the large model must give the small one's residuals.
-        plain = Covariance("classical", covariance.bread, unit, large.df_resid)
-        implied = are_zero(plain, large.design.intercept, extra)
-        if implied.df == df:
-            if abs(implied.f * df - gain) > 1e-6:
-                raise LinealError(
-                    "The models' columns differ. Fit both to the same rows of the same data."
-                )
-            return large.are_zero(extra)
-    _check_spanned(small, large)
-    if large.se_type != "classical":
-        raise LinealError(
-            "With robust errors, write the smaller model's terms in the larger one too."
-        )
-    if not large.sigma > 0:
-        return FTest(math.nan, df, large.df_resid, "the standard errors are 0 or undefined")
-    return FTest(max(gain, 0.0) / df / (large.sigma / unit) ** 2, df, large.df_resid)
+    matrix = np.array(rows)
+    return matrix[:, :size], -matrix[:, -1]
 
 
-def _check_same_effects(small: Fitted, large: Fitted) -> None:
-    ours, theirs = (set(map(frozenset, model.design.absorbed)) for model in (small, large))
-    if ours != theirs:
-        names = sorted(":".join(sorted(effect)) for effect in ours ^ theirs)
-        raise LinealError(
-            f"Only one of the models absorbs {listed(map(quoted, names))}. Absorb the same effects "
-            "in both, and write any that you want to test as a term, with factor()."
-        )
+def _numbers(given: Any) -> Floats | None:
+    try:
+        numbers = np.asarray(given)
+    except ValueError:  # rows of different lengths
+        return None
+    if numbers.dtype.kind not in "biuf" or not np.isfinite(numbers).all():
+        return None
+    return numbers.astype(np.float64)
 
 
-def _check_same_rows(small: Fitted, large: Fitted) -> None:
-    if set(small.design.offsets) != set(large.design.offsets):
-        raise LinealError(
-            "The models have different offsets. Give both the same, or compare their AIC."
-        )
-    if small.n != large.n:
-        raise LinealError(
-            f"The models were not fitted on the same rows: one used {small.n:,} and the other "
-            f"{large.n:,}. Drop the rows that either model drops, and fit both again."
-        )
-    sums = [
-        [s.weight, s.log_weights, math.hypot(s.explained_norm, s.residual_norm)]
-        for s in (small.solution, large.solution)
-    ]
-    comparable = 3 if small.centred == large.centred else 2
-    # Logarithms of weights may add up to about zero, so they are compared for each row.
-    slack = np.array([0.0, 1e-9 * small.n, 0.0])
-    alike = np.isclose(sums[0], sums[1], rtol=1e-9, atol=slack)[:comparable].all()
-    renamed = small.design.target.text != large.design.target.text
-    if (
-        not alike
-        or small.solution.absorbed != large.solution.absorbed
-        or (comparable == 2 and renamed)
-    ):
-        hint = " To choose between y and log(y), compare cross_validate()'s target_rmse."
-        raise LinealError(
-            "The models were not fitted on the same rows: their targets or weights differ. "
-            f"Fit both to the same data, with the same target.{hint if renamed else ''}"
-        )
+def _column_names(given: Any) -> list[str] | None:
+    """Returns the column names of a dict, a frame or a pandas Series, if they are text."""
+    names = given.keys() if hasattr(given, "keys") else getattr(given, "columns", ())
+    return list(names) if any(isinstance(name, str) for name in names) else None
 
 
-def _check_spanned(small: Fitted, large: Fitted) -> None:
-    """A plain x also lies within poly(x), bs(x), ns(x), scale(x) or factor(x) and an intercept."""
-    offered = {frozenset(map(_variable_key, term)) for term in large.design.terms}
-    for variable, *others in large.design.terms if large.centred else ():
-        if not others and variable.kind == "call" and variable.value in _SPANNING:
-            offered.add(frozenset(variable.parts[:1]))
-    lacking = [
-        name
-        for name, term in zip(small.design.spans, small.design.terms, strict=True)
-        if frozenset(map(_variable_key, term)) not in offered
-    ]
-    if small.design.intercept and not large.design.intercept:
-        lacking.append("the intercept")
-    if lacking or small.solution.residual_norm < large.solution.residual_norm * (1 - 1e-9):
+def _matrix(model: Fitted, given: Any) -> Floats:
+    size, names = len(model.coef), _column_names(given)
+    matrix = _numbers(list(given.values()) if isinstance(given, Mapping) else given)
+    if matrix is None or matrix.ndim not in (1, 2) or not matrix.size:
         raise LinealError(
-            f"The models are not nested: the larger lacks "
-            f"{listed(lacking) or 'some of its columns'}. Add that to it, or compare their AIC."
+            'Give text such as "a + 2 * b", a list of such texts, or a matrix of finite numbers '
+            "with a column for each of `terms`."
         )
+    matrix = np.atleast_2d(matrix.T if isinstance(given, Mapping) else matrix)
+    if names is not None:
+        known = [*model.terms, *baseline_names(model.design)]
+        places, whole = {name: i for i, name in enumerate(known)}, np.zeros((len(matrix), size))
+        for name, column in zip(names, matrix.T, strict=True):
+            if name not in places:
+                raise no_such_term(str(name), known)
+            if places[name] < size:
+                whole[:, places[name]] += column
+        return whole
+    if matrix.shape[1] != size:
+        first = ", beginning with the intercept" if model.design.intercept else ""
+        raise LinealError(
+            f"The matrix has {counted(matrix.shape[1], 'column')}, and the model "
+            f"{counted(size, 'term')}. Give a column for each of `terms`{first}."
+        )
+    return matrix
+
+
+def _values(given: Any, count: int) -> Floats:
+    values = _numbers(given)
+    if values is None or values.shape not in ((), (count,), (count, 1)):
+        raise LinealError(
+            f"values must be one finite number, or one for each row of the matrix ({count:,})."
+        )
+    return np.broadcast_to(values.ravel(), count)
+
+
+def _written(row: Floats, names: Sequence[str]) -> str:
+    """Spells a row as `estimate` would read it."""
+    parts = []
+    for place in np.flatnonzero(row).tolist():
+        factor = "" if abs(row[place]) == 1 else f"{abs(row[place]):.15g} * "
+        parts += ["-" if row[place] < 0 else "+", factor + names[place]]
+    if not parts:
+        return "0"
+    return parts[0].strip("+") + " ".join(parts[1:])

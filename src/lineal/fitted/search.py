@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from lineal.errors import counted, printable
-from lineal.formatting import Column, Table, number
+from lineal.formatting import Column, Table, labelled_lines, number
 from lineal.notes import Unavailable
 
 if TYPE_CHECKING:
@@ -76,5 +76,5 @@ class Search:
         return lines
 
     def __repr__(self) -> str:
-        facts = "\n".join(f"{label:<16}{text}" for label, text in self.score_lines())
+        facts = "\n".join(labelled_lines(self.score_lines()))
         return "\n\n".join([self.step_table().text(), facts, self.call])

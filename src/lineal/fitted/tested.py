@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from lineal.fitted import anova, asking, instruments
+from lineal.fitted import anova, hypotheses, instruments
 from lineal.fitted.absorbed import absorbed_effects
 from lineal.fitted.coefficient import Coefficient, coefficient
 from lineal.fitted.statistics import Fitted
@@ -31,7 +31,7 @@ class Tested(Fitted):
         Give one, a list, or a matrix with a column for each of `terms`. A baseline level counts
         as 0. Returns a row for each: combination, estimate, se, t, p, lower, upper, note.
         """
-        return asking.estimate(self, combinations, level)
+        return hypotheses.estimate(self, combinations, level)
 
     def term_tests(self, type: Literal[1, 2, 3] = 2) -> "pl.DataFrame":
         """Test whether each whole term matters, as a table: term, df, sum_sq, f, p, note.
@@ -46,7 +46,7 @@ class Tested(Fitted):
 
         A baseline level counts as 0. A matrix tests that matrix @ coef is `values`, or else 0.
         """
-        return asking.restriction_test(self, restrictions, values)
+        return hypotheses.restriction_test(self, restrictions, values)
 
     def absorbed_effects(self) -> "pl.DataFrame":
         """Return a row for each level of each absorbed effect: column, level, estimate.

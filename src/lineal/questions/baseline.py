@@ -30,7 +30,7 @@ def centre_of(model: Fitted) -> Floats:
 
 
 def _training_means(solution: Factorisation) -> Floats:
-    """They are the first row of the triangular factor, whose inverse is the whitener."""
+    """Returns the means, from the first row of the factor whose inverse is the whitener."""
     whitener, means = solution.whitener, np.zeros(len(solution.coef))
     means[0] = 1.0
     for term in np.flatnonzero(~np.isnan(solution.coef))[1:].tolist():
@@ -40,7 +40,7 @@ def _training_means(solution: Factorisation) -> Floats:
 
 
 def _equal_levels(columns: Columns) -> Floats:
-    """Numbers stay at the shift, and each level of a category has the same share."""
+    """Returns a centre with numbers at the shift, and an equal share for each level."""
     centre = np.zeros(columns.size)
     for group, positions in zip(columns.groups, columns.positions, strict=True):
         if ONES in group.values:

@@ -1,6 +1,6 @@
 """Sums over a batch of rows for an average effect: its size, and its gradient in the coefficients.
 
-Only the terms that hold the dial are evaluated again.
+Only the terms that hold the focal variable are evaluated again.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from lineal.fitted.statistics import Fitted
 from lineal.formula import derivatives
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Floats, Ints
-from lineal.questions.dials import Dials, Setting
+from lineal.questions.focal import FocalVariables, Setting
 from lineal.questions.margin_tables import rate
 from lineal.questions.scenarios import Scenario
 from lineal.questions.term_sums import Factors, Term, Weights
@@ -23,16 +23,16 @@ from lineal.questions.used_rows import UsedRows
 
 
 @dataclass(frozen=True)
-class Move:
-    """A dial's slope or, if it has settings, the difference of each from the first."""
+class Change:
+    """A variable's slope or, if it has settings, the difference of each from the first."""
 
-    dial: Node
+    focal: Node
     settings: Sequence[Setting]
     terms: Sequence[Term]
 
     @cached_property
     def places(self) -> Ints:
-        """Of the coefficients that it touches."""
+        """The places of the coefficients that it touches."""
         spans = (np.arange(term.span.start, term.span.stop) for term in self.terms)
         return np.concatenate([np.empty(0, np.intp), *spans])
 
@@ -62,39 +62,39 @@ class _Part(NamedTuple):
 def has_full_gradients(model: Fitted) -> bool:
     """Whether an effect in the target's own units has a gradient in every coefficient.
 
-    Absorbed effects would move with those, so as to keep each row's fit nearly as it is.
+    Absorbed effects would change with those, so as to keep each row's fit nearly as it is.
     """
     return bool(model.estimated.covariance) and not model.design.absorbed
 
 
 class EffectSums:
-    """For each effect, an array with a row for each group.
+    """Sums each effect over a batch, into an array with a row for each group.
 
-    It holds the offsets' part and the gradient on the formula's scale, at the move's `places`.
+    It holds the offsets' part and the gradient on the formula's scale, at the change's `places`.
     With an `inverse`, the size and the gradient in the target's own units follow.
     """
 
     def __init__(
-        self, model: Fitted, dials: Dials, inverse: Inverse | None, rows: UsedRows
+        self, model: Fitted, focals: FocalVariables, inverse: Inverse | None, rows: UsedRows
     ) -> None:
-        self._model, self._dials, self._inverse, self._rows = model, dials, inverse, rows
+        self._model, self._focals, self._inverse, self._rows = model, focals, inverse, rows
         self._coef, self._full = np.nan_to_num(model.solution.coef), has_full_gradients(model)
         self._base = LOG_OF_BASE.get(inverse.function, 0.0) if inverse else 0.0
         weights = rows.counts if rows.weights is None else rows.weights
         self.weights = Weights(weights, rows.groups, len(rows.labels))
-        self.actual = Scenario(dials, rows.scope, {})
+        self.actual = Scenario(focals, rows.scope, {})
         self.actual.known.update(zip(model.design.factors, rows.block.codes, strict=True))
 
-    def of(self, move: Move) -> Iterator[Floats]:
-        if not move.settings:
-            yield np.column_stack(self._slope(move))
+    def of(self, change: Change) -> Iterator[Floats]:
+        if not change.settings:
+            yield np.column_stack(self._slope(change))
             return
-        found = map(np.column_stack, self._at_settings(move))
+        found = map(np.column_stack, self._at_settings(change))
         baseline = next(found)
         yield from (each - baseline for each in found)
 
-    def _offsets(self, move: Move) -> list[Node]:
-        return [v for v in self._model.design.offsets if v in self._dials.holders[move.dial]]
+    def _offsets(self, change: Change) -> list[Node]:
+        return [v for v in self._model.design.offsets if v in self._focals.holders[change.focal]]
 
     def _rated(self, fit: Floats) -> Weights:
         assert self._inverse
@@ -102,12 +102,12 @@ class EffectSums:
 
     @cached_property
     def _rates(self) -> Weights:
-        """The weights times the first derivative of the way back."""
+        """The weights times the first derivative of the back-transformation."""
         return self._rated(self._rows.fit)
 
     @cached_property
-    def _bends(self) -> Weights:
-        """And times the second."""
+    def _curvatures(self) -> Weights:
+        """The weights times its second derivative."""
         if self._base:
             return self._rates.times(np.array([self._base]))
         return self.weights.times(np.where(self._rows.fit > 0, 2.0, 0.0))
@@ -115,48 +115,50 @@ class EffectSums:
     def _of_block(self, weights: Weights) -> Floats:
         return weights.of_block(self._rows.block, self._model.design.columns)
 
-    def _slope_part(self, move: Move) -> _Part:
+    def _slope_part(self, change: Change) -> _Part:
         slopes = {
-            variable: derivatives.slope(variable, move.dial, self.actual.scope)
-            for variable in self._dials.holders[move.dial]
-            if derivatives.has_slope(variable, move.dial)
+            variable: derivatives.slope(variable, change.focal, self.actual.scope)
+            for variable in self._focals.holders[change.focal]
+            if derivatives.has_slope(variable, change.focal)
         }
         products: list[list[Factors]] = [
             [
                 [slopes[v] if v == moved else self.actual.value(v) for v in term.variables]
                 for moved in filter(slopes.__contains__, term.variables)
             ]
-            for term in move.terms
+            for term in change.terms
         ]
-        offsets = (slopes[v] for v in self._offsets(move) if v in slopes)
-        return _Part(move.terms, products, sum(offsets, np.zeros(1)))
+        offsets = (slopes[v] for v in self._offsets(change) if v in slopes)
+        return _Part(change.terms, products, sum(offsets, np.zeros(1)))
 
-    def _slope(self, move: Move) -> list[Floats]:
-        part = self._slope_part(move)
+    def _slope(self, change: Change) -> list[Floats]:
+        part = self._slope_part(change)
         found = [self.weights.of(part.offset), part.sums(self.weights)]
         if not self._inverse:
             return found
         slope, gradient = part.fit(self._coef), part.sums(self._rates)
         if self._full:
             if len(slope) == 1:
-                whole = self._of_block(self._bends) * slope
+                whole = self._of_block(self._curvatures) * slope
             else:
-                whole = self._of_block(self._bends.times(slope))
-            whole[:, move.places] += gradient
+                whole = self._of_block(self._curvatures.times(slope))
+            whole[:, change.places] += gradient
             gradient = whole
         return [*found, self._rates.of(slope), gradient]
 
-    def _part(self, move: Move, scenario: Scenario) -> _Part:
-        products: list[list[Factors]] = [[scenario.factors(term)] for term in move.terms]
-        offset = sum(map(scenario.value, self._offsets(move)), np.zeros(1))
-        return _Part(move.terms, products, offset + np.nan if scenario.has_unseen_level else offset)
+    def _part(self, change: Change, scenario: Scenario) -> _Part:
+        products: list[list[Factors]] = [[scenario.factors(term)] for term in change.terms]
+        offset = sum(map(scenario.value, self._offsets(change)), np.zeros(1))
+        if scenario.has_unseen_level:
+            offset = offset + np.nan
+        return _Part(change.terms, products, offset)
 
-    def _at_settings(self, move: Move) -> Iterator[list[Floats]]:
-        parts = (self._part(move, self.actual.at(move.dial, each)) for each in move.settings)
+    def _at_settings(self, change: Change) -> Iterator[list[Floats]]:
+        parts = (self._part(change, self.actual.at(change.focal, each)) for each in change.settings)
         if not self._inverse:
             yield from ([self.weights.of(p.offset), p.sums(self.weights)] for p in parts)
             return
-        actual = self._part(move, self.actual)
+        actual = self._part(change, self.actual)
         rest = self._rows.fit - actual.fit(self._coef)
         first: tuple[Floats, Weights] | None = None
         for part in parts:
@@ -171,7 +173,7 @@ class EffectSums:
             size = rates.total / self._base if self._base else rates.of((rest + added).clip(0) / 2)
             if self._full:
                 gradient = self._of_block(rates).copy()
-                gradient[:, move.places] = part.sums(rates)
+                gradient[:, change.places] = part.sums(rates)
             else:
                 gradient = part.sums(rates) - actual.sums(rates)
             plain = [self.weights.of(part.offset), part.sums(self.weights)]

@@ -11,6 +11,7 @@ from lineal.data.batch import ColumnType
 from lineal.errors import LinealError, listed, option, quoted, warn
 from lineal.estimators.retransformation import Inverse
 from lineal.fitted.combinations import estimates
+from lineal.fitted.names import plain_name
 from lineal.fitted.statistics import Fitted
 from lineal.formula import derivatives
 from lineal.formula.evaluation import evaluate
@@ -18,8 +19,8 @@ from lineal.formula.parser import Node
 from lineal.linalg.arrays import Floats, Mask
 from lineal.prediction.predictor import Predictor
 from lineal.questions import margin_tables as tables
-from lineal.questions.dials import OFF_AND_ON, Dials, name_of, names
-from lineal.questions.effect_sums import EffectSums, Move, has_full_gradients
+from lineal.questions.effect_sums import Change, EffectSums, has_full_gradients
+from lineal.questions.focal import OFF_AND_ON, FocalVariables, names
 from lineal.questions.used_rows import Group, UsedRows, in_level_order, map_used_rows
 
 _MOST_GROUPS = 100_000
@@ -27,9 +28,9 @@ _ABSORBED = "the column is also absorbed, and the effects of its levels have no 
 
 
 class _Plan(NamedTuple):
-    """Only the rows tell a 0/1 column from a share, so one that may be either has both moves."""
+    """A change to sum. A column that may be 0/1 or a share has two, until the rows tell which."""
 
-    move: Move
+    change: Change
     if_binary: bool | None = None  # whether it applies to a 0/1 column or to any other
 
 
@@ -43,7 +44,7 @@ class _Sums(NamedTuple):
 
 
 class _Effect(NamedTuple):
-    move: Move
+    change: Change
     contrast: str
     means: Floats  # as `EffectSums` lays them out
 
@@ -58,13 +59,13 @@ def effects(
 ) -> pl.DataFrame:
     """Returns a row for each effect in each group: column, contrast, `by`, and its estimate."""
     model, by = predictor.model, names(by)
-    inverse, dials = tables.way_back(predictor, level, scale), Dials(model.design)
+    inverse, focals = tables.checked_inverse(predictor, level, scale), FocalVariables(model.design)
     asked = (
-        dials.predictors if column is None else [d for n in names(column) for d in dials.find(n)]
+        focals.predictors if column is None else [d for n in names(column) for d in focals.find(n)]
     )
-    moved = dict.fromkeys(each for dial in asked for each in _movable(dials, dial))
-    plans = [plan for dial in moved for plan in _plans(model, dials, dial)]
-    run = partial(_sums, model, dials, inverse, plans)
+    variables = dict.fromkeys(each for focal in asked for each in _movable(focals, focal))
+    plans = [plan for focal in variables for plan in _plans(model, focals, focal)]
+    run = partial(_sums, model, focals, inverse, plans)
     total = _total(map_used_rows(predictor, data, run, by), by)
     if not total.weighted:
         warn(
@@ -79,56 +80,61 @@ def effects(
         return [value for value in values for _ in groups]
 
     absorbed = set(model.design.absorbed_columns)
-    reasons = [_ABSORBED if absorbed.intersection(e.move.dial.columns) else None for e in found]
+    reasons = [_ABSORBED if absorbed.intersection(e.change.focal.columns) else None for e in found]
     numbers = table.columns[:-1]
-    table = tables.withdrawn(table, pl.Series(for_each_group(reasons), dtype=pl.String), numbers)
-    table = tables.noted(table, for_each_group([_note(dials, e.move) for e in found]), "estimate")
+    table = tables.withdrawn(table, for_each_group(reasons), numbers)
+    notes = [_note(focals, each.change) for each in found]
+    table = tables.noted(table, for_each_group(notes), "estimate")
     labels = [
-        ("column", for_each_group([name_of(each.move.dial) for each in found])),
+        ("column", for_each_group([plain_name(each.change.focal) for each in found])),
         ("contrast", for_each_group([each.contrast for each in found])),
         *((name, [group[i] for group in groups] * len(found)) for i, name in enumerate(by)),
     ]
     return tables.labelled(table, labels)
 
 
-def _movable(dials: Dials, dial: Node) -> list[Node]:
-    """A column without levels or a slope is asked about through its steps, such as x > 5."""
-    smooth = any(derivatives.has_slope(variable, dial) for variable in dials.holders[dial])
-    if dials.settings(dial) or (smooth and not dials.is_label(dial)):
-        return [dial]
-    return dials.steps(dial)
+def _movable(focals: FocalVariables, focal: Node) -> list[Node]:
+    """Returns the variable or, if it has neither levels nor a slope, its steps, such as x > 5."""
+    smooth = any(derivatives.has_slope(variable, focal) for variable in focals.holders[focal])
+    if focals.settings(focal) or (smooth and not focals.is_label(focal)):
+        return [focal]
+    return focals.steps(focal)
 
 
-def _plans(model: Fitted, dials: Dials, dial: Node) -> Iterator[_Plan]:
-    terms = dials.terms_with(dial)
-    if settings := dials.settings(dial):
-        yield _Plan(Move(dial, settings, terms))
-    elif _may_be_binary(model, dial):
-        yield _Plan(Move(dial, OFF_AND_ON, terms), True)
-        yield _Plan(Move(dial, (), terms), False)
+def _plans(model: Fitted, focals: FocalVariables, focal: Node) -> Iterator[_Plan]:
+    terms = focals.terms_with(focal)
+    if settings := focals.settings(focal):
+        yield _Plan(Change(focal, settings, terms))
+    elif _may_be_binary(model, focal):
+        yield _Plan(Change(focal, OFF_AND_ON, terms), True)
+        yield _Plan(Change(focal, (), terms), False)
     else:
-        yield _Plan(Move(dial, (), terms))
+        yield _Plan(Change(focal, (), terms))
 
 
-def _may_be_binary(model: Fitted, dial: Node) -> bool:
-    if derivatives.is_step(dial):
+def _may_be_binary(model: Fitted, focal: Node) -> bool:
+    if derivatives.is_step(focal):
         return False
-    if model.ranges is None or dial.kind != "name":
+    if model.ranges is None or focal.kind != "name":
         return True
-    return bool(model.ranges[:, model.design.measured.index(dial.value)].tolist() == [0, 1])
+    return bool(model.ranges[:, model.design.measured.index(focal.value)].tolist() == [0, 1])
 
 
-def _is_binary(dial: Node, rows: UsedRows) -> bool:
-    values = evaluate(dial, rows.scope)[rows.observed(name_of(dial))]
+def _is_binary(focal: Node, rows: UsedRows) -> bool:
+    values = evaluate(focal, rows.scope)[rows.observed(plain_name(focal))]
     return bool(((values == 0) | (values == 1)).all())
 
 
 def _sums(
-    model: Fitted, dials: Dials, inverse: Inverse | None, plans: Sequence[_Plan], rows: UsedRows
+    model: Fitted,
+    focals: FocalVariables,
+    inverse: Inverse | None,
+    plans: Sequence[_Plan],
+    rows: UsedRows,
 ) -> _Sums:
-    sums = EffectSums(model, dials, inverse, rows)
-    found = [sums.weights.total[:, None], *(each for p in plans for each in sums.of(p.move))]
-    binary = np.array([bool(p.if_binary) and _is_binary(p.move.dial, rows) for p in plans], bool)
+    sums = EffectSums(model, focals, inverse, rows)
+    found = [sums.weights.total[:, None], *(each for p in plans for each in sums.of(p.change))]
+    binary = np.array([bool(p.if_binary) and _is_binary(p.change.focal, rows) for p in plans], bool)
     widths = [each.shape[1] for each in found]
     return _Sums(
         rows.labels, rows.types, np.hstack(found), widths, binary, rows.weights is not None
@@ -154,13 +160,13 @@ def _total(parts: Iterator[_Sums], by: Sequence[str]) -> _Sums:
 
 def _effects(plans: Sequence[_Plan], total: _Sums) -> Iterator[_Effect]:
     means = iter(np.split(total.sums / total.sums[:, :1], np.cumsum(total.widths), axis=1)[1:])
-    binary = {plan.move.dial for plan, is_so in zip(plans, total.binary, strict=True) if is_so}
-    for move, if_binary in plans:
+    binary = {plan.change.focal for plan, is_so in zip(plans, total.binary, strict=True) if is_so}
+    for change, if_binary in plans:
         contrasts = ["slope"]
-        if move.settings:
-            contrasts = [f"{each.label} - {move.settings[0].label}" for each in move.settings[1:]]
-        found = [_Effect(move, contrast, next(means)) for contrast in contrasts]
-        if if_binary in (None, move.dial in binary):
+        if settings := change.settings:
+            contrasts = [f"{each.label} - {settings[0].label}" for each in settings[1:]]
+        found = [_Effect(change, contrast, next(means)) for contrast in contrasts]
+        if if_binary in (None, change.focal in binary):
             yield from found
 
 
@@ -171,11 +177,11 @@ def _table(
     size, groups = len(model.coef), len(found[0].means) if found else 0
     offsets, values = np.zeros((2, len(found), groups))
     plain, own = np.zeros((2, len(found), groups, size))
-    for i, (move, _, means) in enumerate(found):
-        end = 1 + len(move.places)
-        offsets[i], plain[i][:, move.places] = means[:, 0], means[:, 1:end]
+    for i, (change, _, means) in enumerate(found):
+        end = 1 + len(change.places)
+        offsets[i], plain[i][:, change.places] = means[:, 0], means[:, 1:end]
         if inverse:
-            places = slice(None) if has_full_gradients(model) else move.places
+            places = slice(None) if has_full_gradients(model) else change.places
             values[i], own[i][:, places] = means[:, end], means[:, end + 1 :]
     table = on_formula = estimates(model, plain.reshape(-1, size), level, constant=offsets.ravel())
     if inverse:
@@ -186,11 +192,11 @@ def _table(
     return tables.with_percent(table, on_formula, predictor.inverse)
 
 
-def _note(dials: Dials, move: Move) -> str | None:
-    notes = [dials.note_on_lags(move.dial)]
-    if not move.settings:
-        if move.dial.kind == "name" and dials.design.types[move.dial.value].kind == "date":
+def _note(focals: FocalVariables, change: Change) -> str | None:
+    notes = [focals.note_on_lags(change.focal)]
+    if not change.settings:
+        if change.focal.kind == "name" and focals.design.types[change.focal.value].kind == "date":
             notes.append("per day")
-        if steps := dials.steps(move.dial):
-            notes.append(f"without the steps of {listed(map(name_of, steps))}")
-    return "; ".join(filter(None, notes)) or None
+        if steps := focals.steps(change.focal):
+            notes.append(f"without the steps of {listed(map(plain_name, steps))}")
+    return tables.joined(notes)

@@ -1,8 +1,7 @@
 """A model's error in each labelled row, the rows that have none, and the sums over the others."""
 
 import math
-from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,26 +11,11 @@ from lineal.linalg.arrays import Floats, Mask
 from lineal.prediction.new_rows import NewRows
 from lineal.prediction.predictor import Predictor
 from lineal.questions.scatter import Scatter, norms
-
-
-@dataclass(frozen=True)
-class Tally:
-    """Rows that a score must tell of, by kind, with the note of the first of each kind."""
-
-    rows: Counter[str] = field(default_factory=Counter)
-    first: dict[str, str | None] = field(default_factory=dict)
-
-    def add(self, kind: str, marked: Mask, rows: NewRows | None = None) -> None:
-        if count := int(np.count_nonzero(marked)):
-            self.rows[kind] += count
-            self.first.setdefault(kind, rows.reason(marked) if rows else None)
-
-    def merged(self, other: "Tally") -> "Tally":
-        return Tally(self.rows + other.rows, other.first | self.first)
+from lineal.questions.tally import Tally
 
 
 class Sums(NamedTuple):
-    """Over the rows that are scored. The errors' are weighted, and the rows only counted."""
+    """Sums over the rows that are scored. Errors are weighted, and rows only counted."""
 
     rows: int
     target: Scatter
@@ -57,7 +41,7 @@ class Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class Errors:
-    """Each array has an entry for each row of a batch."""
+    """A model's errors in a batch. Each array has an entry for each row."""
 
     target: Floats
     errors: Floats  # the prediction less the target
@@ -94,11 +78,11 @@ class Errors:
         return Sums(total, target, *sums, count(self.covered), limited, count(self.errors > 0))
 
 
-class Judge:
-    """Maps rows to their `Errors`. Unless `weighing`, a model's weights only set its limits."""
+class Scorer:
+    """Maps rows to their `Errors`. Without `use_weights`, weights only set the limits."""
 
-    def __init__(self, predictor: Predictor, level: float, weighing: bool) -> None:
-        self._predictor, self._level, self._weighing = predictor, level, weighing
+    def __init__(self, predictor: Predictor, level: float, use_weights: bool) -> None:
+        self._predictor, self._level, self._use_weights = predictor, level, use_weights
         self._target = own_target(predictor.model.design)
         self._has_limits = predictor.why_no_limits(level) is None
 
@@ -128,11 +112,11 @@ class Judge:
                 noise = (1.0 if counts is None else counts) / block.weights
             distances = self._distances(fit, block.target) if self._predictor.inverse else sizes
             covered, unlimited = self._predictor.covers(rows, fit, distances, self._level, noise)
-        weights = block.weights if self._weighing else counts
+        weights = block.weights if self._use_weights else counts
         return Errors(target, errors, sizes, weights, counts, covered, unlimited, usable, tally)
 
     def _distances(self, fit: Floats, target: Floats) -> Floats:
-        """On the formula's scale. A target that has no value there is outside any limits."""
+        """Returns |error| on the formula's scale; NaN, outside any limits, if undefined."""
         inverse, distances = self._predictor.inverse, np.abs(fit - target)
         if inverse and not inverse.is_logarithm:  # a square root's limits stop at 0
             distances[(target == 0) & (fit < 0)] = 0.0

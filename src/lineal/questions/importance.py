@@ -26,15 +26,16 @@ from lineal.questions.interactions import (
     as_products,
     coefficient_tables,
 )
-from lineal.questions.redrawing import Redrawing, Sample
+from lineal.questions.permutation import DistinctRows, Permutation
 from lineal.questions.scatter import Scatter
+from lineal.questions.tally import Tally
 from lineal.questions.term_parts import TermParts
 
 
 class _Sums(NamedTuple):
     alone: Scatter  # of what each input adds through the terms that hold no other
     sides: dict[str, Sides]
-    sample: Sample | None
+    sample: DistinctRows | None
 
     def merged(self, other: "_Sums") -> "_Sums":
         return _Sums(
@@ -45,7 +46,7 @@ class _Sums(NamedTuple):
 
 
 class _OfArray:
-    """Each column is a term, so only its own scatter is needed."""
+    """Finds importances where each column is a term, and so needs only its own scatter."""
 
     def __init__(self, model: Fitted) -> None:
         self._sizes = np.abs(np.nan_to_num(model.solution.coef[model.design.intercept :]))
@@ -114,7 +115,7 @@ class _OfFormula:
         sample = None
         if self._inseparable:
             batch = rows.batch if isinstance(used, slice) else rows.batch.take(used)
-            sample = Sample.of(
+            sample = DistinctRows.of(
                 batch, counts, None if design.counts in design.inputs else design.counts
             )
         return _Sums(Scatter.of(alone, counts), sides, sample)
@@ -124,9 +125,9 @@ class _OfFormula:
         for name, sides in sums.sides.items():
             found[self._places[name]] = sides.deviation
         if sums.sample:
-            redrawing = Redrawing(self._model, sums.sample)
+            permutation = Permutation(self._model, sums.sample)
             for name in self._inseparable:
-                found[self._places[name]] = redrawing.deviation(name)
+                found[self._places[name]] = permutation.deviation(name)
         return found
 
 
@@ -138,7 +139,7 @@ def importance(predictor: Predictor, data: Any, selected: bool = True) -> pl.Dat
     model, design = predictor.model, predictor.model.design
     plan = _OfArray(model) if design.by_position else _OfFormula(model)
 
-    def run(rows: NewRows) -> tuple[_Sums | None, int, str | None, int]:
+    def run(rows: NewRows) -> tuple[_Sums | None, Tally]:
         predictor.fitted(rows)
         counts, met = rows.block.counts, np.ones(len(rows.block), bool)
         if rows.unmet is not None:
@@ -150,14 +151,18 @@ def importance(predictor: Predictor, data: Any, selected: bool = True) -> pl.Dat
         used = slice(None) if usable.all() else np.flatnonzero(usable)
         counts = None if counts is None else counts[used]
         sums = plan.sums(rows, used, counts) if usable.any() else None
-        return sums, int(lost.sum()), rows.reason(lost) if lost.any() else None, int(met.sum())
+        tally = Tally()
+        tally.add("met", met)
+        tally.add("lost", lost, rows)
+        return sums, tally
 
-    total, lost, reason, met = None, 0, None, 0
+    total, tally = None, Tally()
     request = Request(counted=design.counts is not None, selected=selected and bool(design.where))
-    for sums, more, why, meeting in map_new_rows(design, data, run, request):
+    for sums, more in map_new_rows(design, data, run, request):
         total = total.merged(sums) if total and sums else total or sums
-        lost, reason, met = lost + more, reason or why, met + meeting
-    if selected and design.where and not met:
+        tally = tally.merged(more)
+    lost, reason = tally.rows["lost"], tally.first.get("lost")
+    if selected and design.where and not tally.rows["met"]:
         text = f"No row meets the model's condition, {design.where.text}"
         if not can_be_read_again(data):
             raise LinealError(f"{text}. To use all the rows, pass them as a file or a frame.")

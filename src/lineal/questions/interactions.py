@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.design.design import Design
-from lineal.formula import functions
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Array, Floats
 from lineal.questions.scatter import Scatter, norms, triangle
+from lineal.questions.term_sums import terms_of
 
 _TILE_CELLS = 1 << 18
 _MOST_PRODUCTS = 64  # that one expression is multiplied out to
@@ -34,19 +34,8 @@ class Product(NamedTuple):
 
 
 def coefficient_tables(design: Design, coef: Floats) -> dict[tuple[Node, ...], Floats]:
-    """Returns each term's coefficients, with an axis for each variable and 0 at a baseline."""
-    places = {
-        factor: {level: place for place, level in enumerate(levels)}
-        for factor, levels in zip(design.factors, design.levels, strict=True)
-    }
-    tables = {
-        tuple(term): np.zeros([len(places[v]) if v in places else functions.width(v) for v in term])
-        for term in design.terms
-    }
-    for parts, value in zip(design.column_parts(), coef[design.intercept :], strict=True):
-        term, which = zip(*parts[::-1], strict=True)
-        cell = (places[v][at] if v in places else at for v, at in zip(term, which, strict=True))
-        tables[term][tuple(cell)] = value
+    """Returns each term's coefficients, as `Term.table` does, with a place for unseen levels."""
+    tables = {tuple(term.variables): term.table(coef) for term in terms_of(design)}
     for factor, shares in zip(design.factors, design.shares, strict=False):
         for term in (term for term in tables if factor in term):  # for an unseen level
             average = np.tensordot(shares, tables[term], (0, axis := term.index(factor)))

@@ -1,6 +1,6 @@
-"""What means, contrasts and effects share: the way back to the target's units, and their table."""
+"""What means, contrasts and effects share: the back-transformation, and their table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -11,13 +11,15 @@ from lineal.inference.distributions import check_level
 from lineal.linalg.arrays import Floats
 from lineal.prediction.predictor import Predictor
 
+Notes = Sequence[str | None]  # for each row of a table
+
 NUMBERS = ("estimate", "se", "t", "p", "lower", "upper")
 GIVEN_EFFECTS = "its error takes the fitted level, with the absorbed effects, as known"
 _PERCENTS = {"percent": "estimate", "percent_lower": "lower", "percent_upper": "upper"}
 _PIECE_CELLS = 1 << 21
 
 
-def way_back(predictor: Predictor, level: float, scale: str) -> Inverse | None:
+def checked_inverse(predictor: Predictor, level: float, scale: str) -> Inverse | None:
     """Checks the options, and returns the transform to undo, if any."""
     check_level(level)
     check_choice("scale", scale, ("target", "formula"))
@@ -38,40 +40,40 @@ def pieces(rows: int, width: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, rows or 1, step))
 
 
-def withdrawn(
-    table: pl.DataFrame, reasons: pl.Series, names: Sequence[str] = NUMBERS
-) -> pl.DataFrame:
+def withdrawn(table: pl.DataFrame, reasons: Notes, names: Sequence[str] = NUMBERS) -> pl.DataFrame:
     """Makes these columns NaN in each row that has a reason, which becomes its note."""
-    why = reasons.to_list()
-    lost = np.array([reason is not None for reason in why], bool)
+    lost = np.array([reason is not None for reason in reasons], bool)
     numbers = {name: np.where(lost, np.nan, table[name].to_numpy()) for name in names}
-    return _changed(
-        table, numbers, [a or b for a, b in zip(why, table["note"].to_list(), strict=True)]
-    )
+    return changed(table, numbers, [a or b for a, b in zip(reasons, table["note"], strict=True)])
 
 
-def _changed(
-    table: pl.DataFrame, numbers: dict[str, Floats], notes: list[str | None]
+def changed(
+    table: pl.DataFrame, numbers: dict[str, Floats], notes: Notes | None = None
 ) -> pl.DataFrame:
-    """Uses no expression, since a forked process lacks the threads that would run it."""
+    """Sets some columns, without an expression: a forked process lacks the threads to run one."""
     kept = {name: table[name] for name in table.columns if name != "note"}
-    return pl.DataFrame({**kept, **numbers, "note": pl.Series(notes, dtype=pl.String)})
+    note = table["note"] if notes is None else pl.Series(notes, dtype=pl.String)
+    return pl.DataFrame({**kept, **numbers, "note": note})
 
 
-def refusals(table: pl.DataFrame) -> pl.Series:
-    """Returns why each row has no estimate, and null where it has one."""
-    pairs = zip(np.isnan(table["estimate"].to_numpy()), table["note"].to_list(), strict=True)
-    return pl.Series([note if lost else None for lost, note in pairs], dtype=pl.String)
+def refusals(table: pl.DataFrame) -> Notes:
+    """Returns why each row has no estimate, and None where it has one."""
+    pairs = zip(np.isnan(table["estimate"].to_numpy()), table["note"], strict=True)
+    return [note if lost else None for lost, note in pairs]
 
 
-def noted(table: pl.DataFrame, notes: Sequence[str | None] | str, beside: str) -> pl.DataFrame:
-    """Adds to the note of each row that has a value in the column `beside`."""
+def noted(table: pl.DataFrame, notes: Notes | str | None, beside: str) -> pl.DataFrame:
+    """Adds one note, or one for each row, where the column `beside` has a value."""
+    if not notes:
+        return table
     more = [notes] * len(table) if isinstance(notes, str) else notes
-    rows = zip(table["note"].to_list(), more, np.isnan(table[beside].to_numpy()), strict=True)
-    joined = [
-        "; ".join(filter(None, [old, None if lost else new])) or None for old, new, lost in rows
-    ]
-    return _changed(table, {}, joined)
+    rows = zip(table["note"], more, np.isnan(table[beside].to_numpy()), strict=True)
+    return changed(table, {}, [joined([old, None if lost else new]) for old, new, lost in rows])
+
+
+def joined(notes: Iterable[str | None]) -> str | None:
+    """Returns some clauses as one note, or None if there are none."""
+    return "; ".join(filter(None, notes)) or None
 
 
 @np.errstate(over="ignore")
@@ -81,7 +83,7 @@ def with_percent(table: pl.DataFrame, logs: pl.DataFrame, inverse: Inverse | Non
         return table
     base = LOG_OF_BASE[inverse.function]
     percents = {new: 100 * np.expm1(base * logs[old].to_numpy()) for new, old in _PERCENTS.items()}
-    return _changed(table, percents, table["note"].to_list())
+    return changed(table, percents)
 
 
 def labelled(table: pl.DataFrame, labels: Sequence[tuple[str, Sequence[str]]]) -> pl.DataFrame:

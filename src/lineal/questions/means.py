@@ -10,6 +10,7 @@ import polars as pl
 from lineal.errors import LinealError, check_choice, option, quoted
 from lineal.estimators.retransformation import Inverse
 from lineal.fitted.combinations import combine, estimates, products
+from lineal.fitted.names import plain_name
 from lineal.fitted.statistics import Fitted
 from lineal.formula.parser import Node
 from lineal.inference.distributions import t_multiplier
@@ -18,7 +19,7 @@ from lineal.prediction.absorbed import NULL_ROUNDING
 from lineal.prediction.predictor import Predictor
 from lineal.questions import margin_tables as tables
 from lineal.questions import studentized_range
-from lineal.questions.dials import Dials, name_of, names
+from lineal.questions.focal import FocalVariables, names
 from lineal.questions.reference_grid import Grid, reference_grid
 
 _NO_ERRORS = "a mean has no error beside absorbed effects, though contrasts have"
@@ -35,21 +36,20 @@ class _Question(NamedTuple):
 def _question(
     predictor: Predictor, data: Any, column: str | Sequence[str], by: str | Sequence[str]
 ) -> _Question:
-    dials = Dials(predictor.model.design)
-    columns, groups = ([dials.find(name)[0] for name in names(each)] for each in (column, by))
+    focals = FocalVariables(predictor.model.design)
+    columns, groups = ([focals.find(name)[0] for name in names(each)] for each in (column, by))
     if not columns:
         raise LinealError("Name the column at whose levels to take the means.")
-    for dial in (asked := [*columns, *groups]):
-        if asked.count(dial) > 1:
-            raise LinealError(f"{quoted(name_of(dial))} is named twice. Name it once.")
-        if not set(dial.columns).isdisjoint(dials.design.absorbed_columns):
+    for focal in (asked := [*columns, *groups]):
+        if asked.count(focal) > 1:
+            raise LinealError(f"{quoted(plain_name(focal))} is named twice. Name it once.")
+        if not set(focal.columns).isdisjoint(focals.design.absorbed_columns):
             raise LinealError(
-                f"{quoted(name_of(dial))} is absorbed, so there are no means at its levels. Ask "
-                f"for effects, with {option('by', name_of(dial))}."
+                f"{quoted(plain_name(focal))} is absorbed, so there are no means at its levels. "
+                f"Ask for effects, with {option('by', plain_name(focal))}."
             )
-    grid = reference_grid(predictor, dials, data, asked)
-    notes = "; ".join(filter(None, map(dials.note_on_lags, columns)))
-    return _Question(columns, groups, grid, notes or None)
+    grid = reference_grid(predictor, focals, data, asked)
+    return _Question(columns, groups, grid, tables.joined(map(focals.note_on_lags, columns)))
 
 
 def _fits(model: Fitted, grid: Grid) -> tuple[Floats, list[str | None]]:
@@ -82,19 +82,18 @@ def means(
     scale: str = "target",
 ) -> pl.DataFrame:
     """Returns a row for each level in each group: `column`, `by`, and the mean's estimate."""
-    model, inverse = predictor.model, tables.way_back(predictor, level, scale)
+    model, inverse = predictor.model, tables.checked_inverse(predictor, level, scale)
     columns, groups, grid, note = _question(predictor, data, column, by)
     fit, reasons = _fits(model, grid)
     values, rates = _undone(model, inverse, fit)
     if model.design.absorbed:
         table = estimates(model, np.zeros_like(grid.matrix), level, values=values)
-        table = tables.withdrawn(table, pl.Series([_NO_ERRORS] * len(fit)), tables.NUMBERS[1:])
+        table = tables.withdrawn(table, [_NO_ERRORS] * len(fit), tables.NUMBERS[1:])
     else:
         table = estimates(model, rates * grid.matrix, level, values=values)
-    table = tables.withdrawn(table, pl.Series(reasons, dtype=pl.String))
-    table = tables.noted(table, note, "estimate") if note else table
+    table = tables.noted(tables.withdrawn(table, reasons), note, "estimate")
     return tables.labelled(
-        table, list(zip(map(name_of, columns + groups), grid.levels, strict=True))
+        table, list(zip(map(plain_name, columns + groups), grid.levels, strict=True))
     )
 
 
@@ -108,7 +107,7 @@ def contrasts(
     scale: str = "target",
 ) -> pl.DataFrame:
     """Returns a row for each pair of levels in each group: contrast, `by`, and its estimate."""
-    model, inverse = predictor.model, tables.way_back(predictor, level, scale)
+    model, inverse = predictor.model, tables.checked_inverse(predictor, level, scale)
     check_choice("adjust", adjust, ("tukey", "holm", "none"))
     columns, groups, grid, note = _question(predictor, data, column, by)
     labels = list(zip(*grid.levels[: len(columns)], strict=True))
@@ -123,26 +122,23 @@ def contrasts(
         # Absorbed effects move with the coefficients, so as to keep the level of the fit.
         matrix = grid.matrix - grid.matrix.mean(axis=0) if model.design.absorbed else grid.matrix
         table = pairs.table(rates * matrix, np.zeros(len(fit)), values)
-        why = pl.Series(reasons, dtype=pl.String)
-        why = tables.refusals(on_formula).fill_null(
-            why.gather(earlier).fill_null(why.gather(later))
-        )
-        table = tables.withdrawn(table, why)
+        each = zip(tables.refusals(on_formula), earlier.tolist(), later.tolist(), strict=True)
+        table = tables.withdrawn(table, [why or reasons[a] or reasons[b] for why, a, b in each])
         if model.design.absorbed:
             table = tables.noted(table, tables.GIVEN_EFFECTS, "se")
     table = tables.with_percent(table, on_formula, predictor.inverse)
-    table = tables.noted(table, note, "estimate") if note else table
+    table = tables.noted(table, note, "estimate")
     texts = list(map(", ".join, labels))
     named = [
         f"{texts[a]} - {texts[b]}" for a, b in zip(earlier.tolist(), later.tolist(), strict=True)
     ]
     within = zip(groups, grid.levels[len(columns) :], strict=True)
-    more = [(name_of(dial), [levels[a] for a in earlier.tolist()]) for dial, levels in within]
+    more = [(plain_name(focal), [levels[a] for a in earlier.tolist()]) for focal, levels in within]
     return tables.labelled(table, [("contrast", named), *more])
 
 
 class _Pairs(NamedTuple):
-    """The pairs of each group are a family, less any that cannot be tested."""
+    """Differences of means in pairs. Those of a group that can be tested are one family."""
 
     model: Fitted
     earlier: Ints
@@ -180,4 +176,4 @@ class _Pairs(NamedTuple):
                 p[rising] = np.minimum(steps, 1.0)
                 multipliers[tested] = t_multiplier(1 - (1 - self.level) / len(tested), df)
         reach = multipliers * se
-        return table.with_columns(p=p, lower=estimate - reach, upper=estimate + reach)
+        return tables.changed(table, {"p": p, "lower": estimate - reach, "upper": estimate + reach})

@@ -11,12 +11,13 @@ from lineal.clock_key import clock_key
 from lineal.data.batch import Batch, RowPlaces, number_label
 from lineal.design.levels import in_order
 from lineal.errors import LinealError, quoted
+from lineal.fitted.names import plain_name
 from lineal.formula import derivatives, functions
 from lineal.formula.evaluation import Scope
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Floats, Ints
 from lineal.prediction.predictor import Predictor
-from lineal.questions.dials import Dials, Setting, name_of
+from lineal.questions.focal import FocalVariables, Setting
 from lineal.questions.scenarios import Scenario
 from lineal.questions.term_sums import Weights
 from lineal.questions.used_rows import UsedRows, map_used_rows
@@ -27,9 +28,9 @@ _Axes = Mapping[Node, Sequence[Setting]]
 
 
 class Grid(NamedTuple):
-    """A row for each combination of the levels, with those of the first dial changing fastest."""
+    """A row for each combination of the levels, with the first variable's changing fastest."""
 
-    levels: list[list[str]]  # for each dial
+    levels: list[list[str]]  # for each focal variable
     matrix: Floats
     offset: Floats
 
@@ -71,36 +72,41 @@ def _merged(first: dict[str, _Seen], second: dict[str, _Seen]) -> dict[str, _See
     return first | {k: first[k].joined(seen) if k in first else seen for k, seen in second.items()}
 
 
-def _settings(dials: Dials, dial: Node, seen: _Seen | None, asked: bool) -> Sequence[Setting]:
-    """Returns a dial's levels, or none if it stands at its mean."""
+def _settings(
+    focals: FocalVariables, focal: Node, seen: _Seen | None, asked: bool
+) -> Sequence[Setting]:
+    """Returns a variable's levels, or none if it stands at its mean."""
     if seen is None:
-        return dials.settings(dial)
-    kind = dials.design.types[dial.value] if dial.kind == "name" else None
+        return focals.settings(focal)
+    kind = focals.design.types[focal.value] if focal.kind == "name" else None
     if kind and kind.kind == "label":
         labels = in_order(list(seen.values), kind, None, False)
-        return [dials.setting(dial, label) for label in labels]
+        return [focals.setting(focal, label) for label in labels]
     if len(seen.values) == 2 or (asked and len(seen.values) == 1):
         spelled = partial(number_label, kind=kind.kind if kind else "number")
         return [Setting(spelled(value), value) for value in sorted(seen.values)]
     return ()
 
 
-def reference_grid(predictor: Predictor, dials: Dials, data: Any, asked: Sequence[Node]) -> Grid:
-    design = dials.design
-    open_ended = [name_of(dial) for dial in dials.predictors if not dials.settings(dial)]
+def reference_grid(
+    predictor: Predictor, focals: FocalVariables, data: Any, asked: Sequence[Node]
+) -> Grid:
+    """Returns the grid at the `asked` levels, with numbers at their means in the data."""
+    design = focals.design
+    open_ended = [plain_name(focal) for focal in focals.predictors if not focals.settings(focal)]
     seen = reduce(_merged, map_used_rows(predictor, data, partial(_survey, open_ended)))
     axes = {
-        dial: settings
-        for dial in dict.fromkeys([*asked, *dials.predictors])
-        if (settings := _settings(dials, dial, seen.get(name_of(dial)), dial in asked))
+        focal: settings
+        for focal in dict.fromkeys([*asked, *focals.predictors])
+        if (settings := _settings(focals, focal, seen.get(plain_name(focal)), focal in asked))
     }
-    for dial in asked:
-        if dial not in axes:
-            raise _not_a_category(dials, dial)
+    for focal in asked:
+        if focal not in axes:
+            raise _not_a_category(focals, focal)
     # A category such as factor(month(date)) has its own levels, unless other levels decide it.
     for inside in map(functions.bare, design.factors):
         if axes.keys().isdisjoint(derivatives.pieces(inside)):
-            axes[inside] = dials.settings(inside)
+            axes[inside] = focals.settings(inside)
     numbers = {
         name: np.array(
             [each.total / each.rows if each.rows else (design.fills or {}).get(name, np.nan)]
@@ -108,53 +114,53 @@ def reference_grid(predictor: Predictor, dials: Dials, data: Any, asked: Sequenc
         for name, each in seen.items()
         if name not in design.compared
     }
-    # Every column must be in the scope, though a dial's settings take the place of its value.
-    numbers = {name_of(d): np.zeros(1) for d in dials.predictors if not dials.is_label(d)} | numbers
-    centre = Batch(1, numbers, {}, set(), RowPlaces(None, range(1)))
-    return _averaged(dials, design.scope(centre), axes, asked)
+    # Every column must be in the scope, though a variable's settings take the place of its value.
+    zeros = {plain_name(f): np.zeros(1) for f in focals.predictors if not focals.is_label(f)}
+    centre = Batch(1, zeros | numbers, {}, set(), RowPlaces(None, range(1)))
+    return _averaged(focals, design.scope(centre), axes, asked)
 
 
-def _not_a_category(dials: Dials, dial: Node) -> LinealError:
-    remedy = f"Ask for its effects, or fit it as factor({dial.text})"
-    if steps := list(filter(dials.settings, dials.steps(dial))):
-        remedy = f"Ask for {quoted(name_of(steps[0]))}, or for its effects"
+def _not_a_category(focals: FocalVariables, focal: Node) -> LinealError:
+    remedy = f"Ask for its effects, or fit it as factor({focal.text})"
+    if steps := list(filter(focals.settings, focals.steps(focal))):
+        remedy = f"Ask for {quoted(plain_name(steps[0]))}, or for its effects"
     return LinealError(
-        f"Means are taken at the levels of a category, and {quoted(name_of(dial))} is a number "
+        f"Means are taken at the levels of a category, and {quoted(plain_name(focal))} is a number "
         f"with more than two values. {remedy}."
     )
 
 
-def _cells(axes: _Axes, dials: Sequence[Node]) -> dict[Node, Ints]:
-    """Returns each dial's setting in every combination of them."""
-    sizes = [len(axes[dial]) for dial in dials]
+def _cells(axes: _Axes, focals: Sequence[Node]) -> dict[Node, Ints]:
+    """Returns each variable's setting in every combination of them."""
+    sizes = [len(axes[focal]) for focal in focals]
     if math.prod(sizes) > _MOST_CELLS:
         raise LinealError(
             f"The means would need {math.prod(sizes):,} combinations of levels. Ask for fewer "
             "columns, or for effects."
         )
     places = np.unravel_index(np.arange(math.prod(sizes)), sizes, order="F") if sizes else ()
-    return dict(zip(dials, places, strict=True))
+    return dict(zip(focals, places, strict=True))
 
 
 @np.errstate(all="ignore")
-def _averaged(dials: Dials, scope: Scope, axes: _Axes, asked: Sequence[Node]) -> Grid:
-    design, wanted = dials.design, _cells(axes, asked)
+def _averaged(focals: FocalVariables, scope: Scope, axes: _Axes, asked: Sequence[Node]) -> Grid:
+    design, wanted = focals.design, _cells(axes, asked)
     count = len(wanted[asked[0]])
 
     def crossed(variables: Sequence[Node]) -> tuple[Scenario, Weights, Ints]:
-        """Crosses only the dials that these hold, and says which group each mean takes."""
+        """Crosses the focal variables in these, and says which group each mean takes."""
         pieces = (piece for variable in variables for piece in derivatives.pieces(variable))
         cells = _cells(axes, list(filter(axes.__contains__, dict.fromkeys(pieces))))
-        rows = math.prod(len(axes[dial]) for dial in cells)
+        rows = math.prod(len(axes[focal]) for focal in cells)
         groups, taken, size = np.zeros(rows, np.intp), np.zeros(count, np.intp), 1
-        for dial in filter(cells.__contains__, asked):
-            groups, taken = groups + size * cells[dial], taken + size * wanted[dial]
-            size *= len(axes[dial])
-        scenario = Scenario(dials, scope, {d: (axes[d], which) for d, which in cells.items()})
+        for focal in filter(cells.__contains__, asked):
+            groups, taken = groups + size * cells[focal], taken + size * wanted[focal]
+            size *= len(axes[focal])
+        scenario = Scenario(focals, scope, {d: (axes[d], which) for d, which in cells.items()})
         return scenario, Weights(np.full(rows, size / rows), groups, size), taken
 
     matrix, offset = np.ones((count, design.columns.size)), np.zeros(count)
-    for term in dials.terms:
+    for term in focals.terms:
         if any(functions.role(variable) == "missing" for variable in term.variables):
             matrix[:, term.span] = 0.0  # every value here is known
             continue

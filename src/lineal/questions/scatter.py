@@ -26,7 +26,7 @@ def triangle(*matrices: Floats) -> Floats:
 
 
 class Scatter(NamedTuple):
-    """Each column's mean is `origin` + `mean`.
+    """The means of some columns, as `origin` + `mean`, and their spread about those.
 
     `root` has the root of each one's weighted squares about it or, if the columns are taken
     jointly, is the triangular factor of their products.
@@ -39,7 +39,7 @@ class Scatter(NamedTuple):
 
     @staticmethod
     def of(columns: Floats, weights: Floats | None, jointly: bool = False) -> "Scatter":
-        """`columns` has a row for each column."""
+        """Measures some columns, given with a row for each."""
         origin = columns[:, 0].astype(np.float64)
         centred = columns - origin[:, None]
         weight = columns.shape[1] if weights is None else float(weights.sum())
@@ -51,7 +51,7 @@ class Scatter(NamedTuple):
 
     @staticmethod
     def of_sparse(matrix: Any) -> "Scatter":
-        """Of the columns of a CSR matrix, without filling it in."""
+        """Measures the columns of a CSR matrix, without filling it in."""
         matrix, (rows, width) = matrix.astype(np.float64), matrix.shape
         matrix.sum_duplicates()
         mean = np.bincount(matrix.indices, matrix.data, width) / rows

@@ -1,4 +1,4 @@
-"""The values of a design's variables in some rows, with some dials set to other values."""
+"""The values of a design's variables in some rows, with some focal ones set to other values."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,32 +10,36 @@ from lineal.formula import functions
 from lineal.formula.evaluation import Scope, evaluate
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Array, Ints
-from lineal.questions.dials import Dials, Setting
+from lineal.questions.focal import FocalVariables, Setting
 from lineal.questions.term_sums import Term
 
-Turned = Mapping[Node, tuple[Sequence[Setting], Ints]]  # the settings, and which each row takes
+Assigned = Mapping[Node, tuple[Sequence[Setting], Ints]]  # the settings, and which each row takes
 
 
 class Scenario:
-    """Whatever no turned dial reaches comes from the scenario `before`, if there is one."""
+    """Evaluates variables with some `assigned` values. Any others come from the one `before`."""
 
     def __init__(
-        self, dials: Dials, scope: Scope, turned: Turned, before: "Scenario | None" = None
+        self,
+        focals: FocalVariables,
+        scope: Scope,
+        assigned: Assigned,
+        before: "Scenario | None" = None,
     ) -> None:
-        self.dials, self._turned, self._before = dials, turned, before
-        self._changed = {variable for dial in turned for variable in dials.holders[dial]}
+        self.focals, self._assigned, self._before = focals, assigned, before
+        self._changed = {variable for focal in assigned for variable in focals.holders[focal]}
         self.known: dict[Node, Array] = {}
         self.has_unseen_level = False
         labels, given = dict(scope.labels), {}
-        for dial, (settings, which) in turned.items():
-            if dials.is_label(dial):
-                labels[dial.value] = which, [each.label for each in settings]
+        for focal, (settings, which) in assigned.items():
+            if focals.is_label(focal):
+                labels[focal.value] = which, [each.label for each in settings]
             else:
-                given[dial] = np.array([each.number for each in settings])[which]
+                given[focal] = np.array([each.number for each in settings])[which]
         self.scope = scope._replace(labels=labels, given=given)
 
-    def at(self, dial: Node, setting: Setting) -> "Scenario":
-        return Scenario(self.dials, self.scope, {dial: ([setting], np.zeros(1, np.intp))}, self)
+    def at(self, focal: Node, setting: Setting) -> "Scenario":
+        return Scenario(self.focals, self.scope, {focal: ([setting], np.zeros(1, np.intp))}, self)
 
     def factors(self, term: Term) -> list[Array]:
         return list(map(self.value, term.variables))
@@ -45,16 +49,16 @@ class Scenario:
         if self._before and variable not in self._changed:
             return self._before.value(variable)
         if variable not in self.known:
-            if self.dials.design.is_factor(variable):
+            if self.focals.design.is_factor(variable):
                 self.known[variable] = self._codes(variable)
             else:
                 self.known[variable] = np.atleast_1d(evaluate(variable, self.scope))
         return self.known[variable]
 
     def _codes(self, factor: Node) -> Ints:
-        design, inside = self.dials.design, functions.bare(factor)
-        if inside in self._turned:
-            settings, which = self._turned[inside]
+        design, inside = self.focals.design, functions.bare(factor)
+        if inside in self._assigned:
+            settings, which = self._assigned[inside]
             labels = Labels(which, [each.label for each in settings])
         else:
             labels = labels_of_numbers(np.atleast_1d(evaluate(inside, self.scope)))

@@ -1,13 +1,12 @@
 """The results of scoring, and how they are shown."""
 
-import html
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from lineal.errors import counted, printable
-from lineal.formatting import Column, Table, bullets, number
+from lineal.formatting import Column, Table, bullets, escaped, for_notebook, html_bullets, number
 
 MEASURES = ("n", "rmse", "mae", "r2", "bias", "coverage")
 _OF_QUANTILES = ("quantile", "pinball", "below")
@@ -95,8 +94,7 @@ class Scores(Mapping[str, Score]):
 
     def _repr_html_(self) -> str:
         title, table = self._shown()
-        notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in self.notes)
-        return f"<p>{html.escape(title)}</p>{table.html()}{notes and f'<ul>{notes}</ul>'}"
+        return for_notebook(f"<p>{escaped(title)}</p>{table.html()}{html_bullets(self.notes)}")
 
 
 def shared_notes(notes: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:

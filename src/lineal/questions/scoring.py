@@ -16,10 +16,9 @@ from lineal.notes import Note, warn_of_notes
 from lineal.prediction.new_data import Request, held_open, map_new_rows
 from lineal.prediction.new_rows import NewRows
 from lineal.prediction.predictor import Predictor
-from lineal.questions.errors_of_rows import Judge, Sums, Tally
+from lineal.questions.errors_of_rows import Scorer, Sums
 from lineal.questions.scores import Score, Scores, shared_notes
-
-__all__ = ["Score", "Scores", "score", "scores"]
+from lineal.questions.tally import Tally
 
 _ALL_ROWS = "To include them, use all_rows=True (--all-rows)"
 
@@ -38,17 +37,17 @@ class _Scoring:
     """One model's passes over the rows."""
 
     def __init__(
-        self, predictor: Predictor, level: float, request: Request, weighing: bool = True
+        self, predictor: Predictor, level: float, request: Request, use_weights: bool = True
     ) -> None:
         self._predictor, self._level, self._request = predictor, level, request
-        self._design, self._weighing = predictor.model.design, weighing
-        self._judge = Judge(predictor, level, weighing)
+        self._design, self._use_weights = predictor.model.design, use_weights
+        self._scorer = Scorer(predictor, level, use_weights)
 
     def total(self, data: Any) -> _Total:
-        judge, total = self._judge, _Total(None, Tally())
+        scorer, total = self._scorer, _Total(None, Tally())
 
         def run(rows: NewRows) -> _Total:
-            errors = judge(rows)
+            errors = scorer(rows)
             return _Total(errors.sums(errors.usable), errors.tally)
 
         for more in map_new_rows(self._design, data, run, self._request):
@@ -58,7 +57,7 @@ class _Scoring:
     def total_and_rows(self, data: Any, only: Mask | None = None) -> tuple[_Total, Mask]:
         """Returns the total, over `only` some rows if it is given, and the rows that are usable."""
         total, usable, start = _Total(None, Tally()), [np.zeros(0, bool)], 0
-        for errors in map_new_rows(self._design, data, self._judge, self._request):
+        for errors in map_new_rows(self._design, data, self._scorer, self._request):
             count = len(errors.target)
             usable.append(own := np.ones(count, bool) if errors.usable is None else errors.usable)
             used = own if only is None else only[start : start + count]
@@ -132,7 +131,7 @@ class _Scoring:
                 "The model was fitted with weights, and the data comes without. So the errors are "
                 f"not weighted, and coverage is NaN. Pass the weights as {option('weights')}.",
             )
-        elif self._predictor.model.weighted and self._weighing:
+        elif self._predictor.model.weighted and self._use_weights:
             yield Note.remark("weighted", "The errors are weighted, as in the fit.")
         elif self._predictor.model.weighted:
             text = "The errors are not weighted, since the models do not share their weights."
@@ -199,11 +198,11 @@ def scores(
         return Scores({name: score(Predictor(model), data, y, level, weights, all_rows)})
     weighted = [model for model in named.values() if model.weighted]
     alike = weights is not None or len({model.design.weights for model in weighted}) == 1
-    weighing, scorings = alike and len(weighted) == len(named), {}
+    use_weights, scorings = alike and len(weighted) == len(named), {}
     for name, model in named.items():
         own = weights if model.weighted or not weighted else None
         request = _request(model, y, own, all_rows)
-        scorings[name] = _Scoring(Predictor(model), level, request, weighing)
+        scorings[name] = _Scoring(Predictor(model), level, request, use_weights)
     designs = [model.design for model in named.values()]
     spreads = {f"spread {n}": n for model in named.values() for n in model.estimated.spread_types}
     with held_open(designs, data, {"y": y, "weights": weights, **spreads}) as table:
@@ -220,7 +219,7 @@ def scores(
 
 
 def _on_shared_rows(scorings: Mapping[str, _Scoring], data: Any) -> dict[str, _Total]:
-    """A model reads the rows again only if it could score some that another cannot."""
+    """Totals each model over the rows that all can score, with a second pass if it needs one."""
     totals, sizes, shared = {}, {}, np.ones(1, bool)
     for name, scoring in scorings.items():
         totals[name], usable = scoring.total_and_rows(data)

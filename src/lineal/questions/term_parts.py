@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lineal.fitted.names import effect_names
 from lineal.fitted.statistics import Fitted
 from lineal.linalg.arrays import Floats, is_sparse
 from lineal.linalg.block import Block, Columns, Group, LinearMap
@@ -59,8 +60,7 @@ class TermParts:
         else:
             self.baseline = float(coef @ centre) + sum(self._means)
         offsets = (offset.text for offset in design.offsets)
-        effects = (":".join(names) for names in design.absorbed)
-        self.names = _distinct(["baseline", *design.spans, *offsets, *effects])
+        self.names = _distinct(["baseline", *design.spans, *offsets, *effect_names(design)])
 
     def _extend_runs(self, part: int, dense: int) -> None:
         if self._runs and (last := self._runs[-1]).part + last.width == part:
@@ -108,7 +108,7 @@ def _restricted(columns: Columns, span: range, dense: slice) -> Columns:
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
-    """A name that is taken goes in backticks, as a column named Intercept does."""
+    """Puts a name that is taken in backticks, as for a column named Intercept."""
     taken: dict[str, None] = {}
     for name in names:
         while name in taken:

@@ -56,7 +56,7 @@ class Weights:
             return self.total
         earlier, found = self._last.get(key, ((), self.values))
         if list(map(id, earlier)) != list(map(id, factors)):
-            cells, size, products = _spread(factors, sizes)
+            cells, size, products = _cells_and_numbers(factors, sizes)
             sums = [
                 self._by_cell(reduce(np.multiply, product, self.values), cells, size)
                 for product in products
@@ -96,7 +96,7 @@ def _are_codes(factor: Array) -> bool:
     return bool(factor.dtype.kind == "i")
 
 
-def _spread(
+def _cells_and_numbers(
     factors: Factors, sizes: Sequence[int]
 ) -> tuple[Ints | None, int, Iterator[tuple[Floats, ...]]]:
     """Returns each row's cell among the categories, how many there are, and what to multiply."""
@@ -114,6 +114,8 @@ def _as_row(factor: Array, size: int) -> Floats:
 
 
 class Term(NamedTuple):
+    """A whole term of a design, and the shape of its coefficients."""
+
     variables: tuple[Node, ...]
     span: slice  # among the model's coefficients
     sizes: tuple[int, ...]  # each variable's levels or columns
@@ -125,15 +127,19 @@ class Term(NamedTuple):
         fixed = [i for i, factor in enumerate(factors) if len(factor) == 1]
         return sorted(varying, key=lambda i: not _are_codes(factors[i])), fixed
 
+    def table(self, coef: Floats) -> Floats:
+        """Returns its coefficients, with an axis for each variable and 0 at a baseline."""
+        table = np.zeros(self.sizes)
+        table[self.kept] = coef[self.span].reshape(table[self.kept].shape, order="F")
+        return table
+
     def fit(self, factors: Factors, coef: Floats) -> Floats:
         """Returns what it adds to each row's fit, or one number if that is the same for all."""
         varying, fixed = self._split(factors)
-        table = np.zeros(self.sizes)
-        table[self.kept] = coef[self.span].reshape(table[self.kept].shape, order="F")
-        table = table.transpose(*varying, *fixed)
+        table = self.table(coef).transpose(*varying, *fixed)
         for i in reversed(fixed):
             table = table @ _as_row(factors[i], self.sizes[i])
-        cells, size, products = _spread(
+        cells, size, products = _cells_and_numbers(
             [factors[i] for i in varying], [self.sizes[i] for i in varying]
         )
         parts = []

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from lineal.prediction.new_data import Request, held_open, map_new_rows
 from lineal.prediction.new_rows import NewRows
 from lineal.prediction.predictor import Predictor
 from lineal.prediction.records import as_columns
+from lineal.questions.tally import Tally
 
 Group = tuple[str, ...]  # a label for each column of `by`
 _Orders = Mapping[str, tuple[str, ...] | None]  # the order that the data stores for each of them
@@ -54,6 +55,8 @@ class _MatrixColumns(Mapping[str, Floats]):
 
 @dataclass(frozen=True)
 class UsedRows:
+    """The rows of a batch that a fit would use."""
+
     block: Block
     scope: Scope  # with any missing values imputed
     fit: Floats  # on the formula's scale
@@ -69,11 +72,6 @@ class UsedRows:
         return slice(None) if gaps is None else gaps == 0
 
 
-class _LeftOut(NamedTuple):
-    rows: int = 0
-    reason: str | None = None  # for the first
-
-
 def map_used_rows(
     predictor: Predictor, data: Any, function: Callable[[UsedRows], Result], by: Sequence[str] = ()
 ) -> Iterator[Result]:
@@ -84,7 +82,7 @@ def map_used_rows(
     design = predictor.model.design
     keep = [name for name in by if name not in design.inputs]
     reader = design if design.weights is None else replace(design, weights=None)
-    found, left_out = False, _LeftOut()
+    found, left_out = False, Tally()
     with _opened(design, data, keep) as table:
         request, orders = Request(keep=keep), {}
         if not arrays.is_array(table):
@@ -94,14 +92,15 @@ def map_used_rows(
             orders = {name: table.stored_order(name) for name in filter(table.has, keep)}
         run = partial(_run, predictor, function, {name: orders.get(name) for name in by})
         for results, lost in map_new_rows(reader, table, run, request):
-            left_out = _LeftOut(left_out.rows + lost.rows, left_out.reason or lost.reason)
+            left_out = left_out.merged(lost)
             found = found or bool(results)
             yield from results
-    lost_rows = f"{counted(left_out.rows, 'row')} (the first: {left_out.reason})"
+    count = left_out.rows["lost"]
+    lost_rows = f"{counted(count, 'row')} (the first: {left_out.first.get('lost')})"
     if not found:
-        why = f"it cannot use {lost_rows}" if left_out.rows else "none is left to average over"
+        why = f"it cannot use {lost_rows}" if count else "none is left to average over"
         raise LinealError(f"The data has no rows for this model: {why}. Pass rows like its own.")
-    if left_out.rows:
+    if count:
         warn(f"The averages leave out {lost_rows}.")
 
 
@@ -114,7 +113,7 @@ def _opened(design: Design, data: Any, keep: Sequence[str]) -> AbstractContextMa
 @np.errstate(all="ignore")  # a value that is not finite shows in the result
 def _run(
     predictor: Predictor, function: Callable[[UsedRows], Result], by: _Orders, rows: NewRows
-) -> tuple[list[Result], _LeftOut]:
+) -> tuple[list[Result], Tally]:
     model, batch, block = predictor.model, rows.batch, rows.block
     design, fit = model.design, predictor.fitted(rows)
     counts = batch.numbers.get(design.counts or "", np.ones(batch.rows))
@@ -148,7 +147,7 @@ def _weights(design: Design, batch: Batch, counts: Floats) -> Floats | None:
     return None if weights is None else weights * counts
 
 
-def _usable(design: Design, rows: NewRows, weights: Floats) -> tuple[Mask, _LeftOut]:
+def _usable(design: Design, rows: NewRows, weights: Floats) -> tuple[Mask, Tally]:
     """Returns the rows to use, and tells of those that were wanted and have a fault."""
     batch = rows.batch
     for shift in needs_of([design.target], design).shifts:
@@ -159,13 +158,12 @@ def _usable(design: Design, rows: NewRows, weights: Floats) -> tuple[Mask, _Left
     rows.refuse(~(weights >= 0) | (weights == math.inf), "missing, negative or infinite weight")
     if isinstance(rows.averaged, np.ndarray):
         rows.refuse(rows.averaged, "unseen level")
-    used = weights > 0
+    used, tally = weights > 0, Tally()
     if rows.refused is None:
-        return used, _LeftOut()
+        return used, tally
     by_design = rows.first if rows.unmet is None else rows.first | rows.unmet
-    lost = rows.refused & ~by_design & (weights != 0)
-    reason = rows.reason(lost) if lost.any() else None
-    return used & ~rows.refused, _LeftOut(int(lost.sum()), reason)
+    tally.add("lost", rows.refused & ~by_design & (weights != 0), rows)
+    return used & ~rows.refused, tally
 
 
 def _labels(
@@ -215,6 +213,7 @@ def _grouped(columns: Sequence[Labels], rows: int) -> tuple[Ints, list[Group]]:
 
 
 def in_level_order(groups: Sequence[Group], types: Sequence[ColumnType]) -> list[Group]:
+    """Sorts groups as a fit orders the levels of each column."""
     ranks = []
     for labels, kind in zip(zip(*groups, strict=True), types, strict=True):
         ranks.append({label: i for i, label in enumerate(in_order(labels, kind, None, False))})

@@ -1,6 +1,5 @@
 """The report's table of what each column does on average, and within each group that differs."""
 
-import html
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.errors import counted, listed, printable
-from lineal.formatting import Column, Html, Remark, Row, Table
+from lineal.formatting import Column, Html, Remark, Row, Table, escaped
 from lineal.notes import Unavailable
 from lineal.questions.effects import effects
 from lineal.report.coefficients import MOST_RANKED
@@ -98,10 +97,7 @@ def _row(sample: Sample, effect: _Effect, limits: bool) -> Row:
     # A slope leaves out any jumps, which is all of a note that the heading does not say.
     jumps = [part for part in (record["note"] or "").split("; ") if part.startswith("without")]
     words = ", ".join(filter(None, [_change(sample, record), *jumps, effect.group]))
-    label = Html(
-        f'<b>{html.escape(printable(name))}</b> <span class="soft">'
-        f"{html.escape(printable(words))}</span>"
-    )
+    label = Html(f'<b>{escaped(name)}</b> <span class="soft">{escaped(words)}</span>')
     if math.isnan(record["estimate"]):
         return Remark(label, printable(record["note"] or "the fit does not identify it"))
     cells: list[str] = [label, _signed(record["estimate"])]

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from lineal.errors import counted, listed, printable
+from lineal.fitted.coefficient import Coefficient, coefficients
 from lineal.fitted.statistics import Fitted
+from lineal.formatting import Remark
 from lineal.formula import functions
 from lineal.linalg.arrays import Ints
 from lineal.report.sizes import term_sizes
@@ -22,34 +23,11 @@ _MOST_ZEROS_NAMED = 5
 Show = Callable[[float, int], str]  # writes a number to so many significant digits
 
 
-class Coefficient(NamedTuple):
-    name: str
-    coef: float
-    se: float
-    t: float
-    p: float
-    lower: float
-    upper: float
-
-    def written(self, show: Show) -> tuple[str, str, str, str]:
-        """Returns coef, se, lower and upper, with at least the digits that are certain."""
-        digits = 2 + int(math.log10(min(abs(self.t), 1e8))) if abs(self.t) > 100 else 4
-        coef, lower, upper = (show(value, digits) for value in (self.coef, self.lower, self.upper))
-        return coef, show(self.se, 3), lower, upper
-
-
-class Aliased(NamedTuple):
-    name: str
-
-
-class Folded(NamedTuple):
-    """Stands for several coefficients."""
-
-    name: str
-    remark: str
-
-
-CoefficientRow = Coefficient | Aliased | Folded
+def written(row: Coefficient, show: Show) -> tuple[str, str, str, str]:
+    """Returns coef, se, lower and upper, with at least the digits that are certain."""
+    digits = 2 + int(math.log10(min(abs(row.t), 1e8))) if abs(row.t) > 100 else 4
+    coef, lower, upper = (show(value, digits) for value in (row.coef, row.lower, row.upper))
+    return coef, show(row.se, 3), lower, upper
 
 
 def is_ranked(model: Fitted, most: int = MOST_ROWS) -> bool:
@@ -77,21 +55,14 @@ def coefficient_rows(
     level: float = 0.95,
     all_levels: bool = False,
     ranked: int | None = None,
-) -> list[CoefficientRow]:
-    """Returns a row for each coefficient, and folds long runs of them unless `all_levels`.
+) -> list[Coefficient | Remark]:
+    """Returns the coefficients, with each long run folded into a remark unless `all_levels`.
 
     With `ranked`, it lists about so many, those of the largest terms first, and folds the zeros.
     """
-    names, rows = model.terms, list[CoefficientRow]()
-    columns = model.coef, model.se, model.t_values, model.p_values, *model.limits(level)
-    for i in range(len(names)) if all_levels else _listing(model, show, ranked):
-        if isinstance(i, Folded):
-            rows.append(i)
-        elif math.isnan(columns[0][i]):
-            rows.append(Aliased(printable(names[i])))
-        else:
-            rows.append(Coefficient(printable(names[i]), *(float(each[i]) for each in columns)))
-    return rows
+    listing = list(range(len(model.coef)) if all_levels else _listing(model, show, ranked))
+    rows = iter(coefficients(model, (i for i in listing if isinstance(i, int)), level))
+    return [each if isinstance(each, Remark) else next(rows) for each in listing]
 
 
 def _has_curve(model: Fitted, name: str) -> bool:
@@ -100,7 +71,7 @@ def _has_curve(model: Fitted, name: str) -> bool:
     return any(not design.is_factor(each) and functions.width(each) > 1 for each in term)
 
 
-def _listing(model: Fitted, show: Show, ranked: int | None) -> Iterator[int | Folded]:
+def _listing(model: Fitted, show: Show, ranked: int | None) -> Iterator[int | Remark]:
     """Yields a coefficient's index, or a line that stands for several."""
     coef, first, rows = model.coef, int(model.design.intercept), 0
     if ranked:
@@ -112,13 +83,13 @@ def _listing(model: Fitted, show: Show, ranked: int | None) -> Iterator[int | Fo
     for done, (name, places) in enumerate(terms):
         values = coef[places]
         if ranked and rows >= ranked:
-            yield Folded("...", counted(sum(len(rest) for _, rest in terms[done:]), "more term"))
+            yield Remark("...", counted(sum(len(rest) for _, rest in terms[done:]), "more term"))
             break
         # One coefficient of a curve says nothing, and a search writes many curves.
         is_curve = model.search and len(places) > 1 and _has_curve(model, name)
         if (is_curve or len(places) > most) and not np.isnan(values).all():
             spread = f"from {show(np.nanmin(values), 4)} to {show(np.nanmax(values), 4)}"
-            yield Folded(printable(name), f"{len(places):,} coefficients, {spread}")
+            yield Remark(printable(name), f"{len(places):,} coefficients, {spread}")
             rows += 1
         else:
             yield from places.tolist()
@@ -127,4 +98,4 @@ def _listing(model: Fitted, show: Show, ranked: int | None) -> Iterator[int | Fo
         remark, names = f"{counted(len(zeros), 'term')} at 0", model.terms
         if len(zeros) <= _MOST_ZEROS_NAMED:
             remark += f": {printable(listed(names[i] for i in zeros))}"
-        yield Folded("...", remark)
+        yield Remark("...", remark)

@@ -9,9 +9,9 @@ import polars as pl
 
 from lineal.diagnostics.influence import Values
 from lineal.errors import printable
+from lineal.fitted.names import plain_name
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
-from lineal.formula.parser import Node
 from lineal.linalg.arrays import Array, Floats
 from lineal.prediction.predict import interval_tables
 from lineal.report.sample import MOST_LEVELS, Sample
@@ -45,10 +45,9 @@ class Curves(NamedTuple):
     held: list[str]  # such as "educ = 12", the most important first
     rule: str  # how those values were chosen
 
-
-def plain_name(node: Node) -> str:
-    """A column's name without its backticks."""
-    return node.value if node.kind == "name" else node.text
+    @property
+    def interacting(self) -> bool:
+        return any(curve.by for curve in self.each)
 
 
 def own_name(model: Fitted) -> str:

@@ -9,13 +9,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
 from scipy.special import ndtri
 
 from lineal.diagnostics.scan import Scan
 from lineal.errors import counted, listed, printable
+from lineal.fitted.names import plain_name
 from lineal.fitted.statistics import Fitted
-from lineal.report.curves import Curve, own_name, plain_name
+from lineal.report.curves import Curve, Curves, own_name
 
 _BLUE, _ORANGE, GREY, _INK = "#2563a8", "#c8590f", "#8a94a0", "#39424e"
 COLOURS = (_BLUE, _ORANGE, "#2b7d4f", "#8a4fb0", "#b8900a", "#1d9bb0")
@@ -73,6 +75,23 @@ def style_axes(axes: Axes, x: str, y: str) -> None:
     for axis, ticks in ((axes.xaxis, 4), (axes.yaxis, 5)):
         axis.set_major_locator(MaxNLocator(ticks + 1, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(_Thousands())
+
+
+def date_ticks(axes: Axes, least: int, most: int) -> None:
+    locator = AutoDateLocator(minticks=least, maxticks=most)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def without_math(legend: Legend) -> None:
+    """Keeps a legend's labels from being read as TeX."""
+    for text in (*legend.get_texts(), legend.get_title()):
+        text.set_parse_math(False)
+
+
+def curve_height(curves: Curves) -> float:
+    """Returns the inches for one curve's panel, with room for any legend."""
+    return 3.3 if curves.interacting else 2.9
 
 
 def _dots(axes: Axes, x: Any, y: Any) -> None:
@@ -206,9 +225,7 @@ def _along(axes: Axes, curve: Curve) -> list[Any]:
     """Draws each line along a number or a date; as points, where the prediction jumps."""
     at, marks = curve.at, []
     if at.dtype.kind == "M":
-        locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
-        axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        date_ticks(axes, 2, 6)
     elif np.abs(at).max() >= 10_000:
         axes.xaxis.set_major_locator(MaxNLocator(3))
     for line, colour, marker in zip(curve.lines, COLOURS, _MARKERS, strict=False):
@@ -233,8 +250,7 @@ def _legend(axes: Axes, curve: Curve, marks: list[Any]) -> None:
     place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, below), "ncols": 3}
     look: Any = {"fontsize": 8.5, "title_fontsize": 9, "handlelength": 1.2, "columnspacing": 1}
     legend = axes.legend(marks, labels, title=title, frameon=False, borderpad=0, **place, **look)
-    for text in (*legend.get_texts(), legend.get_title()):
-        text.set_parse_math(False)
+    without_math(legend)
 
 
 def history(axes: Axes, losses: list[float]) -> None:
@@ -253,7 +269,8 @@ def _alphas(axes: Axes, model: Fitted, label: str) -> None:
 
 
 def cv_curve(axes: Axes, model: Fitted) -> None:
-    alphas, errors, spreads = model.cv_curve().select("alpha", "mse", "se").to_numpy().T
+    curve = model.cv_curve()  # read by column, since a forked process may be unable to select
+    alphas, errors, spreads = (curve[name].to_numpy() for name in ("alpha", "mse", "se"))
     _alphas(axes, model, "Held-out mean squared error")
     axes.plot(alphas, errors, color=_BLUE, linewidth=2)
     axes.fill_between(alphas, errors - spreads, errors + spreads, color=_BLUE, alpha=0.2, lw=0)
@@ -285,6 +302,4 @@ def path(axes: Axes, model: Fitted) -> None:
         axes.yaxis.label.set_text("Coefficient, on a log scale")
     labels = [shortened(names[first + j], 18) for j in named]
     place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3, "frameon": False}
-    legend = axes.legend(lines, labels, fontsize=8, handlelength=1, columnspacing=1, **place)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    without_math(axes.legend(lines, labels, fontsize=8, handlelength=1, columnspacing=1, **place))

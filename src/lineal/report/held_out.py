@@ -1,6 +1,5 @@
 """The report's account of how well the model predicts rows that it has not seen."""
 
-import math
 from typing import NamedTuple
 
 from lineal.errors import printable
@@ -8,7 +7,7 @@ from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
 from lineal.formatting import Column, Table
 from lineal.notes import Unavailable
-from lineal.report.tables import shown
+from lineal.report.tables import shown, shown_r2
 from lineal.validation.result import CrossValidation
 
 
@@ -16,10 +15,6 @@ class HeldOut(NamedTuple):
     table: Table | None
     has_forward: bool
     notes: list[str]
-
-
-def _r2(value: float) -> str:
-    return "–" if math.isnan(value) else f"{value:.3f}".replace("-", "−")
 
 
 def held_out(model: Fitted, scores: CrossValidation | Unavailable | None) -> HeldOut | None:
@@ -36,12 +31,12 @@ def held_out(model: Fitted, scores: CrossValidation | Unavailable | None) -> Hel
     rows = [
         ["Root mean square error", *(shown(run.target_rmse) for run in runs)],
         ["Mean absolute error", *(shown(run.target_mae) for run in runs)],
-        ["R²", *(_r2(run.target_r2) for run in runs)],
+        ["R²", *(shown_r2(run.target_r2) for run in runs)],
     ]
     if inverse_of(model.design.target):
         target = printable(model.design.target.text)
         rows.append([f"Root mean square error of {target}", *(shown(run.rmse) for run in runs)])
-        rows.append([f"R² of {target}", *(_r2(run.r2) for run in runs)])
+        rows.append([f"R² of {target}", *(shown_r2(run.r2) for run in runs)])
     if model.quantile:  # squared error is no measure of it
         rows = [
             ["Pinball loss", *(shown(run.target_pinball or 0.0) for run in runs)],

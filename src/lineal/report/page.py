@@ -87,23 +87,26 @@ def _image(figure: Figure) -> str:
 def _pictures(sample: Sample) -> dict[str, Any]:
     found, model, along = sample.scan, sample.model, curves(sample)
     sizes = sample.importance or {}
-    draw = {"predictions": drawing.predictions, "residuals": drawing.residuals, "qq": drawing.qq}
+    pictures: dict[str, tuple[Any, ...]] = {  # by name: what draws it, and from what
+        "predictions": (drawing.predictions, found),
+        "residuals": (drawing.residuals, found),
+        "qq": (drawing.qq, found),
+    }
     if found.has_influence:
-        draw["influence"] = drawing.influence
+        pictures["influence"] = drawing.influence, found
+    if len(sizes) > 1 and (names := largest(sizes, _MOST_BARS)):
+        pictures["importance"] = drawing.importance, model, sizes, names
+    if model.history:
+        pictures["history"] = drawing.history, model.history
+    if path := model.estimated.path:
+        pictures["cv_curve"] = drawing.cv_curve, model
+        if path.coef.size:
+            pictures["path"] = drawing.path, model
     with matplotlib.style.context(["default", _STYLE]):
-        images = {name: _image(drawn(each, found, size=(4.8, 3.4))) for name, each in draw.items()}
-        if len(sizes) > 1 and (names := largest(sizes, _MOST_BARS)):
-            figure = drawn(drawing.importance, model, sizes, names, size=(4.8, 3.4))
-            images["importance"] = _image(figure)
-        if model.history:
-            images["history"] = _image(drawn(drawing.history, model.history, size=(4.8, 3.4)))
-        if path := model.estimated.path:
-            images["cv_curve"] = _image(drawn(drawing.cv_curve, model, size=(4.8, 3.4)))
-            if path.coef.size:
-                images["path"] = _image(drawn(drawing.path, model, size=(4.8, 3.4)))
-        height = 3.3 if any(curve.by for curve in along.each) else 2.9
+        images = {name: _image(drawn(*each, size=(4.8, 3.4))) for name, each in pictures.items()}
+        size = 3.7, drawing.curve_height(along)
         panels = [
-            (printable(curve.name), _image(drawn(drawing.effect, model, curve, size=(3.7, height))))
+            (printable(curve.name), _image(drawn(drawing.effect, model, curve, size=size)))
             for curve in along.each
         ]
     return {
@@ -111,7 +114,7 @@ def _pictures(sample: Sample) -> dict[str, Any]:
         "curves": panels,
         "held": listed(along.held, len(along.held)),
         "held_rule": along.rule,
-        "interacting": any(curve.by for curve in along.each),
+        "interacting": along.interacting,
     }
 
 
@@ -119,7 +122,7 @@ def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
     about = "variation explained" if model.centred else "uncentred: there is no intercept"
     if not math.isnan(model.within_r2):
         about = f"with the effects; {tables.shown(model.within_r2, 3)} within them"
-    r2 = "–" if math.isnan(model.r2) else f"{model.r2:.3f}"
+    r2 = tables.shown_r2(model.r2)
     if model.r2 < 1 and round(model.r2, 3) == 1:
         r2 = ">0.999"
     target = printable(model.design.target.text)
@@ -137,7 +140,7 @@ def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
     if model.search:
         score = model.search.score
         measures = [
-            ("R²", f"{score.r2:.3f}".replace("-", "−"), "variation explained, held out"),
+            ("R²", tables.shown_r2(score.r2), "variation explained, held out"),
             (
                 "Typical error",
                 tables.shown(score.rmse, 3),
@@ -145,10 +148,9 @@ def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
             ),
         ]
     if model.quantile:
-        r1 = "–" if math.isnan(model.pseudo_r1) else f"{model.pseudo_r1:.3f}"
         at = f"at quantile {model.quantile:.15g}, in {target}{at_weight}"
         measures = [
-            ("Pseudo-R¹", r1, "of the pinball loss removed"),
+            ("Pseudo-R¹", tables.shown_r2(model.pseudo_r1), "of the pinball loss removed"),
             ("Pinball loss", tables.shown(model.pinball, 3), at),
         ]
     return [

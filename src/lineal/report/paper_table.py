@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from lineal.errors import printable
+from lineal.formatting import NO_MATH, escaped
 from lineal.report.latex import as_latex
 
 _GAP = "   "
@@ -101,10 +102,7 @@ class PaperTable:
         return "\n".join([*lines, r"\end{tabular}"])
 
     def html(self) -> str:
-        lines = [
-            '<table class="tex2jax_ignore mathjax_ignore" '
-            f'style="border-collapse:collapse;border-top:{_RULE}">'
-        ]
+        lines = [f'<table class="{NO_MATH}" style="border-collapse:collapse;border-top:{_RULE}">']
         for place, (section, texts) in enumerate(zip(self.sections, self._aligned(), strict=True)):
             group = "tbody" if place else "thead"
             lines.append(f'<{group} style="border-bottom:{_RULE}">')
@@ -112,7 +110,7 @@ class PaperTable:
                 lines.append(f"<tr>{''.join(_in_html(row, shown, heading=not place))}</tr>")
             lines.append(f"</{group}>")
         start = f'<tr><td colspan="{len(self.sections[0][0])}" style="text-align:left">'
-        notes = (f"{start}<small>{html.escape(printable(n))}</small></td></tr>" for n in self.notes)
+        notes = (f"{start}<small>{escaped(n)}</small></td></tr>" for n in self.notes)
         return "\n".join([*lines, "<tfoot>", *notes, "</tfoot>", "</table>"])
 
 

@@ -27,6 +27,7 @@ _MOST_BARS = 20
 
 
 def drawn(draw: Callable[..., None], *what: Any, size: tuple[float, ...] = ()) -> Figure:
+    """Returns a new figure on which `draw` has drawn `what`."""
     figure = drawing.new_figure(*size)
     draw(figure.subplots(), *what)
     return figure
@@ -47,6 +48,7 @@ def plot_coefficients(model: Fitted, level: float = 0.95) -> Figure:
 
 
 def largest(sizes: Mapping[str, float], most: int) -> list[str]:
+    """Returns the first names of a ranking, without those of size 0."""
     return [name for name, size in sizes.items() if size > 0][:most]
 
 
@@ -114,8 +116,7 @@ def plot_effects(
         )
     across = min(len(found.each), 3)
     down = -(-len(found.each) // across)
-    height = 3.3 if any(curve.by for curve in found.each) else 2.9
-    figure = drawing.new_figure(3.8 * across, height * down + 0.4)
+    figure = drawing.new_figure(3.8 * across, drawing.curve_height(found) * down + 0.4)
     for place, curve in enumerate(found.each, 1):
         drawing.effect(figure.add_subplot(down, across, place), model, curve)
     if found.held:

@@ -28,7 +28,7 @@ _WEIGHTS = "(weights of the sample)"
 
 
 def answer(question: Callable[..., pl.DataFrame], *arguments: Any) -> pl.DataFrame | Unavailable:
-    """Asks about rows that the user did not give, so a warning about them would only puzzle."""
+    """Asks a question without its warnings, which would be of rows that the user did not give."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LinealWarning)
         try:
@@ -47,7 +47,7 @@ def _makes_steps(node: Node) -> bool:
 
 
 def _for_the_sample(model: Fitted) -> Design:
-    """The sample has allowed for the condition and the counts, and has its weights in a column."""
+    """Returns the design without its condition and counts, which the sample has allowed for."""
     design = model.design
     if design.where or design.counts:
         design = replace(design, where=None, counts=None)
@@ -122,7 +122,7 @@ class Sample:
 
     @cached_property
     def importance(self) -> dict[str, float] | Unavailable:
-        """Of each column, largest first."""
+        """The importance of each column, largest first."""
         if (lack := self.lack) is not None:
             return lack
         table = answer(importance, self.predictor, self.rows())

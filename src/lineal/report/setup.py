@@ -1,13 +1,13 @@
 """What went into a model beside its terms: weights, a condition, effects and instruments."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from lineal.design.design import Design, title
 from lineal.errors import counted, listed, printable
+from lineal.fitted.names import effect_names, term_names
 from lineal.formula import functions
 from lineal.formula.parser import Node
-from lineal.formula.terms import Term
 
 
 def baselines(design: Design) -> str:
@@ -38,12 +38,8 @@ def entangled(design: Design) -> list[str]:
     ]
 
 
-def _titles(terms: Sequence[Term]) -> str:
-    return listed(":".join(map(title, term)) for term in terms)
-
-
 def _effects(design: Design) -> str:
-    names = [":".join(effect) for effect in design.absorbed]
+    names = effect_names(design)
     if design.effects:
         sizes = (counted(len(effect.estimates), "level") for effect in design.effects.each)
         names = [f"{name} ({size})" for name, size in zip(names, sizes, strict=True)]
@@ -52,13 +48,14 @@ def _effects(design: Design) -> str:
 
 def setup_lines(design: Design) -> Iterator[tuple[str, str]]:
     """Yields a label and a text for each that the model has."""
-    instruments = _titles(design.instruments)
+    instruments = listed(term_names(design.instruments))
+    endogenous = listed(term_names(design.endogenous))
     found = {
         "Rows where": design.where and design.where.text,
         "Weights": design.weights,
         "Counts": design.counts,
         "Absorbed": _effects(design),
-        "Instruments": instruments and f"{instruments}, for {_titles(design.endogenous)}",
+        "Instruments": instruments and f"{instruments}, for {endogenous}",
         "Baselines": baselines(design),
     }
     return ((label, printable(text)) for label, text in found.items() if text)

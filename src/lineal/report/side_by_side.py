@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from lineal.design.design import title
 from lineal.errors import LinealError, check_whole, counted, listed, quoted, suggestion
 from lineal.fitted.hints import check_model
+from lineal.fitted.names import effect_names, term_names
 from lineal.fitted.statistics import Fitted
 from lineal.formatting import number, significant
-from lineal.formula.terms import Term
 from lineal.report.paper_table import Cell, Number, PaperTable, Row
 
 _STARS = (0.05, 0.01, 0.001)
@@ -117,7 +117,7 @@ def _thresholds(stars: Any) -> list[float]:
 
 
 def _lines(models: Sequence[Fitted]) -> list[_Line]:
-    """In the order of first appearance. a:b and b:a share a line."""
+    """Returns the coefficients in the order of first appearance. a:b and b:a share a line."""
     lines: dict[Hashable, _Line] = {}
     for index, model in enumerate(models):
         design = model.design
@@ -147,7 +147,7 @@ def _kept(lines: Sequence[_Line], keep: str | Sequence[str]) -> list[_Line]:
 
 
 def _numbers(model: Fitted, index: int, lines: Sequence[_Line]) -> dict[str, list[float | None]]:
-    """None where the model has no such number, and NaN where it is undefined or withheld."""
+    """Returns coef, se and p by line: None if the model has none, and NaN if it is undefined."""
     columns: dict[str, Any] = {"coef": model.coef, "se": None, "p": None}
     if covariance := model.covariance:
         columns |= {"se": model.se.copy(), "p": model.p_values}
@@ -161,10 +161,6 @@ def _numbers(model: Fitted, index: int, lines: Sequence[_Line]) -> dict[str, lis
 
 def _facts(model: Fitted) -> dict[str, Any]:
     design, tests = model.design, model.estimated.instruments
-
-    def titles(terms: Sequence[Term]) -> list[str]:
-        return [":".join(map(title, term)) for term in terms]
-
     factors = () if design.all_levels else zip(design.factors, design.levels, strict=True)
     return {
         "target": title(design.target),
@@ -175,9 +171,9 @@ def _facts(model: Fitted) -> dict[str, Any]:
         "pseudo_r1": model.pseudo_r1 if model.quantile else None,
         "centred": model.centred,
         "within_r2": model.within_r2 if design.absorbed else None,
-        "absorbed": [":".join(effect) for effect in design.absorbed],
-        "endogenous": titles(design.endogenous),
-        "instruments": titles(design.instruments),
+        "absorbed": effect_names(design),
+        "endogenous": term_names(design.endogenous),
+        "instruments": term_names(design.instruments),
         "first_stage_f": {term: t.f for term, t in tests.first_stages.items()} if tests else {},
         "weights": design.weights or ("Yes" if model.weighted else None),
         "where": design.where.text if design.where else None,
@@ -199,7 +195,7 @@ def _kind_of_errors(model: Fitted) -> str:
 
 
 def _written(coef: float, se: float | None, digits: int) -> tuple[str, str]:
-    """An estimate and its error end at the same decimal place, and the error has two digits."""
+    """Writes an estimate and its error to the same place, which gives the error two digits."""
     error = se if se is not None and math.isfinite(se) else 0.0
     if not (largest := max(abs(coef), error)):
         return "0", "0"
@@ -233,7 +229,7 @@ def _estimate_rows(
 
 
 def _share(value: float | None) -> Cell:
-    """A nearly perfect fit gets the decimals that tell it from a perfect one."""
+    """Writes an R², with enough decimals to tell a nearly perfect fit from a perfect one."""
     if value is None:
         return ""
     if not math.isfinite(value):
@@ -243,7 +239,7 @@ def _share(value: float | None) -> Cell:
 
 
 def _fact_rows(values: Sequence[dict[str, Any]]) -> Iterator[Row]:
-    """Leaves out the rows that no model needs."""
+    """Yields the rows below the estimates, less those that no model needs."""
 
     def each(name: str) -> list[Any]:
         return [facts[name] for facts in values]

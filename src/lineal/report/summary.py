@@ -1,24 +1,29 @@
 """The summary that a person reads, as text or as HTML."""
 
-import html
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from lineal.errors import counted, listed, option, printable
+from lineal.fitted.coefficient import Coefficient
 from lineal.fitted.instruments import overidentification
 from lineal.fitted.statistics import Fitted
-from lineal.formatting import Column, Remark, Row, Table, bullets, number, p_value
-from lineal.report import searched
-from lineal.report.coefficients import (
-    MOST_RANKED,
-    Aliased,
-    CoefficientRow,
-    Folded,
-    coefficient_rows,
-    is_ranked,
+from lineal.formatting import (
+    Column,
+    Remark,
+    Row,
+    Table,
+    escaped,
+    for_notebook,
+    html_bullets,
+    labelled_lines,
+    notes_section,
+    number,
+    p_value,
 )
+from lineal.report import searched
+from lineal.report.coefficients import MOST_RANKED, coefficient_rows, is_ranked, written
 from lineal.report.setup import setup_lines
 
 _MOST_FIRST_STAGES = 4
@@ -32,33 +37,34 @@ class Text(str):
 
 
 def _share(value: float) -> str:
-    """Enough decimals to tell a nearly perfect fit from a perfect one."""
+    """Writes an R², with enough decimals to tell a nearly perfect fit from a perfect one."""
     decimals = min(12, max(4, 1 - math.floor(math.log10(1 - value)))) if 0 < value < 1 else 4
     return "NaN" if math.isnan(value) else f"{value:.{decimals}f}"
 
 
-def _coefficient_table(model: Fitted, rows: Sequence[CoefficientRow], level: float) -> Table:
+def _coefficient_table(
+    model: Fitted, rows: Sequence[Coefficient | Remark], level: float, name: Callable[[str], str]
+) -> Table:
     headings = ["Estimate"]
     if model.covariance:
         headings += ["Std. error", "t", "p", f"{100 * level:g}% lower", "upper"]
 
-    def cells(row: CoefficientRow) -> Row:
-        if isinstance(row, Folded):
-            return Remark(row.name, row.remark if model.search else f"{row.remark} (folded)")
-        if isinstance(row, Aliased):
-            return Remark(row.name, "aliased")
-        coef, se, lower, upper = row.written(number)
+    def cells(row: Coefficient | Remark) -> Row:
+        if isinstance(row, Remark):
+            return Remark(name(row.name), row.text if model.search else f"{row.text} (folded)")
+        term = name(printable(row.term))
+        if math.isnan(row.coef):
+            return Remark(term, "aliased")
+        coef, se, lower, upper = written(row, number)
         t = f"{row.t:.2f}" if abs(row.t) < 1e4 else number(row.t, 3)
-        return [row.name, coef, se, t, p_value(row.p), lower, upper][: 1 + len(headings)]
+        return [term, coef, se, t, p_value(row.p), lower, upper][: 1 + len(headings)]
 
-    return _by_term(headings, list(map(cells, rows)))
-
-
-def _by_term(headings: Sequence[str], rows: Sequence[Row]) -> Table:
-    return Table([Column("Term"), *(Column(heading, "point") for heading in headings)], rows)
+    columns = [Column("Term"), *(Column(heading, "point") for heading in headings)]
+    return Table(columns, list(map(cells, rows)))
 
 
 def method_line(model: Fitted) -> str:
+    """Says how the model was fitted, and on how many rows."""
     method, covariance = model.estimated.method, model.estimated.covariance
     method = f"Weighted {method}" if model.weighted else method[0].upper() + method[1:]
     line = f"{method}: {counted(model.rows_read, 'row')} read, {model.n:,} used"
@@ -114,39 +120,29 @@ def _fit_lines(model: Fitted) -> Iterator[tuple[str, str]]:
         yield "Log-likelihood", f"{model.loglik:,.2f}, AIC {model.aic:,.2f}, BIC {model.bic:,.2f}"
 
 
-def _rows_and_notes(
-    model: Fitted, level: float = 0.95, all_levels: bool = False
-) -> tuple[list[CoefficientRow], list[str]]:
-    ranked = not all_levels and is_ranked(model)
-    rows = coefficient_rows(model, number, level, all_levels, MOST_RANKED if ranked else None)
-    if not any(isinstance(row, Folded) for row in rows):
-        return rows, model.notes
-    note = f"To unfold the table, give the summary {option('all_levels', True)}."
-    if ranked:
-        note = f"The terms that move the fit most come first. {note}"
-    return rows, [*model.notes, note]
-
-
 def _parts(
     model: Fitted, level: float = 0.95, all_levels: bool = False
 ) -> tuple[str, list[Table], list[str]]:
     """Returns the formula, the tables and the notes. A search's may be shortened."""
-    rows, notes = _rows_and_notes(model, level, all_levels)
+    ranked, notes = not all_levels and is_ranked(model), model.notes
+    rows = coefficient_rows(model, number, level, all_levels, MOST_RANKED if ranked else None)
+    if any(isinstance(row, Remark) for row in rows):
+        order = "The terms that move the fit most come first. " if ranked else ""
+        notes.append(f"{order}To unfold the table, give the summary {option('all_levels', True)}.")
     if model.search and searched.is_long(model) and not all_levels:
-        rows = [row._replace(name=searched.without_clips(row.name)) for row in rows]
-        tables = [_coefficient_table(model, rows, level), searched.main_steps(model.search)]
+        table = _coefficient_table(model, rows, level, searched.without_clips)
+        tables = [table, searched.main_steps(model.search)]
         return searched.without_clips(model.formula), tables, [*notes, searched.SHORTENED]
     steps = [model.search.step_table()] if model.search else []
-    return model.formula, [_coefficient_table(model, rows, level), *steps], notes
+    return model.formula, [_coefficient_table(model, rows, level, str), *steps], notes
 
 
 def as_text(model: Fitted, level: float, all_levels: bool, for_a_shell: bool = False) -> str:
+    """Returns the summary for a terminal. `for_a_shell` ends a search's with a command."""
     formula, tables, notes = _parts(model, level, all_levels)
     lines = [searched.wrapped(formula) if model.search else printable(formula), method_line(model)]
     lines += ["", *(f"{table.text()}\n" for table in tables)]
-    lines += [f"{label:<16}{value}" for label, value in fact_lines(model)]
-    if notes:
-        lines += ["", "Notes", *bullets(notes)]
+    lines += [*labelled_lines(fact_lines(model)), *notes_section(notes)]
     if model.search:
         again = model.search.command if for_a_shell else model.search.call
         lines += ["", "To fit it again, or edit it", printable(again)]
@@ -154,16 +150,10 @@ def as_text(model: Fitted, level: float, all_levels: bool, for_a_shell: bool = F
 
 
 def as_html(model: Fitted) -> str:
-    formula, tables, remarks = _parts(model)
+    """Returns the summary for a notebook."""
+    formula, tables, notes = _parts(model)
+    heading = f"<p><code>{escaped(formula)}</code><br>{escaped(method_line(model))}</p>"
     shown = "".join(table.html() for table in tables)
-    facts = "<br>".join(f"<b>{label}</b> {html.escape(text)}" for label, text in fact_lines(model))
-    notes = "".join(f"<li>{html.escape(printable(note))}</li>" for note in remarks)
-    call = ""
-    if model.search:
-        call = f"<p><code>{html.escape(printable(model.search.call))}</code></p>"
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p>'
-        f"<code>{html.escape(printable(formula))}</code><br>"
-        f"{html.escape(method_line(model))}</p>{shown}<p>{facts}</p>"
-        f"<ul>{notes}</ul>{call}</div>"
-    )
+    facts = "<br>".join(f"<b>{label}</b> {escaped(text)}" for label, text in fact_lines(model))
+    call = f"<p><code>{escaped(model.search.call)}</code></p>" if model.search else ""
+    return for_notebook(f"{heading}{shown}<p>{facts}</p>{html_bullets(notes)}{call}")

@@ -1,6 +1,5 @@
 """The report's tables."""
 
-import html
 import math
 from dataclasses import replace
 from pathlib import PurePath
@@ -9,20 +8,13 @@ import numpy as np
 
 from lineal.diagnostics.scan import Scan
 from lineal.errors import printable
-from lineal.fitted import hypotheses
+from lineal.fitted.anova import tests_of_terms
+from lineal.fitted.coefficient import Coefficient
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
-from lineal.formatting import Column, Html, Remark, Row, Table, number, p_value
+from lineal.formatting import Column, Html, Remark, Row, Table, escaped, number, p_value
 from lineal.place import Place
-from lineal.report.coefficients import (
-    MOST_ROWS,
-    Aliased,
-    Coefficient,
-    Folded,
-    coefficient_rows,
-    is_ranked,
-    ranked_terms,
-)
+from lineal.report.coefficients import MOST_ROWS, coefficient_rows, is_ranked, ranked_terms, written
 
 MOST_UNFOLDED = 25
 _ROWS_ABOVE_A_FOLD = 15
@@ -30,7 +22,12 @@ _TERM = Column("Term", css="name")
 
 
 def shown(value: float, digits: int = 4) -> str:
+    """Writes a number for the page: with a true minus sign, and a dash for NaN."""
     return "–" if math.isnan(value) else number(value, digits).replace("-", "−")
+
+
+def shown_r2(value: float) -> str:
+    return "–" if math.isnan(value) else f"{value:.3f}".replace("-", "−")
 
 
 def shown_p(p: float) -> str:
@@ -72,40 +69,36 @@ def coefficients(model: Fitted) -> tuple[Table, bool]:
     if limits:
         columns += _numbers("Std. error", optional=True) + _numbers("95% lower", "95% upper", "p")
         columns += _numbers("Interval against zero", optional=True)
+    others = "the absorbed effects or other terms" if model.design.absorbed else "other terms"
     for row in found:
-        if isinstance(row, Folded):
-            rows.append(Remark(row.name, row.remark))
-        elif isinstance(row, Aliased):
-            others = (
-                "the absorbed effects or other terms" if model.design.absorbed else "other terms"
-            )
-            rows.append(Remark(row.name, f"aliased: it repeats {others}"))
+        if isinstance(row, Remark):
+            rows.append(row)
+        elif math.isnan(row.coef):
+            rows.append(Remark(printable(row.term), f"aliased: it repeats {others}"))
         else:
-            rows.append([row.name, *row.written(shown), shown_p(row.p), _bar(row)][: len(columns)])
+            cells = [printable(row.term), *written(row, shown), shown_p(row.p), _bar(row)]
+            rows.append(cells[: len(columns)])
     return Table(columns, rows), limits
 
 
 def term_tests(model: Fitted) -> Table:
-    df_heading = Html('<abbr title="degrees of freedom">df</abbr>')
-    rows = []
+    """Returns the type II tests; of many terms, those of the largest first."""
+    tests = []
     if model.covariance:
-        table = hypotheses.term_tests(model)
-        # Read by column, since a forked process may be unable to select.
-        columns = (table[name].to_list() for name in ("term", "df", "f", "p", "note"))
-        tests = list(zip(*columns, strict=True))
-        if len(tests) > MOST_UNFOLDED:
-            order = {name: place for place, (name, _) in enumerate(ranked_terms(model))}
-            tests.sort(key=lambda test: order.get(test[0], len(order)))
-        rows = [
-            (_noted(term, note), f"{df:,.0f}", shown(f), shown_p(p))
-            for term, df, f, p, note in tests[:MOST_ROWS]
-        ]
+        tests = list(zip(model.design.spans, tests_of_terms(model, 2), strict=True))
+    if len(tests) > MOST_UNFOLDED:
+        order = {name: place for place, (name, _) in enumerate(ranked_terms(model))}
+        tests.sort(key=lambda test: order.get(test[0], len(order)))
+    rows = [
+        (_noted(term, test.note), f"{test.df:,.0f}", shown(test.f), shown_p(test.p))
+        for term, test in tests[:MOST_ROWS]
+    ]
+    df_heading = Html('<abbr title="degrees of freedom">df</abbr>')
     return Table([_TERM, *_numbers(df_heading, "F", "p")], rows)
 
 
 def _noted(name: str, note: str | None) -> Html:
-    below = f'<div class="soft">{html.escape(printable(note))}</div>' if note else ""
-    return Html(html.escape(printable(name)) + below)
+    return Html(escaped(name) + (f'<div class="soft">{escaped(note)}</div>' if note else ""))
 
 
 def residual_tests(scan: Scan) -> Table:
@@ -118,7 +111,7 @@ def residual_tests(scan: Scan) -> Table:
 
 
 def without_folders(places: list[Place]) -> list[Place]:
-    """A reader needs the file's name, and its folders only where names repeat."""
+    """Shortens each place's path to the file's name, unless names repeat."""
     names = {place.source: place.source and PurePath(place.source).name for place in places}
     if len(set(names.values())) < len(names):
         return places

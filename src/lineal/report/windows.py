@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from lineal.errors import LinealError, listed, quoted, suggestion
@@ -55,8 +54,7 @@ def plot_windows(
         names = [shortened(name, 20) for name in series]
         lines = figure.axes[0].lines[: len(names)]
         legend = figure.legend(lines, names, loc="outside upper right", ncols=6, frameon=False)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+        drawing.without_math(legend)
     said = [f"Window: {windows.window}. Bands are {100 * level:g}% confidence intervals."]
     if terms is None and len(places) < len(windows.terms):
         said.append(f"These are the first {len(places)} of {len(windows.terms):,} terms.")
@@ -122,9 +120,7 @@ def _draw(
     bands: list[tuple[Floats, Floats]],
 ) -> None:
     if windows.times and windows.times.dated:
-        locator = AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
-        axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        drawing.date_ticks(axes, 3, 8)
     shown = []
     for rows, (lower, upper), colour, dashes in zip(series, bands, COLOURS, _DASHES, strict=False):
         at, coef = _along(windows, rows), windows.coef[rows, term]

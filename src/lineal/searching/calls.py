@@ -26,7 +26,7 @@ def _changed(settings: Any) -> dict[str, Any]:
 
 
 def python_call(formula: str, options: Mapping[str, Any]) -> str:
-    """The table is `data`, so that a saved model holds no path."""
+    """Writes the call. The table is `data`, so that a saved model holds no path."""
     given = (f"{name}={_literal(value)}" for name, value in options.items())
     return f"lineal.fit({', '.join(['data', _literal(formula), *given])})"
 
@@ -46,7 +46,7 @@ def _flags(options: Mapping[str, Any]) -> Iterator[str]:
 
 
 def shell_command(data: Any, formula: str, options: Mapping[str, Any]) -> str:
-    """The table is DATA, with the flags by which it was read."""
+    """Writes the command. The table is DATA, with the flags by which it was read."""
     reading = _changed(data) if names_files(data) and isinstance(data, File) else {}
     reading.pop("path", None)
     return shlex.join(["lineal", "fit", "DATA", formula, *_flags(options), *_flags(reading)])

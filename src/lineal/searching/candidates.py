@@ -35,11 +35,13 @@ class Part(NamedTuple):
 
 
 class Candidate(NamedTuple):
+    """A term that the search may add."""
+
     parts: tuple[Part, ...]
     # The model has one term in a slot, so that a finer curve replaces a coarser one. Text
     # among the variables tells thresholds apart.
     slot: tuple[Variable | str, ...]
-    rung: int = -1  # among the sizes of its splines
+    size_index: int = -1  # among the sizes of its splines
 
     @property
     def text(self) -> str:
@@ -74,10 +76,10 @@ def _finer(slot: tuple[Variable, ...], held: Slots) -> Iterator[Candidate]:
     """Yields the next size of a surface, or the next two of a curve."""
     numbers = sum(isinstance(variable, Number) for variable in slot)
     sizes = _CURVE_DF if len(slot) == 1 else _SURFACE_DF if numbers == 2 else _BY_LEVEL_DF
-    first = held[slot].rung + 1 if slot in held else 0
-    for rung in range(first, min(first + (2 if len(slot) == 1 else 1), len(sizes))):
-        parts = tuple(_part(variable, sizes[rung], len(slot) == 1) for variable in slot)
-        found = Candidate(parts, slot, rung)
+    first = held[slot].size_index + 1 if slot in held else 0
+    for size_index in range(first, min(first + (2 if len(slot) == 1 else 1), len(sizes))):
+        parts = tuple(_part(variable, sizes[size_index], len(slot) == 1) for variable in slot)
+        found = Candidate(parts, slot, size_index)
         if any(part.kind == "ns" for part in found.parts):
             yield found
 
@@ -199,7 +201,7 @@ class Screen:
 
 
 def _step_gains(above: Sequence[Floats]) -> Floats:
-    """From the sums of 1, x, x², r and x·r from each cut upwards, by level."""
+    """Returns each cut's gain, from the sums of 1, x, x², r and x·r above it, by level."""
     weight, x, _, residual, _ = above
     total, sum_x, sum_xx, sum_r, sum_xr = (table[:, :1] for table in above)
     spread = sum_xx - sum_x**2 / total + 1e-9 * total

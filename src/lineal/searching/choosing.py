@@ -37,6 +37,7 @@ def as_batch(rows: pl.DataFrame) -> Batch:
 
 
 def as_sample(rows: pl.DataFrame, bound: Bound, names: Sequence[str]) -> Sample:
+    """Returns the rows as the selection takes them, with the candidates `names`."""
     design, roles, batch = bound.design, bound.roles, as_batch(rows)
     groups = None
     if roles.groups:
@@ -53,7 +54,7 @@ def as_sample(rows: pl.DataFrame, bound: Bound, names: Sequence[str]) -> Sample:
 
 
 def _copies_as_weights(rows: pl.DataFrame, bound: Bound, names: Sequence[str]) -> Sample:
-    """A row that is left out alone would still be fitted through its copies."""
+    """Merges equal rows, since one that is left out would still be fitted through its copies."""
     starts = np.flatnonzero(rows.select(pl.struct(pl.all()).is_first_distinct()).to_series())
     if len(starts) > (1 - _MANY_COPIES) * len(rows):
         return as_sample(rows, bound, names)
@@ -86,6 +87,7 @@ def choose(
 
 
 def worded_steps(steps: Sequence[Step]) -> Iterator[SearchStep]:
+    """Yields each step in words, with its gain."""
     before = math.nan
     for step in steps:
         change = {

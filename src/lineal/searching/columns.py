@@ -40,6 +40,8 @@ class Roles:
 
 @dataclass(frozen=True)
 class Bound:
+    """A search's target and candidates, bound to the columns of a table."""
+
     design: Design  # of the target on every candidate, with the types of all the columns to read
     roles: Roles  # as the design spells them
     notes: list[Note]
@@ -104,6 +106,7 @@ def bound_columns(table: Table, left: str, roles: Roles, where: str | None) -> B
 
 
 def most_levels() -> int:
+    """Returns how many levels the categories may have in all."""
     return min(MOST_LEVELS, most_terms() // 2)
 
 

@@ -27,7 +27,7 @@ class TermColumns(NamedTuple):
 
 
 class Products:
-    """All products are about the means, which stands for an intercept without a penalty."""
+    """Caches terms' columns and products. These are about the means, for a free intercept."""
 
     def __init__(self, variables: Variables, weights: Floats) -> None:
         self._variables, self.weights, self.root_weights = variables, weights, np.sqrt(weights)

@@ -34,14 +34,14 @@ class Drawn(NamedTuple):
     """Some of the usable rows, with what must be known of them all."""
 
     rows: pl.DataFrame
-    lots: Hashes  # the rows with the least of these are kept
+    priorities: Hashes  # the rows with the least of these are kept
     counts: RowCounts
     least: float  # of the target
     levels: Mapping[str, frozenset[str | float]]  # what each column could have as a category
     counters: frozenset[str]  # the columns that hold the row's number, from 0 or 1
 
 
-def mixed(values: Hashes) -> Hashes:
+def _mixed(values: Hashes) -> Hashes:
     """Scrambles the bits, as the last step of SplitMix64 does."""
     values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
@@ -65,8 +65,8 @@ def row_hashes(rows: pl.DataFrame, seed: int) -> Hashes:
             numbers = column.to_physical().cast(pl.Float64).fill_null(np.inf).to_numpy() + 0.0
             half = np.uint64(1 << (_DROPPED_BITS - 1))
             bits = (numbers.view(np.uint64) + half) >> np.uint64(_DROPPED_BITS)
-        total += mixed(bits + _text_hashes([f"{seed} {column.name}"]))
-    return mixed(total)
+        total += _mixed(bits + _text_hashes([f"{seed} {column.name}"]))
+    return _mixed(total)
 
 
 def _column(batch: Batch, name: str, design: Design) -> pl.Series:
@@ -102,9 +102,9 @@ def _of_batch(design: Design, size: int, seed: int, batch: Batch) -> Drawn:
     target = design.evaluate(design.target, batch)
     if (undefined := ~np.isfinite(target)).any():
         refuse_undefined(design, batch, [(design.target, undefined)])
-    # Lots go by the row's number: by its values, all the copies of a row would share one.
-    lots = mixed(batch.index.astype(np.uint64) + _text_hashes([str(seed)]))
-    kept = np.argpartition(lots, size)[:size] if batch.rows > size else np.arange(batch.rows)
+    # By the row's number: by its values, all the copies of a row would share a priority.
+    priorities = _mixed(batch.index.astype(np.uint64) + _text_hashes([str(seed)]))
+    kept = np.argpartition(priorities, size)[:size] if batch.rows > size else np.arange(batch.rows)
     few = batch.take(kept)
     assert few.index is not None
     counters = (
@@ -114,7 +114,7 @@ def _of_batch(design: Design, size: int, seed: int, batch: Batch) -> Drawn:
     )
     return Drawn(
         pl.DataFrame([_column(few, name, design) for name in design.types]),
-        lots[kept],
+        priorities[kept],
         counts,
         float(target.min(initial=np.inf)),
         {name: _levels(batch, name, design) for name in design.inputs},
@@ -123,26 +123,27 @@ def _of_batch(design: Design, size: int, seed: int, batch: Batch) -> Drawn:
 
 
 def _joined(size: int, first: Drawn, second: Drawn) -> Drawn:
-    rows, lots = pl.concat([first.rows, second.rows]), np.concatenate([first.lots, second.lots])
-    if len(lots) > size:
-        kept = np.argpartition(lots, size)[:size]
-        rows, lots = rows[kept], lots[kept]
+    rows = pl.concat([first.rows, second.rows])
+    priorities = np.concatenate([first.priorities, second.priorities])
+    if len(priorities) > size:
+        kept = np.argpartition(priorities, size)[:size]
+        rows, priorities = rows[kept], priorities[kept]
     levels = {
         name: found if len(found) > most_levels() else found | second.levels[name]
         for name, found in first.levels.items()
     }
     counts, least = first.counts + second.counts, min(first.least, second.least)
-    return Drawn(rows, lots, counts, least, levels, first.counters & second.counters)
+    return Drawn(rows, priorities, counts, least, levels, first.counters & second.counters)
 
 
 def _as_categories(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    """As text, a few of a category's labels could pass for numbers or dates."""
+    """Casts text to categories, since a few of the labels could pass for numbers or dates."""
     levels = {name: pl.Enum(rows[name].drop_nulls().unique().sort()) for name in names}
     return pl.DataFrame([c.cast(levels[c.name]) if c.name in levels else c for c in rows])
 
 
 def draw_sample(table: Table, bound: Bound, seed: int, as_is: bool) -> Drawn:
-    """Reads the table once. It refuses what a fit would, before any time is spent on a search."""
+    """Draws the sample in one pass, which also refuses the data that a fit would refuse."""
     design, groups = bound.design, bound.roles.groups
     size = min(MOST_ROWS, max(_LEAST_ROWS, _MOST_CELLS // len(design.types)))
     condition = Condition(design.where.columns, design.meets) if design.where else None
@@ -169,6 +170,6 @@ def draw_sample(table: Table, bound: Bound, seed: int, as_is: bool) -> Drawn:
         raise
     if not found.counts.used:
         raise found.counts.nothing_usable(table.name)
-    rows = found.rows[np.argsort(found.lots)]
+    rows = found.rows[np.argsort(found.priorities)]
     labels = [name for name, kind in design.types.items() if kind.kind == "label"]
-    return found._replace(rows=_as_categories(rows, labels), lots=np.sort(found.lots))
+    return found._replace(rows=_as_categories(rows, labels), priorities=np.sort(found.priorities))

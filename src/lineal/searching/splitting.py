@@ -35,7 +35,7 @@ def _last_fifth(keys: Array) -> Mask:
 
 
 def _copies_are_chance(rows: pl.DataFrame, target: Sequence[str], hashes: Array) -> bool:
-    """Where all columns have few values, equal rows are separate observations."""
+    """Whether equal rows are separate observations, as where all columns have few values."""
     few = rows[list(target)].n_unique() <= _FEW_TARGETS
     return few and _MANY_COPIES * len(np.unique(hashes)) < len(rows)
 
@@ -64,11 +64,11 @@ def split_rows(
     """
     if roles.time and rows[roles.time].null_count() < len(rows):
         rows = rows.filter(rows[roles.time].is_not_null())  # they are neither earlier nor later
-    lots = np.arange(len(rows))  # a sample comes shuffled
+    priorities = np.arange(len(rows))  # a sample comes shuffled
     hashes = row_hashes(rows[[*target, *names]], seed)
     order = np.lexsort((row_hashes(rows, seed), hashes))
-    rows, hashes, lots = rows[order], hashes[order], lots[order]
-    keys = lots if _copies_are_chance(rows, target, hashes) else hashes
+    rows, hashes, priorities = rows[order], hashes[order], priorities[order]
+    keys = priorities if _copies_are_chance(rows, target, hashes) else hashes
     if (distinct := len(np.unique(keys))) < LEAST_ROWS:
         raise LinealError(
             f"A search needs at least {LEAST_ROWS} different rows, since it scores its formula on "

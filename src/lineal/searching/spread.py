@@ -15,17 +15,17 @@ from lineal.estimators.log_variance import CAP, PRIOR_ROWS
 from lineal.formula import calendar
 from lineal.formula.parser import spelled
 from lineal.linalg.arrays import Floats, Ints
-from lineal.searching.variables import rounded
+from lineal.searching.variables import central_range, rounded, skewness
 
 _FEWEST_ROWS = 60
+_MOST_CHOSEN = 6  # terms
 _MOST_LEVELS = 250
-_MOST_TERMS = 1200  # in all, which leaves the fit room for levels that these rows lack
+_MOST_COLUMNS = 1200  # in all, which leaves the fit room for levels that these rows lack
 _FEW_VALUES = 8  # a number with no more is only tried as a category
 _GLIMPSED_ROWS = 8192
 _FALSE_ALARMS = 0.01
 _MATERIAL = 0.005  # the variance that a term adds to log variance: sigma moves by about 3.5%
 _MOST_TIED = 0.12  # of the rows at one value; with more, a spline's knots may coincide
-_TAIL = 0.005  # the share at each end that does not count towards a number's span
 _LEAST_CELL = 12  # rows in an average cell of a pair
 
 
@@ -43,8 +43,6 @@ def choose_spread(
     kinds: Mapping[str, str],
     residuals: Floats,
     fitted: Floats | None = None,
-    *,
-    most_terms: int = 6,
 ) -> str | None:
     """Returns a short formula for `fit(spread=...)`, or None where one sigma will do.
 
@@ -66,7 +64,7 @@ def choose_spread(
     if fitted is not None and FITTED not in columns:
         candidates[:0] = _of_number(FITTED, fitted[rows], exact=False)
     chosen, terms = list[_Candidate](), list[str]()
-    while candidates and len(chosen) < most_terms:
+    while candidates and len(chosen) < _MOST_CHOSEN:
         ratios, noise = _capped(squares)
         rarity = math.log(len(candidates) / _FALSE_ALARMS)
         worths = [_worth(each, ratios, noise, rarity) for each in candidates]
@@ -80,7 +78,7 @@ def choose_spread(
         terms.append(best.written(effect, _capped(squares)[1]) if best.written else best.text)
         candidates += _pairs(best, chosen)
         chosen.append(best)
-        room = _MOST_TERMS - sum(len(each.counts) for each in chosen)
+        room = _MOST_COLUMNS - sum(len(each.counts) for each in chosen)
         candidates = [each for each in candidates if len(each.counts) <= room]
     return f"~ {' + '.join(dict.fromkeys(terms))}" if terms else None
 
@@ -147,7 +145,7 @@ def _pairs(new: _Candidate, chosen: list[_Candidate]) -> Iterator[_Candidate]:
 
 
 def _of_number(text: str, x: Floats, exact: bool = True) -> Iterator[_Candidate]:
-    """Unless `exact`, the values will differ a little in the final fit."""
+    """Yields a number as levels and as bins. Unless `exact`, the final fit's values differ."""
     known = x[finite := np.isfinite(x)]
     if not len(known) or np.isinf(x).any():
         return
@@ -176,8 +174,7 @@ def _of_number(text: str, x: Floats, exact: bool = True) -> Iterator[_Candidate]
 
 def _forms(text: str, x: Floats) -> dict[str, Floats]:
     """Returns a number and its logarithm, bounded, since the final fit's rows may hold anything."""
-    first, last = np.quantile(x, _TAIL, method="higher"), np.quantile(x, 1 - _TAIL, method="lower")
-    span = float(last - first or np.ptp(x))
+    first, last, span = central_range(x)
     low, high = float(max(x.min(), first - span)), float(min(x.max(), last + span))
     x, top = x.clip(low, high), rounded(high, span / 10, True)
     is_bounded = text == FITTED or span <= 1e-12 * abs(high)  # or bounds cannot be written apart
@@ -203,14 +200,12 @@ def _number_term(
         along, left = (each * np.sqrt(counts) for each in gaps)
         return float(left @ left - (left @ along) ** 2 / (along @ along))
 
-    def skew(form: str) -> float:
-        return abs(float(np.mean(((forms[form] - forms[form].mean()) / forms[form].std()) ** 3)))
-
     line = min(forms, key=misfit)
     if misfit(line) <= max(2 * noise * len(counts), _MATERIAL / 2 * len(x)):
         return line
     if steps is None:
-        return f"ns({min(forms, key=skew)}, df={3 if len(x) < 1000 else 4 if len(x) < 5000 else 6})"
+        symmetric = min(forms, key=lambda form: abs(skewness(forms[form])))
+        return f"ns({symmetric}, df={3 if len(x) < 1000 else 4 if len(x) < 5000 else 6})"
     sizes = [a * b / (a + b) for a, b in itertools.pairwise(counts.tolist())]
     largest = np.sort(steps[np.argsort(np.diff(effect) ** 2 * sizes)[-3:]])
     return " + ".join(f"I({text} > {edge:.12g})" for edge in largest)

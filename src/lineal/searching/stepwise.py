@@ -19,14 +19,14 @@ _MOST_TERMS, _MOST_PAIRS = 200, 24
 _MOST_DENSE_CELLS = 40_000_000
 _PAIRS_A_ROUND, _PAIR_CELLS = (12, 60), 10_000_000  # more where the design matrix is small
 _FOLDS, _TIME_BLOCKS = 10, 20
-# A term's charge, in log marginal likelihood. n · g of that is a share g of the RMSE.
-_SINGLE_CHARGE, _DERIVED_CHARGE, _CHANGE_CHARGE = 1.0, 1.0, 1.0
-_PAIR_CHARGE, _LEAST_PAIR_CHARGE, _STRANGER_CHARGE = 0.0, 2.5, 2.5
+# A term's penalty, in log marginal likelihood. n · g of that is a share g of the RMSE.
+_SINGLE_PENALTY, _DERIVED_PENALTY, _CHANGE_PENALTY = 1.0, 1.0, 1.0
+_LEAST_PAIR_PENALTY, _NO_MARGIN_PENALTY = 2.5, 2.5
 _LEAST_SINGLE_GAIN, _LEAST_PAIR_GAIN = 0.0005, 0.001
-_COLUMN_CHARGE = 0.04
-_PICKED_CHARGE = 6.0  # a threshold or a triple is the best of about a hundred
-_MARGIN_UPKEEP = 0.1
-_BUSY = 0.4
+_COLUMN_PENALTY = 0.04
+_PICKED_PENALTY = 6.0  # a threshold or a triple is the best of about a hundred
+_MARGIN_PENALTY = 0.1
+_WELL_USED = 0.4
 _CLEAR_EVIDENCE = 10.0  # a log Bayes factor
 
 
@@ -129,33 +129,33 @@ class Stepwise:
     def _screen(self) -> Screen:
         return Screen(self._variables, self.fit.residuals, self.fit.products.weights, self._slots())
 
-    def _charge(self, term: Candidate, instead: Candidate | None = None) -> float:
+    def _penalty(self, term: Candidate, instead: Candidate | None = None) -> float:
         """Returns the gain that a term needs: the more, the fewer of its kind have been of use."""
         is_pair = len(term.parts) > 1
         least = self.fit.rows * (_LEAST_PAIR_GAIN if is_pair else _LEAST_SINGLE_GAIN)
-        columns = _COLUMN_CHARGE * (term.width - (instead.width if instead else 0))
+        columns = _COLUMN_PENALTY * (term.width - (instead.width if instead else 0))
         if instead:
-            return max(_CHANGE_CHARGE, least / 2) + columns
+            return max(_CHANGE_PENALTY, least / 2) + columns
         others = [each for each in self.fit.terms if each != term]
         taken = sum((len(each.parts) > 1) == is_pair for each in others)
         if not is_pair:
-            charge = _SINGLE_CHARGE + _odds(self._single_count, taken)
-            if term.rung >= 0 or _is_derived(term.slot[0]):
-                charge += _DERIVED_CHARGE
+            penalty = _SINGLE_PENALTY + _odds(self._single_count, taken)
+            if term.size_index >= 0 or _is_derived(term.slot[0]):
+                penalty += _DERIVED_PENALTY
         elif (used := {v for each in others for v in each.variables}).issuperset(term.variables):
-            charge = max(_PAIR_CHARGE + _odds(math.comb(len(used), 2), taken), _LEAST_PAIR_CHARGE)
+            penalty = max(_odds(math.comb(len(used), 2), taken), _LEAST_PAIR_PENALTY)
         else:  # a column that does nothing alone seldom does much in a pair
-            charge = _STRANGER_CHARGE + _odds(self._pair_count, taken)
+            penalty = _NO_MARGIN_PENALTY + _odds(self._pair_count, taken)
         if term.is_step or len(term.parts) > 2:
-            charge, least = charge + _PICKED_CHARGE, 2 * least
-        return max(charge, least) + columns
+            penalty, least = penalty + _PICKED_PENALTY, 2 * least
+        return max(penalty, least) + columns
 
-    def _upkeep(self, term: Candidate) -> float:
+    def _penalty_to_stay(self, term: Candidate) -> float:
         """Returns the worth that keeps a term. A product is easier to read beside its margins."""
         products = (each for each in self.fit.terms if len(each.parts) > 1)
         if len(term.slot) == 1 and any(term.slot[0] in each.slot for each in products):
-            return _MARGIN_UPKEEP
-        return 0.7 * self._charge(term)  # under the charge, so that terms do not come and go
+            return _MARGIN_PENALTY
+        return 0.7 * self._penalty(term)  # under the penalty, so that terms do not come and go
 
     def _has_room(self, term: Candidate, instead: Candidate | None) -> bool:
         terms = [term, *(each for each in self.fit.terms if each != instead)]
@@ -175,21 +175,22 @@ class Stepwise:
             return False
         if not instead:
             return True
-        if instead.parts == term.parts or term.rung < instead.rung:
+        if instead.parts == term.parts or term.size_index < instead.size_index:
             return False
         # A surface whose prior already smooths most of it away has no use for more knots.
-        return instead.rung < 0 or len(term.parts) == 1 or self.fit.usage(instead) > _BUSY
+        is_surface = instead.size_index >= 0 and len(term.parts) > 1
+        return not is_surface or self.fit.usage(instead) > _WELL_USED
 
-    def _profit(self, term: Candidate) -> tuple[float, Score] | None:
-        """Returns a term's gain less its charge, and its score, unless that is a loss."""
+    def _net_gain(self, term: Candidate) -> tuple[float, Score] | None:
+        """Returns a term's gain less its penalty, and its score, unless that is a loss."""
         if not self._is_open(term):
             return None
         instead = self._slots().get(term.slot)
-        score, charge = self.fit.score(term, instead), self._charge(term, instead)
-        if score.gain > charge:
-            return score.gain - charge, score
-        is_dear = term.width > (12 if instead or len(term.parts) > 1 else 100)
-        if is_dear and score.gain < charge / 2:
+        score, penalty = self.fit.score(term, instead), self._penalty(term, instead)
+        if score.gain > penalty:
+            return score.gain - penalty, score
+        is_costly = term.width > (12 if instead or len(term.parts) > 1 else 100)
+        if is_costly and score.gain < penalty / 2:
             self._refuse(term)
         return None
 
@@ -200,24 +201,24 @@ class Stepwise:
     def _round(self, terms: Iterable[Candidate]) -> bool:
         """Takes the best term while any pays. Gains seldom grow, so only the best is rescored."""
         self.fit.prepare(terms := list(filter(self._is_open, dict.fromkeys(terms))))
-        profits = {t: found[0] for t in terms if (found := self._profit(t))}
+        net_gains = {t: found[0] for t in terms if (found := self._net_gain(t))}
         taken = False
-        while profits:
-            del profits[term := max(profits, key=profits.__getitem__)]
-            if not (found := self._profit(term)):
+        while net_gains:
+            del net_gains[term := max(net_gains, key=net_gains.__getitem__)]
+            if not (found := self._net_gain(term)):
                 continue
-            if found[0] < 0.9 * max(profits.values(), default=0):
-                profits[term] = found[0]
-            elif self._carries_over(term, found[1]):
+            if found[0] < 0.9 * max(net_gains.values(), default=0):
+                net_gains[term] = found[0]
+            elif self._generalises(term, found[1]):
                 self._take(term, found[1])
                 taken = True
             else:
                 self._refuse(term)
         if taken:
-            self.prune()
+            self._prune()
         return taken
 
-    def _carries_over(self, term: Candidate, score: Score) -> bool:
+    def _generalises(self, term: Candidate, score: Score) -> bool:
         """Whether the gain holds in rows that the term has not seen.
 
         The likelihood takes the noise as normal, even and independent. So it can be impressed by
@@ -252,7 +253,7 @@ class Stepwise:
         for term in lines:
             fit.put(term, Score(0, 0, 0))
         fit.refit(20)
-        while weak := [t for t in lines if t in fit.terms and fit.worth(t) < self._charge(t)]:
+        while weak := [t for t in lines if t in fit.terms and fit.worth(t) < self._penalty(t)]:
             del fit.terms[min(weak, key=fit.worth)]
             fit.refit(1)
         kept = [term for term in lines if term in fit.terms]
@@ -266,11 +267,11 @@ class Stepwise:
             self._record("add", term)
         return bool(kept)
 
-    def prune(self) -> None:
+    def _prune(self) -> None:
         """Removes the terms that others have made needless."""
         self.fit.refit(0 if self.cut_short else 2)
         while self.fit.terms:
-            margins = {t: self.fit.worth(t) - self._upkeep(t) for t in self.fit.terms}
+            margins = {t: self.fit.worth(t) - self._penalty_to_stay(t) for t in self.fit.terms}
             if margins[term := min(margins, key=margins.__getitem__)] >= 0:
                 return
             del self.fit.terms[term]

@@ -47,6 +47,8 @@ class Number:
 
 @dataclass(eq=False)
 class Category:
+    """A column of labels, or whole numbers or a part of a date taken as levels."""
+
     name: str
     codes: Ints  # from 0, with none unused
     count: int
@@ -66,19 +68,24 @@ def rounded(value: float, width: float, up: bool) -> str:
     return f"{(math.ceil(units) if up else math.floor(units)) * 10.0**power:.15g}"
 
 
-def _skewness(values: Floats) -> float:
+def skewness(values: Floats) -> float:
     deviations = values - values.mean()
     deviations /= np.abs(deviations).max() or 1.0
     return float(np.mean(deviations**3) / (np.mean(deviations**2) ** 1.5 or 1.0))
 
 
-def _bounds(values: Floats, margin: float, fenced: bool) -> tuple[float, float, float]:
-    """Returns the range with a margin, and the span. `fenced` leaves out stray extremes."""
-    low, high = float(values.min()), float(values.max())
+def central_range(values: Floats) -> tuple[float, float, float]:
+    """Returns the range without its tails, and its width or, if that is 0, the whole range's."""
     # Interpolation would let one wild value into the span of a small table.
     first = float(np.quantile(values, _TAIL, method="higher"))
     last = float(np.quantile(values, 1 - _TAIL, method="lower"))
-    span = last - first or high - low
+    return first, last, last - first or float(np.ptp(values))
+
+
+def _bounds(values: Floats, margin: float, fenced: bool) -> tuple[float, float, float]:
+    """Returns the range with a margin, and the span. `fenced` leaves out stray extremes."""
+    low, high = float(values.min()), float(values.max())
+    first, last, span = central_range(values)
     if fenced and last > first:
         low, high = max(low, first - span / 4), min(high, last + span / 4)
     return low - margin * span, high + margin * span, span
@@ -92,7 +99,7 @@ def _clipped(name: str, values: Floats, margin: float, fenced: bool = False) -> 
 
 
 def _logged(name: str, values: Floats, margin: float, fenced: bool = False) -> str:
-    """With zeros, it is the logarithm of one more."""
+    """Writes the logarithm of a clipped column or, if it has zeros, of one more than it."""
     zeros = values.min() <= 0
     low, high, span = _bounds(np.log1p(values) if zeros else np.log(values), margin, fenced)
     low, high, share = math.exp(low), math.exp(min(high, 700)), min(span, 2) / 15
@@ -226,8 +233,8 @@ def _number(name: str, values: Floats, is_trend: bool) -> Number:
     low, high = values.min(), values.max()
     if (low > 0 and high > 2 * low) or (low == 0 and high > 20):
         lines.append(_logged(name, values, 0.05))
-        skewness = _skewness(values)
-        if skewness > _SKEWED and abs(_skewness(np.log(values + (low == 0)))) < skewness:
+        skew = skewness(values)
+        if skew > _SKEWED and abs(skewness(np.log(values + (low == 0)))) < skew:
             curved = _logged(name, values, 0, fenced=True)
     return Number(name, values, lines, curved, inner=_inner(name, values, curved), has_steps=True)
 

@@ -27,7 +27,7 @@ class Held(NamedTuple):
 
 
 class WorkingFit:
-    """Terms are scored exactly, with the others' priors fixed and their coefficients free."""
+    """Fits the chosen terms, and scores any term with the others' priors held fixed."""
 
     def __init__(self, products: Products, target: Floats) -> None:
         self.products, self.rows = products, products.rows

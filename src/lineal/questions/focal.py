@@ -1,4 +1,4 @@
-"""What a question can move: a column, a lag, or a step such as month(date) or x > 5."""
+"""The focal variables of means and effects: a column, a lag, or a step such as x > 5."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,13 +8,14 @@ from typing import NamedTuple
 from lineal.design.design import Design
 from lineal.design.levels import MISSING_LEVEL
 from lineal.errors import LinealError, listed, quoted, suggestion
+from lineal.fitted.names import plain_name
 from lineal.formula import conditions, derivatives, functions
 from lineal.formula.parser import Node
 from lineal.questions.term_sums import Term, terms_of
 
 
 class Setting(NamedTuple):
-    """One value of a dial, as a level and as a number."""
+    """One value of a focal variable, as a level and as a number."""
 
     label: str
     number: float
@@ -23,11 +24,8 @@ class Setting(NamedTuple):
 OFF_AND_ON = Setting("0", 0.0), Setting("1", 1.0)
 
 
-def name_of(dial: Node) -> str:
-    return dial.value if dial.kind == "name" else dial.text
-
-
 def names(given: str | Sequence[str] | None) -> list[str]:
+    """Returns the distinct names in an option that takes one or several."""
     if given is None:
         return []
     found = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
@@ -38,7 +36,7 @@ def names(given: str | Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-class Dials:
+class FocalVariables:
     """A design's predictors, and the terms that each is in."""
 
     def __init__(self, design: Design) -> None:
@@ -58,47 +56,48 @@ class Dials:
                 found.setdefault(variable, []).append(index)
         return found
 
-    def terms_with(self, dial: Node) -> list[Term]:
-        found = {i for v in self.holders[dial] for i in self._terms_by_variable.get(v, ())}
+    def terms_with(self, focal: Node) -> list[Term]:
+        found = {i for v in self.holders[focal] for i in self._terms_by_variable.get(v, ())}
         return [self.terms[index] for index in sorted(found)]
 
-    def is_label(self, dial: Node) -> bool:
-        return dial.kind == "name" and self.design.types[dial.value].kind == "label"
+    def is_label(self, focal: Node) -> bool:
+        return focal.kind == "name" and self.design.types[focal.value].kind == "label"
 
-    def settings(self, dial: Node) -> Sequence[Setting]:
+    def settings(self, focal: Node) -> Sequence[Setting]:
         """Returns the values that the formula gives it, baseline first; none for a number."""
-        if dial in self._factors:
-            levels = self.design.levels[self._factors[dial]]
-            return [self.setting(dial, level) for level in levels]
-        if dial.kind == "name" and self.design.types[dial.value].kind == "boolean":
+        if focal in self._factors:
+            levels = self.design.levels[self._factors[focal]]
+            return [self.setting(focal, level) for level in levels]
+        if focal.kind == "name" and self.design.types[focal.value].kind == "boolean":
             return Setting("False", 0.0), Setting("True", 1.0)
-        return OFF_AND_ON if conditions.is_logical(dial) else ()
+        return OFF_AND_ON if conditions.is_logical(focal) else ()
 
-    def setting(self, dial: Node, level: str) -> Setting:
+    def setting(self, focal: Node, level: str) -> Setting:
         if level == MISSING_LEVEL:
-            return Setting(level, (self.design.fills or {}).get(name_of(dial), math.nan))
+            return Setting(level, (self.design.fills or {}).get(plain_name(focal), math.nan))
         number = conditions.value_of(level)
         return Setting(level, math.nan if number is None else number)
 
-    def steps(self, dial: Node) -> list[Node]:
+    def steps(self, focal: Node) -> list[Node]:
+        """Returns the expressions of a variable in which the fit jumps."""
         return list(
-            dict.fromkeys(s for v in self.holders[dial] for s in derivatives.steps(v, dial))
+            dict.fromkeys(s for v in self.holders[focal] for s in derivatives.steps(v, focal))
         )
 
     @cached_property
     def _by_name(self) -> dict[str, Node]:
-        """A step also goes by the name of its term, as in I(x > 5) or factor(k)."""
+        """The variables by name. A step also goes by that of its term, as in I(x > 5)."""
         found = {}
         for piece in self.holders:
             wraps = piece.kind == "call" and (piece.value == "I" or functions.is_factor_call(piece))
-            dial = piece.parts[0] if wraps else piece
-            if dial.columns and (derivatives.is_step(dial) or dial in self._factors):
-                found[piece.text] = dial
-        return found | {name_of(dial): dial for dial in self.predictors}
+            focal = piece.parts[0] if wraps else piece
+            if focal.columns and (derivatives.is_step(focal) or focal in self._factors):
+                found[piece.text] = focal
+        return found | {plain_name(focal): focal for focal in self.predictors}
 
     def find(self, name: str) -> list[Node]:
-        """Returns the dial of this name and, for a column, each of its lags and differences."""
-        lags = [dial for dial in self.predictors if dial.kind != "name" and name in dial.columns]
+        """Returns the variable of this name and, for a column, each of its lags and differences."""
+        lags = [each for each in self.predictors if each.kind != "name" and name in each.columns]
         if found := [*filter(None, [self._by_name.get(name)]), *lags]:
             return found
         if name in self.design.absorbed_columns:
@@ -106,7 +105,7 @@ class Dials:
                 f"{quoted(name)} is absorbed, so its levels have no errors. See "
                 "absorbed_effects(), or fit it as a term."
             )
-        known = list(map(name_of, self.predictors))
+        known = list(map(plain_name, self.predictors))
         choices = (
             f"Its predictors are {listed(map(quoted, known), 25)}." if known else "It has none."
         )
@@ -114,12 +113,13 @@ class Dials:
             f"{quoted(name)} is not a predictor of this model.{suggestion(name, known)} {choices}"
         )
 
-    def note_on_lags(self, dial: Node) -> str | None:
+    def note_on_lags(self, focal: Node) -> str | None:
+        """Says which lags of the same column stay as they are, if any do."""
         if not self.design.looks_back:
             return None
         others = [
-            name_of(other)
+            plain_name(other)
             for other in self.predictors
-            if other not in derivatives.pieces(dial) and set(other.columns) & set(dial.columns)
+            if other not in derivatives.pieces(focal) and set(other.columns) & set(focal.columns)
         ]
         return f"with {listed(others)} held fixed" if others else None

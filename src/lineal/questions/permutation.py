@@ -22,14 +22,14 @@ _MOST_PAIRS = 1 << 19
 _PIECE_CELLS = 1 << 21
 
 
-class Sample(NamedTuple):
+class DistinctRows(NamedTuple):
     """The distinct rows of least hash, with how many each stands for. Columns go by position."""
 
     frame: pl.DataFrame
     kinds: dict[str, type[Labels] | None]  # by name; None for numbers
 
     @staticmethod
-    def of(batch: Batch, counts: Floats | None, without: str | None) -> "Sample":
+    def of(batch: Batch, counts: Floats | None, without: str | None) -> "DistinctRows":
         kinds: dict[str, type[Labels] | None] = {}
         columns = []
         for name in sorted({*batch.numbers, *batch.labels} - {without or ""}):
@@ -41,10 +41,10 @@ class Sample(NamedTuple):
             kinds[name] = type(labels) if labels else None
         frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
         count = pl.Series(np.ones(batch.rows) if counts is None else counts)
-        return Sample(_least(frame.with_columns(hash=frame.hash_rows(), count=count)), kinds)
+        return DistinctRows(_least(frame.with_columns(hash=frame.hash_rows(), count=count)), kinds)
 
-    def merged(self, other: "Sample") -> "Sample":
-        return Sample(_least(pl.concat([self.frame, other.frame])), self.kinds)
+    def merged(self, other: "DistinctRows") -> "DistinctRows":
+        return DistinctRows(_least(pl.concat([self.frame, other.frame])), self.kinds)
 
     def batch(self) -> Batch:
         rows = self.frame.height
@@ -66,8 +66,10 @@ def _least(frame: pl.DataFrame) -> pl.DataFrame:
     return distinct.sort("hash").head(_MOST_ROWS)
 
 
-class Redrawing:
-    def __init__(self, model: Fitted, sample: Sample) -> None:
+class Permutation:
+    """Measures importance by giving each row the value of a column in other rows."""
+
+    def __init__(self, model: Fitted, sample: DistinctRows) -> None:
         self._design, self._batch = model.design, sample.batch()
         self._counts: Floats = sample.frame["count"].to_numpy()
         self._encode = Encoder(replace(model.design, weights=None, counts=None))
