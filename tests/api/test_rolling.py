@@ -231,6 +231,18 @@ def test_every_source_gives_the_same(tmp_path, tune):
     assert table.drop("term").row(-1) == named.drop("term").row(-1)
 
 
+@pytest.mark.parametrize("formula", ["y ~ a", "y ~ lag(a)"])
+@pytest.mark.parametrize("zone", ["America/New_York", "+05:30"])
+def test_the_table_keeps_huge_ids_and_the_zone_of_its_times(formula, zone):
+    days = pd.date_range("2024-03-01", periods=20, tz=zone).repeat(2)
+    d = series(40).assign(firm=2**60 + np.arange(40) % 2, when=days)
+    for time in ("when", d.when):
+        table = lineal.rolling(d, formula, window=5, time=time, panel="firm").table()[::2]
+        assert table["firm"].to_list() == d.firm.tolist()
+        assert table[:, 2].to_list() == d.when.tolist()
+        assert table[:, 2].dtype.time_zone == zone.replace("+05:30", "UTC")  # which Polars lacks
+
+
 def test_the_table_has_the_lines_of_a_single_fit():
     windows = lineal.rolling(d := series(), "y ~ a + b", window=30)
     expected = lineal.fit(d[70:100], "y ~ a + b").table(0.9)

@@ -1,12 +1,14 @@
 """`lineal.rolling`: a fit for each window of a series."""
 
 import inspect
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lineal.design.design import Design
+from lineal.design.groups import StoredType
 from lineal.design.selection import Missing, RowCounts
 from lineal.errors import LinealError, check_whole, counted, option, quoted, suggestion
 from lineal.estimators.ols import OLS
@@ -161,16 +163,42 @@ def _read(given: Input, span: Span) -> tuple[Rows, Design, RowCounts]:
     return table_rows(dataset.source, dataset.design, layout, missing), layout.design, layout.counts
 
 
-def _panels(rows: Rows, design: Design, given: Any) -> Panels | None:
+def _stored(given: Input, column: Any) -> StoredType | None:
+    """Returns the type in which a column came, by its name or as a series beside the data."""
+    import polars as pl
+
+    from lineal.data.opening import open_table
+    from lineal.design.shifts import ShiftedTable
+    from lineal.jobs.group_keys import stored_type
+
+    with suppress(pl.exceptions.ComputeError):  # it has no zone such as +05:30
+        if isinstance(column, str):
+            source: Any = given.source(given.job.estimator)
+            return stored_type(source.table if isinstance(source, ShiftedTable) else source, column)
+        with open_table({"column": column}) as table:
+            return stored_type(table, "column")
+    return StoredType("Datetime", zone="UTC")
+
+
+def _times(rows: Rows, design: Design, given: Input) -> Times | None:
+    if design.time is None or rows.times is None:
+        return None
+    dated, column = design.types[design.time].kind == "date", given.job.method["time"]
+    stored = _stored(given, column) if dated and (rows.zoned or hasattr(column, "dt")) else None
+    zone = (stored and stored.zone) or ("UTC" if rows.zoned else None)
+    return Times(design.time, rows.times, dated, zone)
+
+
+def _panels(rows: Rows, design: Design, given: Input) -> Panels | None:
     if design.panel is None or rows.panels is None:
         return None
-    panels = Panels(design.panel, rows.panels, rows.panel_names, design.types[design.panel].kind)
-    if isinstance(given, str):
-        return panels
+    panels = Panels(design.panel, rows.panels, rows.panel_names, design.types[design.panel])
+    if isinstance(labels := given.job.method.get("panel"), str):
+        return replace(panels, stored=_stored(given, labels))
     # An array of labels was read as numbers, so each panel takes the name in one of its rows.
     examples = np.zeros(len(panels.values) + 1, np.intp)
     examples[panels.codes] = np.arange(len(panels.codes))
-    return replace(panels, values=np.asarray(given).ravel()[examples[:-1]].tolist())
+    return replace(panels, values=np.asarray(labels).ravel()[examples[:-1]].tolist())
 
 
 def _windows(given: Input, span: Span, min_rows: int | None) -> Windows:
@@ -180,11 +208,8 @@ def _windows(given: Input, span: Span, min_rows: int | None) -> Windows:
     plan = plan_windows(rows, span)
     fits, n = fit_windows(rows, design, plan, least, span.kind == "expanding")
     notes = [*counts.notes(), *given.notes(design), *window_notes(design, plan, fits.states, least)]
-    times = None
-    if design.time is not None and rows.times is not None:
-        times = Times(design.time, rows.times, design.types[design.time].kind == "date", rows.zoned)
     arrays = fits.coef, fits.se, n, fits.df, fits.sigma, fits.r2, fits.forecast
-    panels = _panels(rows, design, given.job.method.get("panel"))
+
     return Windows(
         design.formula,
         span.text,
@@ -192,8 +217,8 @@ def _windows(given: Input, span: Span, min_rows: int | None) -> Windows:
         list(design.names),
         *arrays,
         by_severity(map(_without_imputing, notes)),
-        times,
-        panels,
+        _times(rows, design, given),
+        _panels(rows, design, given),
     )
 
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lineal.data.batch import ColumnType
+from lineal.design.groups import Groups, StoredType
 from lineal.errors import counted, listed, printable
 from lineal.estimators.windows.spans import microseconds
 from lineal.inference.distributions import check_level
@@ -29,10 +31,12 @@ def _series_of_numbers(values: Floats) -> "pl.Series":
 
 @dataclass(frozen=True)
 class Times:
+    """Each row's time."""
+
     name: str
     values: Floats  # of dates, in days since 1970
     dated: bool
-    zoned: bool
+    zone: str | None  # in which to show them; UTC if they came with offsets, and no zone
 
     def series(self) -> "pl.Series":
         import polars as pl
@@ -42,26 +46,33 @@ class Times:
         known = np.isfinite(self.values)
         days = np.where(known, self.values, 0.0)
         series = pl.Series(microseconds(days)).scatter(np.flatnonzero(~known), None)
-        series = series.cast(pl.Datetime("us", "UTC" if self.zoned else None))
-        return series if self.zoned or (days % 1).any() else series.cast(pl.Date)
+        series = series.cast(pl.Datetime("us", self.zone))
+        return series if self.zone or (days % 1).any() else series.cast(pl.Date)
 
 
 @dataclass(frozen=True)
 class Panels:
+    """Each row's panel."""
+
     name: str
     codes: Ints  # into `values`, or -1
     values: Sequence[Any] | Array
-    kind: str  # of the column
+    kind: ColumnType
+    stored: StoredType | None = None  # the type in which the column came
 
     def distinct(self) -> "pl.Series":
         import polars as pl
 
+        if self.stored:  # as the keys of `fit_each` are
+            values = self.values if isinstance(self.values, np.ndarray) else pl.Series(self.values)
+            each = np.arange(len(values))
+            return Groups(("",), (self.kind,), (values,), (each,), (self.stored,)).columns[0]
         if not isinstance(self.values, np.ndarray):
             return pl.Series(list(self.values), strict=False)
-        if self.kind == "date":
-            return Times(self.name, self.values, True, False).series()
+        if self.kind.kind == "date":
+            return Times(self.name, self.values, True, None).series()
         series = _series_of_numbers(self.values)
-        return series.cast(pl.Boolean) if self.kind == "boolean" else series
+        return series.cast(pl.Boolean) if self.kind.kind == "boolean" else series
 
     def series(self) -> "pl.Series":
         import polars as pl
