@@ -253,3 +253,29 @@ def test_gaps_in_a_large_array_are_dropped_and_infinities_named():
     X[300_001, 0] = -np.inf
     with pytest.raises(lineal.LinealError, match=r"Row 300001 .*'x1'.*infinite"):
         lineal.fit(X, y)
+
+
+@pytest.mark.parametrize("huge", [1e14, 1e17, 1e40, 1e140])
+@pytest.mark.parametrize("kind", ["target and predictor", "target with a dummy", "two rows"])
+def test_huge_rows_that_the_fit_passes_through_hide_no_residual(kind, huge):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(200, 2)), rng.uniform(0.5, 2, 200)
+    y = 1 + X @ [2, 1] + rng.normal(size=200)
+    rows = [3, 90] if kind == "two rows" else [3]
+    X[rows, 0] = y[rows] = huge
+    X[rows, 1] = 0.0
+    if kind == "target with a dummy":
+        X[:, 0] = np.arange(200) == 3
+    model = lineal.fit(X, y, weights=weights)
+    assert_digits(model, exact_fit(with_ones(X), y, weights))
+    assert not model.notes
+    np.testing.assert_allclose(model.predict(X[:3]), with_ones(X[:3]) @ model.coef, rtol=1e-12)
+
+
+@pytest.mark.parametrize("huge", [1e17, 1e40])
+def test_an_exact_fit_stays_exact_beside_a_huge_row(huge):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    X[3, 0] = huge
+    model = lineal.fit(X, 1 + X @ [2, 0.3])
+    assert model.sigma == 0
+    np.testing.assert_allclose(model.coef, [1, 2, 0.3], rtol=1e-12)

@@ -10,6 +10,7 @@ import numpy as np
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError
 from lineal.estimators import aliases
+from lineal.estimators.huge_rows import with_true_residuals
 from lineal.estimators.saturated import is_wide, saturated_fit
 from lineal.execution.threads import blas_for, single_threaded_blas
 from lineal.linalg import rank
@@ -70,28 +71,43 @@ def _solve(dataset: Dataset, first: Block) -> Factorisation:
         solution = _try_plain(dataset, Origin(origin.shift, guess))
     if solution and _good_enough(solution):
         return solution
-    origin = extended_origin(first, origin.shift)
+    return extended_least_squares(dataset, origin.shift)
+
+
+def extended_least_squares(dataset: Dataset, shift: Floats) -> Factorisation:
+    """Solves in double-double, about a `shift` of the dense columns and the target."""
+    refit = functools.partial(_extended, shift=np.append(shift[:-1], 0.0))
+    return with_true_residuals(dataset, _extended(dataset, shift), refit)
+
+
+def _extended(dataset: Dataset, shift: Floats) -> Factorisation:
+    origin = extended_origin(dataset.sample(), shift)
     try:
-        with blas_for(_LARGE_CELLS, len(origin.shift)):  # it takes many small products
+        with blas_for(_LARGE_CELLS, len(shift)):  # it takes many small products
             moments = total_moments(dataset, origin)
         with blas_for(_LARGE_CELLS, (columns := dataset.columns).size):
             cells = dataset.layout.counts.used * (columns.size + 1)
             return solve_extended(moments, origin, columns, dataset.rounding, cells)
     except NotFinite:
-        raise LinealError(
-            "The values or the weights span too many orders of magnitude to be squared in "
-            "float64. Look for a wrong value above 1e150, or fit its logarithm."
-        ) from None
+        raise too_wide_a_range() from None
+
+
+def too_wide_a_range() -> LinealError:
+    """Returns the error for sums that overflow even with each column scaled."""
+    return LinealError(
+        "The values or the weights span too many orders of magnitude to be squared in "
+        "float64. Look for a wrong value above 1e150, or fit its logarithm."
+    )
 
 
 @np.errstate(all="ignore")
 def total_moments(dataset: Dataset, origin: Origin) -> Moments:
-    run = functools.partial(_summarise_counted, origin, dataset.cells_in_memory)
+    run = functools.partial(summarise_counted, origin, dataset.cells_in_memory)
     return dataset.reduce(run, Moments.__add__, renumber=renumbered, unchecked=True).value
 
 
-def _summarise_counted(origin: Origin, job_cells: int, block: Block) -> Moments:
-    """The sums over a block, with each row repeated by its count."""
+def summarise_counted(origin: Origin, job_cells: int, block: Block) -> Moments:
+    """Returns the sums over a block, with each row repeated by its count."""
     moments = summarise(block, origin, job_cells)
     if (counts := block.counts) is None:
         return moments
@@ -124,10 +140,13 @@ def _without_aliases(dataset: Dataset, origin: Origin, moments: Moments) -> Fact
     return replace(solution, aliases=found) if found else None
 
 
+def allowed_error(rows: int, terms: int, targets: int = 1) -> float:
+    """Returns the error at which a plain pass is accepted. A small job can afford a smaller one."""
+    return min(max(2e-16 * rows * (terms + 1) ** 2 * targets, 1e-13), PROMISED_ERROR / 2)
+
+
 def _good_enough(solution: Factorisation) -> bool:
-    """Small jobs can afford more digits than are promised."""
-    work = solution.rows * (len(solution.coef) + 1) ** 2
-    return solution.error <= min(max(2e-16 * work, 1e-13), PROMISED_ERROR / 2)
+    return solution.error <= allowed_error(solution.rows, len(solution.coef))
 
 
 def _guess_would_help(solution: Factorisation, origin: Origin) -> bool:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.design.dataset import Dataset
-from lineal.estimators.least_squares import least_squares
+from lineal.estimators.least_squares import allowed_error, least_squares
 from lineal.estimators.saturated import is_wide
-from lineal.estimators.targets_pass import OneTarget, SharedSums, residual_sums, shared_sums
+from lineal.estimators.targets_pass import SharedSums, of_targets, residual_sums, shared_sums
 from lineal.execution.threads import blas_for
 from lineal.inference.covariance import whitened
 from lineal.linalg.arrays import EPSILON, Floats, Ints, Mask, row_norms
@@ -112,18 +112,13 @@ class _Solver:
         return _Step(about, coef, residual, effects, error)
 
 
-def _allowed_error(rows: int, terms: int, targets: int) -> float:
-    """Small jobs can afford more digits than are promised."""
-    return min(max(2e-16 * rows * (terms + 1) ** 2 * targets, 1e-13), PROMISED_ERROR / 2)
-
-
 def _geometry(dataset: Dataset, sums: SharedSums, allowed: float, target: int) -> Factorisation:
     """From the sums if they are enough, and else from the careful fit of one target."""
     dense = sums.moments.dense.map(np.copy)
     dense.high[-1, -1] = dense.high[0, 0]  # as of a target that no term explains
     moments = replace(sums.moments, dense=dense)
     plain = solve_plain(moments, sums.origin, dataset.columns, dataset.rounding)
-    return plain if plain and plain.error <= allowed else least_squares(OneTarget(dataset, target))
+    return plain if plain and plain.error <= allowed else least_squares(of_targets(dataset, target))
 
 
 @np.errstate(all="ignore")
@@ -141,7 +136,7 @@ def shared_least_squares(dataset: Dataset, rounding: Floats) -> Solutions | None
         sound = (squares > _LEAST_SQUARES) & (squares < _MOST_SQUARES)
         if not sound.any() or sums.moments.rows <= columns.size:
             return None
-        allowed = _allowed_error(sums.moments.rows, columns.size, len(squares))
+        allowed = allowed_error(sums.moments.rows, columns.size, len(squares))
         shared = _geometry(dataset, sums, allowed, int(sound.argmax()))
         same_shift = np.array_equal(shared.shift, by_term(columns, sums.origin.shift)[:-1])
         if shared.error > PROMISED_ERROR or not shared.rank or not same_shift:

@@ -1,20 +1,20 @@
 """Passes over a dataset whose blocks have a column for each of several targets."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from lineal.data.batch import Result
-from lineal.design.dataset import Dataset, Reduced, Renumber
-from lineal.design.layout import Layout
+from lineal.design.dataset import Dataset
+from lineal.estimators.least_squares import summarise_counted
+from lineal.estimators.mapped import MappedDataset
 from lineal.estimators.retransformation import LOG_OF_BASE, Inverse
 from lineal.linalg.arrays import Floats, Ints, Mask
 from lineal.linalg.block import Block, LinearMap
 from lineal.linalg.merging import renumbered
-from lineal.linalg.moments import Moments, summarise
+from lineal.linalg.moments import Moments
 from lineal.linalg.origin import Origin, central_origin
 from lineal.linalg.target_sums import TargetSums, target_sums
 
@@ -22,41 +22,16 @@ _SAMPLE_ROWS = 31
 _NOTABLE = 0.045  # of a total: a row that is less cannot sway a logarithm's factor by 5%
 
 
-def _narrowed(function: Callable[[Block], Result], targets: Ints | int, block: Block) -> Result:
-    return function(replace(block, target=np.asarray(block.target[:, targets], np.float64)))
+def _narrowed(targets: Ints | int, block: Block) -> Block:
+    """Returns the block with one target as its only one, or with some of them as columns."""
+    if not isinstance(targets, int) and len(targets) == block.target.shape[1]:
+        return block
+    return replace(block, target=np.asarray(block.target[:, targets], np.float64))
 
 
-class OneTarget(Dataset):
-    """One of the targets, as an ordinary dataset."""
-
-    def __init__(self, dataset: Dataset, target: int) -> None:
-        self._dataset, self._target = dataset, target
-        self.intercept, self.rounding = dataset.intercept, dataset.rounding
-        self.cells_in_memory = dataset.cells_in_memory
-
-    @property
-    def layout(self) -> Layout:
-        return self._dataset.layout
-
-    def sample(self) -> Block:
-        return _narrowed(lambda block: block, self._target, self._dataset.sample())
-
-    def scan(
-        self, function: Callable[[Block], Result], *, unchecked: bool = False, keys: bool = False
-    ) -> Iterator[Result]:
-        return self._dataset.scan(functools.partial(_narrowed, function, self._target), keys=keys)
-
-    def reduce(
-        self,
-        function: Callable[[Block], Result],
-        merge: Callable[[Result, Result], Result],
-        *,
-        renumber: Renumber[Result] | None = None,
-        unchecked: bool = False,
-        keys: bool = False,
-    ) -> Reduced[Result]:
-        run = functools.partial(_narrowed, function, self._target)
-        return self._dataset.reduce(run, merge, renumber=renumber, keys=keys)
+def of_targets(dataset: Dataset, targets: Ints | int) -> Dataset:
+    """Returns the dataset of some targets. That of a single number is an ordinary one."""
+    return MappedDataset(dataset, functools.partial(_narrowed, targets))
 
 
 class SharedSums(NamedTuple):
@@ -72,11 +47,8 @@ def _summarised(
     origin: Origin, centres: Floats, job_cells: int, block: Block
 ) -> tuple[Moments, TargetSums]:
     terms = replace(block, target=np.zeros(len(block)))
-    moments = summarise(terms, origin, job_cells)
+    moments = summarise_counted(origin, job_cells, terms)
     block.ranges = terms.ranges
-    if (counts := block.counts) is not None:
-        log_weights = float(counts @ np.log(block.row_weights / counts))
-        moments = replace(moments, rows=int(counts.sum()), log_weights=log_weights)
     return moments, target_sums(block, origin.shift[:-1], centres)
 
 
@@ -104,18 +76,13 @@ def shared_sums(dataset: Dataset) -> SharedSums:
     return SharedSums(origin, centres, *found)
 
 
-def _of_some(function: Callable[[Block], Result], targets: Ints, block: Block) -> Result:
-    every = len(targets) == block.target.shape[1]
-    return function(block) if every else _narrowed(function, targets, block)
-
-
 def residual_sums(
     dataset: Dataset, sums: SharedSums, targets: Ints, guess: LinearMap
 ) -> TargetSums:
     """Makes a pass that sums what a guess leaves of some of the targets."""
     shift, centres = sums.origin.shift[:-1], sums.centres[targets]
     run = functools.partial(target_sums, shift=shift, centres=centres, guess=guess)
-    return dataset.reduce(functools.partial(_of_some, run, targets), TargetSums.__add__).value
+    return of_targets(dataset, targets).reduce(run, TargetSums.__add__).value
 
 
 def _amounts(line: LinearMap, bases: Floats, block: Block) -> Floats:
@@ -140,6 +107,6 @@ def measured_corrections(
 ) -> tuple[Floats, Mask]:
     """Returns the corrections of some logged targets, and which of them one row may sway."""
     run = functools.partial(_amounts, line, np.array([LOG_OF_BASE[i.function] for i in inverses]))
-    found = dataset.reduce(functools.partial(_of_some, run, targets), _joined_amounts).value
+    found = of_targets(dataset, targets).reduce(run, _joined_amounts).value
     corrections = np.array(list(map(Inverse.from_totals, inverses, *found[:2])))
     return corrections, np.asarray(~(found[2:] < _NOTABLE * found[:2]).all(axis=0))

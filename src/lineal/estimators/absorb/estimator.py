@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
@@ -13,13 +12,12 @@ from lineal.errors import LinealError, option
 from lineal.estimators.coarser_terms import with_absorbed_aliased
 from lineal.estimators.estimate import Estimate
 from lineal.estimators.estimator import Estimator, Options
-from lineal.estimators.least_squares import least_squares, total_moments
+from lineal.estimators.least_squares import extended_least_squares, least_squares, total_moments
 from lineal.estimators.ols import classical_estimate, exact_fit_notes
 from lineal.estimators.solution_notes import factorisation_notes
 from lineal.execution.threads import blas_for
-from lineal.linalg.block import NotFinite
-from lineal.linalg.normal_equations import solve_extended, solve_plain
-from lineal.linalg.origin import Origin, extended_origin
+from lineal.linalg.normal_equations import solve_plain
+from lineal.linalg.origin import Origin
 from lineal.linalg.solution import PROMISED_ERROR, Alias, Factorisation
 from lineal.notes import Note, Unavailable
 
@@ -90,10 +88,7 @@ def _least_squares(within: "Within") -> Factorisation:
                 Alias(term, np.eye(1, columns.size, term)[0], 0.0) for term in within.aliased
             )
             return replace(solution, aliases=tuple(aliases))
-        origin = extended_origin(within.sample(), origin.shift)
-        with suppress(NotFinite):
-            return solve_extended(total_moments(within, origin), origin, columns, within.rounding)
-    return least_squares(within)  # which says what is wrong
+        return extended_least_squares(within, origin.shift)
 
 
 def _without_terms(within: "Within") -> Factorisation:

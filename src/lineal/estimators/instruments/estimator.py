@@ -17,7 +17,7 @@ from lineal.estimators.instruments.second_stage import rounding_error, second_st
 from lineal.estimators.instruments.split import split_of
 from lineal.estimators.instruments.stages import Stages
 from lineal.estimators.instruments.testing import WEAK, Testing
-from lineal.estimators.least_squares import total_moments
+from lineal.estimators.least_squares import too_wide_a_range, total_moments
 from lineal.estimators.ols import classical_estimate, exact_fit_notes
 from lineal.estimators.solution_notes import factorisation_notes
 from lineal.execution.threads import blas_for
@@ -117,10 +117,7 @@ def _stages(dataset: Dataset, at_hand: Moments | None) -> Stages:
     try:
         return solved(extended_origin(first, origin.shift))
     except NotFinite:
-        raise LinealError(
-            "The values or the weights span too many orders of magnitude to be squared in "
-            "float64. Look for a wrong value above 1e150, or fit its logarithm."
-        ) from None
+        raise too_wide_a_range() from None
 
 
 def _adding_nothing(stages: Stages, names: list[str]) -> str:

@@ -7,10 +7,11 @@ import numpy as np
 
 from lineal.design.dataset import Dataset
 from lineal.design.layout import Layout
+from lineal.estimators.instruments.combined import Combined
 from lineal.estimators.instruments.products import stacked
 from lineal.estimators.instruments.split import Split
 from lineal.estimators.instruments.stages import Stages
-from lineal.estimators.instruments.views import Combined, View
+from lineal.estimators.mapped import MappedDataset
 from lineal.linalg.arrays import EPSILON, Floats
 from lineal.linalg.block import NO_TERM, Block, Columns, Group
 from lineal.linalg.double_double import Double, row_products
@@ -81,7 +82,7 @@ def second_stage(
 ) -> Dataset:
     """Returns the rows, which are computed as they are read."""
     rows = _Rows(stages, solution)
-    return View(dataset, rows, layout, rows.columns)
+    return MappedDataset(dataset, rows, layout, rows.columns)
 
 
 def rounding_error(stages: Stages, solution: Factorisation) -> float:

@@ -11,9 +11,10 @@ from lineal.data.batch import ColumnType
 from lineal.design.dataset import Dataset
 from lineal.design.layout import Layout
 from lineal.design.source_dataset import SourceDataset
+from lineal.estimators.instruments.combined import Combined
 from lineal.estimators.instruments.products import stacked
 from lineal.estimators.instruments.stages import Stages
-from lineal.estimators.instruments.views import Combined, HeldView, View
+from lineal.estimators.mapped import MappedDataset
 from lineal.formula.parser import Node
 from lineal.inference.choice import RobustErrors
 from lineal.inference.group_sums import Grouping, sums_by
@@ -97,8 +98,12 @@ class Testing:
     def _reduced(self) -> Dataset:
         change, width = functools.partial(_bare, self._combined), len(self._residuals.high)
         spread = isinstance(self._dataset, SourceDataset) and self._dataset.source.is_spread
-        view = HeldView if self._dataset.cells_in_memory and not spread else View
-        return view(self._dataset, change, *_unnamed(self._stages.split.model, self._width + width))
+        rows = MappedDataset(
+            self._dataset, change, *_unnamed(self._stages.split.model, self._width + width)
+        )
+        if self._dataset.cells_in_memory and not spread:
+            rows.hold()
+        return rows
 
     @functools.cached_property
     def _clustered(self) -> tuple[Floats, int] | None:
@@ -166,7 +171,7 @@ class Testing:
     ) -> tuple[Dataset, Factorisation]:
         """Of a residual of that length on so many orthonormal columns, with coefficients of 0."""
         change, zeros = functools.partial(_mixed, columns, residual), np.zeros(size)
-        rows = View(self._reduced, change, *_unnamed(self._stages.split.model, size))
+        rows = MappedDataset(self._reduced, change, *_unnamed(self._stages.split.model, size))
         solution = self._stages.solution
         sums = solution.rows, solution.weight, solution.log_weights, length, 0.0
         absorbed = solution.rows - size - self.df
