@@ -12,6 +12,7 @@ import polars as pl
 
 from lineal.clock_key import clock_key
 from lineal.data.batch import Batch, Labels, RowPlaces
+from lineal.execution.forks import needs_polars, polars_is_lost
 from lineal.fitted.statistics import Fitted
 from lineal.linalg.arrays import Floats, Ints
 from lineal.prediction.new_rows import Encoder
@@ -30,6 +31,9 @@ class DistinctRows(NamedTuple):
 
     @staticmethod
     def of(batch: Batch, counts: Floats | None, without: str | None) -> "DistinctRows":
+        if polars_is_lost():
+            what = "The importance of columns that share a term such as log(a + b)"
+            raise needs_polars(what, "Ask in the parent process")
         kinds: dict[str, type[Labels] | None] = {}
         columns = []
         for name in sorted({*batch.numbers, *batch.labels} - {without or ""}):

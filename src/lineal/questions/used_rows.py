@@ -16,6 +16,7 @@ from lineal.design.design import Design
 from lineal.design.levels import MISSING_LEVEL, in_order
 from lineal.design.needs import lack_key, needs_of
 from lineal.errors import LinealError, counted, quoted, warn
+from lineal.execution.forks import needs_polars, polars_is_lost
 from lineal.formula import functions
 from lineal.formula.evaluation import Scope
 from lineal.formula.parser import Node
@@ -187,9 +188,11 @@ def _labels(
 def _labels_of_series(series: Any, order: tuple[str, ...] | None) -> tuple[Labels, ColumnType]:
     import polars as pl
 
-    distinct = series.drop_nulls().unique()
     if series.dtype.is_float():
         return labels_of_numbers(series.cast(pl.Float64).to_numpy()), ColumnType("number")
+    if polars_is_lost():
+        raise needs_polars(f"Grouping by {quoted(series.name)}", "Ask in the parent process")
+    distinct = series.drop_nulls().unique()
     codes = series.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=pl.Int32)
     texts = [clean_label(str(value)) or MISSING_LEVEL for value in distinct]
     if series.dtype == pl.Datetime:  # pandas holds a plain date as midnight

@@ -18,6 +18,7 @@ from lineal.data.table import Table
 from lineal.design.design import Design
 from lineal.design.selection import RowCounts, refuse_undefined, usable_rows
 from lineal.errors import option
+from lineal.execution.forks import needs_polars, polars_is_lost
 from lineal.searching.columns import Bound, most_levels
 
 Hashes = NDArray[np.uint64]
@@ -144,6 +145,8 @@ def _as_categories(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
 
 def draw_sample(table: Table, bound: Bound, seed: int, as_is: bool) -> Drawn:
     """Draws the sample in one pass, which also refuses the data that a fit would refuse."""
+    if polars_is_lost():
+        raise needs_polars("A search", "Search in the parent process")
     design, groups = bound.design, bound.roles.groups
     size = min(MOST_ROWS, max(_LEAST_ROWS, _MOST_CELLS // len(design.types)))
     condition = Condition(design.where.columns, design.meets) if design.where else None
