@@ -87,5 +87,6 @@ nav:
       - internals/numerics.md
       - internals/estimators.md
       - internals/sgd.md
+      - internals/reading.md
       - internals/heuristics.md
   - speed.md
