@@ -13,7 +13,7 @@ from exact import assert_digits, exact_fit, with_ones
 from numpy.testing import assert_allclose
 
 import lineal
-from lineal.api import target_fits
+from lineal.api.targets import fitting
 from lineal.data.table import Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::lineal.LinealWarning")
@@ -58,13 +58,13 @@ def check(data, targets, right, **options):
 @pytest.fixture
 def alone(monkeypatch):
     """The targets that got a fit of their own."""
-    names, fit = [], target_fits.TargetFits.fit_alone
+    names, fit = [], fitting.TargetFits.fit_alone
 
     def recorded(self, place, given, name):
         names.append(name)
         fit(self, place, given, name)
 
-    monkeypatch.setattr(target_fits.TargetFits, "fit_alone", recorded)
+    monkeypatch.setattr(fitting.TargetFits, "fit_alone", recorded)
     return names
 
 

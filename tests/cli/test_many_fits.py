@@ -69,7 +69,7 @@ def test_groups(table):
         ("fit d.csv cbind(a,b)~x -o - --json", "both be printed"),
         ("fit d.csv cbind(a,b)~x -o d.csv", "d.csv"),
         ("fit d.csv a~x --table t.csv", "--by or cbind"),
-        ("predict m.json d.csv --level 0.9", "--level"),
+        ("predict m.json d.csv --weights x", "only with --level"),
         ("check m.json d.csv", "holds 2 fits"),
         ("score m.json d.csv", "holds 2 fits"),
         ("test m.json", "holds 2 fits"),

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from lineal.api.assembly import model_notes
+from lineal.api.options import refuse_options
 from lineal.api.resumed import summary_behind
 from lineal.api.running_summary import RunningSummary, SavedSummary
 from lineal.data.faults import stray_note
@@ -20,10 +22,10 @@ from lineal.estimators.ols import ols_estimate
 from lineal.estimators.penalised.estimator import Penalised, penalised_estimate
 from lineal.estimators.penalised.fit import fit_to_sums
 from lineal.estimators.penalised.settings import ElasticNet
+from lineal.estimators.pooled.settings import Pooling
 from lineal.estimators.retransformation import assumed_correction
 from lineal.export.document import Count, read_document, require, write_document
 from lineal.files import PathOrFile
-from lineal.fitted.notes import design_notes
 from lineal.fitted.scales import inverse_of
 from lineal.formula import functions
 from lineal.formula.parser import FormulaError, parse_formula
@@ -37,6 +39,21 @@ from lineal.model import Model
 from lineal.notes import Note, by_severity, warn_of_notes
 
 VERSION = 2
+_USE_FIT = "Use lineal.fit, which streams a list of files."
+_REFUSALS = {
+    **dict.fromkeys(
+        ("se", "cluster", "lags", "noise", "quantile", "spread", "solver"),
+        f"that goes through the rows again, and an accumulator keeps none. {_USE_FIT}",
+    ),
+    **dict.fromkeys(("time", "panel"), f"its sums have no order. {_USE_FIT}"),
+    "counts": "it counts the rows that it is given. Repeat the rows, or give add() weights=.",
+    "where": "it uses every row that it is given. Filter each batch first.",
+    "missing": f"it drops a row that misses a value, as it keeps none to fill later. {_USE_FIT}",
+    "client": "it sums in this process. Make one on each worker, and merge them.",
+    **dict.fromkeys(("weights", "as_is"), "that is for each batch. Give it to add()."),
+    "penalty": "the sums serve any penalty. Give it to fit().",
+    "intercept": "that is for all the batches. Give it to Accumulator().",
+}
 _GAUSSIAN_FACTOR = Note.remark(
     "gaussian-factor",
     "An accumulator keeps no rows, so predictions in the target's own units assume Gaussian "
@@ -65,7 +82,10 @@ class Accumulator:
     array([1., 2.])
     """
 
-    def __init__(self, formula: str | None = None, *, intercept: bool = True) -> None:
+    def __init__(
+        self, formula: str | None = None, *, intercept: bool = True, **others: Any
+    ) -> None:
+        refuse_options("Accumulator", others, _REFUSALS, ["formula", "intercept"])
         if formula is not None:
             _check_formula(formula)
         self.formula, self.intercept = formula, bool(intercept)
@@ -78,9 +98,10 @@ class Accumulator:
         return self._counts.used
 
     def add(
-        self, data: Any, y: Any = None, *, weights: Any = None, as_is: bool = False
+        self, data: Any, y: Any = None, *, weights: Any = None, as_is: bool = False, **others: Any
     ) -> "Accumulator":
         """Add a batch: a table or a file for the formula or, without a formula, X and y."""
+        refuse_options("Accumulator.add", others, _REFUSALS, ["y", "weights", "as_is"])
         if (y is None) == (self.formula is None):
             raise LinealError(
                 "Use add(table) with Accumulator(formula), or add(X, y) without a formula."
@@ -118,28 +139,33 @@ class Accumulator:
         self._weighted |= weighted
         return self
 
-    def fit(self, penalty: ElasticNet | None = None) -> Model:
+    def fit(self, penalty: ElasticNet | None = None, **others: Any) -> Model:
         """Returns the model of the rows so far. A penalty needs its alpha: there are no folds."""
+        refuse_options("Accumulator.fit", others, _REFUSALS, ["penalty"])
         model = self._unwarned_fit(penalty)
         warn_of_notes(model.coded_notes)
         return model
 
     def _unwarned_fit(self, penalty: ElasticNet | None = None) -> Model:
+        if isinstance(penalty, Pooling):
+            raise LinealError(
+                "lineal.Pooling() takes its intervals from folds of the rows, and an accumulator "
+                "keeps none. Use lineal.fit, or lineal.Ridge() with a given alpha."
+            )
         if penalty is not None and not Penalised.from_options({"penalty": penalty}).penalty.alpha:
             raise LinealError("An accumulator keeps no folds to choose alpha from. Give alpha.")
         if self._summary is None:
             raise self._counts.nothing_usable("the accumulator")
         summary = self._summary.in_order()
         design, sums = summary.design, (summary.moments, summary.origin)
-        notes = [*self._counts.notes()]
-        if design.factors:
-            notes += [Note.warning("columns", text) for text in label_notes(design, _PastRows())]
+        on_labels = label_notes(design, _PastRows()) if design.factors else ()
+        on_columns = [Note.warning("columns", text) for text in on_labels]
         if penalty:
             design = replace(design, all_levels=True)
             estimate = penalised_estimate(*fit_to_sums(*sums, design.columns, penalty))
         else:
             estimate = ols_estimate(solve_extended(*sums, design.columns, summary.rounding), design)
-        notes += [*estimate.notes, *design_notes(design, estimate.solution)]
+        notes = [*model_notes(design, estimate, self._counts, on_columns)]
         if (inverse := inverse_of(design.target)) and inverse.is_logarithm:
             notes.append(_GAUSSIAN_FACTOR)
         facts = self._counts.read, self._weighted, by_severity(notes)

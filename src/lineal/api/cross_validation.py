@@ -1,21 +1,23 @@
 """`lineal.cross_validate`: how well a model predicts rows that it has not seen."""
 
-import inspect
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from lineal.api.fit import fit, fit_input
+from lineal.api.fit import fit_input
+from lineal.api.options import FIT_OPTIONS
 from lineal.errors import LinealError, check_whole, quoted, suggestion, warn
 from lineal.estimators.penalised.settings import ElasticNet
+from lineal.jobs.input import Input
 from lineal.jobs.inputs import with_input
 from lineal.jobs.job import Job
+from lineal.validation.forward import check_forward
 from lineal.validation.result import CrossValidation
 from lineal.validation.schemes import check_folds, validate
 
 if TYPE_CHECKING:
     from lineal.model import Model
 
-__all__ = ["CrossValidation", "cross_validate", "fit_beside_groups"]
+__all__ = ["CrossValidation", "cross_validate", "fit_before_folds"]
 
 
 def cross_validate(
@@ -35,15 +37,14 @@ def cross_validate(
 
     All that the fit learns is learned inside the folds: scales, knots, imputed values and alpha.
     """
-    check_folds(folds, groups, options.get("time"))
+    check_folds(folds, groups, options)
     check_whole("seed", seed, 0)
     if isinstance(formula := getattr(target, "formula", None), str):
         raise LinealError(f"cross_validate fits anew. Pass the formula, {quoted(formula)}.")
-    known = list(inspect.signature(fit).parameters)
     for name in options:
-        if name not in known:
+        if name not in FIT_OPTIONS:
             near = "folds" if name == "cv" else name
-            hint = suggestion(near, [*known, "folds", "seed"]) or " It takes those of fit."
+            hint = suggestion(near, [*FIT_OPTIONS, "folds", "seed"]) or " It takes those of fit."
             raise LinealError(f"cross_validate has no option {quoted(name)}.{hint}")
     penalty = options.get("penalty")
     if isinstance(penalty, ElasticNet) and penalty.folds == folds == 2 and penalty.seed == seed:
@@ -56,6 +57,14 @@ def cross_validate(
     return result
 
 
-def fit_beside_groups(data: Any, target: Any, groups: Any, **options: Any) -> "Model":
-    """Fits the model that `cross_validate` scores, whose "." omits the column of groups."""
-    return with_input(data, target, Job.of(**options, groups=groups), fit_input)
+def fit_before_folds(data: Any, target: Any, groups: Any, **options: Any) -> "Model":
+    """Fits the model that `cross_validate` will score, or refuses one that it would refuse.
+
+    The "." of its formula omits the column of groups.
+    """
+
+    def run(given: Input) -> "Model":
+        check_forward(given.design)
+        return fit_input(given)
+
+    return with_input(data, target, Job.of(**options, groups=groups), run)

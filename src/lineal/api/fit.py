@@ -3,30 +3,25 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from lineal.api.assembly import model_notes, model_ranges
 from lineal.design.dataset import Dataset
 from lineal.design.design import Design
 from lineal.design.selection import Missing
-from lineal.errors import option
 from lineal.estimators.estimate import Estimate
-from lineal.estimators.penalised.estimator import SHUFFLED
 from lineal.estimators.penalised.settings import ElasticNet
 from lineal.estimators.pooled.settings import Pooling
 from lineal.estimators.retransformation import measured_correction
 from lineal.estimators.robust.noise import Noise
 from lineal.estimators.sgd.settings import SGD
 from lineal.execution.threads import blas_for
-from lineal.fitted.notes import design_notes, sway_notes
+from lineal.fitted.notes import sway_notes
 from lineal.fitted.scales import inverse_of
 from lineal.inference.choice import Errors
 from lineal.jobs.input import Input
 from lineal.jobs.inputs import with_input
 from lineal.jobs.job import Job
 from lineal.model import Model
-from lineal.notes import Note, by_severity, warn_of_notes
-
-_ANY_SIZE = 1e300
+from lineal.notes import Note, warn_of_notes
 
 
 def fit(
@@ -102,10 +97,14 @@ def fit_input(given: Input) -> Model:
 
 
 def unwarned_fit(given: Input) -> Model:
+    """Fits opened data. The model has its notes, and the caller warns of them."""
     rows = None
     if given.design.absorbed:
+        from lineal.estimators.absorb.estimator import with_effects_for_new_rows
+
         rows = given.dataset(given.job.estimator)
-        dataset, estimate, design = _absorbing(given, rows)
+        dataset, estimate = given.job.estimator.regression(rows)
+        design = with_effects_for_new_rows(dataset.layout.design, estimate, rows)
     else:
         dataset, estimate = given.estimated()
         design = dataset.layout.design
@@ -118,46 +117,17 @@ def unwarned_fit(given: Input) -> Model:
     return with_spread(model, given, dataset.layout.counts.used)
 
 
-def _absorbing(given: Input, rows: Dataset) -> tuple[Dataset, Estimate, Design]:
-    """Also gives the effects what lets them say why a row has no prediction."""
-    dataset, estimate = given.job.estimator.regression(rows)
-    design, singletons = dataset.layout.design, None
-    assert design.effects
-    if any(note.code == "singletons" for note in estimate.notes):
-        plain = (names[0] for names in design.absorbed if len(names) == 1)
-        singletons = {name: rows.layout.keys[name].values for name in plain}
-    sizes = [len(effect.estimates) for effect in design.effects.each]
-    # The degrees of freedom are exact only for two factors.
-    connected = len(sizes) == 1 or (
-        len(sizes) == 2 and estimate.solution.absorbed == sum(sizes) - 1
-    )
-    effects = replace(design.effects, connected=connected, singletons=singletons)
-    return dataset, estimate, replace(design, effects=effects)
-
-
 def _model(
-    given: Input, dataset: Dataset, estimate: Estimate, design: Design, rows: Dataset | None = None
+    given: Input, dataset: Dataset, estimate: Estimate, design: Design, rows: Dataset | None
 ) -> Model:
-    """With absorbed effects, `rows` are those that they were taken off."""
+    """Makes the passes that follow a fit. Any absorbed effects were taken off `rows`."""
     layout, job = dataset.layout, given.job
-    notes = [*layout.counts.notes(), *given.notes(design), *estimate.notes]
+    on_columns, on_errors = given.notes(design), list[Note]()
     if job.errors and estimate.covariance and estimate.solution.df_resid > 0:
         covariance, on_errors = job.errors(dataset, estimate.covariance.bread, rows)
         estimate = replace(estimate, covariance=covariance)
-        notes += on_errors
     correction, sways = measured_correction(dataset, estimate, inverse_of(design.target))
-    notes += sway_notes(sways)
-    if design.counts is not None:
-        notes.append(layout.counts.note_on_counts(design.counts, estimate.solution.rows))
-    notes += design_notes(design, estimate.solution)
-    if estimate.settings.get("alpha_by") == SHUFFLED and (date := design.date_predictor):
-        text = (
-            "Alpha was chosen on shuffled folds, which mix earlier and later rows. If the model "
-            f"is to predict later times, choose it on forward folds, with {option('time', date)}."
-        )
-        notes.append(Note.remark("shuffled-alpha", text))
-    facts = layout.counts.read, job.weights is not None, by_severity(notes)
-    ranges = layout.ranges
-    if design.time and not np.isfinite(ranges).all():  # a lagged column with no value in a used row
-        ranges = np.where(np.isfinite(ranges), ranges, [[-_ANY_SIZE], [_ANY_SIZE]])
-    return Model(design, estimate, *facts, correction, ranges)
+    on_later_passes = *on_errors, *sway_notes(sways)
+    notes = model_notes(design, estimate, layout.counts, on_columns, on_later_passes)
+    facts = layout.counts.read, job.weights is not None, notes
+    return Model(design, estimate, *facts, correction, model_ranges(layout))

@@ -1,24 +1,17 @@
-"""`lineal.fit_each`.
+"""`lineal.fit_each`: a fit for each group, each target, or both."""
 
-Several targets go to `lineal.api.targets.fit_targets(data, target, by, options) -> Models`, where
-`options` holds the keywords of `fit` that were given. For each target's groups it can call
-`lineal.api.groups.fit_groups(data, target, by, options)`, and put the results together with
-`lineal.models.joining.joined`. Neither warns of its notes: `fit_each` does.
-"""
-
-import inspect
-import re
 from typing import Any
 
-from lineal.api.fit import fit
+from lineal.api.options import FIT_OPTIONS
 from lineal.errors import LinealError, option, suggestion
+from lineal.formula.parser import has_several_targets
 from lineal.models.models import Models
 from lineal.notes import warn_of_notes
 
 
-def _has_several_targets(target: Any) -> bool:
+def _is_several(target: Any) -> bool:
     if isinstance(target, str):
-        return "~" in target and bool(re.match(r"\s*cbind\s*\(", target))
+        return has_several_targets(target)
     if isinstance(target, list | tuple):
         return bool(target) and hasattr(target[0], "__len__")
     return len(getattr(target, "shape", ())) == 2
@@ -41,17 +34,16 @@ def fit_each(data: Any, target: Any, *, by: Any = None, **options: Any) -> Model
     array([[ 1.,  2.],
            [ 5., -1.]])
     """
-    known = list(inspect.signature(fit).parameters)[2:]
-    if unknown := [name for name in options if name not in known]:
-        hint = suggestion(unknown[0], [*known, "by"])
+    if unknown := [name for name in options if name not in FIT_OPTIONS]:
+        hint = suggestion(unknown[0], [*FIT_OPTIONS, "by"])
         raise TypeError(f"fit_each() got an unexpected keyword argument {unknown[0]!r}.{hint}")
     if options.get("spread") is not None:
         raise LinealError(
-            f"{option('spread')} is for one fit: many fits predict without limits. Use lineal.fit, "
-            f"with {option('where')} for one group."
+            f"{option('spread')} is for one fit: a set of fits keeps no model of the noise. Use "
+            f"lineal.fit, with {option('where')} for one group."
         )
-    if _has_several_targets(target):
-        from lineal.api.targets import fit_targets
+    if _is_several(target):
+        from lineal.api.targets.opening import fit_targets
 
         models = fit_targets(data, target, by, options)
     elif by is None:

@@ -10,15 +10,16 @@ from lineal.api.fit import unwarned_fit
 from lineal.design.design import Design
 from lineal.design.groups import Groups
 from lineal.design.source_dataset import SourceDataset
-from lineal.errors import LinealError
+from lineal.errors import LinealError, option, quoted
 from lineal.estimators.each.estimator import fit_together
 from lineal.estimators.each.fits import Fits
 from lineal.execution.dask import is_dask
 from lineal.fitted.scales import inverse_of
+from lineal.inference.choice import ColumnNames
 from lineal.jobs.group_keys import groups_of_array, places_of_array
 from lineal.jobs.input import Input
 from lineal.jobs.inputs import with_input
-from lineal.jobs.job import ColumnNames, Job
+from lineal.jobs.job import Job
 from lineal.jobs.split import split
 from lineal.jobs.table_input import own_column
 from lineal.model import Model
@@ -37,7 +38,8 @@ def fit_groups(data: Any, target: Any, by: Any, options: Mapping[str, Any]) -> M
     few = isinstance(by, list | tuple) and len(by) <= _MOST_NAMES
     if few and not by:
         raise LinealError("by is empty. Name the columns whose values make the groups.")
-    if few and all(isinstance(name, str) for name in by) and len(set(by)) == len(by):
+    texts = few and all(isinstance(name, str) for name in by)
+    if texts and len(set(by)) == len(by):
         return with_input(data, target, Job.of(**options, by=ColumnNames(by)), _fit)
     if is_dask(by):
         return with_input(data, target, Job.of(**options, by=by), _fit)
@@ -45,7 +47,14 @@ def fit_groups(data: Any, target: Any, by: Any, options: Mapping[str, Any]) -> M
     labelled = groups_of_array(by)
     places = places_of_array(by, labelled)
     job = Job.of(**options, by=np.where(places < 0, np.nan, places))
-    models = with_input(data, target, job, _fit)
+
+    def fit_by_labels(given: Input) -> Models:
+        if texts and all(map(given.has, by)):
+            repeated = next(name for name in by if by.count(name) > 1)
+            raise LinealError(f"{option('by')} names {quoted(repeated)} twice. Give it once.")
+        return _fit(given)
+
+    models = with_input(data, target, job, fit_by_labels)
     assert models.groups
     return replace(models, groups=labelled.take(np.asarray(models.groups.values[0], np.intp)))
 
@@ -58,8 +67,8 @@ def _is_batched(job: Job) -> bool:
 
 def _fit(given: Input) -> Models:
     job, whole = given.job, dict[int, Model]()
+    dataset = _dataset(given)
     if _is_batched(job):
-        dataset = _dataset(given)
         errors, penalty = job.method.get("se", "classical"), job.method.get("penalty")
         found, fits = fit_together(dataset, errors, penalty, inverse_of(given.design.target))
         design, counts, groups = dataset.layout.design, dataset.layout.counts, found
@@ -69,12 +78,10 @@ def _fit(given: Input) -> Models:
         if groups.codes is not found.codes:
             fits = fits.spread(groups.places_of(found), len(groups))
     else:
-        dataset = _dataset(given)
         every = Groups.found_in(dataset.source, dataset.layout.design)
         assert every
-        design, fits, whole = _one_by_one(
-            given, dataset, groups := every.with_types(given.stored())
-        )
+        groups = every.with_types(given.stored())
+        design, fits, whole = _one_by_one(given, dataset, groups)
     notes = (*dataset.layout.counts.notes(), *given.notes(dataset.layout.design))
     return Models(design, fits, groups, None, whole, job.weights is not None, notes)
 

@@ -1,16 +1,16 @@
 """`lineal.rolling`: a fit for each window of a series."""
 
-import inspect
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from lineal.api.options import keywords_of, refuse_options
 from lineal.design.design import Design
 from lineal.design.groups import StoredType
 from lineal.design.selection import Missing, RowCounts
-from lineal.errors import LinealError, check_whole, counted, option, quoted, suggestion
+from lineal.errors import LinealError, check_whole, counted, option
 from lineal.estimators.ols import OLS
 from lineal.estimators.windows.fitting import fit_windows
 from lineal.estimators.windows.notes import window_notes
@@ -38,7 +38,6 @@ _REFUSALS = {
     "client": "the result has every row, so it is made in this process. Leave it out.",
     "by": "the column that names each series is panel=.",
 }
-_DEFAULTS = {"se": "classical", "noise": "gaussian"}
 _OTHER_NAMES = {"min_periods": "min_rows", "min_nobs": "min_rows", "window_size": "window"}
 _FIXED_FORMS = {
     "scale": "Use the column as it is, or fix its centre and unit, as in I((x - 10) / 2)",
@@ -80,7 +79,7 @@ def rolling(
     >>> rolling([[1.0], [2.0], [3.0], [4.0]], [3.0, 5.0, 7.0, 10.0], window=2).coef[:, 1]
     array([nan,  2.,  2.,  3.])
     """
-    _refuse_options(others)
+    refuse_options("rolling", others, _REFUSALS, keywords_of(rolling), _OTHER_NAMES)
     span = Span.of(window)
     if span.is_time and time is None:
         raise LinealError(
@@ -102,16 +101,6 @@ def rolling(
     windows = with_input(data, target, job, lambda given: _windows(given, span, min_rows))
     warn_of_notes(windows.coded_notes)
     return windows
-
-
-def _refuse_options(others: dict[str, Any]) -> None:
-    for name, value in others.items():
-        if name not in _REFUSALS:
-            known = list(inspect.signature(rolling).parameters)[:-1]
-            hint = suggestion(_OTHER_NAMES.get(name, name), known)
-            raise LinealError(f"rolling has no option {quoted(name)}.{hint}")
-        if value is not None and not (isinstance(value, str) and value == _DEFAULTS.get(name)):
-            raise LinealError(f"rolling does not take {name}=: {_REFUSALS[name]}")
 
 
 def _check_design(design: Design, span: Span) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from lineal.api.fit import fit, fit_input
+from lineal.api.options import keywords_of, refuse_options
 from lineal.data import arrays
 from lineal.data.opening import can_be_read_again, open_table
 from lineal.data.table import Table
@@ -42,6 +43,22 @@ from lineal.searching.splitting import Split, split_rows
 from lineal.searching.spread import choose_spread
 
 _MOST_MAIN_COLUMNS = 1000  # of a fit that is made only for comparison
+_REFIT = "Search without it, and then give it to lineal.fit with model.formula."
+_REFUSALS = {
+    **dict.fromkeys(
+        ("missing", "penalty", "spread", "intercept"), f"it chooses that itself. {_REFIT}"
+    ),
+    **dict.fromkeys(
+        ("se", "cluster", "lags"),
+        "terms that were selected from the data have no standard errors. To hold out whole "
+        "groups, name their column in groups=.",
+    ),
+    **dict.fromkeys(
+        ("noise", "quantile", "solver"), f"it compares fits by least squares. {_REFIT}"
+    ),
+    "counts": "its held-out rows would have to divide the copies of a row. Use weights=.",
+    "panel": "it tries no lags. To hold out whole series, name their column in groups=.",
+}
 
 
 def search(
@@ -58,6 +75,7 @@ def search(
     where: str | None = None,
     as_is: bool = False,
     client: Any = None,
+    **others: Any,
 ) -> Model:
     """Find a formula that predicts a target well, and return its fit on all the rows.
 
@@ -75,6 +93,7 @@ def search(
     `model.search` has the `call` that reproduces the model, the `steps`, and a `score` from a fifth
     of the rows, set aside before any choice. The terms are selected, so they have no p-values.
     """
+    refuse_options("search", others, _REFUSALS, keywords_of(search))
     check_whole("seed", seed, 0)
     deadline = None if seconds is None else clock.monotonic() + _checked_seconds(seconds)
     given = {"y": own_column(data, target), "time": time, "groups": groups, "weights": weights}

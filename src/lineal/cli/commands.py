@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import lineal
-from lineal.cli import judging, margins, rolling_command, shipping
+from lineal.cli import judging, margins, questions, shipping
 from lineal.cli.fit_command import fit
 from lineal.cli.many_fits import load_one
 from lineal.cli.output import quietly, showing_progress
@@ -17,8 +17,8 @@ from lineal.cli.parameters import (
     Command,
     option,
 )
-from lineal.cli.questions import QUESTIONS
 from lineal.cli.reading import reads_data, rereading
+from lineal.cli.rolling_command import rolling
 from lineal.cli.search_command import search
 from lineal.cli.showing import show
 from lineal.cli.testing import test
@@ -35,14 +35,8 @@ def app() -> None:
 
 
 app.command_class = Command
-_GATHERED = (
-    *QUESTIONS,
-    *margins.COMMANDS,
-    *judging.COMMANDS,
-    *shipping.COMMANDS,
-    *rolling_command.COMMANDS,
-)
-for command in (fit, search, show, test, *_GATHERED):
+_GATHERED = *questions.COMMANDS, *margins.COMMANDS, *judging.COMMANDS, *shipping.COMMANDS
+for command in (fit, rolling, search, show, test, *_GATHERED):
     app.add_command(command)
 
 

@@ -1,6 +1,5 @@
 """`lineal fit`."""
 
-import os
 from functools import partial
 from typing import Any
 
@@ -11,20 +10,25 @@ from lineal.cli.many_fits import fit_many
 from lineal.cli.output import print_model, quietly, showing_progress
 from lineal.cli.parameters import (
     ALL_LEVELS,
+    AS_IS,
     AS_JSON,
+    FIT_WEIGHTS,
     LEVEL,
+    PANEL,
+    REPORT,
     SCHEDULER,
+    WHERE,
     Command,
     option,
     refuse_given,
 )
+from lineal.cli.parameters import model_option as _model
 from lineal.cli.reading import connected, reads_data, rereading
-from lineal.cli.writing import check_name
+from lineal.cli.writing import check_model_names
 from lineal.data.options import File
 from lineal.errors import LinealError, quoted, warn
 from lineal.formula.parser import has_several_targets
 
-_model = partial(option, group="The model")
 _scoring = partial(option, group="Cross-validation")
 _penalty = partial(option, group="Penalties")
 _sgd = partial(option, group="SGD")
@@ -37,20 +41,20 @@ _NOISES = ["gaussian", "huber", "laplace"]
 @click.argument("formula", help="Such as 'price ~ area + age', or a column to fit on the rest.")
 @option("-o --output", "FILE", "Save the model as JSON; or of many fits, a table as --table does.")
 @option("--table", "FILE", "Write many fits' coefficients as .csv or .parquet; - prints.")
-@option("--report", "FILE", "Also write an HTML report here.")
+@REPORT
 @LEVEL
 @ALL_LEVELS
 @AS_JSON
 @option("--seed", int, "Fixes the folds, and SGD's order of rows.", default=0)
 @SCHEDULER
 @_model("--by", "COLUMN", "Make a fit for each of its groups. Repeatable.", multiple=True)
-@_model("--weights", "COLUMN", "The column of precision weights.")
+@FIT_WEIGHTS
 @_model("--counts", "COLUMN", "Each row stands for this many identical rows.")
-@_model("--where", "CONDITION", "Use only the rows that meet this, such as 'year > 1990'.")
+@WHERE
 @_model("--time", "COLUMN", "Orders the rows: for lags, errors of a series and forward folds.")
-@_model("--panel", "COLUMN", "Names each row's series.")
+@PANEL
 @_model("--missing", ["drop", "impute", "error"], "For a row that misses a value.", default="drop")
-@_model("--as-is", bool, "Look for no totals, and no codes for missing values.")
+@AS_IS
 @_model("--se", _ERRORS, "Standard errors; hc3 allows uneven noise.", default="classical")
 @_model("--cluster", "COLUMN", "Allow correlation within its groups. Up to three.", multiple=True)
 @_model("--lags", int, "How many periods hac and driscoll-kraay reach over.")
@@ -89,25 +93,14 @@ def fit(data: File, formula: str, output: str | None, report: str | None, **flag
     refuse_given(["table"], "is for many fits, from --by or cbind")
     if cv is not None and cv != "loo" and not (cv.isdecimal() and (cv := int(cv)) > 1):
         raise LinealError(f"--cv is {quoted(cv)}; give a number of folds from 2, or loo.")
-    if cv and "counts" in options:
-        from lineal.jobs.job import refuse_counts_in_folds
-
-        refuse_counts_in_folds()
+    fit_model: Any = lineal.fit
     if cv:
+        from lineal.api.cross_validation import fit_before_folds
         from lineal.validation.schemes import check_folds
 
-        check_folds(cv, groups, flags["time"])
-    if output == "-":
-        raise LinealError("-o needs the name of a file. For JSON on standard output, pass --json.")
-    if report and output and os.path.realpath(report) == os.path.realpath(output):
-        raise LinealError("The model and the report need different names.")
-    check_name(output, (".json",), *data.paths)
-    check_name(report, (".html",), *data.paths)
-    fit_model: Any = lineal.fit
-    if groups is not None:
-        from lineal.api.cross_validation import fit_beside_groups
-
-        fit_model = partial(fit_beside_groups, groups=groups)
+        check_folds(cv, groups, options)
+        fit_model = partial(fit_before_folds, groups=groups)
+    check_model_names(output, report, *data.paths)
     with rereading(data, bool(report or cv)) as read, showing_progress():
         with quietly(), connected(flags["scheduler"]) as options["client"]:
             model, seed = fit_model(read(), formula, **options), flags["seed"]

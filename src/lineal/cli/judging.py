@@ -7,7 +7,7 @@ import click
 
 import lineal
 from lineal.cli.output import showing_progress
-from lineal.cli.parameters import LEVEL, SCHEDULER, WEIGHTS, option
+from lineal.cli.parameters import KEEP, LEVEL, SCHEDULER, WEIGHTS, option
 from lineal.cli.questions import Answer, question
 from lineal.cli.reading import connected
 from lineal.data.options import File
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @question
-@option("--keep", "COLUMN", "Copy this column to the output. Repeatable.", multiple=True)
+@KEEP
 @SCHEDULER
 def explain(
     model: "Model", data: File, keep: tuple[str, ...], scheduler: str | None

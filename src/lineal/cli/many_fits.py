@@ -1,7 +1,6 @@
 """What the commands do with a fit for each group or target."""
 
 import json
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +15,8 @@ from lineal.data.options import File
 from lineal.errors import LinealError, counted, warn
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from lineal.model import Model
     from lineal.models.models import Models
-    from lineal.prediction.new_rows import NewRows
-    from lineal.prediction.predictor import Shortfall
 
 
 def load_one(path: str) -> "Model":
@@ -75,49 +70,3 @@ def print_models(models: "Models", as_json: bool) -> None:
     names = "formula", "keys", "terms", "coef", "se", "n", "sigma", "r2", "notes"
     # A key that JSON has no type for, such as a date, becomes text.
     print(json.dumps(for_json({name: getattr(models, name) for name in names}), default=str))
-
-
-def prediction_tables(
-    models: "Models", data: File, client: Any, options: dict[str, Any], warnings: list[str]
-) -> Iterator["pl.DataFrame"]:
-    """Yields the kept columns, the predictions and any notes, and at the end adds to `warnings`."""
-    import polars as pl
-
-    from lineal.prediction.each import request_for
-    from lineal.prediction.new_data import map_new_rows
-    from lineal.prediction.predict import with_kept
-    from lineal.prediction.predictor import Shortfall
-
-    if models.groups and models.groups.beside:
-        raise LinealError(
-            "These groups were given as an array, so no column names them. Fit by a column, or "
-            "use models.predict(data, by=labels) in Python."
-        )
-    predictor, own_units = models.predictor, options["scale"] == "target"
-    names = ["prediction"]
-    if models.targets is not None:
-        names = [f"prediction_{key}" for key in models.target_keys]
-
-    def run(rows: "NewRows") -> tuple[pl.DataFrame, Shortfall]:
-        table = pl.DataFrame(dict(zip(names, predictor(rows, own_units).values.T, strict=True)))
-        if options["notes"]:
-            texts = pl.Series("note", rows.notes.texts, pl.String)
-            table = table.with_columns(texts.gather(rows.notes.codes))
-        return with_kept(table, rows), Shortfall.of(rows)
-
-    request, found = request_for(models, list(dict.fromkeys(options["keep"])), client), []
-    for table, shortfall in map_new_rows(models.design, data, run, request):
-        found.append(shortfall)
-        yield table
-    warnings += shortfall_sentences(found)
-
-
-def shortfall_sentences(found: Sequence["Shortfall"]) -> Iterator[str]:
-    """Says how many rows have no prediction or a doubtful one, with the first one's note."""
-    for kind, text in (
-        ([each.refused for each in found], "{} could not be predicted"),
-        ([each.doubtful for each in found], "Check the values and units in {}"),
-    ):
-        if count := sum(count for count, _ in kind):
-            first = next(note for count, note in kind if count)
-            yield f"{text.format(counted(count, 'row'))} (the first: {first})."

@@ -1,6 +1,7 @@
 """How commands declare their parameters, and those that several share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
@@ -64,11 +65,16 @@ class Command(click.Command):
                 formatter.write_dl(groups[title])
 
 
+def was_given(name: str) -> bool:
+    """Whether the command line has this option, even at its default."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source is not click.ParameterSource.DEFAULT
+
+
 def refuse_given(names: list[str], reason: str) -> None:
     """Refuses any of these options that was given, since it would do nothing."""
-    context = click.get_current_context()
     for name in names:
-        if context.get_parameter_source(name) is not click.ParameterSource.DEFAULT:
+        if was_given(name):
             raise LinealError(f"--{name.replace('_', '-')} {reason}. Leave it out.")
 
 
@@ -89,3 +95,14 @@ ALL_LEVELS = option("--all-levels", bool, "Give every level its own line.")
 SCHEDULER = option("--scheduler", "ADDRESS", "A Dask scheduler, whose workers read the files.")
 OUTPUT = option("-o --output", "FILE", "A .csv, .csv.gz or .parquet; - prints.", default="-")
 WEIGHTS = option("--weights", "COLUMN", "A weighted model's weights, if they have a new name.")
+KEEP = option("--keep", "COLUMN", "Copy this column to the output. Repeatable.", multiple=True)
+REPORT = option("--report", "FILE", "Also write an HTML report here.")
+
+# Those of the commands that fit.
+model_option = partial(option, group="The model")
+FIT_WEIGHTS = model_option("--weights", "COLUMN", "The column of precision weights.")
+WHERE = model_option(
+    "--where", "CONDITION", "Use only the rows that meet this, such as 'year > 1990'."
+)
+PANEL = model_option("--panel", "COLUMN", "Names each row's series.")
+AS_IS = model_option("--as-is", bool, "Look for no totals, and no codes for missing values.")

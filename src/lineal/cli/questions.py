@@ -133,4 +133,4 @@ def first_stage(model: "Model") -> Answer:
     return Answer(table, printable(remark), {"overidentification": test._asdict() | {"p": test.p}})
 
 
-QUESTIONS = [estimate, absorbed_effects, first_stage]
+COMMANDS = [estimate, absorbed_effects, first_stage]

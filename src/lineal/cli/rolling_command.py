@@ -1,6 +1,5 @@
 """`lineal rolling`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +7,14 @@ import click
 
 import lineal
 from lineal.cli.output import showing_progress
-from lineal.cli.parameters import LEVEL, OUTPUT, Command, option
+from lineal.cli.parameters import AS_IS, FIT_WEIGHTS, LEVEL, OUTPUT, PANEL, WHERE, Command, option
+from lineal.cli.parameters import model_option as _model
 from lineal.cli.reading import reads_data
 from lineal.cli.writing import TABLE, check_name, write_table
 from lineal.data.options import File
 from lineal.errors import LinealError
 from lineal.files import replacing
 
-_model = partial(option, group="The model")
 _PICTURES = ".png", ".svg", ".pdf"
 _WINDOW = "Rows, as in 250; time, as in 90d, 12h or 6mo; 10i for numeric times; or expanding."
 
@@ -29,11 +28,11 @@ _WINDOW = "Rows, as in 250; time, as in 90d, 12h or 6mo; 10i for numeric times; 
 @_model("--window", "LENGTH", _WINDOW, required=True)
 @_model("--min-rows", int, "The usable rows that a window needs; by default, a full one of rows.")
 @_model("--time", "COLUMN", "Orders the rows. Without it, they are taken as they come.")
-@_model("--panel", "COLUMN", "Names each row's series.")
-@_model("--weights", "COLUMN", "The column of precision weights.")
-@_model("--where", "CONDITION", "Use only the rows that meet this, such as 'year > 1990'.")
+@PANEL
+@FIT_WEIGHTS
+@WHERE
 @_model("--missing", ["drop", "error"], "For a row that misses a value.", default="drop")
-@_model("--as-is", bool, "Look for no totals, and no codes for missing values.")
+@AS_IS
 def rolling(
     data: File, formula: str, output: str, plot: str | None, level: float, window: str, **flags: Any
 ) -> None:
@@ -53,6 +52,3 @@ def rolling(
         with replacing(plot) as stream:
             figure.savefig(stream, format=Path(plot).suffix[1:].lower(), dpi=150)
     write_table(windows.pieces(level), output)
-
-
-COMMANDS: list[click.Command] = [rolling]

@@ -4,12 +4,20 @@ import json
 from pathlib import PurePath
 
 import click
-from click.core import ParameterSource
 
 import lineal
 from lineal.cli.many_fits import load_one, print_models
 from lineal.cli.output import for_json, print_model
-from lineal.cli.parameters import ALL_LEVELS, AS_JSON, LEVEL, MODELS, Command, option, refuse_given
+from lineal.cli.parameters import (
+    ALL_LEVELS,
+    AS_JSON,
+    LEVEL,
+    MODELS,
+    Command,
+    option,
+    refuse_given,
+    was_given,
+)
 from lineal.errors import LinealError, quoted
 
 _FORMATS = {"text": "__str__", "markdown": "to_markdown", "latex": "to_latex", "html": "to_html"}
@@ -42,8 +50,7 @@ def show(
     digits: int,
 ) -> None:
     """Print a saved model's summary, or a table of several side by side."""
-    source = context.get_parameter_source
-    given = {name for name in context.params if source(name) != ParameterSource.DEFAULT}
+    given = set(filter(was_given, context.params))
     if len(models) == 1 and not given & _OF_A_TABLE:
         if isinstance(found := lineal.load(models[0]), lineal.Model):
             print_model(found, level, all_levels, as_json, None)

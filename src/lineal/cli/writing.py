@@ -1,6 +1,7 @@
 """The files that commands write: their names, and tables that are safe to open."""
 
 import io
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -28,6 +29,16 @@ def check_name(path: str | None, suffixes: tuple[str, ...], *inputs: str) -> Non
     check_output(path, ["/dev/stdin" if given == "-" else given for given in inputs])
     if (suffix := Path(path).suffix.lower()) in _FORMATS.difference(suffixes):
         raise LinealError(f"{path} would not be a {suffix} file. End its name in {suffixes[0]}.")
+
+
+def check_model_names(model: str | None, report: str | None, *inputs: str) -> None:
+    """Checks the names under which a command would save a model and its report."""
+    if model == "-":
+        raise LinealError("-o needs the name of a file. For JSON on standard output, pass --json.")
+    if report and model and os.path.realpath(report) == os.path.realpath(model):
+        raise LinealError("The model and the report need different names.")
+    check_name(model, (".json",), *inputs)
+    check_name(report, (".html",), *inputs)
 
 
 def write_table(tables: Iterator["pl.DataFrame"], path: str) -> None:

@@ -10,22 +10,30 @@ from lineal.estimators.instruments.estimator import TwoStage
 from lineal.estimators.ols import OLS
 from lineal.estimators.penalised.estimator import Penalised
 from lineal.estimators.pooled.estimator import Pooled
-from lineal.estimators.pooled.settings import Pooling
 from lineal.estimators.quantile.estimator import Quantile
 from lineal.estimators.robust.estimator import Robust
 from lineal.estimators.sgd.estimator import StochasticGradient
 
-# The first whose option is given runs. If none is, OLS does.
+# The first that is given its option, with a value that it takes, runs. If none is, OLS does.
 ESTIMATORS: list[type[Estimator]] = [
     TwoStage,
     Absorbed,
     StochasticGradient,
     Penalised,
+    Pooled,
     Quantile,
     Robust,
 ]
 # Beside the estimators' own options, those that one has to support. "client" is any use of Dask.
-RESTRICTED = ("se", "cluster", "client", "counts")
+RESTRICTED = ("se", "cluster", "client", "counts", "spread")
+# An estimator's `refusal` is about its fit. These say why its limits cannot follow a spread.
+_WHY_NO_SPREAD = {
+    "quantile": "a quantile has no limits about it; fit the two quantiles that you want as limits",
+    "noise": "such a fit has its own model of the noise",
+    "solver": "SGD gives neither the leverage nor the held-out errors that calibrate the limits",
+    "absorbed": "such a fit has no limits for a new observation; write the effects as terms",
+    "instruments": "the residuals of such a fit are not the errors of a best prediction",
+}
 _NOT_KEYWORDS = {"client": "Dask", "absorbed": "| for effects", "instruments": "| for instruments"}
 
 
@@ -50,21 +58,20 @@ def conflicts(wanted: str, given: Iterable[str]) -> list[str]:
 
 def choose(options: Options) -> Estimator:
     """Returns the estimator for the options that were given, or refuses two that conflict."""
-    if not options:
-        return OLS()
-    chosen = [each for each in ESTIMATORS if each.option in options]
-    if isinstance(options.get("penalty"), Pooling):
-        chosen[chosen.index(Penalised)] = Pooled
-    made = [each.from_options(options) for each in chosen]
+    made: dict[str, Estimator] = {}  # one for each option, which checks its value
+    for each in ESTIMATORS:
+        if each.option in options and each.option not in made and each.takes(options[each.option]):
+            made[each.option] = each.from_options(options)
     for pair in itertools.combinations(_restricted(options), 2):
         if objector := _objector(*pair):
             (other,) = set(pair) - {objector.option}
-            raise LinealError(
-                f"{_spelled(objector.option)} does not go with {_spelled(other)}: "
-                f"{objector.refusal}. Drop one of them."
-            )
-    return made[0] if made else OLS()
+            raise _refusal(objector, other)
+    return next(iter(made.values()), OLS())
 
 
-def _spelled(name: str) -> str:
-    return _NOT_KEYWORDS.get(name) or option(name)
+def _refusal(objector: type[Estimator], other: str) -> LinealError:
+    names, reason = [objector.option, other], objector.refusal
+    if other == "spread":
+        names, reason = names[::-1], _WHY_NO_SPREAD.get(objector.option, reason)
+    first, second = (_NOT_KEYWORDS.get(name) or option(name) for name in names)
+    return LinealError(f"{first} does not go with {second}: {reason}. Drop one of them.")

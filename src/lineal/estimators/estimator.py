@@ -61,6 +61,11 @@ class Estimator(ABC):
     on_device = False  # a tensor as blocks on its own device
 
     @classmethod
+    def takes(cls, value: Any) -> bool:
+        """Whether this value of its option is for it, and not for a later estimator."""
+        return True
+
+    @classmethod
     @abstractmethod
     def from_options(cls, options: Options) -> Self:
         """Returns the estimator that the options ask for, or raises at a bad value."""

@@ -12,6 +12,10 @@ from lineal.notes import Note
 Errors = Literal["classical", "hc0", "hc1", "hc2", "hc3", "hac", "driscoll-kraay"]
 
 
+class ColumnNames(tuple[str, ...]):
+    """Several columns' names, and not a label for each row."""
+
+
 class RobustErrors(Protocol):
     def __call__(
         self, dataset: Dataset, bread: Factorisation, given: Dataset | None = None
@@ -31,17 +35,14 @@ def robust_errors(options: Mapping[str, Any]) -> RobustErrors | None:
         )
     if "cluster" in options:
         if kind not in ("classical", "hc1"):
-            raise LinealError("Clustered errors (CR1) are robust already. Give cluster without se.")
-        given = options["cluster"]
-        return Clustered(isinstance(given, str) or _are_names(given))
+            raise LinealError(
+                f"{option('se', kind)} does not go with {option('cluster')}: clustered errors "
+                "(CR1) are robust already. Give cluster without se."
+            )
+        return Clustered(isinstance(options["cluster"], str | ColumnNames))
     if kind in SERIAL:
         return _autocorrelated(kind, options)
     return None if kind == "classical" else Heteroskedastic(kind)
-
-
-def _are_names(given: Any) -> bool:
-    """And not a label for each row."""
-    return isinstance(given, tuple) and len(given) <= 3 and all(isinstance(n, str) for n in given)
 
 
 def _autocorrelated(kind: str, options: Mapping[str, Any]) -> RobustErrors:

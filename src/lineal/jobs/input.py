@@ -27,6 +27,7 @@ class Input:
     settled: bool = False  # whether the design has learned its means and knots already
     # The type in which each column of `by` came.
     stored: Callable[[], list[StoredType | None]] = list
+    has: Callable[[str], bool] = lambda name: False  # whether the data has a column of that name
     spread: Design | None = None  # of `spread=`, yet to learn from the rows
 
     @property

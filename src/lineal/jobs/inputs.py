@@ -12,40 +12,36 @@ from lineal.design.array_design import TARGET, WEIGHTS, array_design
 from lineal.errors import LinealError
 from lineal.estimators.estimator import Estimator
 from lineal.jobs.input import Input
-from lineal.jobs.job import ColumnNames, Job
+from lineal.jobs.job import Job
 from lineal.linalg.arrays import Ints, is_sparse
 from lineal.linalg.tensors import is_tensor
 from lineal.pairing import check_pairing
 
 _CLUSTER = "cluster"
-_BESIDE_AN_ARRAY = {"y", "weights", "cluster", "groups"}  # with any other, it is read as a table
 
 
 def with_input(data: Any, target: Any, job: Job, action: Callable[[Input], Result]) -> Result:
     """Calls `action` on the opened data. It is called again if a column's type has to change."""
-    given = {"y": target, **job.columns}
-    beside = {
-        role: column
-        for role, column in given.items()
-        if column is not None and not isinstance(column, str | ColumnNames)
-    }
+    beside = job.arrays if target is None or isinstance(target, str) else {"y": target} | job.arrays
     check_pairing({"the data": data, **beside}, job.client)
     if "y" in beside and arrays.is_array(data) and job.missing != "impute" and job.client is None:
-        if named := [role for role in given if role not in beside]:
+        if named := [role for role in job.columns if role not in beside]:
             raise LinealError(f"An array has no named columns. Pass {named[0]} as an array too.")
-        by_name = job.where is not None or job.spread is not None
-        if not by_name and beside.keys() <= _BESIDE_AN_ARRAY:
+        if not (needing := job.needing_a_table):
             return action(array_input(data, target, job))
         if is_sparse(data):
-            needing = min(
-                beside.keys() - _BESIDE_AN_ARRAY, default="spread" if job.spread else "where"
-            )
             raise LinealError(
-                f"{needing}= needs a dense array or a table, and X is sparse. Pass X.toarray()."
+                f"{needing[0]}= needs a dense array or a table, and X is sparse. Pass X.toarray()."
             )
     from lineal.jobs.table_input import with_table  # which loads Polars
 
     return with_table(data, target, beside, job, action)
+
+
+def check_terms(width: int, job: Job) -> None:
+    """Refuses an array that would give the model no term."""
+    if not width and not job.intercept:
+        raise LinealError("X has no columns, and there is no intercept. Add one or the other.")
 
 
 def array_input(X: Any, y: Any, job: Job) -> Input:
@@ -61,8 +57,7 @@ def array_input(X: Any, y: Any, job: Job) -> Input:
     cluster = None if job.cluster is None else _CLUSTER
     if cluster:
         beside[cluster] = arrays.group_numbers(job.cluster, "cluster", count)
-    if not width and not job.intercept:
-        raise LinealError("X has no columns, and there is no intercept. Add one or the other.")
+    check_terms(width, job)
     rounding = arrays.rounding_of(matrix), arrays.rounding_of(beside[TARGET])
     clusters = (cluster,) if cluster else ()
     design = array_design(width, job.intercept, WEIGHTS in beside, clusters, rounding)

@@ -3,28 +3,25 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeGuard
+from typing import Any, TypeGuard
 
 from lineal.design.design import Design
 from lineal.design.selection import Missing
 from lineal.errors import LinealError, check_choice, option, quoted
 from lineal.estimators.estimator import Estimator
 from lineal.estimators.ols import OLS
-from lineal.inference.choice import RobustErrors, robust_errors
+from lineal.inference.choice import ColumnNames, RobustErrors, robust_errors
 
 MOST_CLUSTERS = 3  # ways
 _DEFAULTS = {"se": "classical", "noise": "gaussian"}  # all others are None
-_NOT_WITH_SPREAD = {
-    "quantile": "a quantile has no limits about it; fit the two quantiles that you want as limits",
-    "noise": "such a fit has its own model of the noise",
-    "solver": "SGD gives neither the leverage nor the held-out errors that calibrate the limits",
-    "absorbed": "such a fit has no limits for a new observation; write the effects as terms",
-    "instruments": "the residuals of such a fit are not the errors of a best prediction",
-}
+_BESIDE_AN_ARRAY = {"weights", "cluster", "groups"}
 
 
-class ColumnNames(tuple[str, ...]):
-    """Several columns' names, and not a label for each row."""
+def is_given(name: str, value: Any) -> bool:
+    """Whether an option of `fit` is not at its default."""
+    if isinstance(value, str):
+        return value != _DEFAULTS.get(name)
+    return value is not None
 
 
 def _is_names(value: Any) -> TypeGuard[Sequence[str]]:
@@ -38,26 +35,12 @@ def _chosen(options: dict[str, Any]) -> Estimator:
     return choose(options)
 
 
-def refuse_counts_in_folds() -> NoReturn:
-    raise LinealError(
-        f"Cross-validation does not go with {option('counts')}: its folds would have to divide "
-        f"the copies of a row. Repeat the rows, or hold each out whole with {option('weights')}."
-    )
-
-
-def _check_spread(method: dict[str, Any]) -> None:
-    text = method["spread"]
+def _check_spread(text: Any) -> None:
     right = text.strip().removeprefix("~") if isinstance(text, str) else ""
     if not right or re.match(r"[^`'\"]*~", right):
         raise LinealError(
             f"spread is {quoted(text)}; it must be the right side of a formula, as in "
             f"{option('spread', '~ area + district')}."
-        )
-    for name in filter(method.__contains__, _NOT_WITH_SPREAD):
-        other = {"absorbed": "| for effects", "instruments": "| for instruments"}.get(name)
-        raise LinealError(
-            f"{option('spread')} does not go with {other or option(name)}: "
-            f"{_NOT_WITH_SPREAD[name]}. Drop one of them."
         )
 
 
@@ -81,11 +64,7 @@ class Job:
 
     def __post_init__(self) -> None:
         self.intercept = bool(self.intercept)
-        self.method = {
-            name: value
-            for name, value in self.method.items()
-            if value is not None and not (isinstance(value, str) and value == _DEFAULTS.get(name))
-        }
+        self.method = {name: value for name, value in self.method.items() if is_given(name, value)}
         if _is_names(cluster := self.method.get("cluster")):
             self.method["cluster"] = ColumnNames(dict.fromkeys(cluster))
         check_choice("missing", self.missing, ("drop", "impute", "error"))
@@ -94,10 +73,8 @@ class Job:
                 f"where is of type {quoted(type(self.where).__name__)}; it must be a condition as "
                 'text, such as "year > 1990". To use a mask, select the rows before the fit.'
             )
-        if self.held_out and "counts" in self.method:
-            refuse_counts_in_folds()
         if "spread" in self.method:
-            _check_spread(self.method)
+            _check_spread(self.spread)
         self.errors = robust_errors(self.method) if self.method else None
         self.estimator = _chosen(self.method) if self.method else OLS()
 
@@ -106,6 +83,10 @@ class Job:
         """Returns the job for options of `fit` and of the job itself, all given by name."""
         own = {name: options.pop(name) for name in cls.__slots__ if name in options}
         return cls(**own, method=options)
+
+    def check_dask(self) -> None:
+        """Refuses what does not run on Dask, whose frames and arrays come without a client."""
+        _chosen({"client": True, **self.method})
 
     @property
     def cluster(self) -> Any:
@@ -121,6 +102,24 @@ class Job:
         given = {"weights": self.weights, "groups": self.groups, "by": self.by}
         given |= {role: self.method.get(role) for role in ("cluster", "counts", "time", "panel")}
         return {role: column for role, column in given.items() if column is not None}
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """Those of `columns` that are not names."""
+        columns = self.columns.items()
+        return {role: each for role, each in columns if not isinstance(each, str | ColumnNames)}
+
+    @property
+    def needing_a_table(self) -> list[str]:
+        """The options with which an array is read as a table, as they go by columns' names."""
+        given = {"spread": self.spread, "where": self.where}
+        by_name = [name for name, value in given.items() if value is not None]
+        return [*sorted(self.columns.keys() - _BESIDE_AN_ARRAY), *by_name]
+
+    @property
+    def suits_an_array(self) -> bool:
+        """Whether an array can be fitted as it is, and not as a table."""
+        return self.missing != "impute" and self.client is None and not self.needing_a_table
 
     @property
     def client(self) -> Any:

@@ -31,12 +31,12 @@ from lineal.design.levels import recode
 from lineal.design.needs import needs_of
 from lineal.design.shifts import check_shifts, gap_notes, with_shifts
 from lineal.errors import LinealError, listed, option, quoted
-from lineal.estimators.choice import choose
 from lineal.execution.dask import is_dask
 from lineal.formula.checks import check_types
+from lineal.inference.choice import ColumnNames
 from lineal.jobs.group_keys import stored_type
 from lineal.jobs.input import Input
-from lineal.jobs.job import MOST_CLUSTERS, ColumnNames, Job
+from lineal.jobs.job import MOST_CLUSTERS, Job
 from lineal.jobs.spread_formula import spread_design
 from lineal.linalg.arrays import Ints
 from lineal.notes import Note
@@ -51,7 +51,7 @@ def with_table(
 ) -> Result:
     """Runs `action` on the open table. `beside` has, by role, the columns given as arrays."""
     if is_dask(data):
-        choose({"client": True, **job.method})  # refuses what does not run on Dask
+        job.check_dask()
         data, target, job = _with_dask_columns(data, target, beside, job)
     else:
         target = own_column(data, target)
@@ -185,7 +185,7 @@ def table_input(table: Table, formula: Formula, job: Job) -> Input:
             return _group_numbers(rows()[0], groups, ColumnType("label"), given.design)
 
     given = Input(job, lambda _: rows()[0], design, read_groups, notes)  # its types may yet change
-    given.spread = spread
+    given.spread, given.has = spread, table.has
     given.stored = lambda: [stored_type(table, name) for name in by]
     return given
 

@@ -1,16 +1,4 @@
-"""Many fitted models with the same terms.
-
-    Models(design, fits, groups=None, targets=None, whole={}, weighted=False, shared_notes=())
-
-`design` has the terms and levels that all share, and the types of every target's columns. `fits`
-is a `Fits`, with a row for each fit; arrays that they share, such as a whitener, are given once.
-`targets` has a node for each target of `cbind`, or is `range(count)` for the columns of an array.
-`whole` maps the numbers of any fits that were made one by one to their models, and those rows of
-`fits` are then ignored (`Fits.blank` makes some). `shared_notes` are on the data as a whole: the
-notes of single fits are counted from `fits.reasons` and `whole`.
-
-`lineal.models.joining.joined` makes one `Models` of those for the groups of several targets.
-"""
+"""Many fitted models with the same terms."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,6 @@
 """`FormulaRegressor`."""
 
 import dataclasses
-import inspect
 import re
 from collections.abc import Mapping
 from typing import Any, Self
@@ -11,13 +10,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lineal.api.fit import fit
+from lineal.api.options import FIT_OPTIONS
 from lineal.data import arrays
 from lineal.data.spelling import folded
 from lineal.errors import LinealError, quoted, suggestion
+from lineal.execution.dask import is_dask
 from lineal.linalg.arrays import Floats, is_sparse
 from lineal.pairing import check_pairing
-
-_OPTIONS = list(inspect.signature(fit).parameters)[2:]
 
 
 def _settings_of(value: Any) -> dict[str, Any]:
@@ -42,12 +41,12 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
     def __init__(self, formula: str = "~ .", **options: Any) -> None:
         self.formula = formula
         for name, value in options.items():
-            _check_name(name, _OPTIONS, "FormulaRegressor")
+            _check_name(name, FIT_OPTIONS, "FormulaRegressor")
             setattr(self, name, value)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the formula and the options that were given."""
-        given = {name: vars(self)[name] for name in ("formula", *_OPTIONS) if name in vars(self)}
+        given = {name: vars(self)[name] for name in ("formula", *FIT_OPTIONS) if name in vars(self)}
         if not deep:
             return given
         return given | {
@@ -60,7 +59,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         """Set the formula, any option of `lineal.fit`, or a parameter of a penalty or a solver."""
         for path in sorted(params, key=lambda path: "__" in path):  # a penalty before its alpha
             name, nested, key = path.partition("__")
-            _check_name(name, ["formula", *_OPTIONS], "FormulaRegressor")
+            _check_name(name, ["formula", *FIT_OPTIONS], "FormulaRegressor")
             value = params[path]
             if nested:
                 whole: Any = getattr(self, name, None)
@@ -107,6 +106,11 @@ def _right_side(formula: object) -> str:
 
 def _with_target(X: Any, y: Any, formula: str) -> tuple[Any, str]:
     """Adds y to a copy of the table, under a name that neither it nor the formula has."""
+    if is_dask(X):
+        raise LinealError(
+            "FormulaRegressor does not take Dask data: scikit-learn splits and scores rows in this "
+            "process. Pass X.compute(), or use lineal.fit, which leaves the rows on the workers."
+        )
     if arrays.is_array(X) and not is_sparse(X):
         X = {f"x{j}": column for j, column in enumerate(arrays.matrix(X).T, 1)}
     names = X if isinstance(X, Mapping) else getattr(X, "column_names", getattr(X, "columns", None))

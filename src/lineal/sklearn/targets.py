@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lineal.api.target_fits import SharedFits, TargetFits, array_fits, stacked_input
+from lineal.api.targets.fitting import SharedFits, TargetFits, array_fits, stacked_input
 from lineal.errors import LinealError
 from lineal.estimators.estimator import most_terms
 from lineal.estimators.line import Line

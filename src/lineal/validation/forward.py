@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lineal.data.batch import StrayWord, number_label
+from lineal.design.design import Design
 from lineal.design.timeline import Timeline, every_time
 from lineal.errors import LinealError, counted, listed, option, quoted
 from lineal.estimators.estimator import Shortcut
@@ -25,17 +26,22 @@ from lineal.linalg.arrays import Floats
 from lineal.validation.run import AVERAGED, ROWS, Run
 
 
+def check_forward(design: Design) -> None:
+    """Refuses a model that earlier rows cannot fit for a later time."""
+    if design.time in design.absorbed_columns:
+        raise LinealError(
+            f"The effects of {quoted(design.time)} are absorbed, and earlier rows cannot tell "
+            "those of a later time. To score forward in time, fit a trend in their place. For "
+            f"shuffled folds, leave out {option('time')}."
+        )
+
+
 class ForwardRun(Run):
     """Run 0 only trains, so the folds are numbered from 1."""
 
     def __init__(self, given: Input, folds: int) -> None:
         time = str(given.design.time)
-        if time in given.design.absorbed_columns:
-            raise LinealError(
-                f"The effects of {quoted(time)} are absorbed, and earlier rows cannot tell those "
-                "of a later time. To score forward in time, fit a trend in their place. For "
-                f"shuffled folds, leave out {option('time')}."
-            )
+        check_forward(given.design)
         dataset = given.dataset(given.job.estimator)
         line = Timeline(dataset)
         require_times(len(line.times), time)

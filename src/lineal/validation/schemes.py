@@ -1,5 +1,6 @@
 """Chooses the folds for a job, and scores it on them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -18,8 +19,15 @@ USUAL_FOLDS = 10
 _CLEARLY_WORSE = 1.25  # forward fits have fewer rows, which alone costs some accuracy
 
 
-def check_folds(folds: Folds, groups: Any, time: Any) -> None:
-    """Refuses a number of folds, or a way to make them, that cannot be had."""
+def check_folds(folds: Folds, groups: Any, options: Mapping[str, Any]) -> None:
+    """Refuses folds that cannot be had, as such or with these options of `fit`."""
+    time = options.get("time")
+    if options.get("counts") is not None:
+        raise LinealError(
+            f"Cross-validation does not go with {option('counts')}: its folds would have to divide "
+            f"the copies of a row. Repeat the rows, or hold each out whole with "
+            f"{option('weights')}."
+        )
     if folds != "loo":
         check_whole("folds", folds, 2)
     elif groups is not None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from lineal.design.dataset import Dataset
+from lineal.design.design import Design
 from lineal.errors import LinealError, option
 from lineal.estimators.coarser_terms import with_absorbed_aliased
 from lineal.estimators.estimate import Estimate
@@ -61,6 +62,25 @@ class Absorbed(Estimator):
         covariance = estimate.covariance if size else _NO_TERMS
         estimate = replace(estimate, covariance=covariance, notes=notes)
         return within.with_design(design), estimate
+
+
+def with_effects_for_new_rows(design: Design, estimate: Estimate, rows: Dataset) -> Design:
+    """Gives the effects what lets them say whether a new row has a prediction, and why not.
+
+    `rows` are those that the effects were taken off.
+    """
+    assert design.effects
+    singletons = None
+    if any(note.code == "singletons" for note in estimate.notes):
+        plain = (names[0] for names in design.absorbed if len(names) == 1)
+        singletons = {name: rows.layout.keys[name].values for name in plain}
+    sizes = [len(effect.estimates) for effect in design.effects.each]
+    # The degrees of freedom are exact only for two factors.
+    connected = len(sizes) == 1 or (
+        len(sizes) == 2 and estimate.solution.absorbed == sum(sizes) - 1
+    )
+    effects = replace(design.effects, connected=connected, singletons=singletons)
+    return replace(design, effects=effects)
 
 
 def _notes(solution: Factorisation, within: "Within") -> Iterator[Note]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from lineal.design.dataset import Dataset
 from lineal.design.timeline import Timeline
@@ -12,6 +12,7 @@ from lineal.estimators import k_fold
 from lineal.estimators.estimate import NO_PATH, Estimate, Setting, TypicalError
 from lineal.estimators.estimator import MOST_TERMS_WITHOUT_MATRIX, Estimator, Options, Shortcut
 from lineal.estimators.folds import Folding, forward, require_times, shuffled
+from lineal.estimators.penalised.alpha_choice import FORWARD, SHUFFLED
 from lineal.estimators.penalised.fit import PenaltyFit, penalised_fit
 from lineal.estimators.penalised.k_fold import can_nest, penalised_fits
 from lineal.estimators.penalised.leave_one_out import ridge_predictions
@@ -26,7 +27,6 @@ from lineal.linalg.solution import Solution
 from lineal.notes import Note, Unavailable
 
 _MOST_RIDGE_WIDTH = 500  # for leave-one-out by a solve for each row
-SHUFFLED, FORWARD = "shuffled folds", "forward folds"  # what chose alpha
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,17 @@ class Penalised(Estimator):
     timed: bool = False  # whether its own folds go forward in time
 
     option = "penalty"
-    supports = frozenset({"client"})
+    supports = frozenset({"client", "spread"})
     refusal = "a penalty is for squared loss, and its fit has no standard errors"
     all_levels = numbered = True
 
     @classmethod
+    def takes(cls, value: Any) -> bool:
+        return not isinstance(value, Pooling)
+
+    @classmethod
     def from_options(cls, options: Options) -> Self:
-        if isinstance(penalty := options["penalty"], Pooling):
-            raise LinealError(
-                "lineal.Pooling() takes its intervals from folds of the rows, which only "
-                "lineal.fit has. Use that, or lineal.Ridge() with a given alpha."
-            )
-        if not isinstance(penalty, ElasticNet):
+        if not isinstance(penalty := options["penalty"], ElasticNet):
             raise LinealError(
                 f"penalty is {quoted(penalty)}; it must be None, lineal.Ridge(), "
                 "lineal.Lasso(), lineal.ElasticNet() or lineal.Pooling()."

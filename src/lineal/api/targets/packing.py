@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lineal.api.target_fits import SharedFits, TargetFits
+from lineal.api.targets.fitting import SharedFits, TargetFits
 from lineal.design.design import Design
 from lineal.errors import LinealError
 from lineal.estimators.each.fits import NO_ROWS, Fits, packed

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lineal.api.assembly import model_notes, model_ranges
 from lineal.api.fit import unwarned_fit
 from lineal.data import arrays
 from lineal.data.array_source import ArraySource
@@ -23,17 +24,14 @@ from lineal.errors import LinealError
 from lineal.estimators.ols import OLS, ols_estimate
 from lineal.estimators.targets import Solutions, shared_least_squares
 from lineal.estimators.targets_pass import measured_corrections
-from lineal.fitted.notes import design_notes
 from lineal.fitted.scales import inverse_of
 from lineal.formula import functions
 from lineal.jobs.input import Input
-from lineal.jobs.inputs import array_input
+from lineal.jobs.inputs import array_input, check_terms
 from lineal.jobs.job import Job
 from lineal.linalg.arrays import Array, Floats
 from lineal.model import Model
-from lineal.notes import Note, Unavailable, by_severity
-
-_ANY_SIZE = 1e300
+from lineal.notes import Note, Unavailable
 
 
 @dataclass(frozen=True)
@@ -58,12 +56,9 @@ class SharedFits:
         if counts.missing and not design.by_position:
             read = {*design.types, *(shift.text for shift in design.shifts)}
             counts = replace(counts, missing={n: c for n, c in counts.missing.items() if n in read})
-        notes = [*counts.notes(), *self.on_columns, *estimate.notes]
-        if design.counts is not None:
-            notes.append(counts.note_on_counts(design.counts, estimate.solution.rows))
-        notes += design_notes(design, estimate.solution)
+        notes = model_notes(design, estimate, counts, self.on_columns)
         correction = float(self.corrections[row])
-        facts = counts.read, self.weighted, by_severity(notes), correction, self.ranges
+        facts = counts.read, self.weighted, notes, correction, self.ranges
         return Model(design, estimate, *facts)
 
     def alike(self, rows: Sequence[int]) -> list[list[int]]:
@@ -129,9 +124,8 @@ class TargetFits(Sequence[Model | Unavailable]):
         except NothingUsable as error:
             self.places[place] = _Place(Unavailable(str(error)))
         except LinealError as error:
-            error.args = (
-                f"For the target {name}: {error}",
-            )  # of its own type, as a caller may need
+            # It keeps its own type, which a caller may need.
+            error.args = (f"For the target {name}: {error}",)
             raise
 
 
@@ -149,7 +143,7 @@ def _shared_fits(given: Input, rounding: Floats) -> tuple[SharedFits | None, Dat
         return None, None
     if solutions is None:
         return None, dataset
-    design, ranges, corrections = layout.design, layout.ranges, np.zeros(len(rounding))
+    design, corrections = layout.design, np.zeros(len(rounding))
     inverses = {row: inverse_of(target) for row, target in enumerate(design.target.parts)}
     for row, inverse in inverses.items():
         if inverse and not inverse.is_logarithm:
@@ -160,9 +154,7 @@ def _shared_fits(given: Input, rounding: Floats) -> tuple[SharedFits | None, Dat
         line = solutions.fitted(dataset.columns, rows := np.array(list(logged)))
         corrections[rows], swayed = measured_corrections(dataset, rows, line, [*logged.values()])
         solutions.solved[rows[swayed]] = False  # a fit of its own names the rows
-    if design.time:  # a lagged column may have no value in a used row
-        ranges = np.where(np.isfinite(ranges), ranges, [[-_ANY_SIZE], [_ANY_SIZE]])
-    facts = layout.counts, ranges, given.job.weights is not None, given.notes(design)
+    facts = layout.counts, model_ranges(layout), given.job.weights is not None, given.notes(design)
     return SharedFits(design, *facts, solutions, corrections), dataset
 
 
@@ -173,8 +165,7 @@ def stacked_input(X: Any, Y: Array, job: Job, present: Array | None = None) -> I
     beside = {TARGET: np.zeros(count) if present is None else present, STACKED: Y}
     if job.weights is not None:
         beside[WEIGHTS] = arrays.vector(job.weights, "weights", count)
-    if not width and not job.intercept:
-        raise LinealError("X has no columns, and there is no intercept. Add one or the other.")
+    check_terms(width, job)
     rounding = arrays.rounding_of(matrix), arrays.rounding_of(Y)
     design = array_design(width, job.intercept, WEIGHTS in beside, (), rounding)
     source = ArraySource(matrix, beside)

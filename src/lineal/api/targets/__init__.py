@@ -1,0 +1,1 @@
+"""A fit for each target: `opening` binds them, `fitting` fits them, `packing` makes `Models`."""
