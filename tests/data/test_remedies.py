@@ -166,12 +166,33 @@ def test_columns_that_the_first_pass_does_not_read(save):
         among("a,1"),
         among("North"),
         GOOD + "a,1\n" * 3,
+        GOOD + "a,1\n",
+        GOOD + "c,1\n",
+        GOOD + "a\n",
+        GOOD + "\na,1\n",
+        GOOD + "Source: us\nb,1\n",
         GOOD + "a,1,2,3\n" * 3,
         "g,x,y\n" + "".join(f"a,{i} kg,{i}\n" for i in range(30)),
     ],
 )
 def test_no_option_is_advised_that_would_lose_data(text, save):
     assert "lineal.File" not in refusal(save(text))
+
+
+@pytest.mark.parametrize(("end", "footer"), [("Source: us\n", 1), ("\nk,p,q\nc,1,2\n", 2)])
+def test_the_footer_spares_a_row_that_was_cut_short(end, footer, save):
+    message = refusal(save(GOOD + "a,1\n" + end))
+    assert "line 122 has too few fields" in message
+    assert "Complete the row" in message
+    assert in_python(message) == {"footer": footer}
+
+
+def test_a_source_line_that_fits_the_columns_is_no_row(save):
+    rows = "".join(f"{g},{y}\n" for g, y in zip(G, Y, strict=True))
+    path = save(f"g,y\n{rows}\nSource: the office, 2021\n")
+    assert in_python(refusal(path, "y ~ 1")) == {"footer": 1}
+    assert_allclose(lineal.fit(File(path, footer=1), "y ~ 1").coef, [Y.mean()])
+    assert lineal.fit(save("g,y\n" + rows.replace("b,", "Note: b,")), "y ~ 1").n == 120
 
 
 def test_a_column_that_the_formula_takes_out_is_not_counted(save):

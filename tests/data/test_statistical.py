@@ -140,6 +140,19 @@ def test_the_dates_of_spss_and_sas(tmp_path, tune, kind, convert):
         lineal.fit(path, "y ~ day")
 
 
+@pytest.mark.parametrize("formula", ["y ~ school", "y ~ factor(school)", "y ~ 1 | school"])
+def test_a_text_file_that_has_only_the_codes_is_refused(save, tmp_path, formula):
+    TABLE[40:].to_csv(text := tmp_path / "rest.csv", index=False)
+    labelled = save(TABLE[:40])
+    for paths in ([labelled, text], [text, labelled]):
+        with pytest.raises(LinealError, match=r"bare codes in \S*rest.csv.*--codes school"):
+            lineal.fit(paths, formula)
+    expected = least_squares(TABLE.school == 2, TABLE.school == 3)
+    assert_allclose(lineal.fit(File(paths, codes="school"), "y ~ factor(school)").coef, expected)
+    TABLE[40:].assign(school=TABLE.school.map(LABELS["school"])).to_csv(text, index=False)
+    assert_allclose(lineal.fit([labelled, text], "y ~ school").coef, expected)
+
+
 def test_codes_that_one_file_labels_and_another_does_not_are_refused(save, tmp_path):
     empty = save(TABLE.assign(school=np.nan)).rename(tmp_path / "empty")
     bare = save(TABLE[40:], {}).rename(tmp_path / "bare")

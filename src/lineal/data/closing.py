@@ -1,7 +1,7 @@
 """Finds where a table ends, if notes or a second table stand below it."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,6 @@ from lineal.place import Place
 TOTALS = "totals"
 
 _FIRST_CELLS = 5
-_MOST_BROKEN_ROWS = 1  # at the end, that may yet be a note with a number in it
 _LEAST_TABLE_ROWS = 5
 _SECOND_TABLE = "a second table"
 
@@ -56,33 +55,50 @@ def find_closing(source: Lined) -> Closing | None:
     """
     valued = [i for i in range(len(source.header)) if _begins_with_values(source.sample(i))]
     first = valued[:1]
+    labels = [None if i in valued else _labels(source, i) for i in range(len(source.header))]
     start: Closing | None = None  # of the lines since the last row of data
     title: Place | None = None  # a row that is empty but for its labels
-    broken = others = 0  # `others` counts rows of another width since the start
+    others = 0  # rows of another width since the start
     for partition, lines in zip(source.partitions(first, first), source.lines(), strict=False):
         if not start and not title and first and _is_all_data(partition, first[0]):
             continue
         for line in (rest := iter(lines)):
             kind = _kind(line, valued, len(source.header))
-            if kind == "data":
-                start, title, broken, others = None, None, 0, 0
+            is_apart = bool(start) or line.after_gap
+            if kind == "data" or _is_cut_short(line, kind, is_apart, labels):
+                start, title, others = None, None, 0
             elif kind == "names" and (start or title or line.after_gap):
                 content = _SECOND_TABLE
                 if others < _LEAST_TABLE_ROWS and not _heads(line, rest):
-                    content = "a short row and closing notes" if broken else "closing notes"
+                    content = "closing notes"
                 return Closing(start.place if start else title or line.place, content)
             elif start:
                 others += kind == "broken"
-                broken += bool(broken) and kind == "broken"  # many are rows that lost a column
             elif line.after_gap or kind in ("note", "total") or (kind == "names" and not line.fits):
                 start = Closing(line.place, TOTALS if kind == "total" else "closing notes")
-            elif kind == "broken" and len(line.fields) < len(source.header):
-                start, broken = Closing(line.place, "a note, or a row that was cut short"), 1
             else:
                 title = line.place if _is_title(line) else None
-    if not start or broken > _MOST_BROKEN_ROWS:
+    if not start:
         return None
     return start._replace(content=_SECOND_TABLE) if others >= _LEAST_TABLE_ROWS else start
+
+
+def _labels(source: Lined, column: int) -> Collection[str]:
+    return {cell.strip() for cell in source.sample(column)}
+
+
+def _is_cut_short(
+    line: Line, kind: _Kind, is_apart: bool, labels: Sequence[Collection[str] | None]
+) -> bool:
+    """Whether a line is the start of a row of data, which no footer may take.
+
+    `labels` has those of each column's first rows, or None for a column of values.
+    """
+    if len(line.fields) >= len(labels):
+        return False
+    pairs = zip(map(str.strip, line.fields), labels, strict=False)
+    known = [cell in each for cell, each in pairs if each is not None]
+    return (kind == "broken" and not is_apart) or (bool(known) and all(known))
 
 
 def _heads(names: Line, below: Iterable[Line]) -> bool:

@@ -76,6 +76,8 @@ class _Column:
     def hints(self, options: File, refusal: LinealError | None) -> Iterator[str]:
         distinct, counts = len(self.counts), self.counts
         unique = nearly_unique(distinct, counts.total())
+        if self.problem:
+            yield "see the notes"
         if math.inf in (self.high, -self.low):
             yield "has infinite values"
         if distinct < 2:
@@ -165,13 +167,7 @@ def inspect(data: Any) -> Inspection:
                 _type_name(column.kind),
                 column.missing,
                 column.values(),
-                "; ".join(
-                    [
-                        *["see the notes"] * bool(column.problem),
-                        *column.hints(table.options, refusal),
-                    ]
-                )
-                or None,
+                "; ".join(column.hints(table.options, refusal)) or None,
             )
             for column in columns
         ]

@@ -78,7 +78,7 @@ class Reader:
             "them with --names (in Python, names=[...])."
         )
 
-    def _sample(self, column: int) -> list[str]:
+    def first_cells(self, column: int) -> list[str]:
         """Returns the first cells that say something, however far down they are."""
         if found := spelling.filled(self.source.sample(column), self.markers):
             return found
@@ -92,7 +92,7 @@ class Reader:
     def is_empty(self, name: str) -> bool:
         """Whether the column gives no sign of its type."""
         column = self.find(name)
-        return self.source.native_type(column) is None and not self._sample(column)
+        return self.source.native_type(column) is None and not self.first_cells(column)
 
     def column_type(self, name: str, use: Use) -> ColumnType:
         column = self.find(name)
@@ -107,7 +107,7 @@ class Reader:
             are_codes = on_purpose and marks.isdisjoint(
                 cell.strip().lower() for cell in set(self.source.sample(column))
             )
-            found = ColumnType(kind_of_text(sample := self._sample(column), use, are_codes))
+            found = ColumnType(kind_of_text(sample := self.first_cells(column), use, are_codes))
             if found.kind == "label" and use == "factor":
                 self.source.expect_labels(column)
             if found.kind == "number" and sample:
@@ -138,14 +138,6 @@ class Reader:
         if waiting := sorted({*columns} - self._whole_numbers.keys()):
             self._whole_numbers |= self.source.whole_numbers(waiting)
 
-    def stores_codes(self, name: str) -> bool:
-        """Whether the column is stored as numbers, and its first values are whole."""
-        column = self.find(name)
-        if (stored := self.source.native_type(column)) is None or stored.kind != "number":
-            return False
-        self.look_ahead([column])
-        return self._whole_numbers[column] is not None
-
     def _has_compact_dates(self, column: int) -> bool:
         self.look_ahead([column])
         values = self._whole_numbers[column]
@@ -157,7 +149,7 @@ class Reader:
     def as_codes(self, name: str, texts: Iterable[str] | None = None) -> list[str]:
         """Returns cells of a text column, by default its first, with a decimal point."""
         column = self.find(name)
-        texts = self._sample(column) if texts is None else texts
+        texts = self.first_cells(column) if texts is None else texts
         if self._conventions.commas_are_decimal(column):
             return [cell.replace(".", "").replace(",", ".") for cell in texts]
         return list(texts)

@@ -224,12 +224,18 @@ class Scheduler:
     def column_type(self, name: str, use: Use) -> ColumnType:
         """Returns the type in the first source that shows one."""
         telling = (reader for reader in self.readers[:-1] if not reader.is_empty(name))
-        first = next(telling, self.readers[-1])
-        kind = first.column_type(name, use)
-        # Codes that only some files label would otherwise be two sets of levels.
-        if kind.order and use == "any" and any(each.stores_codes(name) for each in self.readers):
-            first.source.check_use(first.find(name), "number")
-        return kind
+        self._check_value_labels(name)
+        return next(telling, self.readers[-1]).column_type(name, use)
+
+    def _check_value_labels(self, name: str) -> None:
+        """Refuses codes that only some files label, which would be two sets of levels."""
+        if not self.readers[1:]:
+            return
+        found = {each: each.source.value_labels(each.find(name)) for each in self.readers}
+        for reader, labels in itertools.islice(((r, v) for r, v in found.items() if v), 1):
+            for other in (each for each, own in found.items() if not own):
+                if labels.has_codes_among(other.first_cells(other.find(name))):
+                    raise labels.mismatch(name, reader.source.name, other.source.name)
 
     def run(self, request: Request, known: Sequence[Known]) -> Iterator[Step]:
         """Makes a pass, which starts from what is `known` of each file."""

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,9 @@ from lineal.data.batch import ColumnType, Where
 from lineal.data.cells import Cells, as_text, is_temporal, rows_of, stored_numbers
 from lineal.linalg.arrays import Array, Floats
 from lineal.place import IN_MEMORY
+
+if TYPE_CHECKING:
+    from lineal.data.formats.value_labels import ValueLabels
 
 SAMPLE_ROWS = 1000
 
@@ -91,6 +94,10 @@ class Source(ABC):
 
     def check_use(self, column: int, use: str) -> None:  # noqa: B027
         """Refuses a column that cannot be put to this `Use` as it stands."""
+
+    def value_labels(self, column: int) -> "ValueLabels | None":
+        """Returns the labels that stand for a column's stored codes, if any of them occurs."""
+        return None
 
     def expect_labels(self, column: int) -> None:  # noqa: B027
         """Is told, before any pass, that a column of text will name levels or groups."""

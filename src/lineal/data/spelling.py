@@ -173,6 +173,10 @@ def is_number(cell: str) -> bool:
     return is_plain_number(cell) or any(pattern.match(cell) for pattern in _NUMBERS.values())
 
 
+def is_number_or_gap(cell: str) -> bool:
+    return is_number(cell) or cell.lower() in MISSING
+
+
 def decimal_marks(cell: str) -> set[str]:
     """The marks with which a cell is a number; none if it needs no mark."""
     if "." not in cell and "," not in cell:
@@ -186,6 +190,11 @@ def decimal_marks(cell: str) -> set[str]:
 
 def is_total(cell: str) -> bool:
     return bool(_TOTAL.fullmatch(cell))
+
+
+def is_note(cell: str) -> bool:
+    """Whether a cell begins as the line under a published table does."""
+    return bool(re.match(r"(?i)(?:sources?|notes?|quelle):\s", cell))
 
 
 def mentions_total(cell: str) -> bool:

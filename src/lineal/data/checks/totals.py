@@ -17,7 +17,7 @@ from lineal.data.closing import Lined
 from lineal.data.faults import Fault, TotalRow
 from lineal.data.reader import Reader
 from lineal.data.source import Chunk, Source
-from lineal.data.spelling import is_total, mentions_total
+from lineal.data.spelling import is_note, is_total, mentions_total
 from lineal.errors import LinealError, file_option, listed, quoted
 from lineal.place import Place
 
@@ -84,7 +84,7 @@ def check_totals(
         if match.kind == "below" and match.group == row >= labels.first_closing_row():
             kind = "totals"
     elif last not in summary.left_out and (word := _closing_word(last_fields, source, last)):
-        row, kind, signs = last, "totals", [f"it says {quoted(word)}"]
+        row, kind, signs = last, "notes" if is_note(word) else "totals", [f"it says {quoted(word)}"]
     else:
         return
     remedy, footer = "Delete every such row" if kind == "subtotals" else "Delete it", 0
@@ -113,10 +113,12 @@ def _meaning(match: Match, last: int) -> str:
 
 
 def _closing_word(fields: Sequence[str], source: Source, row: int) -> str | None:
-    """Returns the word that marks a last row as a total, even if it no longer adds up."""
+    """Returns what marks a last row as a note, or as a total even if it no longer adds up."""
     column, field = next(((i, f) for i, f in enumerate(fields[: len(source.header)]) if f), (0, ""))
-    says = row >= 2 and is_total(field) and len(field) < 13
-    return field if says and field not in source.sample(column)[:row] else None
+    if row < 2 or not (is_note(field) or (is_total(field) and len(field) < 13)):
+        return None
+    above = source.sample(column)[:row]
+    return None if field in above or any(map(is_note, above)) else field
 
 
 class _Labels:

@@ -51,6 +51,7 @@ class Comments:
 
     separator: str
     aligned: bool
+    padded: bool  # whether the rows have a space after each separator, as prose has
     width: int
     rows: Sequence[Record]
 
@@ -91,8 +92,11 @@ class Comments:
         cells = [fields[i] for i in self.numeric or range(self.width) if 0 < i < len(fields)]
         if self.aligned:  # where any prose has many fields
             return full and labelled and all(map(_is_cell, cells))
-        if full and labelled and self.separator.encode() + b" " not in line:
-            return True
+        if full and labelled:
+            if self.separator.encode() + b" " not in line:
+                return True
+            if self.padded and not any(fields[i] for i in self.numeric):
+                return True
         return len(fields) >= self.width - 1 and any(map(_is_cell, cells))
 
 

@@ -24,8 +24,9 @@ from lineal.data.csv.header import (
     records,
     top_rows,
 )
-from lineal.data.csv.layout import Layout, check_names_fit, find_layout
+from lineal.data.csv.layout import Layout, check_names_fit
 from lineal.data.csv.lines import footer_from, lines_of
+from lineal.data.csv.separator import find_layout
 from lineal.data.csv.text import TextFile, count_byte, whole_records
 from lineal.data.faults import BadRow
 from lineal.data.options import File
@@ -60,7 +61,8 @@ class Delimited(Lined):
         layout = find_layout(head, name, options, wanted)
         check_names_fit(layout, name)
         self.separator, header, self._width = layout.separator, layout.header, layout.width
-        comments = Comments(self.separator, layout.aligned, self._width, layout.rows[:_TYPED_ROWS])
+        typed = layout.rows[:_TYPED_ROWS]
+        comments = Comments(self.separator, layout.aligned, layout.padded, self._width, typed)
         above, footer = header.end_line, options.footer or 0
         self._body = Body(
             text, self.separator, self._width, above, footer, comments, layout.aligned

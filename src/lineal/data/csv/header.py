@@ -147,7 +147,7 @@ def _end_of_preface(rows: Sequence[Record], near: Sequence[Record], width: int) 
     valued = (row for row in near if any(map(is_value, row.fields)))
     if _is_data(next(valued, later[0]), later):
         return None
-    first = next((row for row in valued if _is_data(row, later)), None)
+    first = next((row for row in near if _is_data(row, later)), None)
     last = rows[rows.index(first) - 1] if first else None
     return last if last and last in near and not any(map(is_value, last.fields)) else None
 
@@ -172,8 +172,11 @@ def _is_data(row: Record, others: Sequence[Record]) -> bool:
     values = {i: cell for i, cell in cells.items() if is_value(cell)}
     if not values:
         return any(holds_values(others, i) for i in range(len(row.fields)) if row.fields[i].strip())
-    if len(cells) > 1 and list(cells.values()) == list(map(str, range(len(cells)))):
-        return False  # as pandas names the columns of an array
+    # 0, 1, 2 is how pandas names the columns of an array, beside any that have names already.
+    if len(values) > 1 and list(values.values()) == list(map(str, range(len(values)))):
+        below = [other for other in others if other is not row]
+        if all(cells[i] not in _column(below, i) for i in cells.keys() - values.keys()):
+            return False
     # Years and dates are names, if what is under them is something else.
     return not all(map(_is_time, values.values())) or all(
         all(map(_is_time, _column(others, i))) for i in values

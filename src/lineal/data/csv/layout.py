@@ -1,4 +1,4 @@
-"""Finds the table in a text file: the separator that fits it, its header and its row names."""
+"""Lays out the top of a text file with one separator: its header, its rows and their width."""
 
 import itertools
 import re
@@ -12,28 +12,27 @@ from lineal.data.csv.header import (
     Record,
     find_header,
     has_names,
-    holds_values,
     is_blank,
     is_rule,
     is_value,
-    no_header,
     numbered,
     records,
     top_rows,
     usual_width,
 )
+from lineal.data.csv.row_names import check_row_numbers, has_row_names
 from lineal.data.csv.spaces import Grid, as_tabs
 from lineal.data.options import File
-from lineal.data.spelling import MISSING, is_number
 from lineal.errors import LinealError, counted
 
-_SEPARATORS = "\t;|,"  # on a tie, the one least likely to be inside a cell
 MOST_COLUMNS = 250_000
 _LEAST_ALIKE = 5  # rows, that outweigh their header
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The table that a separator makes of a file."""
+
     separator: str
     aligned: bool  # whether any run of blanks stands for the separator, which is then a tab
     header: Header
@@ -41,6 +40,7 @@ class Layout:
     rows: Sequence[Record]  # the first ones
     agreeing: float  # the share of them that have this width
     has_wanted: bool
+    padded: bool  # whether a space follows the separator, as in prose
     row_names: bool = False
     grid: Grid | None = None
 
@@ -49,88 +49,7 @@ class Layout:
         return not is_blank(self.header.fields[1:]) if self.header.present else self.width > 1
 
 
-def find_layout(head: bytes, name: str, options: File, wanted: Collection[str]) -> Layout:
-    declared = re.match(rb'"?sep=([\x01-\x7f])"?[,;]*\r?\n', head, re.IGNORECASE)
-    given = options.separator or (declared and declared[1].decode())
-    top = _Top(head, name, options, wanted, bool(declared))
-    candidates = given or _SEPARATORS
-    absent = [separator for separator in candidates if separator.encode() not in head]
-    found: list[Layout] = []
-    # Those that are not in the file all make the same single column, so one of them is enough.
-    for separator in [*(each for each in candidates if each not in absent), *absent[:1]]:
-        if separator in absent and any(e.splits and e.has_wanted for e in found):
-            break
-        found += filter(None, [top.layout(separator)])
-    if not found:
-        raise no_header(name, options)
-    best = max(found, key=_score)
-    blanks = b" " in head or (b"\t" in head and best.agreeing < 1)
-    settled = best.has_wanted and best.header.present and best.agreeing == 1
-    if blanks and given in (None, " ") and not settled:
-        aligned = top.layout("\t", aligned=True)
-        if aligned and _is_better(aligned, best):
-            best = aligned
-    if not best.header.present and not best.header.end_line and declared:
-        return replace(best, header=best.header._replace(end_line=1))
-    return best
-
-
-def _score(layout: Layout) -> tuple[float, ...]:
-    # One column of decimal commas under a name is not two columns under a title.
-    numbers = layout.width == 1 and holds_values(layout.rows, 0) and layout.header.present
-    return (
-        layout.has_wanted,
-        (layout.splits and layout.agreeing > 0) or numbers,
-        layout.agreeing,
-        layout.splits and layout.header.present,
-        -layout.header.first_line,
-    )
-
-
-def _is_better(aligned: Layout, other: Layout) -> bool:
-    """Whether blanks separate the columns, and are not just inside the cells of another layout."""
-    if not aligned.splits:
-        return False
-    if aligned.has_wanted != other.has_wanted and (aligned.header.present or other.has_wanted):
-        return aligned.has_wanted
-    if not any(holds_values(aligned.rows, column) for column in range(aligned.width)):
-        return False
-    if not other.splits or 2 * other.agreeing <= 1:
-        if other.width == 1 and holds_values(other.rows, 0) and other.header.present:
-            return False  # such as 1 234, or 4 Jan 2021
-        if not aligned.header.present and aligned.header.end_line and not aligned.has_wanted:
-            return holds_values(aligned.rows, 0)  # Room 1 under a name is a label
-        return aligned.header.present or not other.splits or 2 * aligned.agreeing > 1
-    if other.separator in "\t " and aligned.agreeing > other.agreeing:
-        return True
-    if aligned.agreeing < other.agreeing and other.separator != "\t":
-        return False
-    if not other.header.present and aligned.header.present:
-        return aligned.header.first_line < other.header.first_line and aligned.agreeing == 1
-    if other.separator == " ":
-        return "" in other.header.fields if other.header.present else aligned.width < other.width
-    if other.separator == "\t" and not other.header.present and aligned.width < other.width:
-        return all(len(row.fields) == aligned.width for row in aligned.rows) and any(
-            is_blank([row.fields[i] for row in other.rows if i < len(row.fields)])
-            for i in range(other.width - 1)
-        )
-    crowded = any(_has_several_numbers(other.rows, column) for column in range(other.width))
-    return crowded and not aligned.header.present
-
-
-def _has_several_numbers(rows: Sequence[Record], column: int) -> bool:
-    cells = [row.fields[column].strip() for row in rows[:5] if column < len(row.fields)]
-    return bool(cells) and all(
-        " " in cell and not is_value(cell) and all(map(_fits_numbers, cell.split()))
-        for cell in cells
-    )
-
-
-def _fits_numbers(cell: str) -> bool:
-    return is_number(cell) or cell.lower() in MISSING
-
-
-class _Top:
+class Top:
     """The first lines of a file, to be split in one way after another."""
 
     def __init__(
@@ -160,37 +79,38 @@ class _Top:
             header = header._replace(fields=header.fields[1:])
         grid, row_names = None, False
         if body and (aligned or usual_width(body) == len(header.fields) + 1):
-            lines = self._lines(body[-1].end_line)
-            usual = usual_width(body)
+            lines, usual = self._lines(body[-1].end_line), usual_width(body)
             whole = {r.first_line: lines[r.first_line] for r in body if len(r.fields) == usual}
             grid = Grid.of(whole) if aligned else None
-            row_names = header.present and _has_row_names(header, body, lines, grid, separator)
-            if header.present and _may_hide_row_names(header, body, lines, separator):
-                raise LinealError(
-                    f"{self._name}, line {body[0].first_line + 1}: each row has one field more "
-                    "than the header, and the last is empty. If the first holds row names, save "
-                    "it with row.names=FALSE. If not, add a tab to the end of the header."
-                )
+            row_names = header.present and has_row_names(header, body, lines, grid, separator)
+            if header.present and separator == "\t":
+                check_row_numbers(header, body, lines, self._name)
         if row_names:
             header = header._replace(fields=["", *header.fields])
         elif aligned and body and len(self._options.names or ()) == usual_width(body):
             header = header._replace(fields=numbered(usual_width(body)))  # however many words
-        named = max((i + 1 for i, field in enumerate(header.fields) if field.strip()), default=0)
-        # Rows may end in separators that the header lacks, or the other way round.
-        fitting = Counter(
-            len(row.fields)
-            for row in body
-            if len(row.fields) >= named and is_blank(row.fields[len(header.fields) :])
+        width, agreeing = _width_under(header, body)
+        has_wanted = self._has_wanted(header, body, width, row_names)
+        cells = body[0].fields if body else ()
+        padded = self.written(body[:1]).count(separator + " ") >= max(len(cells) - 1, 1)
+        return Layout(
+            separator, aligned, header, width, body, agreeing, has_wanted, padded, row_names, grid
         )
-        width, agreeing = fitting.most_common(1)[0] if fitting else (len(header.fields), 0)
-        names = self._options.names or (header.fields if header.present else numbered(width))
-        if self._options.names:
-            has_wanted = 0 <= width - len(names) <= 1 and (width > 1 or len(names) == 1)
-            has_wanted &= width == len(names) or row_names or is_blank([r.fields[-1] for r in body])
-        else:
-            has_wanted = has_names(names, self._wanted)
-        share = agreeing / max(len(body), 1)
-        return Layout(separator, aligned, header, width, body, share, has_wanted, row_names, grid)
+
+    def written(self, rows: Sequence[Record | Header]) -> str:
+        """Returns the lines of some rows, as the file has them."""
+        lines = self._lines(max((row.end_line for row in rows), default=0))
+        found = (line for row in rows for line in lines[row.first_line : row.end_line])
+        return b"\n".join(found).decode(errors="replace")
+
+    def _has_wanted(
+        self, header: Header, rows: Sequence[Record], width: int, row_names: bool
+    ) -> bool:
+        """Whether the table has the wanted names, or else a column for each name that was given."""
+        if not (names := self._options.names):
+            return has_names(header.fields if header.present else numbered(width), self._wanted)
+        has_spare = row_names or is_blank([row.fields[-1] for row in rows])
+        return width == len(names) or (width == len(names) + 1 and has_spare)
 
     def _lines(self, count: int) -> list[bytes]:
         found = itertools.islice(re.finditer(rb"([^\r\n]*)(?:\r\n|\r|\n|$)", self._head), count)
@@ -211,28 +131,24 @@ class _Top:
     ) -> Header | None:
         """Finds the comment above the rows that has a name for each column."""
         line, wanted, width = self._options.header, self._wanted, usual_width(rows)
-        if line is False or (found and found.present and has_names(found.fields, wanted)):
+        if line is False:
+            return None
+        unaided = replace(self._options, header=None)
+        # Without the help of the wanted names, which a row's cells may repeat.
+        has_own = bool(found and (plain := find_header(rows, (), unaided)) and plain.present)
+        if found and has_own and has_names(found.fields, wanted):
             return None
         if isinstance(line, bool | None):
             numbers = range(found.first_line if found else 0)[::-1]
         else:
             numbers = range(0) if found else range(line - 1, line)
         lines, fitting = self._lines(max(numbers, default=-1) + 1), []
-        ends_blank = is_blank([row.fields[-1] for row in rows if len(row.fields) == width])
+        ends_blank = _end_blank(rows, width)
         for number in numbers:
             text = lines[number].lstrip() if number < len(lines) else b""
             if not re.match(comments.DETACHED, text):
                 continue
-            kept = comments.fields_of(text, separator, aligned)
-            fields = comments.fields_of(text.lstrip(b"#").lstrip(), separator, aligned)
-            if len(kept) > width and is_blank(kept[width:]) and not ends_blank:
-                del fields[width - len(kept) :], kept[width:]  # trailing separators
-            # The # may be a name, or the start of one.
-            is_name = len(fields) < len(kept) == width and (has_names(kept, wanted) or not aligned)
-            is_name |= aligned and len(kept) == width and number + 1 == rows[0].first_line
-            counts = text.startswith(b"# of ") or any(field.startswith("# ") for field in kept[1:])
-            if is_name or (counts and not aligned):
-                fields = kept
+            fields = _names_in(text, separator, aligned, rows, number, wanted)
             header = Header(number, number + 1, fields)
             if not found:
                 return None if is_blank(fields) else header
@@ -241,10 +157,48 @@ class _Top:
                 return header
             if fits and all(re.search(r"[^\W\d]|#", field) for field in fields):
                 fitting += [] if any(map(is_value, fields)) else [header]
-        if not found or not fitting or has_names(numbered(width), wanted):
+        if not fitting or has_names(numbered(width), wanted):
             return None
-        plain = find_header(rows, (), replace(self._options, header=None)) if line else found
-        return fitting[0] if plain and not plain.present else None
+        has_own = has_own if line else bool(found and found.present)
+        return None if has_own else fitting[0]
+
+
+def _names_in(
+    comment: bytes,
+    separator: str,
+    aligned: bool,
+    rows: Sequence[Record],
+    line: int,
+    wanted: Collection[str],
+) -> list[str]:
+    """Splits a comment into names. Its # may be one of them, the start of one, or neither."""
+    width = usual_width(rows)
+    kept = comments.fields_of(comment, separator, aligned)
+    fields = comments.fields_of(comment.lstrip(b"#").lstrip(), separator, aligned)
+    if len(kept) > width and is_blank(kept[width:]) and not _end_blank(rows, width):
+        del fields[width - len(kept) :], kept[width:]  # trailing separators
+    if aligned:
+        is_name = has_names(kept, wanted) or line + 1 == rows[0].first_line
+        return kept if len(kept) == width and is_name else fields
+    counts = comment.startswith(b"# of ") or any(field.startswith("# ") for field in kept[1:])
+    return kept if len(fields) < len(kept) == width or (counts and '"' not in kept[0]) else fields
+
+
+def _end_blank(rows: Sequence[Record], width: int) -> bool:
+    return is_blank([row.fields[-1] for row in rows if len(row.fields) == width])
+
+
+def _width_under(header: Header, rows: Sequence[Record]) -> tuple[int, float]:
+    """Returns the commonest width of the rows that fit a header, and the share that have it."""
+    named = max((i + 1 for i, field in enumerate(header.fields) if field.strip()), default=0)
+    # Rows may end in separators that the header lacks, or the other way round.
+    fitting = Counter(
+        len(row.fields)
+        for row in rows
+        if len(row.fields) >= named and is_blank(row.fields[len(header.fields) :])
+    )
+    width, count = fitting.most_common(1)[0] if fitting else (len(header.fields), 0)
+    return width, count / max(len(rows), 1)
 
 
 def _has_caption(header: Header, rows: Sequence[Record]) -> bool:
@@ -271,50 +225,4 @@ def check_names_fit(layout: Layout, name: str) -> None:
         f"--header {line} --names a,b,... (in Python, lineal.File(path, header={line}, "
         "names=[...])). Or put quotes around each name and value that has a space, and write NA "
         "in each blank cell."
-    )
-
-
-def _has_row_names(
-    header: Header,
-    rows: Sequence[Record],
-    lines: Sequence[bytes],
-    grid: Grid | None,
-    separator: str,
-) -> bool:
-    """Whether the first field of each row is its name, over which the header has nothing."""
-    top, width = lines[header.first_line], usual_width(rows)
-    indent = len(top) - len(top.lstrip(b" "))
-    if grid and len(grid.starts) == width > 1 and indent >= grid.ends[0]:  # a printed frame
-        end = len(top[indent:].split()[0]) + indent
-        if end > grid.starts[1] and not top.lstrip().startswith(b"#"):
-            return True
-    rows = [row for row in rows if len(row.fields) == width]
-    names = [row.fields[0] for row in rows]
-    if width != len(header.fields) + 1 or len(set(names)) < len(names) or not header.fields[0]:
-        return False
-    if header.fields[-1].strip() and is_blank([row.fields[-1] for row in rows]):
-        return False  # a trailing separator that the header lacks
-    if all(lines[row.first_line].startswith(b'"') for row in rows) and top.startswith(b'"'):
-        return True
-    # Otherwise the field too many may be part of a cell that was not quoted.
-    if separator != "\t" or width < 3 or len(rows) < 2:
-        return False
-    if b"\t" not in top and not any(map(_fits_numbers, rows[0].fields[-2:])):
-        return False
-    if all(re.fullmatch("[0-9]{1,18}", name) for name in names):
-        return all(int(a) < int(b) for a, b in itertools.pairwise(names))
-    return not any(map(is_value, names))
-
-
-def _may_hide_row_names(
-    header: Header, rows: Sequence[Record], lines: Sequence[bytes], separator: str
-) -> bool:
-    """Whether R's row numbers and an empty last column fit as well as a trailing tab does."""
-    return (
-        separator == "\t"
-        and len(rows) > 1
-        and usual_width(rows) == len(header.fields) + 1
-        and bool(header.fields[-1].strip())
-        and is_blank([row.fields[-1] for row in rows])
-        and all(lines[row.first_line].startswith(b'"%d"\t' % n) for n, row in enumerate(rows, 1))
     )

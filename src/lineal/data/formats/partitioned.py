@@ -12,6 +12,7 @@ import polars as pl
 
 from lineal.data.batch import ColumnType
 from lineal.data.columns import type_of
+from lineal.data.formats.value_labels import ValueLabels
 from lineal.data.source import SAMPLE_ROWS, Chunk, Partition, Source
 from lineal.data.spelling import folded
 from lineal.linalg.arrays import Floats
@@ -88,6 +89,9 @@ class Partitioned(Source):
     def check_use(self, column: int, use: str) -> None:
         if column not in self._keys:
             self._file.check_use(column, use)
+
+    def value_labels(self, column: int) -> ValueLabels | None:
+        return None if column in self._keys else self._file.value_labels(column)
 
     def sample(self, column: int) -> list[str]:
         key = self._keys.get(column)

@@ -68,7 +68,7 @@ class Statistical(Spooled):
             raise self._damaged("its end is missing")
         self._about = self._read(extension, path, metadataonly=True)[1]
         self.header += self._about.column_names
-        self._value_labels = self._about.variable_value_labels or self._from_catalog()
+        self._declared = self._about.variable_value_labels or self._from_catalog()
         self._as_codes = {self._position(each) for each in options.code_columns}
         self._labels: dict[int, ValueLabels] = {}
         self._decoded: set[int] = set()
@@ -150,7 +150,7 @@ class Statistical(Spooled):
     def _own_labels(self, column: int) -> dict[Any, str]:
         """Leaves out the labels of tagged missing values, whose codes are letters."""
         given, is_text = (
-            self._value_labels.get(self._names[column], {}),
+            self._declared.get(self._names[column], {}),
             self._stored_dtype(column) == pl.String,
         )
         return {code: label for code, label in given.items() if isinstance(code, str) == is_text}
@@ -209,8 +209,7 @@ class Statistical(Spooled):
             return _dates(cells.cast(pl.Float64), unit, _EPOCHS[self._program])
         return cells
 
-    def _levels(self, column: int) -> ValueLabels | None:
-        """Returns a column's labels, if any of them is on a value that occurs."""
+    def value_labels(self, column: int) -> ValueLabels | None:
         if self._own_labels(column):
             self._decode([column])
         found = self._labels.get(column)
@@ -219,23 +218,23 @@ class Statistical(Spooled):
     def _dtype(self, column: int) -> pl.DataType:
         if self._date_unit(column):
             return pl.Date() if self._date_unit(column) not in ("ms", "s") else pl.Datetime("us")
-        return pl.String() if self._levels(column) else self._stored_dtype(column)
+        return pl.String() if self.value_labels(column) else self._stored_dtype(column)
 
     def native_type(self, column: int) -> ColumnType | None:
         self._check_readable([column])
-        if labels := self._levels(column):
+        if labels := self.value_labels(column):
             return ColumnType("label", order=labels.order)
         return super().native_type(column)
 
     def check_use(self, column: int, use: str) -> None:
-        labels = self._levels(column)
+        labels = self.value_labels(column)
         if not labels or self._stored_dtype(column) == pl.String:
             return
         if use == "number" or (use == "any" and labels.bare):
             raise labels.refusal(self._names[column], self.name)
 
     def _cells(self, piece: int, column: int) -> pl.Series:
-        cells, labels = self.stored(piece, column), self._levels(column)
+        cells, labels = self.stored(piece, column), self.value_labels(column)
         assert cells is not None
         return labels.levels(cells) if labels else cells
 

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from lineal.data.batch import clean_label, number_label
-from lineal.data.spelling import in_formula
+from lineal.data.spelling import in_formula, is_plain_number
 from lineal.errors import LinealError, file_option, listed, quoted
 
 _MOST_ORDERED = 10_000  # values without a label
@@ -53,9 +53,27 @@ class ValueLabels:
         levels = pl.Series(list(map(self._level, distinct.to_list())), dtype=pl.String)
         return cells.replace_strict(distinct, levels, default=None, return_dtype=pl.String)
 
+    def has_codes_among(self, cells: Iterable[str]) -> bool:
+        """Whether another file's cells hold codes where this one has labels."""
+        codes = {spelled(code) for code in self.labels} - {*self.labels.values()}
+        plain = (spelled(float(cell)) if is_plain_number(cell) else cell for cell in cells)
+        return not codes.isdisjoint(plain)
+
+    @property
+    def _shown(self) -> str:
+        return listed((f"{spelled(code)} is {quoted(self.labels[code])}" for code in self.used), 6)
+
+    def mismatch(self, column: str, source: str, other: str) -> LinealError:
+        """Says that the `other` file has only the codes, which would be a second set of levels."""
+        return LinealError(
+            f"Column {quoted(column)} has labels in {source} ({self._shown}), and bare codes in "
+            f"{other}. To read codes in both, give {file_option('codes', column)}, and write "
+            f"factor({in_formula(column)})."
+        )
+
     def refusal(self, column: str, source: str) -> LinealError:
         """Says why the column cannot be taken for numbers without being asked."""
-        shown = listed((f"{spelled(code)} is {quoted(self.labels[code])}" for code in self.used), 6)
+        shown = self._shown
         codes, start = file_option("codes", column), f"Column {quoted(column)} of {source}"
         if not self.bare:
             return LinealError(
