@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -21,7 +22,8 @@ from lineal.formula.parser import (
     FormulaError,
     Node,
     has_several_targets,
-    parse_condition,
+    on_one_line,
+    parse_expression,
     parse_formula,
     side_by_side,
     spelled,
@@ -69,19 +71,24 @@ class Formula:
             text = f"{spelled(text)} ~ {'.' if intercept else '0 + .'}"
         elif not intercept:
             raise LinealError('intercept=False is for arrays. In a formula, write "y ~ 0 + x".')
-        text = text.strip().replace("\n", " ")
+        text = on_one_line(text)
         with _pointing(text):
             sides = parse_formula(text)
             targets = _members(sides.target) if stacked else [sides.target]
-            # Before area(m2) is taken for a missing column m2.
-            calls = [each for each in targets if each.parts] or targets[:1]
-            for target, right in itertools.product(calls, filter(None, sides[1:])):
-                check_functions(target, right)
+            check_functions(sides, stacked)  # before area(m2) is taken for a missing column m2
             for target in targets:
                 if not any(node.value in functions.CONSTANTS for node in target.walk()):
                     _check_target_form(target)  # before the data is opened
         target = side_by_side(targets) if stacked else sides.target
         return cls(text, target, *sides[1:], stacked, arrays)
+
+    @classmethod
+    def of_right_side(cls, text: str, target: str) -> "Formula":
+        """From terms alone, such as "~ a + b". No error shows the `target` column."""
+        with _pointing(text := on_one_line(text)):
+            sides = parse_formula(text, Node("name", target))
+            check_functions(sides, with_target=False)
+        return cls(text, *sides)
 
     @property
     def targets(self) -> tuple[Node, ...]:
@@ -154,7 +161,7 @@ def _with_named_base(target: Node) -> Node:
 
 
 def _condition(text: str, table: Table) -> Node:
-    condition = parse_condition(text)
+    condition = parse_expression(text, is_condition=True)
     check_functions_in(condition)
     condition = with_constants(condition, table.has)
     checks.check_condition(condition)
@@ -165,15 +172,19 @@ def _condition(text: str, table: Table) -> Node:
 def _offsets_apart(expansion: Expansion) -> tuple[list[Term], list[Node]]:
     """Returns the terms, and the offsets that stood among them."""
     offsets = [v for v in expansion.variables if functions.role(v) == "offset"]
+    marked, uses = set(offsets), defaultdict[Node, list[Term]](list)
+    for term in expansion.terms if offsets else ():
+        for offset in marked.intersection(term):
+            uses[offset].append(term)
     for offset in offsets:
-        if [term for term in expansion.terms if offset in term] != [(offset,)]:
+        if uses[offset] != [(offset,)]:
             raise FormulaError(
                 "offset() can only be added to the terms, on its own. Put a sign or a product "
                 "inside it, as in offset(-2 * x).",
                 offset.at,
             )
         checks.check_offset(offset)
-    return [term for term in expansion.terms if term[0] not in offsets], offsets
+    return [term for term in expansion.terms if term[0] not in marked], offsets
 
 
 def bind(
@@ -239,7 +250,7 @@ def bind(
         endogenous, instruments = instrumented(exogenous, formula.endogenous, formula.instruments)
         terms = [*exogenous, *endogenous, *instruments]
         variables = [variable for term in terms for variable in term]
-        written = (variable for variable in expansion.variables if variable not in offsets)
+        written = (v for v in expansion.variables if functions.role(v) != "offset")
         for variable in dict.fromkeys((*written, *variables)):
             checks.check(variable)
         uses = column_uses(formula.target, (*variables, *offsets), weights, condition, reserved)

@@ -24,10 +24,10 @@ def _uses_in(node: Node, firm: bool) -> Iterator[tuple[str, Use, bool]]:
     if node.kind == "name":
         yield node.value, "number", firm
     elif conditions.is_comparison(node):
-        for side, other in conditions.pairs(node):
-            if side.kind != "name":
-                yield from _uses_in(side, firm)
-            elif not conditions.is_equality(node):
+        for side in (node.parts[0], *functions.members(node.parts[1])):
+            yield from _uses_in(side, firm) if side.kind != "name" else ()
+        for side, other in (pair for pair in conditions.pairs(node) if pair[0].kind == "name"):
+            if not conditions.is_equality(node):
                 yield side.value, "any" if other.kind == "text" else "number", False
             else:
                 is_label = other.kind == "text" and conditions.days_of(other.value) is None

@@ -118,13 +118,13 @@ class Variables(Roles):
     @cached_property
     def compared(self) -> dict[str, list[str]]:
         """The columns of labels that are compared, each with the text that it is compared to."""
-        found: dict[str, list[str]] = {}
+        found: dict[str, dict[str, None]] = {}
         for side, other in (pair for each in self.comparisons for pair in conditions.pairs(each)):
             if side.kind == "name" and self.types[side.value].kind == "label":
-                texts = found.setdefault(side.value, [])
-                if other.kind == "text" and clean_label(other.value) not in texts:
-                    texts.append(clean_label(other.value))
-        return found
+                texts = found.setdefault(side.value, {})
+                if other.kind == "text":
+                    texts[clean_label(other.value)] = None
+        return {name: list(texts) for name, texts in found.items()}
 
     def with_instruments(self) -> Self:
         """With a model's instruments among its terms again, to tell which rows a fit can use."""

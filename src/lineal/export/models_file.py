@@ -14,12 +14,17 @@ from lineal.estimators.each.fits import Fits
 from lineal.estimators.penalised.settings import ElasticNet
 from lineal.export.document import Count, Number, Readers, require, write_document
 from lineal.export.model_file import SavedModel, model_from, saved_model
-from lineal.export.stored_design import SavedDesign, check_expressions, design_from, saved_design
+from lineal.export.stored_design import (
+    SavedDesign,
+    check_expressions,
+    design_from,
+    expression_from,
+    saved_design,
+)
 from lineal.export.stored_effects import SavedIds, ids_from, saved_ids
 from lineal.files import PathOrFile
 from lineal.fitted.each import FittedEach
-from lineal.formula import conditions
-from lineal.formula.parser import Node, parse_expression
+from lineal.formula.parser import Node
 from lineal.linalg.arrays import Array
 from lineal.notes import Note
 
@@ -131,7 +136,7 @@ def _groups(saved: _SavedModels, design: Design) -> Groups:
 
 
 def _target(text: str, design: Design) -> Node:
-    target = conditions.with_constants(parse_expression(text), design.types.__contains__)
+    target = expression_from(text, design.types)
     check_expressions(replace(design, target=target))
     return target
 

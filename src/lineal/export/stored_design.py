@@ -1,6 +1,6 @@
 """A design as it is saved, in model and accumulator files."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -11,8 +11,8 @@ from lineal.design.array_design import array_design
 from lineal.design.design import Design
 from lineal.export.document import Count, Number, require
 from lineal.formula import bases, checks, conditions, functions
-from lineal.formula.parser import Node, parse_condition, parse_expression
-from lineal.formula.terms import baseline_dropped
+from lineal.formula.parser import Node, parse_expression
+from lineal.formula.terms import MOST_CROSSED, Term, baseline_dropped
 
 
 class SavedColumn(Struct, omit_defaults=True):
@@ -51,6 +51,19 @@ class SavedDesign(Struct, omit_defaults=True):
     one_case: list[str] = []
 
 
+def saved_terms(terms: Iterable[Term]) -> list[list[str]]:
+    return [[variable.text for variable in term] for term in terms]
+
+
+def expression_from(text: str, columns: Container[str], is_condition: bool = False) -> Node:
+    node = parse_expression(text, is_condition, is_saved=True)
+    return conditions.with_constants(node, columns.__contains__)
+
+
+def terms_from(saved: list[list[str]], columns: Container[str]) -> list[Term]:
+    return [tuple(expression_from(text, columns) for text in term) for term in saved]
+
+
 def _rules_differ(design: Design) -> bool:
     parts = design.terms, design.has_constant, design.is_factor
     return baseline_dropped(*parts) != baseline_dropped(*parts, loosely=True)
@@ -68,7 +81,7 @@ def saved_design(design: Design) -> SavedDesign:
         None,
         design.formula,
         design.target.text,
-        [[variable.text for variable in term] for term in design.terms],
+        saved_terms(design.terms),
         columns,
         design.weights,
         dict(design.learned),
@@ -80,7 +93,7 @@ def saved_design(design: Design) -> SavedDesign:
         design.loose_baselines or not _rules_differ(design),
         offsets=[offset.text for offset in design.offsets],
         absorbed=[list(effect) for effect in design.absorbed],
-        endogenous=[[variable.text for variable in term] for term in design.endogenous],
+        endogenous=saved_terms(design.endogenous),
         clusters=list(design.clusters),
         time=design.time,
         panel=design.panel,
@@ -102,18 +115,13 @@ def design_from(saved: SavedDesign, most_terms: int) -> Design:
     if saved.width is not None:
         require(saved.width <= most_terms, "its width is wrong")
         return array_design(saved.width, saved.intercept)
-
-    def parsed(text: str) -> Node:
-        return conditions.with_constants(parse_expression(text), saved.columns.__contains__)
-
-    where = None
-    if saved.where is not None:
-        where = conditions.with_constants(parse_condition(saved.where), saved.columns.__contains__)
+    columns = saved.columns
+    where = None if saved.where is None else expression_from(saved.where, columns, True)
     design = Design(
         saved.formula,
-        parsed(saved.target),
+        expression_from(saved.target, columns),
         saved.intercept,
-        [tuple(map(parsed, term)) for term in saved.terms],
+        terms_from(saved.terms, columns),
         {name: _column_type(column) for name, column in saved.columns.items()},
         saved.weights,
         saved.learned,
@@ -122,9 +130,9 @@ def design_from(saved: SavedDesign, most_terms: int) -> Design:
         saved.fills,
         saved.shares,
         merge_case=saved.merge_case,
-        offsets=[parsed(offset) for offset in saved.offsets],
+        offsets=[expression_from(offset, columns) for offset in saved.offsets],
         absorbed=[tuple(effect) for effect in saved.absorbed],
-        endogenous=[tuple(map(parsed, term)) for term in saved.endogenous],
+        endogenous=terms_from(saved.endogenous, columns),
         clusters=tuple(saved.clusters),
         time=saved.time,
         panel=saved.panel,
@@ -185,7 +193,8 @@ def _check(design: Design, most_terms: int) -> None:
     require(len(sizes) == len(design.factors) and all(sizes), "its levels do not match its formula")
     distinct = [len(numbers) for numbers in design.level_numbers]
     require(distinct == sizes and len(set(design.terms)) == len(design.terms), "it repeats itself")
-    require(all(0 < len(term) == len(set(term)) < 32 for term in design.terms), "a term is wrong")
+    sound = (0 < len(term) == len(set(term)) <= MOST_CROSSED for term in design.terms)
+    require(all(sound), "a term is wrong")
     numeric = {name for name in design.inputs if design.types[name].kind != "label"}
     numeric -= set(design.absorbed_columns)
     imputing = (sizes, numeric) if design.fills is not None else ([], set())

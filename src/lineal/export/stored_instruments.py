@@ -1,7 +1,6 @@
 """What a model with instruments saves beside its design and its estimate."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -10,10 +9,7 @@ from msgspec import Meta, Struct
 from lineal.design.design import Design
 from lineal.estimators.estimate import InstrumentTests
 from lineal.export.document import Count, Size, require
-from lineal.export.stored_design import check_expressions
-from lineal.formula.conditions import with_constants
-from lineal.formula.parser import parse_expression
-from lineal.formula.terms import Term
+from lineal.export.stored_design import check_expressions, saved_terms, terms_from
 from lineal.inference.wald import FTest
 from lineal.notes import Unavailable
 
@@ -27,15 +23,6 @@ class SavedInstruments(Struct):
     overidentification: tuple[str, Size, Annotated[int, Meta(gt=0, le=2**62)]] | str
 
 
-def _texts(terms: Sequence[Term]) -> list[list[str]]:
-    return [[variable.text for variable in term] for term in terms]
-
-
-def _terms(texts: list[list[str]], design: Design) -> list[Term]:
-    is_column = design.types.__contains__
-    return [tuple(with_constants(parse_expression(v), is_column) for v in term) for term in texts]
-
-
 def _saved_test(test: FTest) -> _SavedTest:
     if math.isinf(test.f):
         return "inf", test.df, test.df_resid, test.note
@@ -45,8 +32,8 @@ def _saved_test(test: FTest) -> _SavedTest:
 def saved_instruments(design: Design, tests: InstrumentTests) -> SavedInstruments:
     spare = tests.overidentification
     return SavedInstruments(
-        _texts(design.endogenous),
-        _texts(design.instruments),
+        saved_terms(design.endogenous),
+        saved_terms(design.instruments),
         {term: _saved_test(test) for term, test in tests.first_stages.items()},
         spare.reason if isinstance(spare, Unavailable) else spare,
     )
@@ -54,7 +41,7 @@ def saved_instruments(design: Design, tests: InstrumentTests) -> SavedInstrument
 
 def instruments_from(saved: SavedInstruments, design: Design) -> tuple[Design, InstrumentTests]:
     """Returns the design with its roles, and the tests."""
-    endogenous, spare = _terms(saved.endogenous, design), saved.overidentification
+    endogenous, spare = terms_from(saved.endogenous, design.types), saved.overidentification
     known = set(endogenous) <= set(design.terms) and saved.first_stages.keys() <= set(design.names)
     require(known, "its endogenous terms do not match its formula")
     first_stages = {
@@ -62,6 +49,7 @@ def instruments_from(saved: SavedInstruments, design: Design) -> tuple[Design, I
         for term, (f, df, df_resid, note) in saved.first_stages.items()
     }
     tests = InstrumentTests(first_stages, Unavailable(spare) if isinstance(spare, str) else spare)
-    design = replace(design, endogenous=endogenous, instruments=_terms(saved.instruments, design))
+    instruments = terms_from(saved.instruments, design.types)
+    design = replace(design, endogenous=endogenous, instruments=instruments)
     check_expressions(design.with_instruments())
     return design, tests

@@ -1,7 +1,7 @@
 """`predict` as an expression: the terms, offsets and effects, and the way back to the target."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from lineal.prediction.absorbed import NULL_ROUNDING
 from lineal.prediction.relations import RELATION_TOLERANCE, Relations
 
 MOST_ABSORBED_LEVELS = 10_000  # SQL tries them one by one
+_MOST_DEPTH = 90  # Python takes 200 nested brackets, and an operation may open two
 
 _Place = tuple[str | int, ...]  # for each variable of a term, a level or a place among its columns
 _Weights = Mapping[_Place, float]
@@ -155,6 +156,17 @@ def _check_levels(design: Design) -> None:
         )
 
 
+def _check_depth(roots: Iterable[Expression]) -> None:
+    level = set(roots)
+    for _ in range(_MOST_DEPTH):
+        level = {operand for each in level for operand in each.operands}
+    if level:
+        raise LinealError(
+            f"The formula cannot be exported: it nests more than {_MOST_DEPTH} operations, as a "
+            "long product does. Make that part a column of the table, and fit on that."
+        )
+
+
 def _unidentified(model: Fitted, variables: Variables, terms: _Terms) -> Iterator[Expression]:
     """Yields a test for each relation that the training rows kept, and a new row must too."""
 
@@ -203,4 +215,5 @@ def prediction_of(model: Fitted) -> Prediction:
     titles, values = zip(*parts or [("Intercept", ZERO)], strict=True)
     fit = apply("finite", apply("sum", *values, value=titles))
     refusals += _unidentified(model, variables, terms)
-    return Prediction(refusals, _in_own_units(fit, model))
+    _check_depth([*refusals, value := _in_own_units(fit, model)])
+    return Prediction(refusals, value)

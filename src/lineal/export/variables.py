@@ -165,7 +165,7 @@ class Variables:
             equal = self._equal(node.parts[0], functions.members(node.parts[1]))
             return apply("not", equal) if node.labels[1] == "!=" else equal
         if conditions.is_comparison(node):
-            on_clock = any(map(conditions.is_clock_time, node.parts))
+            on_clock = conditions.compares_clocks(*node.parts)
         found, *others = (self.value(part, on_clock) for part in node.parts)
         if node.kind != "chain":
             return found if node.kind == "group" else apply(node.kind, found)
@@ -176,9 +176,11 @@ class Variables:
         return found
 
     def _call(self, call: Node, on_clock: bool) -> Expression:
-        if call.value == "missing":
+        if call.value == "missing" and not any(map(functions.is_shift, call.walk())):
             gaps = any_of([self._is_missing(name) for name in call.columns])
             return apply("choice", gaps, 1, 0)
+        if call.value == "missing":
+            _refuse(call, REFUSED["lag"])
         if call.value not in FORMS and call.value != "scale":
             _refuse(call, REFUSED.get(call.value, "it has no form there. Make it a column first"))
         function = functions.FUNCTIONS[call.value]
@@ -199,7 +201,7 @@ class Variables:
             timed = [
                 self.value(other, on_clock)
                 for other in others
-                if any(map(conditions.is_clock_time, (left, other))) == on_clock
+                if conditions.compares_clocks(left, other) == on_clock
             ]
             if timed[1:]:
                 numbers = tuple(each.value for each in timed)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from lineal.errors import printable, quoted
 from lineal.formula import conditions, functions
-from lineal.formula.parser import FormulaError, Node, parse_expression, spelled
+from lineal.formula.parser import FormulaError, Node, Sides, parse_expression, spelled
 
 _MODULES = ("np", "numpy", "math")
 _SYNONYMS = {
@@ -47,23 +47,31 @@ _INSTEAD = {
 }
 
 
-def check_functions(target: Node, right: Node) -> None:
+def check_functions(sides: Sides, stacked: bool = False, with_target: bool = True) -> None:
     """Refuses functions and arguments that do not exist, with the same model if there is one."""
     changed: list[Node] = []
-    sides = _translated(target, False, changed), _translated(right, True, changed)
+    targets = sides.target.parts if stacked else (sides.target,)
+    targets = tuple(_translated(target, False, changed) for target in targets)
+    parts = [part and _translated(part, True, changed) for part in sides[1:]]
     if changed:
-        first = min(changed, key=lambda node: node.at)
-        formula = printable(" ~ ".join(side.text for side in sides))
-        raise FormulaError(f"{_problem(first)} Write the same model as: {formula}", first.at)
+        left = replace(sides.target, parts=targets) if stacked else targets[0]
+        marked = zip("~||~", parts, strict=True)
+        right = " ".join(f"{mark} {part.text}" for mark, part in marked if part)
+        raise _respelled(changed, "model", f"{left.text} {right}" if with_target else right)
 
 
 def check_functions_in(condition: Node) -> None:
     """The same for a condition on rows."""
     changed: list[Node] = []
-    text = printable(_translated(condition, False, changed).text)
+    translated = _translated(condition, False, changed)
     if changed:
-        first = min(changed, key=lambda node: node.at)
-        raise FormulaError(f"{_problem(first)} Write the same condition as: {text}", first.at)
+        raise _respelled(changed, "condition", translated.text)
+
+
+def _respelled(changed: list[Node], subject: str, text: str) -> FormulaError:
+    first = min(changed, key=lambda node: node.at)
+    remedy = f"Write the same {subject} as: {printable(text)}"
+    return FormulaError(f"{_problem(first)} {remedy}", first.at)
 
 
 def _problem(call: Node) -> str:
@@ -93,7 +101,10 @@ def _translated(node: Node, is_term: bool, changed: list[Node]) -> Node:
     if text is None or (text.startswith("(") and not is_term):
         raise _unavailable(node)
     changed.append(node)
-    return parse_expression(text)
+    try:
+        return parse_expression(text)
+    except FormulaError:  # whose place is in a text that nobody wrote
+        raise _unavailable(node) from None
 
 
 def _is_known(call: Node) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from lineal.errors import printable, quoted
-from lineal.formula import conditions, evaluation, functions
+from lineal.formula import bases, conditions, evaluation, functions
 from lineal.formula.functions import FUNCTIONS, Option
 from lineal.formula.parser import FormulaError, Node
 
@@ -65,7 +65,7 @@ def _check_comparison(node: Node) -> None:
     if "%in%" in node.labels:
         sides[1:] = functions.members(node.parts[1])
         named = sides[1] is not node.parts[1] and any(node.parts[1].labels)
-        if node.parts[2:] or named or any(":" in side.labels for side in sides):
+        if named or any(":" in side.labels for side in sides):
             raise FormulaError("List the values, as in x %in% c(1, 2, 3).", node.parts[1].at)
         for side in (side for side in sides[1:] if side.columns):
             raise FormulaError(
@@ -102,13 +102,14 @@ def _check_call(call: Node, whole: bool) -> None:
     given = functions.options(call)
     for option in (option for option in function.options if option.name in given):
         _check_option(option, given[option.name])
-    if call.value in ("bs", "ns"):
+    if call.value in bases.SPLINES:
         _check_knots(call)
-    elif "base" in given and not 0 < abs(math.log(max(_value(given["base"]), 0) or 1)) < math.inf:
+    numbers = evaluation.constants_of(call)
+    if "base" in numbers and (not 0 < numbers["base"] < math.inf or numbers["base"] == 1):
         raise FormulaError("The base must be a positive number other than 1.", given["base"].at)
-    elif call.value == "clip" and not given:
+    if call.value == "clip" and not given:
         raise FormulaError("clip() needs a bound, as in clip(x, 0, 10).", call.at)
-    elif given.keys() == {"lo", "hi"} and _value(given["lo"]) >= _value(given["hi"]):
+    if numbers.keys() == {"lo", "hi"} and numbers["lo"] >= numbers["hi"]:
         raise FormulaError("The lower bound comes first, as in clip(x, 0, 10).", given["lo"].at)
 
 

@@ -59,17 +59,22 @@ def days_of(text: str, on_clock: bool = False) -> float | None:
     return float(elapsed // timedelta(microseconds=1)) / 86_400e6
 
 
-def is_clock_time(side: Node) -> bool:
+def _is_clock_time(side: Node) -> bool:
     """Whether it is a constant with a date in it that has no offset, and so is no instant."""
     moments = () if side.columns else (_moment(n.value) for n in side.walk() if n.kind == "text")
     return any(moment and moment.tzinfo is None for moment in moments)
+
+
+def compares_clocks(*sides: Node) -> bool:
+    """Whether a comparison reads clock times: it does beside a date that has no offset."""
+    return any(map(_is_clock_time, sides))
 
 
 def clock_columns(expression: Node) -> Iterator[str]:
     """Yields the columns whose clock times it may read."""
     for node in expression.walk():
         if is_comparison(node):
-            asks = any(is_clock_time(other) for _, other in pairs(node))
+            asks = compares_clocks(node.parts[0], *functions.members(node.parts[1]))
         else:
             asks = bool(functions.role(node)) and functions.FUNCTIONS[node.value].of_dates
         yield from node.columns if asks else ()

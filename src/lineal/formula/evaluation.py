@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ def _computed(node: Node, scope: Scope) -> Floats:
         return scope.given[node]
     match node.kind:
         case "name":
-            is_label = node.value not in scope.numbers
+            is_label = _is_label(node, scope)
             return _spelled_numbers(node.value, scope) if is_label else _column(node.value, scope)
         case "number":
             return np.array(float(node.value))
@@ -58,11 +59,10 @@ def _computed(node: Node, scope: Scope) -> Floats:
         case "call":
             return _called(node, scope)
     if conditions.is_equality(node):
-        equal = (_equal(node.parts[0], each, scope) for each in functions.members(node.parts[1]))
-        found = functools.reduce(functools.partial(_operated, "|"), equal)
+        found = _equals_any(node.parts[0], functions.members(node.parts[1]), scope)
         return functions.negation(found) if node.labels[1] == "!=" else found
     if conditions.is_comparison(node):
-        scope = _comparing(*node.parts, scope=scope)
+        scope = scope._replace(on_clock=conditions.compares_clocks(*node.parts))
     value = _computed(node.parts[0], scope)
     if node.kind == "negative":
         return -value
@@ -78,11 +78,6 @@ def _column(name: str, scope: Scope) -> Floats:
     if not scope.on_clock or (clock := scope.numbers.get(clock_key(name))) is None:
         return values
     return np.where(np.isnan(clock), values, clock)  # an imputed time has no zone
-
-
-def _comparing(*sides: Node, scope: Scope) -> Scope:
-    """A date that is written without an offset is compared with the clock."""
-    return scope._replace(on_clock=any(map(conditions.is_clock_time, sides)))
 
 
 def _refuse_lagged_clock(shift: Node, scope: Scope) -> None:
@@ -155,13 +150,25 @@ def _spelled_numbers(name: str, scope: Scope, allow_words: bool = False) -> Floa
     return _by_label(name, scope, [_NO_NUMBER if each is None else each for each in numbers])
 
 
-def _equal(left: Node, right: Node, scope: Scope) -> Floats:
-    scope = _comparing(left, right, scope=scope)
+def _is_label(side: Node, scope: Scope) -> bool:
+    return side.kind == "name" and side.value not in scope.numbers
 
-    def is_label(side: Node) -> bool:
-        return side.kind == "name" and side.value not in scope.numbers
 
-    as_text = all(is_label(side) or side.kind == "text" for side in (left, right))
+def _equals_any(left: Node, others: Sequence[Node], scope: Scope) -> Floats:
+    """Computes the left side once for all the others that read it in the same way."""
+    alike = defaultdict[tuple[bool, bool], list[Node]](list)
+    for other in others:
+        as_text = all(_is_label(side, scope) or side.kind == "text" for side in (left, other))
+        alike[conditions.compares_clocks(left, other), as_text].append(other)
+    found = (
+        _among(left, some, as_text, scope._replace(on_clock=on_clock))
+        for (on_clock, as_text), some in alike.items()
+    )
+    return functools.reduce(functools.partial(_operated, "|"), found)
+
+
+def _among(left: Node, others: Sequence[Node], as_text: bool, scope: Scope) -> Floats:
+    """Several `others` are all constants."""
     seen: dict[str, float] = {}
 
     def numbered(label: str) -> float:
@@ -169,13 +176,16 @@ def _equal(left: Node, right: Node, scope: Scope) -> Floats:
 
     def value(side: Node) -> Floats:
         if not as_text:
-            plain = not is_label(side)
+            plain = not _is_label(side, scope)
             return _computed(side, scope) if plain else _spelled_numbers(side.value, scope, True)
         if side.kind == "text":
             return np.array(numbered(side.value))
         return _by_label(side.value, scope, list(map(numbered, scope.labels[side.value][1])))
 
-    return _operated("==", value(left), value(right))
+    x, wanted = value(left), list(map(value, others))
+    if not wanted[1:]:
+        return _operated("==", x, wanted[0])
+    return np.where(np.isnan(x), np.nan, np.isin(x, wanted))
 
 
 def knots(call: Node, option: str) -> list[float]:
@@ -219,8 +229,8 @@ def why_undefined(node: Node, row: Scope) -> str:
     """Names the innermost step that fails on one row."""
 
     def fails(step: Node) -> bool:
-        is_label = step.kind == "name" and step.value not in row.numbers
-        return bool(step.columns) and not is_label and not np.isfinite(evaluate(step, row)).all()
+        is_number = bool(step.columns) and not _is_label(step, row)
+        return is_number and not np.isfinite(evaluate(step, row)).all()
 
     step = node
     while inner := [] if functions.is_shift(step) else list(filter(fails, step.parts)):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,8 @@ from lineal.errors import LinealError, printable, quoted
 
 MOST_CHARACTERS = 200_000
 MOST_NESTING = 40
+_MOST_HEIGHT = 100  # of a tree, which is walked by recursion. One bracket can hold seven levels
+_MOST_GROWTH = 5  # of a text when `Node.text` spells it, as 1e15 gains its zeros
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 # R's operators, the loosest first. Between terms, only those of the ranks in _OF_TERMS are known.
@@ -78,6 +81,10 @@ class Node:
                 return f"({self.parts[0].text})"
         return self.value
 
+    @cached_property
+    def height(self) -> int:
+        return 1 + max((part.height for part in self.parts), default=0)
+
     def walk(self) -> Iterator["Node"]:
         """Every node, inner ones first."""
         for part in self.parts:
@@ -106,9 +113,26 @@ def side_by_side(targets: Sequence[Node]) -> Node:
     return Node("chain", "", tuple(targets), ("", *"+" * (len(targets) - 1)), targets[0].at)
 
 
+def _lexemes(text: str) -> Iterator[re.Match[str]]:
+    """Ends with the first stray character, since each unclosed quote is sought to the end."""
+    for found in _TOKEN.finditer(text):
+        yield found
+        if found["other"]:
+            return
+
+
+def on_one_line(formula: str) -> str:
+    """Returns it with a space for each line break, other than those in a name or a label."""
+    pieces, end = list[str](), 0
+    for found in _lexemes(formula) if "\n" in formula else ():
+        pieces += formula[end : found.start()].replace("\n", " "), found[0]
+        end = found.end()
+    return ("".join(pieces) + formula[end:]).strip()
+
+
 def split_at_target(formula: str) -> tuple[str, str]:
     """Returns the text before a formula's first ~, and the text from there on."""
-    at = next((t.start() for t in _TOKEN.finditer(formula) if t["symbol"] == "~"), len(formula))
+    at = next((t.start() for t in _lexemes(formula) if t["symbol"] == "~"), len(formula))
     return formula[:at], formula[at:]
 
 
@@ -128,7 +152,14 @@ class FormulaError(LinealError):
         start = max(0, self.at - 60)
         before = printable(re.sub(r"\s", " ", formula[start : self.at]))
         after = printable(re.sub(r"\s", " ", formula[self.at : self.at + 40]))
-        return LinealError(f"{self}\n  {before}{after}\n  {' ' * len(before)}^")
+        return LinealError(f"{self}\n  {before}{after}\n  {' ' * sum(map(_cells, before))}^")
+
+
+def _cells(character: str) -> int:
+    """How wide it is in a terminal."""
+    if unicodedata.category(character) in ("Mn", "Me"):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
 
 
 class _Token(NamedTuple):
@@ -138,15 +169,15 @@ class _Token(NamedTuple):
 
 
 class _Parser:
-    def __init__(self, text: str, is_condition: bool = False) -> None:
-        self.is_condition = is_condition
-        if len(text) > MOST_CHARACTERS:
+    def __init__(self, text: str, is_condition: bool = False, is_saved: bool = False) -> None:
+        self.is_condition, self.subject = is_condition, "condition" if is_condition else "formula"
+        if len(text) > MOST_CHARACTERS * (_MOST_GROWTH if is_saved else 1):
+            remedy = "Make it a column" if is_condition else "Write . for all the other columns"
             raise FormulaError(
-                f"The formula is longer than {MOST_CHARACTERS:,} characters. "
-                "Write . for all the other columns."
+                f"The {self.subject} is longer than {MOST_CHARACTERS:,} characters. {remedy}."
             )
         self.tokens = [_Token("end", "", len(text))]
-        for found in reversed(list(_TOKEN.finditer(text))):
+        for found in reversed(list(_lexemes(text))):
             kind = str(found.lastgroup)
             value = "^" if kind == "symbol" and found[kind] == "**" else found[kind]
             self.tokens.append(_Token(kind, value, found.start()))
@@ -196,8 +227,8 @@ class _Parser:
                 " Join terms with +, and put a name with spaces or symbols between backticks, as "
                 "in `floor area`."
             )
-        subject = "condition" if self.is_condition else "formula"
-        raise FormulaError(f"The {subject} needs {expected} here, not {found}.{hint}", token.at)
+        problem = f"The {self.subject} needs {expected} here, not {found}.{hint}"
+        raise FormulaError(problem, token.at)
 
     def foreign_hint(self) -> str | None:
         """Explains an operator of R or Stata that stands next."""
@@ -234,19 +265,27 @@ class _Parser:
                 f"Compare two values at a time, as in {a} {labels[1]} {b} & {b} {labels[2]} {c}.",
                 parts[2].at,
             )
-        return Node("chain", "", tuple(parts), tuple(labels), parts[0].at)
+        if labels[1] == "%in%" and parts[2:]:
+            raise FormulaError("List the values, as in x %in% c(1, 2, 3).", parts[1].at)
+        chain = Node("chain", "", tuple(parts), tuple(labels), parts[0].at)
+        if chain.height > _MOST_HEIGHT:
+            raise FormulaError(f"The {self.subject} nests too deeply. Flatten it.", chain.at)
+        return chain
 
     def accept_not(self) -> bool:
-        is_word = self.tokens[-1][:2] in (("name", "not"), ("name", "NOT"))
-        if is_word and (self.tokens[-2].kind in ("name", "ticked") or self.tokens[-2].value == "("):
-            return bool(self.tokens.pop())
+        """The word is a column's name wherever an operator follows it."""
+        if self.tokens[-1][:2] in (("name", "not"), ("name", "NOT")):
+            kind, value, _ = self.tokens[-2]
+            if kind not in ("symbol", "end") or value in ("(", "!"):
+                return bool(self.tokens.pop())
         return bool(self.accept("!"))
 
     def signed(self) -> Node:
         at = self.tokens[-1].at
         self.depth += 1
         if self.depth > MOST_NESTING:
-            raise FormulaError(f"The formula nests deeper than {MOST_NESTING}. Flatten it.", at)
+            problem = f"The {self.subject} nests deeper than {MOST_NESTING}. Flatten it."
+            raise FormulaError(problem, at)
         if sign := self.accept("+", "-"):
             node = self.signed()
             node = Node("negative", parts=(node,), at=at) if sign == "-" else node
@@ -305,11 +344,14 @@ class Sides(NamedTuple):
     instruments: Node | None = None
 
 
-def parse_formula(text: str) -> Sides:
-    """Splits a formula into its parts."""
+def parse_formula(text: str, target: Node | None = None) -> Sides:
+    """Splits a formula into its parts. With a `target`, the text is a right side, ~ or no ~."""
     parser = _Parser(text)
-    target = parser.expression()
-    parser.expect("~")
+    if target is None:
+        target = parser.expression()
+        parser.expect("~")
+    else:
+        parser.accept("~")
     sides = Sides(target, parser.expression())
     while not sides.instruments and parser.accept("|"):
         part = parser.expression()
@@ -327,16 +369,9 @@ def parse_formula(text: str) -> Sides:
     return sides
 
 
-def parse_condition(text: str) -> Node:
-    """Reads a condition on rows, such as year > 1990 & state == "CA"."""
-    parser = _Parser(text, is_condition=True)
-    node = parser.expression()
-    parser.expect("")
-    return node
-
-
-def parse_expression(text: str) -> Node:
-    parser = _Parser(text)
+def parse_expression(text: str, is_condition: bool = False, is_saved: bool = False) -> Node:
+    """Reads one variable, or a condition on rows such as year > 1990 & state == "CA"."""
+    parser = _Parser(text, is_condition, is_saved)
     node = parser.expression()
     parser.expect("")
     return node

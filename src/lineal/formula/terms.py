@@ -6,6 +6,7 @@ from lineal.errors import printable
 from lineal.formula.parser import FormulaError, Node
 
 MOST_TERMS = 100_000
+MOST_CROSSED = 31  # variables in one term, each of which takes an axis of an array
 
 Term = tuple[Node, ...]  # the variables that are multiplied
 _Terms = dict[frozenset[int], None]  # an ordered set; variables are numbered as they appear
@@ -110,6 +111,12 @@ class Expansion:
         crossed = {a | b: None for a in left for b in right}
         if len(crossed) > MOST_TERMS:
             raise _too_many(node)
+        if max(map(len, crossed), default=0) > MOST_CROSSED:
+            raise FormulaError(
+                f"A term can cross at most {MOST_CROSSED} variables. Multiply numbers inside I(), "
+                "as in I(a * b).",
+                node.at,
+            )
         return crossed
 
     def _spend(self, work: int, node: Node) -> None:

@@ -1,7 +1,7 @@
 """Linear expressions written with term names, such as "area = 2 * age, district[North] = 0"."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,10 @@ import numpy as np
 from lineal.errors import LinealError, quoted, suggestion
 from lineal.linalg.arrays import Floats
 
-_NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
-_WORD = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|[^-+*/=,;)])+")
-_ENDS = "+-*/=,;)"
+_NUMBER = re.compile(r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_WORD = re.compile(r"(?:\[[^\]]{0,200}\]|\([^)]{0,200}\)|[^-+*/=,;)]){1,1000}")
+_SPACE = re.compile(r"\s*")
+_AFTER_A_NAME = re.compile(r"\s*(?:[-+*/=,;)]|\Z)")
 _DEEPEST = 50
 
 
@@ -29,6 +30,7 @@ class Statement(NamedTuple):
 class _Token(NamedTuple):
     value: str | int | float  # a symbol, a name's place, or a number
     at: int
+    text: str = ""
 
 
 def no_such_term(name: str, names: Sequence[str]) -> LinealError:
@@ -58,31 +60,39 @@ def _tokens(text: str, names: Sequence[str]) -> Iterator[_Token]:
     """Names may hold any symbol, so the longest wins."""
     places = {f"`{name}`": i for i, name in enumerate(names)}
     places |= {name: i for i, name in reversed(list(enumerate(names)))}
-    lengths, rest = sorted({len(name) for name in places}, reverse=True), text.lstrip()
-    while rest:
-        token: str | int | float
-        if length := _name_length(rest, places, lengths):
-            token = places[rest[:length]]
-        elif number := _NUMBER.match(rest):
-            token, length = float(number[0]), number.end()
-        elif rest[0] != "(" and (word := _WORD.match(rest)):
+    lengths, at = sorted({len(name) for name in places}, reverse=True), 0
+    while (space := _SPACE.match(text, at)) and (at := space.end()) < len(text):
+        starts = (text[at : at + length] for length in lengths)
+        named = (n for n in starts if n in places and _AFTER_A_NAME.match(text, at + len(n)))
+        if name := next(named, None):
+            token = _Token(places[name], at, name)
+        elif number := _NUMBER.match(text, at):
+            token = _Token(float(number[0]), at, number[0])
+        elif text[at] != "(" and (word := _WORD.match(text, at)):
             raise no_such_term(word[0].strip(), names)
         else:
-            token, length = rest[0], 1
-        yield _Token(token, len(text) - len(rest))
-        rest = rest[length:].lstrip()
+            token = _Token(text[at], at, text[at])
+        yield token
+        at += len(token.text)
     yield _Token(",", len(text))
 
 
-def _name_length(rest: str, places: Mapping[str, int], lengths: Sequence[int]) -> int:
-    found = (n for n in lengths if n <= len(rest) and rest[:n] in places)
-    return next((n for n in found if rest[n:].lstrip()[:1] in _ENDS), 0)
+def _refuse_numerals(statement: Sequence[_Token]) -> None:
+    """A name such as 0 or 2020 may be meant as a number, if the statement has another name."""
+    named = [token.text for token in statement if isinstance(token.value, int)]
+    for name in filter(_NUMBER.fullmatch, named) if named[1:] else ():
+        number = f"{name}.0" if name.isdecimal() else f"0{name}"
+        raise LinealError(
+            f"{quoted(name)} is both a term and a number. Write `{name}` for the term, or {number} "
+            "for the number."
+        )
 
 
 class _Parser:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         self._text, self._size = text, len(names)
-        self._ahead = list(_tokens(text, names))[::-1]
+        self._tokens = list(_tokens(text, names))
+        self._ahead = self._tokens[::-1]
 
     def _take(self, *symbols: str) -> str | None:
         if self._ahead and (value := self._ahead[-1].value) in symbols:
@@ -92,13 +102,14 @@ class _Parser:
 
     def statements(self) -> Iterator[Statement]:
         while self._ahead:
-            start, sides = self._ahead[-1].at, [self._sum(0)]
+            first, sides = -len(self._ahead), [self._sum(0)]
             while self._take("="):
                 sides.append(self._sum(0))
-            end = self._ahead[-1].at
+            own, end = self._tokens[first : -len(self._ahead)], self._ahead[-1].at
             if not self._take(",", ";"):
                 raise NotLinear
-            yield Statement(self._text[start:end].strip(), sides)
+            _refuse_numerals(own)
+            yield Statement(self._text[own[0].at : end].strip(), sides)
 
     def _sum(self, depth: int) -> Floats:
         total = self._product(depth)
@@ -112,7 +123,7 @@ class _Parser:
             right = self._signed(depth)
             if operator == "*" and right[:-1].any():
                 left, right = right, left
-            if right[:-1].any():
+            if right[:-1].any() or not np.isfinite(right[-1]):
                 raise NotLinear
             left = left * right[-1] if operator == "*" else left / right[-1]
         return left

@@ -16,7 +16,7 @@ from lineal.errors import LinealError, option, quoted
 def spread_design(text: str, table: Table, main: Design, reserved: Collection[str]) -> Design:
     """Returns its design, yet to learn from the rows. The dot leaves out `reserved`."""
     residual = table.attach(RESIDUAL, np.empty(0))
-    formula = Formula.of(f"{residual} ~ {text.strip().removeprefix('~').strip()}", True)
+    formula = Formula.of_right_side(text, residual)
     if FITTED in formula.columns and table.attach(FITTED, np.empty(0)) != FITTED:
         raise LinealError(
             f"In {option('spread')}, {FITTED} is the model's own fit, and the data has a column "
@@ -39,4 +39,5 @@ def spread_design(text: str, table: Table, main: Design, reserved: Collection[st
                 f"For a spread that follows the prediction, write {FITTED}."
             )
     types = {name: design.types[name] for name in (residual, *design.inputs)}
+    design = replace(design, formula=f"{residual} ~ {formula.text.removeprefix('~').strip()}")
     return replace(design, types=types, weights=None, intercept=True, all_levels=True)
