@@ -340,3 +340,8 @@ def test_refusals():
         model.to_sql()
     with pytest.raises(LinealError, match="must be one of"):
         model.to_sql("mysql")
+
+
+def test_a_gap_in_an_offset_is_refused_even_where_a_condition_could_do_without_it(engine):
+    model = lineal.fit(GAPPY, "y ~ z + offset(x > 2 | k > 0)", missing="impute")
+    assert np.isnan(check(engine, model, GAPPY)[GAPPY["x"].is_null().to_numpy()]).all()

@@ -3,17 +3,16 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 
-from lineal.data.columns import OddColumn
 from lineal.data.table import Table
-from lineal.design import row_names
 from lineal.design.code_columns import code_type, with_spellings
 from lineal.design.column_uses import absent_labels, check_names, column_uses
 from lineal.design.design import Design, title
+from lineal.design.dot import look_ahead, other_columns, refuse_new_columns
 from lineal.errors import LinealError, quoted
 from lineal.formula import checks, functions
 from lineal.formula.advice import check_functions, check_functions_in
@@ -29,7 +28,7 @@ from lineal.formula.parser import (
     spelled,
 )
 from lineal.formula.parts import absorbed_effects, instrumented
-from lineal.formula.terms import MOST_TERMS, Expansion, Term
+from lineal.formula.terms import Expansion, Term
 from lineal.linalg.arrays import Array
 
 
@@ -49,6 +48,8 @@ class Stacked(str):
 
 @dataclass(frozen=True)
 class Formula:
+    """A formula as it was parsed, before it meets a table."""
+
     text: str
     target: Node
     right: Node
@@ -60,7 +61,7 @@ class Formula:
 
     @classmethod
     def of(cls, text: str, intercept: bool) -> "Formula":
-        """From a formula, or from the name of the column to fit on all the others."""
+        """Parses a formula, or the name of the column to fit on all the others."""
         stacked, arrays = has_several_targets(text), getattr(text, "arrays", {})
         if stacked and not isinstance(text, Stacked):
             raise LinealError(
@@ -84,7 +85,7 @@ class Formula:
 
     @classmethod
     def of_right_side(cls, text: str, target: str) -> "Formula":
-        """From terms alone, such as "~ a + b". No error shows the `target` column."""
+        """Parses terms alone, such as "~ a + b". No error shows the `target` column."""
         with _pointing(text := on_one_line(text)):
             sides = parse_formula(text, Node("name", target))
             check_functions(sides, with_target=False)
@@ -95,7 +96,7 @@ class Formula:
         return self.target.parts if self.stacked else (self.target,)
 
     def in_table(self, table: Table) -> "Formula":
-        """With pi, TRUE and the like as constants, unless the table has such columns."""
+        """Returns it with pi, TRUE and the like as constants, unless they are columns."""
         sides = {
             name: with_constants(side, table.has, inside=False)
             for name in ("target", "right", "endogenous", "instruments")
@@ -112,7 +113,7 @@ class Formula:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """Those that it names, less any that may be a constant."""
+        """The columns that it names, less any that may be a constant."""
         sides = self.target, self.right, self.absorbed, self.endogenous, self.instruments
         names = (name for side in sides if side for name in side.columns)
         return tuple(n for n in names if n not in functions.CONSTANTS and n not in self.arrays)
@@ -213,36 +214,9 @@ def bind(
     apart = (side.columns for side in (formula.endogenous, formula.instruments) if side)
     apart_from = (*formula.target.columns, *reserved, weights, *itertools.chain(*apart))
     taken = {table.position(name) for name in apart_from if name}
-
-    @functools.cache
-    def others() -> list[str]:
-        if len(table.header) - len(taken) > MOST_TERMS:  # before each column is typed
-            raise LinealError(
-                f"The . stands for more than {MOST_TERMS:,} columns. Name fewer, or pass an array."
-            )
-        found = []
-        _look_ahead(table, (i for i in range(len(table.header)) if i not in taken))
-        for position, name in enumerate(table.header):
-            if position in taken:
-                continue
-            if row_names.is_unnamed(name):
-                notes.append(f"Column {position + 1} has no name, so . leaves it out.")
-            elif content := _odd_content(table, position):
-                notes.append(f"{quoted(name)} holds {content}, so . leaves it out.")
-            elif position not in spellings and (reason := _names_rows(table, name)):
-                notes.append(
-                    f"{quoted(name)} {reason}, so . leaves it out. "
-                    "Name it in the formula to fit it."
-                )
-            elif skip_identifiers and position not in spellings and table.is_identifier(name):
-                notes.append(
-                    f"{quoted(name)} is text that is nearly unique for each row, so . leaves it "
-                    "out. Name it in the formula to fit it."
-                )
-            else:
-                found.append(spellings.get(position, _unpadded(name, table)))
-        return found
-
+    others = functools.cache(
+        lambda: other_columns(table, taken, spellings, skip_identifiers, notes)
+    )
     with _pointing(formula.text):
         expansion = Expansion(formula.right, others)
         exogenous, offsets = _offsets_apart(expansion)
@@ -254,7 +228,7 @@ def bind(
         for variable in dict.fromkeys((*written, *variables)):
             checks.check(variable)
         uses = column_uses(formula.target, (*variables, *offsets), weights, condition, reserved)
-        _look_ahead(table, map(table.position, uses))
+        look_ahead(table, map(table.position, uses))
         types = {name: table.column_type(name, use) for name, use in uses.items()}
         for name in (name for name, use in uses.items() if use == "factor"):
             types[name] = code_type(table, name, types[name])
@@ -313,21 +287,10 @@ def _check_algebra(expansion: Expansion, design: Design) -> None:
 def rebind(design: Design, formula: Formula, table: Table, weights: str | None) -> Design:
     """Binds the same terms and types to another table, with its own weights and level orders."""
     if any(node.text == "." for node in formula.right.walk()):
-        known = filter(table.has, filter(None, (*formula.columns, *design.types, weights)))
-        taken = set(map(table.position, known))
-        for position, name in enumerate(table.header):
-            left_out = row_names.is_unnamed(name) or row_names.is_saved_index(table, name)
-            left_out = left_out or row_names.has_id_name(name)
-            if position not in taken and not left_out and not _odd_content(table, position):
-                raise LinealError(
-                    f"The . now stands for {quoted(name)} too, which the earlier rows lack. "
-                    "Give every batch the same columns, or name the terms."
-                )
-    types, uses = (
-        {},
-        column_uses(design.target, (*design.variables, *design.offsets), weights, design.where),
-    )
-    _look_ahead(table, map(table.position, uses))
+        refuse_new_columns(table, filter(None, (*formula.columns, *design.types, weights)))
+    uses = column_uses(design.target, (*design.variables, *design.offsets), weights, design.where)
+    look_ahead(table, map(table.position, uses))
+    types = {}
     for name in (name for each in design.expressions for name in each.columns):
         kind = design.types[name]
         if kind.kind in ("label", "number"):
@@ -339,35 +302,6 @@ def rebind(design: Design, formula: Formula, table: Table, weights: str | None) 
     return replace(design, types=types, weights=weights, levels=())
 
 
-def _look_ahead(table: Table, positions: Iterable[int | None]) -> None:
-    """Has a stream give the first stored numbers of these columns in one read, for typing."""
-    source, kinds = table.readers[0].source, {}
-    if source.typed and not source.rows_in_memory:
-        for position in (i for i in positions if i is not None):
-            with suppress(OddColumn):
-                kinds[position] = source.native_type(position)
-        table.readers[0].look_ahead(i for i, k in kinds.items() if k and k.kind == "number")
-
-
-def _odd_content(table: Table, position: int) -> str | None:
-    try:
-        table.readers[0].source.native_type(position)
-    except OddColumn as odd:
-        return odd.content
-    return None
-
-
-def _names_rows(table: Table, name: str) -> str | None:
-    if row_names.is_saved_index(table, name):
-        return "is a saved index"
-    return "only counts the rows" if row_names.counts_rows(table, name) else None
-
-
-def _unpadded(name: str, table: Table) -> str:
-    """Padding stays where only it tells two columns apart."""
-    return name if name == name.strip() or name.strip() in table.header else name.strip()
-
-
 def _check_target(target: Node, design: Design, table: Table) -> None:
     place = table.position(target.value) if target.kind == "name" else None
     for (variable,) in (term for term in design.terms if len(term) == 1):
@@ -377,7 +311,7 @@ def _check_target(target: Node, design: Design, table: Table) -> None:
 
 
 def _check_titles(design: Design) -> None:
-    """A factor's name omits ref=, so two that differ only there would share their terms' names."""
+    """Refuses two factors that differ only in ref=, since their terms would share their names."""
     seen: dict[str, Node] = {}
     for factor in design.factors:
         if seen.setdefault(title(factor), factor) != factor:

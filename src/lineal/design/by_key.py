@@ -34,7 +34,10 @@ class PerLevel(NamedTuple):
 
 
 class ByKey(NamedTuple):
-    """`levels` has, for each key, every level's place in `layout.keys[name].values`."""
+    """The sums of each level.
+
+    `levels` has, for each key, every level's place in `layout.keys[name].values`.
+    """
 
     levels: tuple[Ints, ...]
     arrays: Arrays

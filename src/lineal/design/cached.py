@@ -18,7 +18,7 @@ _MOST_HELD_BYTES = 64 << 20
 
 
 class CachedDataset(Dataset):
-    """`target` and `weights` stay in memory, and may be replaced between passes.
+    """Holds a dataset's blocks. `target` and `weights` may be replaced between passes.
 
     A large file's other numbers go to a temporary file, which goes with `cleanup`.
     """

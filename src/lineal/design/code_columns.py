@@ -19,7 +19,7 @@ def code_type(table: Table, name: str, kind: ColumnType) -> ColumnType:
 
 
 def with_spellings(table: Table, name: str, kind: ColumnType) -> ColumnType:
-    """With how the codes were written, since an accumulator may meet twins in different batches."""
+    """Returns the type with its codes as written, since twins may come in different batches."""
     if kind.kind != "number" or not _is_text(table, name):
         return kind
     found = _first_codes(table, name)

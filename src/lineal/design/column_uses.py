@@ -71,7 +71,7 @@ def column_uses(
 
 
 def _refuse_stata_shift(name: Node, table: Table) -> None:
-    """Stata's D2.x is a difference of differences, and its S2.x one over two steps."""
+    """Respells Stata's L.x. Its D2.x is a difference of differences, and S2.x one of two steps."""
     found = _STATA_SHIFT.fullmatch(name.value)
     if not found or table.has(name.value) or not table.has(found[2]):
         return

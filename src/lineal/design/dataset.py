@@ -20,7 +20,7 @@ class Reduced(NamedTuple, Generic[Result]):
 
 
 class Dataset(ABC):
-    """It can be read any number of times, and only blocks that have rows are handed out.
+    """The usable rows as blocks, none of them empty, which can be read any number of times.
 
     With `unchecked`, a block may hold values that are not finite. The function then raises
     `NotFinite`, and is called again with the usable rows. With `keys`, blocks have their keys.

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from lineal.data.batch import Batch, ColumnType, Labels, labels_of_numbers
+from lineal.data.batch import Batch, Labels, labels_of_numbers
 from lineal.design.levels import MISSING_LEVEL, UNSEEN, find_level, in_order, recode
 from lineal.design.variables import Variables
 from lineal.errors import LinealError, listed, quoted, suggestion
@@ -46,7 +46,13 @@ class Design(Variables):
     def _offset_columns(self) -> set[str]:
         return {name for offset in self.offsets for name in offset.columns}
 
+    def imputes_new(self, column: str) -> bool:
+        """Whether a gap in this input is filled in a row to predict."""
+        needed = column in self._offset_columns or column in self.absorbed_columns
+        return self.fills is not None and not needed
+
     def imputes(self, column: str) -> bool:
+        """Whether a gap in this column is filled in a row to fit."""
         needed = (*self.target.columns, *self._offset_columns, self.weights, self.counts)
         return self.fills is not None and column not in (*needed, *self.keys)
 
@@ -57,8 +63,10 @@ class Design(Variables):
 
     @cached_property
     def level_numbers(self) -> list[dict[str, int]]:
-        key = str.casefold if self.merge_case else str
-        return [{key(level): i for i, level in enumerate(levels)} for levels in self.levels]
+        return [self._numbered(levels) for levels in self.levels]
+
+    def _numbered(self, levels: Sequence[str]) -> dict[str, int]:
+        return {level: i for i, level in enumerate(map(self.fold, levels))}
 
     def _split(self, term: Term) -> tuple[tuple[int, ...], list[_Product]]:
         """A term's factors, and the products of its numbers with the first varying fastest."""
@@ -98,7 +106,7 @@ class Design(Variables):
 
     @property
     def rounding(self) -> Floats | float:
-        """Of each dense column and the target. What is computed is as good as float64."""
+        """The precision of each dense column and the target; float64's, if it is computed."""
         products = [*self._layout[0], ((self.target, 0),)]
         plain = [
             p[0][0].value if len(p) == 1 and p[0][0].kind == "name" else None for p in products
@@ -106,7 +114,7 @@ class Design(Variables):
         return np.array([EPSILON if name is None else self.types[name].rounding for name in plain])
 
     def most_columns(self, term: Term, sizes: Sequence[int]) -> int:
-        """With every level counted, given how many each factor has."""
+        """Returns a term's width with no baseline dropped, given each factor's number of levels."""
         count = 1
         for v in term:
             count *= sizes[self._factor_index[v]] if self.is_factor(v) else functions.width(v)
@@ -131,9 +139,8 @@ class Design(Variables):
     def in_order(self, factor: int, levels: Sequence[str]) -> list[str]:
         """Returns some levels of a factor, baseline first."""
         variable = self.factors[factor]
-        inside = variable.parts[0] if variable.parts else variable
-        kind = self.types[inside.value] if inside.kind == "name" else ColumnType("number")
-        return in_order(levels, kind, functions.reference_level(variable), self.merge_case)
+        reference = functions.reference_level(variable)
+        return in_order(levels, self.type_of(variable), reference, self.merge_case)
 
     def check_references(self) -> None:
         """Raises if a ref= names none of its factor's levels."""
@@ -152,8 +159,7 @@ class Design(Variables):
 
     def codes(self, labels: Labels, levels: Sequence[str]) -> Ints:
         """Returns each row's place among some levels."""
-        key = str.casefold if self.merge_case else str
-        return recode(self.matchable(labels), {key(level): i for i, level in enumerate(levels)})
+        return recode(self.matchable(labels), self._numbered(levels))
 
     def known_codes(self, factor: int, labels: Labels) -> Ints:
         """Returns each row's place among the design's own levels, or else `UNSEEN`."""
@@ -206,7 +212,7 @@ class Design(Variables):
         return Encoded(block, self._with_lagged_ranges(batch), labels, undefined)
 
     def _with_lagged_ranges(self, batch: Batch) -> Batch:
-        """A usable row may have a gap in a column that is only lagged, and its range skips that."""
+        """Sets the ranges of the columns that are only lagged, where a usable row may have gaps."""
         if not self.shifts:
             return batch
         extremes = dict(batch.extremes)
@@ -239,9 +245,7 @@ class Design(Variables):
     def _given_labels(self, factor: Node, batch: Batch, values: Mapping[Node, Floats]) -> Labels:
         if factor not in values:
             return batch.labels[factor.columns[0]]
-        inside = factor.parts[0] if factor.parts else factor
-        kind = self.types[inside.value].kind if inside.kind == "name" else "number"
-        return labels_of_numbers(values[factor], kind)
+        return labels_of_numbers(values[factor], self.type_of(factor).kind)
 
     @cached_property
     def _dropped(self) -> list[set[Node]]:
@@ -250,7 +254,7 @@ class Design(Variables):
         return baseline_dropped(self.terms, self.has_constant, self.is_factor, self.loose_baselines)
 
     def column_parts(self) -> list[tuple[tuple[Node, str | int], ...]]:
-        """For each column after the intercept: its variables, each with a level or a place."""
+        """Returns the variables of each column but the intercept, each with a level or a place."""
 
         def choices(variable: Node) -> Sequence[str | int]:
             if self.is_factor(variable):
@@ -324,7 +328,7 @@ class Design(Variables):
 
 
 def title(variable: Node) -> str:
-    """A column goes by its bare name, unless that could be mistaken for another term."""
+    """Returns a variable's name. A column's has backticks only if it could be another term's."""
     if functions.is_factor_call(variable):
         return f"{variable.value}({variable.parts[0].text})"
     if variable.kind != "name" or not set(variable.value).isdisjoint("()[]:"):

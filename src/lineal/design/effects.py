@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 KeyValues: TypeAlias = Union[Floats, "pl.Series"]  # numbers, or text
 
 
+def as_values(values: KeyValues) -> distinct.Values:
+    return values if isinstance(values, np.ndarray) else Texts.of_series(values)
+
+
 def _numbered(column: KeyValues) -> tuple[KeyValues, Ints]:
     if isinstance(column, np.ndarray):
         return np.unique(column, return_inverse=True)
@@ -63,8 +67,9 @@ class Effect:
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """A row's fit is x·coef plus the estimates of its levels, with an aliased coefficient as 0.
+    """The estimates of all the absorbed factors.
 
+    A row's fit is x·coef plus the estimates of its levels, with an aliased coefficient as 0.
     Those numbers are one solution of many. `null` is a random way to change them that moves no
     training row's fit. So a new row is identified if x·null plus its levels' `null` is 0.
     """

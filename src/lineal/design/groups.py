@@ -10,10 +10,9 @@ import numpy as np
 
 from lineal.data import distinct
 from lineal.data.batch import Batch, BatchSource, ColumnType
-from lineal.data.texts import Texts
 from lineal.design.by_key import ByKey, keys_in
 from lineal.design.design import Design
-from lineal.design.effects import Crossing, KeyValues
+from lineal.design.effects import Crossing, KeyValues, as_values
 from lineal.design.keys import Key, look_up
 from lineal.linalg.arrays import Ints
 
@@ -71,7 +70,7 @@ def _typed(values: KeyValues, kind: ColumnType, stored: StoredType | None) -> "p
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """Each tuple has an entry for each column of `by`."""
+    """The keys of the groups. Each tuple has an entry for each column of `by`."""
 
     names: tuple[str, ...]
     kinds: tuple[ColumnType, ...]
@@ -109,7 +108,7 @@ class Groups:
         return replace(self, values=values, codes=tuple(codes for _, codes in found))
 
     def with_types(self, stored: Sequence[StoredType | None]) -> Self:
-        """Numbers that were read as text, such as a categorical's, are then sorted as numbers."""
+        """Returns them with their stored types, by which numbers read as text sort as numbers."""
         typed = replace(self, stored=tuple(stored))
         ranks = [
             column.rank("dense").to_numpy()[codes]
@@ -159,10 +158,6 @@ class Groups:
                 for ours, theirs, codes in columns
             ]
         )
-
-
-def as_values(values: KeyValues) -> distinct.Values:
-    return values if isinstance(values, np.ndarray) else Texts.of_series(values)
 
 
 def _placed(design: Design, batch: Batch) -> Batch:

@@ -10,12 +10,11 @@ import numpy as np
 
 from lineal.data import distinct
 from lineal.data.batch import Batch, StoredNumbers
-from lineal.data.codes import is_code, number_of
 from lineal.data.distinct import Values
 from lineal.data.texts import Texts
 from lineal.design.design import Design
 from lineal.design.effects import KeyValues
-from lineal.design.levels import by_number
+from lineal.design.levels import by_number, level_of_number
 from lineal.errors import LinealError
 from lineal.linalg.arrays import Ints, Mask
 
@@ -144,9 +143,7 @@ class Key:
         return not pc.any(pc.match_substring_regex(self.index.values.array, _ODD_CODE)).as_py()
 
     def spelled(self, number: str) -> str:
-        """The one text id that is this number. If there are several, it is none of them."""
-        found = is_code(number) and self._spellings.get(number_of(number))
-        return " or ".join(found) if found else number
+        return level_of_number(number, self._spellings)
 
 
 _keys: dict[int, Key] = {}  # by the id of their values, for as long as those live

@@ -61,7 +61,7 @@ def label_notes(design: Design, table: LabelledRows) -> Iterator[str]:
 
 
 def _refuse_garbled_twins(name: str, levels: Sequence[str], table: LabelledRows) -> None:
-    """Rows in UTF-8 among rows in Windows-1252 would split a level in two."""
+    """Refuses a level that rows in UTF-8 among rows in Windows-1252 have split in two."""
     foreign = {level for level in levels if not level.isascii()}
     for level in sorted(foreign):
         if (

@@ -76,7 +76,7 @@ def _by_label(labels: Labels, sums: Ints | Floats) -> Counter[str]:
 
 @dataclass(frozen=True)
 class Layout:
-    """Of all the rows. The design has its levels, and the types as they turned out to be."""
+    """What a pass found in all the rows. The design has its levels, and its final types."""
 
     design: Design
     counts: RowCounts
@@ -105,7 +105,7 @@ class Survey(NamedTuple):
         )
 
     def layout(self, design: Design, learned: Mapping[str, ColumnType], weighing: bool) -> Layout:
-        """`learned` holds the types of which reading has shown more."""
+        """Returns the layout of all the rows. `learned` has the types that reading has refined."""
         assert self.ranges is not None
         if learned or self.levels:
             types = {**design.types, **learned}

@@ -14,7 +14,7 @@ MISSING_LEVEL = "(missing)"
 
 
 def recode(labels: Labels, known: Mapping[str, int], otherwise: int = -1) -> Ints:
-    """Each row's number in `known`; -1 stays for a missing label."""
+    """Returns each row's number in `known`; -1 stays for a missing label."""
     lookup = [known.get(value, otherwise) for value in labels.values]
     return np.array([*lookup, -1], np.int32).take(labels.codes)
 
@@ -25,6 +25,15 @@ def by_number(levels: Sequence[str]) -> dict[float | str, list[str]]:
     for level in filter(number_codes.is_code, levels):
         found.setdefault(number_codes.number_of(level), []).append(level)
     return found
+
+
+def level_of_number(number: str, levels: Mapping[float | str, Sequence[str]]) -> str:
+    """Returns the level that a stored number spells, among levels `by_number`: "007" for 7.
+
+    A number that fits several becomes "1.1 or 1.10", which is none of them.
+    """
+    found = number_codes.is_code(number) and levels.get(number_codes.number_of(number))
+    return " or ".join(found) if found else number
 
 
 def in_order(

@@ -19,7 +19,7 @@ class Lack(IntEnum):
 
 
 def lack_key(shift: Node) -> str:
-    """Under this name, which no column has, a batch holds each row's `Lack`."""
+    """Returns the name, which no column has, under which a batch holds each row's `Lack`."""
     return f"\0lack of {shift.text}"
 
 
@@ -41,7 +41,7 @@ def needs_of_prediction(design: Design) -> Needs:
 
 
 def fitted_shifts(design: Design) -> list[Node]:
-    """Those that a fitted row must have. The condition is judged whole, whatever it lacks."""
+    """Returns the lags that a fitted row must have. The condition is judged whatever it lacks."""
     if not design.shifts:
         return []
     return needs_of((design.target, *design.variables, *design.offsets), design).shifts

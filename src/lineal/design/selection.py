@@ -288,7 +288,7 @@ def refuse_undefined(design: Design, batch: Batch, undefined: Sequence[tuple[Nod
 
 
 def refuse_long_codes(batch: Batch, name: str) -> None:
-    """float64 would merge them. As with a word, the fit starts again with them as text."""
+    """Refuses codes that float64 would merge. As with a word, the fit then reads them as text."""
     values = batch.numbers[name]
     if max(values.max(initial=0), -values.min(initial=0)) < 2.0**53:
         return

@@ -35,8 +35,9 @@ def ranked(values: Floats) -> tuple[Ints, Floats]:
 
 
 class Series:
-    """`panels` holds whole numbers from 0, or -1. A row without a time or a panel has no place.
+    """The rows of a table, indexed by their time and panel.
 
+    `panels` holds whole numbers from 0, or -1. A row without a time or a panel has no place.
     Whole-number times step by 1. Dates and fractions step to the previous time in any row.
     """
 

@@ -82,7 +82,7 @@ class _Reading:
     encoder: Design | None = None  # what makes the blocks, if they are to lack some terms
 
     def block(self, batch: Batch, keys: bool = False) -> tuple[Block, Batch, list[Levels]]:
-        """Of usable rows: their block, their batch as imputed, and in a first pass their levels."""
+        """Returns usable rows' block, their batch as imputed, and in a first pass their levels."""
         design, layout = self.design, self.layout
         block, filled, labels, undefined = (self.encoder or design).encode(batch)
         if undefined or (not layout and self._has_long_codes(filled)):
@@ -198,8 +198,9 @@ class _Reading:
 
 
 class SourceDataset(Dataset):
-    """Making it takes the passes in which imputation and transforms learn, if there are any.
+    """The usable rows of a source, encoded by a design.
 
+    Making it takes the passes in which imputation and transforms learn, if there are any.
     With `averaging`, the design learns what it needs to give a new level the levels' average.
     A design that is `settled` has learned its means and knots already, from more rows than these.
     """
@@ -232,7 +233,7 @@ class SourceDataset(Dataset):
 
     @property
     def design(self) -> Design:
-        """As it stands before the first pass, without levels."""
+        """The design as it stands before the first pass, without levels."""
         return self._reading.design
 
     @property

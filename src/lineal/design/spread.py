@@ -36,7 +36,7 @@ class Spread:
 
     @cached_property
     def types(self) -> dict[str, ColumnType]:
-        """Of the columns that it needs."""
+        """The types of the columns that it needs."""
         return {name: self.design.types[name] for name in self.design.inputs if name != FITTED}
 
     @cached_property

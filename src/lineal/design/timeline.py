@@ -19,7 +19,7 @@ def _numbered_times(name: str, block: Block, batch: Batch) -> list[tuple[Ints, F
 
 
 class Timeline:
-    """Of the usable rows. It takes a pass, which also finds the dataset's layout."""
+    """The times of the usable rows. It takes a pass, which also finds the dataset's layout."""
 
     def __init__(self, dataset: Dataset) -> None:
         assert isinstance(dataset, SourceDataset) and dataset.design.time is not None

@@ -1,6 +1,6 @@
 """A design's expressions: the columns that each needs, and its values in a batch."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -43,6 +43,16 @@ class Variables(Roles):
         if variable.kind == "name":
             return self.types[variable.value].kind in ("label", "boolean")
         return functions.is_factor_call(variable)
+
+    def type_of(self, factor: Node) -> ColumnType:
+        """Returns the type of the values that name a factor's levels."""
+        inside = functions.bare(factor)
+        return self.types[inside.value] if inside.kind == "name" else ColumnType("number")
+
+    @property
+    def fold(self) -> Callable[[str], str]:
+        """Makes the same text of two labels that match."""
+        return str.casefold if self.merge_case else str
 
     @cached_property
     def variables(self) -> list[Node]:
@@ -127,11 +137,11 @@ class Variables(Roles):
         return {name: list(texts) for name, texts in found.items()}
 
     def with_instruments(self) -> Self:
-        """With a model's instruments among its terms again, to tell which rows a fit can use."""
+        """Returns it with its instruments among its terms, to tell which rows a fit can use."""
         return replace(self, terms=[*self.terms, *self.instruments]) if self.instruments else self
 
     def with_labels_in(self, column: str) -> Self | None:
-        """With the column read as text, if it only names levels, or is compared with text."""
+        """Returns it with a column as text, if that only names levels or is compared with text."""
         bare = Node("name", column)
 
         def as_text(node: Node) -> bool:

@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from lineal.data.batch import ColumnType, Kind
 from lineal.design.design import Design
-from lineal.design.groups import Groups, StoredType, as_values
+from lineal.design.effects import as_values
+from lineal.design.groups import Groups, StoredType
 from lineal.estimators.each.fits import Fits
 from lineal.estimators.penalised.settings import ElasticNet
 from lineal.export.document import Count, Number, Readers, require, write_document

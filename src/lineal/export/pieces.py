@@ -37,7 +37,10 @@ def _piece(
 
 
 def _newton_form(state: bases.State, weights: Floats) -> Polynomial:
-    """Plain powers would cancel at a high degree, and SQL cannot write the recurrence briefly."""
+    """Returns a weighted sum of orthogonal polynomials in Newton's form.
+
+    Plain powers would cancel at a high degree, and SQL cannot write the recurrence briefly.
+    """
     degree = len(weights)
     centre, unit = state[1], state[degree + 1]
     centres = [(Fraction(a) - Fraction(centre)) / Fraction(unit) for a in state[1 : degree + 1]]

@@ -84,7 +84,7 @@ class _Printer:
                 pending += node.operands
 
     def _new_name(self, stem: str) -> str:
-        """A stem has no doubled underscore, so a numbered name is no other stem's."""
+        """Returns an unused name. A stem has no doubled underscore, so a numbered one is safe."""
         stem = re.sub("[^A-Za-z0-9]+", "_", stem)[:40].rstrip("_")
         self._taken[stem] += 1
         return stem if self._taken[stem] == 1 else f"{stem}__{self._taken[stem]}"

@@ -30,7 +30,7 @@ def _plus(text: str, number: str) -> str:
 
 
 class _Printer:
-    """Each text that it returns can be an operand as it stands."""
+    """Prints expressions in one dialect. Each text can be an operand as it stands."""
 
     def __init__(self, dialect: Dialect, columns: Sequence[str]) -> None:
         self.dialect, self._count, self._stem = dialect, 0, "v"

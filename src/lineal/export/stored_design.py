@@ -24,7 +24,7 @@ class SavedColumn(Struct, omit_defaults=True):
 
 
 class SavedDesign(Struct, omit_defaults=True):
-    """That of an array has only `intercept` and `width`."""
+    """A design as plain data. That of an array has only `intercept` and `width`."""
 
     intercept: bool
     width: Count | None = None

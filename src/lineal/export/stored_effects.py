@@ -7,7 +7,7 @@ from lineal.data import distinct
 from lineal.data.batch import ColumnType
 from lineal.data.texts import Texts
 from lineal.design.design import Design
-from lineal.design.effects import Effect, Effects, KeyValues
+from lineal.design.effects import Effect, Effects, KeyValues, as_values
 from lineal.export.document import Size, from_bytes, require, to_bytes
 
 _WRONG = "its absorbed effects are wrong"
@@ -33,10 +33,6 @@ class SavedEffects(Struct, omit_defaults=True):
     slack: Size
     connected: bool = False
     singletons: dict[str, SavedIds] | None = None
-
-
-def _as_values(ids: KeyValues) -> distinct.Values:
-    return ids if isinstance(ids, np.ndarray) else Texts.of_series(ids)
 
 
 def saved_ids(ids: distinct.Values) -> SavedIds:
@@ -69,7 +65,7 @@ def _saved_effect(effect: Effect, with_null: bool) -> SavedEffect:
     crossed = len(effect.levels) > 1
     columns = effect.crossing.values if crossed else effect.levels
     return SavedEffect(
-        [saved_ids(_as_values(ids)) for ids in columns],
+        [saved_ids(as_values(ids)) for ids in columns],
         to_bytes(effect.estimates),
         [codes.astype("<u4").tobytes() for codes in effect.crossing.codes] if crossed else [],
         to_bytes(effect.null) if with_null else None,
@@ -92,13 +88,13 @@ def _effect(saved: SavedEffect, names: tuple[str, ...], design: Design) -> Effec
 
 
 def _saved_singletons(design: Design, effects: Effects) -> dict[str, SavedIds] | None:
-    """Only the ids that have no estimate."""
+    """Returns only the ids that have no estimate."""
     if effects.singletons is None:
         return None
     found = {}
     for name, ids in effects.singletons.items():
-        kept = _as_values(effects.each[design.absorbed.index((name,))].levels[0])
-        dropped = np.flatnonzero(distinct.Index(kept).find(seen := _as_values(ids)) < 0)
+        kept = as_values(effects.each[design.absorbed.index((name,))].levels[0])
+        dropped = np.flatnonzero(distinct.Index(kept).find(seen := as_values(ids)) < 0)
         if len(dropped):
             found[name] = saved_ids(seen.take(dropped))
     return found

@@ -22,7 +22,7 @@ from lineal.export.expression import (
     times,
     total,
 )
-from lineal.export.variables import Variables
+from lineal.export.variables import Translator
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
 from lineal.formula import functions
@@ -42,8 +42,8 @@ _Titled = list[tuple[str, Expression]]
 class _Terms:
     """Writes weighted sums of the design's columns, with one expression for each whole term."""
 
-    def __init__(self, design: Design, variables: Variables) -> None:
-        self._design, self._variables = design, variables
+    def __init__(self, design: Design, translator: Translator) -> None:
+        self._design, self._translator = design, translator
         self._columns: list[tuple[tuple[Node, ...], _Place]] = [((), ())] * design.intercept
         for parts in design.column_parts():
             # Plain numbers go outside, and a basis inside, where its weights can be summed.
@@ -98,13 +98,13 @@ class _Terms:
         is_basis, width = functions.has_many_columns(first), functions.width(first)
         if is_basis and not rest and not sizes:
             own = np.array([weights.get((place,), 0.0) for place in range(width)])
-            return self._variables.basis(first, own)
+            return self._translator.basis(first, own)
         parts = []
         for at, inner in split.items():
             if is_basis:
-                x = self._variables.basis(first, np.eye(width)[int(at)])
+                x = self._translator.basis(first, np.eye(width)[int(at)])
             else:
-                x = self._variables.value(first)
+                x = self._translator.value(first)
             parts.append(times(self._product(rest, inner, sizes), apply("abs", x) if sizes else x))
         return total(parts)
 
@@ -119,13 +119,13 @@ class _Terms:
                 for place, weight in own.items():
                     average[place] += shares[str(level)] * weight
             unseen, found = self._product(rest, average, sizes), dict.fromkeys(shares, ZERO) | found
-        keys_of = self._variables.keys_of
+        keys_of = self._translator.keys_of
         results = {key: each for level, each in found.items() for key in keys_of(factor, level)}
-        return lookup(self._variables.key(factor), results, unseen)
+        return lookup(self._translator.key(factor), results, unseen)
 
 
 def _effect(
-    variables: Variables, names: Sequence[str], effect: Effect, values: Floats
+    translator: Translator, names: Sequence[str], effect: Effect, values: Floats
 ) -> Expression:
     """Looks up the value of a row's level, which is NaN for an unseen one."""
     columns = [c.tolist() if isinstance(c, np.ndarray) else c.to_list() for c in effect.levels]
@@ -137,7 +137,7 @@ def _effect(
         for row in rows:
             split[columns[depth][row]].append(row)
         results = {key: among(own, depth + 1) for key, own in split.items()}
-        return lookup(variables.column(names[depth]), results, NAN)
+        return lookup(translator.column(names[depth]), results, NAN)
 
     return among(range(len(values)), 0)
 
@@ -167,7 +167,7 @@ def _check_depth(roots: Iterable[Expression]) -> None:
         )
 
 
-def _unidentified(model: Fitted, variables: Variables, terms: _Terms) -> Iterator[Expression]:
+def _unidentified(model: Fitted, translator: Translator, terms: _Terms) -> Iterator[Expression]:
     """Yields a test for each relation that the training rows kept, and a new row must too."""
 
     def parts(weights: Floats, shift: Floats | None, sizes: bool = False) -> list[Expression]:
@@ -181,7 +181,7 @@ def _unidentified(model: Fitted, variables: Variables, terms: _Terms) -> Iterato
 
     design = model.design
     if (effects := design.effects) and not effects.identify_all:
-        levels = [_effect(variables, names, e, e.null) for names, e in _effects(design)]
+        levels = [_effect(translator, names, e, e.null) for names, e in _effects(design)]
         gap, sizes = [*levels, *parts(effects.null, None)], parts(effects.null, None, True)
         yield broken(gap, sizes, effects.slack, NULL_ROUNDING)
     elif not effects and model.solution.aliases and (relations := Relations(model)).binding:
@@ -203,17 +203,17 @@ def prediction_of(model: Fitted) -> Prediction:
     """Builds what `predict` computes for one row, or refuses by name what has no such form."""
     design, solution = model.design, model.solution
     _check_levels(design)
-    variables = Variables(design)
-    refusals, terms = list(variables.refusals()), _Terms(design, variables)
+    translator = Translator(design)
+    refusals, terms = list(translator.refusals()), _Terms(design, translator)
     if design.intercept:  # about the centre of the rows, where nothing cancels
         line = solution.fitted(design.columns)
         parts = terms.weighted(line.matrix, line.shift)
     else:
         parts = terms.weighted(np.nan_to_num(solution.coef), None)
-    parts += [(offset.text, variables.value(offset)) for offset in design.offsets]
-    parts += [(":".join(n), _effect(variables, n, e, e.estimates)) for n, e in _effects(design)]
+    parts += [(offset.text, translator.value(offset)) for offset in design.offsets]
+    parts += [(":".join(n), _effect(translator, n, e, e.estimates)) for n, e in _effects(design)]
     titles, values = zip(*parts or [("Intercept", ZERO)], strict=True)
     fit = apply("finite", apply("sum", *values, value=titles))
-    refusals += _unidentified(model, variables, terms)
+    refusals += _unidentified(model, translator, terms)
     _check_depth([*refusals, value := _in_own_units(fit, model)])
     return Prediction(refusals, value)

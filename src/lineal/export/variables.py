@@ -80,12 +80,11 @@ def _refuse(node: Node, reason: str) -> NoReturn:
     raise LinealError(f"{printable(node.text)} cannot be exported: {reason}.")
 
 
-class Variables:
-    """Gives the same object each time, so that a printer can tell what is shared."""
+class Translator:
+    """Makes expressions of a design's parts, each only once, so a printer sees what is shared."""
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        self._fold = str.casefold if design.merge_case else str
         self._in_offsets = {name for offset in design.offsets for name in offset.columns}
         self._cell = functools.cache(lambda op, name: apply(op, value=name))
         self._label = functools.cache(self._read_label)
@@ -95,11 +94,6 @@ class Variables:
 
     def _is_label(self, node: Node) -> bool:
         return node.kind == "name" and self.design.types[node.value].kind == "label"
-
-    def _is_imputed(self, name: str) -> bool:
-        design = self.design
-        exempt = name in self._in_offsets or name in design.absorbed_columns
-        return design.fills is not None and not exempt
 
     def column(self, name: str) -> Expression:
         """Returns a column as it is read, before any imputation."""
@@ -141,7 +135,11 @@ class Variables:
         is_clock = on_clock and self.design.types[name].kind == "date"
         given = self._cell("clock", name) if is_clock else self.column(name)
         fills = self.design.fills
-        return apply("filled", given, fills[name]) if fills and self._is_imputed(name) else given
+        return (
+            apply("filled", given, fills[name])
+            if fills and self.design.imputes_new(name)
+            else given
+        )
 
     def _is_missing(self, name: str) -> Expression:
         if self.design.types[name].kind == "label":
@@ -176,20 +174,18 @@ class Variables:
         return found
 
     def _call(self, call: Node, on_clock: bool) -> Expression:
-        if call.value == "missing" and not any(map(functions.is_shift, call.walk())):
+        if call.value == "missing" and any(map(functions.is_shift, call.walk())):
+            _refuse(call, REFUSED["lag"])
+        if call.value not in FORMS and call.value not in FROM_THE_DESIGN:
+            _refuse(call, REFUSED.get(call.value, "it has no form there. Make it a column first"))
+        if call.value == "missing":
             gaps = any_of([self._is_missing(name) for name in call.columns])
             return apply("choice", gaps, 1, 0)
-        if call.value == "missing":
-            _refuse(call, REFUSED["lag"])
-        if call.value not in FORMS and call.value != "scale":
-            _refuse(call, REFUSED.get(call.value, "it has no form there. Make it a column first"))
-        function = functions.FUNCTIONS[call.value]
-        x = self.value(call.parts[0], on_clock or function.of_dates)
+        x = self.value(call.parts[0], on_clock or functions.FUNCTIONS[call.value].of_dates)
         if call.value == "scale":
             centre, spread = self.design.learned[call.text]
             return apply("/", plus(x, -centre), spread)
-        options = functions.options(call) if function.role == "number" else {}
-        return FORMS[call.value](x, **{k: evaluation.constant(v) for k, v in options.items()})
+        return FORMS[call.value](x, **evaluation.constants_of(call))
 
     def _equal(self, left: Node, others: tuple[Node, ...]) -> Expression:
         """Returns whether one side equals any of the others, as 1 or 0."""
@@ -216,40 +212,35 @@ class Variables:
         if columns[1:]:
             found = apply("choice", apply("same", *columns), 1, 0)
         else:
-            texts = (self._fold(clean_label(s.value)) for s in sides if s.kind == "text")
+            texts = (self.design.fold(clean_label(s.value)) for s in sides if s.kind == "text")
             found = lookup(columns[0], dict.fromkeys(filter(None, texts), constant(1)), constant(0))
         # Only under imputation does a row get this far without a label.
-        unfilled = (name for name in names if not self._is_imputed(name))
+        unfilled = (name for name in names if not self.design.imputes_new(name))
         gaps = [] if self.design.fills is None else list(map(self._is_missing, unfilled))
         return apply("choice", any_of(gaps), NAN, found) if gaps else found
 
     def basis(self, call: Node, weights: Floats) -> Expression:
         """Returns the weighted sum of the columns of poly(), bs() or ns()."""
-        learns = functions.learns(call)
-        state = self.design.learned[call.text] if learns else evaluation.given_knots(call)
+        state = evaluation.state_of(call, self.design.learned)
         shape = pieces.combination(call.value, state, weights)
         return apply("piecewise", self.value(call.parts[0]), value=shape)
-
-    def _kind_of(self, factor: Node) -> str:
-        inside = functions.bare(factor)
-        return self.design.types[inside.value].kind if inside.kind == "name" else "number"
 
     def _key(self, factor: Node) -> Expression:
         """Returns what tells a factor's levels apart."""
         if self._is_label(inside := functions.bare(factor)):
             return self.column(inside.value)
         key = self.value(inside)
-        if self._kind_of(factor) == "date":  # its levels are whole seconds
+        if self.design.type_of(factor).kind == "date":  # its levels are whole seconds
             key = apply("floor", plus(apply("*", key, 86400), 0.5))
-        gaps = [self._is_missing(name) for name in factor.columns if self._is_imputed(name)]
+        gaps = [self._is_missing(name) for name in factor.columns if self.design.imputes_new(name)]
         return apply("choice", any_of(gaps), _IMPUTED, key) if gaps else key
 
     def keys_of(self, factor: Node, level: str) -> list[Key]:
         """Returns the values of `key` that stand for a level."""
-        kind = self._kind_of(factor)
+        kind = self.design.type_of(factor).kind
         is_gap = level == MISSING_LEVEL and self.design.fills is not None
         if kind == "label":
-            return ["", level] if is_gap else [self._fold(level)]
+            return ["", level] if is_gap else [self.design.fold(level)]
         if is_gap:
             return [_IMPUTED]
         if kind == "date":
@@ -262,7 +253,7 @@ class Variables:
         labelled = {f.columns[0] for f in design.factors if self._is_label(functions.bare(f))}
         for name in design.inputs:
             if design.types[name].kind != "label":
-                test = "is_infinite" if self._is_imputed(name) else "is_undefined"
+                test = "is_infinite" if self.design.imputes_new(name) else "is_undefined"
                 yield apply(test, self.column(name))
             elif design.fills is None and name in design.compared and name not in labelled:
                 yield self._is_missing(name)

@@ -8,7 +8,7 @@ _MICROSECONDS_AN_HOUR = 3.6e9
 
 
 def _months(days: Floats) -> Floats:
-    """Since January 1970."""
+    """Returns the whole months since January 1970."""
     known = np.abs(days) < 2.0**53  # beyond that, float64 does not tell days apart
     dates = np.floor(np.where(known, days, 0)).astype(np.int64).astype("M8[D]")
     return np.where(known, dates.astype("M8[M]").astype(np.int64), np.nan)

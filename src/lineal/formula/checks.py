@@ -114,7 +114,7 @@ def _check_call(call: Node, whole: bool) -> None:
 
 
 def _value(option: Node) -> float:
-    """NaN unless it is a constant number or date."""
+    """Returns an option's value, which is NaN unless it is a constant number or date."""
     if option.kind == "text":
         days = conditions.days_of(option.value)
         return math.nan if days is None else days

@@ -7,9 +7,9 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from lineal.formula import functions
-from lineal.formula.parser import COMPARISONS, Node
+from lineal.formula.parser import COMPARISONS, NUMBER, Node
 
-_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(f"[-+]?{NUMBER}")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ].+)?")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -12,7 +12,7 @@ from lineal.linalg.arrays import Floats
 
 
 def _inner(node: Node) -> tuple[Node, ...]:
-    """A lag is a predictor of its own, and so is the mark of a gap."""
+    """Returns the operands. A lag is a predictor of its own, and so is the mark of a gap."""
     return () if functions.role(node) in ("shift", "missing") else functions.operands(node)
 
 
@@ -60,7 +60,7 @@ def slope(node: Node, part: Node, scope: Scope) -> Floats:
     x, outer = evaluate(node.parts[0], scope), FUNCTIONS[node.value].slope
     if outer:
         return _chained(outer(x, **evaluation.constants_of(node)), inner)
-    return (bases.slopes(node.value, evaluation.state_of(node, scope), x).T * inner).T
+    return (bases.slopes(node.value, evaluation.state_of(node, scope.learned), x).T * inner).T
 
 
 def _chained(outer: Floats, inner: Floats) -> Floats:

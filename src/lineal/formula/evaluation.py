@@ -81,7 +81,7 @@ def _column(name: str, scope: Scope) -> Floats:
 
 
 def _refuse_lagged_clock(shift: Node, scope: Scope) -> None:
-    """A lag holds only the earlier row's instant, and that row's offset may differ."""
+    """Refuses the clock time of a lag, which holds only the earlier row's instant."""
     for name in filter(scope.numbers.__contains__, shift.columns):
         if not np.array_equal(_column(name, scope), scope.numbers[name], equal_nan=True):
             column = printable(spelled(name))
@@ -109,12 +109,13 @@ def _called(call: Node, scope: Scope) -> Floats:
         return np.asarray(np.any(gaps, axis=0), np.float64)
     x = _computed(call.parts[0], scope._replace(on_clock=True) if function.of_dates else scope)
     if function.value is None:
-        return bases.apply(call.value, state_of(call, scope), x)
+        return bases.apply(call.value, state_of(call, scope.learned), x)
     return function.value(x, **constants_of(call))
 
 
-def state_of(basis: Node, scope: Scope) -> bases.State:
-    return scope.learned[basis.text] if functions.learns(basis) else given_knots(basis)
+def state_of(basis: Node, learned: functions.Learned) -> bases.State:
+    """Returns what a basis learned, or else the knots that it was given."""
+    return learned[basis.text] if functions.learns(basis) else given_knots(basis)
 
 
 def constants_of(call: Node) -> dict[str, float]:
@@ -168,7 +169,7 @@ def _equals_any(left: Node, others: Sequence[Node], scope: Scope) -> Floats:
 
 
 def _among(left: Node, others: Sequence[Node], as_text: bool, scope: Scope) -> Floats:
-    """Several `others` are all constants."""
+    """Returns 1 where the left side equals one of the others. If several, they are constants."""
     seen: dict[str, float] = {}
 
     def numbered(label: str) -> float:

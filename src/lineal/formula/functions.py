@@ -26,8 +26,9 @@ class Option(NamedTuple):
 
 @dataclass(frozen=True)
 class Function:
-    """`value` takes the operands, and then by name the options that are given.
+    """A function or an operator of the formula language.
 
+    `value` takes the operands, and then by name the options that are given.
     A basis has none, since `bases` computes it from what it has learned. Nor have a shift and
     missing(), which are read from the batch. `slope` takes what `value` does, and gives the
     derivative: for an operator, one for each side. What moves only in steps has none.
@@ -149,7 +150,7 @@ CONSTANTS = {
 
 
 def gap_key(column: str) -> str:
-    """Under this name, which no column has, a batch remembers where a column was imputed."""
+    """Returns the name, which no column has, under which a batch marks a column's imputed rows."""
     return f"\0{column}"
 
 

@@ -33,9 +33,10 @@ _MISSPELLED = {
     **dict.fromkeys(("is", "IS"), "Test for a gap with missing(x)."),
 }
 
+NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _NAME = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
 _TOKEN = re.compile(
-    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
+    rf"""(?P<number>{NUMBER})
     | (?P<name>{_NAME})
     | `(?P<ticked>(?:[^`\\]|\\.)*)`
     | "(?P<double>[^"]*)" | '(?P<single>[^']*)'
@@ -51,7 +52,10 @@ Kind = Literal[
 
 @dataclass(frozen=True)
 class Node:
-    """A `chain` joins its parts by operators of one rank; a `call` has a keyword for each part."""
+    """An expression, as a tree.
+
+    A `chain` joins its parts by operators of one rank; a `call` has a keyword for each part.
+    """
 
     kind: Kind
     value: str = ""
@@ -114,7 +118,7 @@ def side_by_side(targets: Sequence[Node]) -> Node:
 
 
 def _lexemes(text: str) -> Iterator[re.Match[str]]:
-    """Ends with the first stray character, since each unclosed quote is sought to the end."""
+    """Yields tokens up to the first stray one, since each unclosed quote is sought to the end."""
     for found in _TOKEN.finditer(text):
         yield found
         if found["other"]:
@@ -142,7 +146,7 @@ def has_several_targets(formula: str) -> bool:
 
 
 class FormulaError(LinealError):
-    """Raised with a place, and worded by `pointing` once the formula's text is at hand."""
+    """An error at a place in a formula, which `pointing` shows once the text is at hand."""
 
     def __init__(self, problem: str, at: int = 0) -> None:
         super().__init__(problem)
@@ -273,7 +277,7 @@ class _Parser:
         return chain
 
     def accept_not(self) -> bool:
-        """The word is a column's name wherever an operator follows it."""
+        """Takes a ! or the word not. Before an operator, that word is a column's name."""
         if self.tokens[-1][:2] in (("name", "not"), ("name", "NOT")):
             kind, value, _ = self.tokens[-2]
             if kind not in ("symbol", "end") or value in ("(", "!"):

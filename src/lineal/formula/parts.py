@@ -35,7 +35,7 @@ def absorbed_effects(part: Node | None) -> list[tuple[str, ...]]:
                 node.parts[1].at,
             )
     for term in _terms(part) if part else ():
-        inner = [v.parts[0] if functions.is_factor_call(v) else v for v in term]
+        inner = list(map(functions.bare, term))
         for variable in inner:
             if variable.kind != "name":
                 raise FormulaError(

@@ -59,7 +59,8 @@ class Expansion:
             operator, part = node.labels[place], node.parts[place]
             if operator == "^":
                 return self._power(terms, node)
-            if operator in ":*/" and "number" in (part.kind, node.parts[0].kind):
+            is_empty = operator in "*/" and not terms  # as in -a*b, of which R fits nothing
+            if is_empty or (operator in ":*/" and "number" in (part.kind, node.parts[0].kind)):
                 raise FormulaError("Put arithmetic inside I(), as in I(2 * x).", part.at)
             other = self._expand(part, adding != (operator == "-"))
             if operator == "-":
@@ -83,7 +84,7 @@ class Expansion:
         return terms
 
     def _note_squares(self, left: Sequence[Node], right: Node) -> None:
-        """x * x and x:x are x in this algebra, where their writer means a square."""
+        """Records x * x and x:x, which are x in this algebra, where their writer means a square."""
         earlier = {variable for part in left for variable in _written(part)}
         self._spend(len(earlier), right)
         for variable in filter(earlier.__contains__, _written(right)):
@@ -126,7 +127,7 @@ class Expansion:
 
 
 def _slash(chain: Node, place: int) -> str:
-    """A bare a/b nests b in a, in R and patsy, though its writer may mean a ratio."""
+    """Returns the advice on a bare a/b, which nests b in a though its writer may mean a ratio."""
     pair = chain.parts[place - 1 : place + 1]
     simple = len(chain.parts) == 2 and all(part.kind in ("name", "call") for part in pair)
     a, b = (printable(part.text) for part in pair) if simple else ("a", "b")

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.errors import LinealError, quoted, suggestion
+from lineal.formula.parser import NUMBER
 from lineal.linalg.arrays import Floats
 
-_NUMBER = re.compile(r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(NUMBER)
 _WORD = re.compile(r"(?:\[[^\]]{0,200}\]|\([^)]{0,200}\)|[^-+*/=,;)]){1,1000}")
 _SPACE = re.compile(r"\s*")
 _AFTER_A_NAME = re.compile(r"\s*(?:[-+*/=,;)]|\Z)")
@@ -57,7 +58,7 @@ def parse_statements(text: str, names: Sequence[str]) -> list[Statement]:
 
 
 def _tokens(text: str, names: Sequence[str]) -> Iterator[_Token]:
-    """Names may hold any symbol, so the longest wins."""
+    """Yields the tokens, and a last comma. Names may hold any symbol, so the longest wins."""
     places = {f"`{name}`": i for i, name in enumerate(names)}
     places |= {name: i for i, name in reversed(list(enumerate(names)))}
     lengths, at = sorted({len(name) for name in places}, reverse=True), 0
@@ -78,7 +79,7 @@ def _tokens(text: str, names: Sequence[str]) -> Iterator[_Token]:
 
 
 def _refuse_numerals(statement: Sequence[_Token]) -> None:
-    """A name such as 0 or 2020 may be meant as a number, if the statement has another name."""
+    """Refuses a name such as 0 or 2020 beside another name, where it may be meant as a number."""
     named = [token.text for token in statement if isinstance(token.value, int)]
     for name in filter(_NUMBER.fullmatch, named) if named[1:] else ():
         number = f"{name}.0" if name.isdecimal() else f"0{name}"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineal.errors import LinealError, check_choice, counted, option, quoted, warn
+from lineal.errors import LinealError, check_choice, counted, option, quoted
 from lineal.estimators.each.lines import Lines
 from lineal.fitted.each import FittedEach
 from lineal.fitted.scales import inverse_of
@@ -17,7 +17,7 @@ from lineal.prediction.extrapolation import Extrapolation
 from lineal.prediction.new_data import Request, map_new_rows
 from lineal.prediction.new_rows import Encoder, NewRows
 from lineal.prediction.predict import Scale
-from lineal.prediction.predictor import Predictor, Shortfall
+from lineal.prediction.predictor import Predictor, Shortfall, warn_of
 from lineal.prediction.records import as_columns
 
 _OUTSIDE = "outside what its fit identifies: a level that it lacks, or an aliased term"
@@ -29,6 +29,8 @@ class Predicted(NamedTuple):
 
 
 class EachPredictor:
+    """Predicts encoded rows by many fits: the packed ones together, the others by a `Predictor`."""
+
     def __init__(self, models: FittedEach) -> None:
         self.models, design = models, models.design
         # Imputed columns that were never missing in a group may be so in new rows.
@@ -44,7 +46,7 @@ class EachPredictor:
 
     @cached_property
     def _extrapolation(self) -> Extrapolation | None:
-        """By the range of all the groups' rows."""
+        """Marks the values far outside the range of all the groups' rows."""
         if (ranges := self.models.fits.ranges) is None:
             return None
         ends = np.array([np.fmin.reduce(ranges[:, 0]), np.fmax.reduce(ranges[:, 1])])
@@ -65,7 +67,7 @@ class EachPredictor:
                         "each row. Add it, or use one fit, as in models[key].predict(data)."
                     )
                 rows.refuse(
-                    batch.missing(name) & ~_refused(rows), f"missing value in {quoted(name)}"
+                    batch.missing(name) & rows.predicted, f"missing value in {quoted(name)}"
                 )
             found = groups.find(batch, self.models.design)
         rows.refuse(found < 0, "its group was not among the training rows")
@@ -75,7 +77,7 @@ class EachPredictor:
     def __call__(self, rows: NewRows, own_units: bool, given: Ints | None = None) -> Predicted:
         models, block = self.models, rows.block
         first = self._groups(rows, given) * models.width
-        refused = _refused(rows)
+        refused = ~rows.predicted
         shared = None if models.groups else self._lines.of_all(block)
         values = np.full((len(block), models.width), np.nan) if shared is None else shared
         packed = len(models.whole) < len(models)
@@ -126,10 +128,6 @@ class EachPredictor:
         return values
 
 
-def _refused(rows: NewRows) -> Mask:
-    return np.zeros(rows.batch.rows, bool) if rows.refused is None else rows.refused
-
-
 def request_for(models: FittedEach, keep: Sequence[str] = (), client: Any = None) -> Request:
     """Returns what `map_new_rows` must read, for an `EachPredictor` to find the groups."""
     by = models.groups.names if models.groups and not models.groups.beside else ()
@@ -145,7 +143,7 @@ def _values(
 def predictions(
     predictor: EachPredictor, data: Any, given: Ints | None, scale: Scale, client: Any
 ) -> Floats:
-    """`given` has each row's group, if that is not in the data."""
+    """Predicts a whole data set. `given` has each row's group, if that is not in the data."""
     check_choice("scale", scale, ("target", "formula"))
     models, run = predictor.models, partial(_values, predictor, scale == "target", given)
     design, request = models.design, request_for(models, client=client)
@@ -166,16 +164,5 @@ def predictions(
             f"by has {counted(len(given), 'label')}, and the data {counted(len(values), 'row')}. "
             "Give one for each row."
         )
-    _warn_of([shortfall for _, shortfall in found])
+    warn_of([shortfall for _, shortfall in found], has_intervals=False)
     return values[:, 0] if models.targets is None else values
-
-
-def _warn_of(shortfalls: Sequence[Shortfall]) -> None:
-    if found := [each.refused for each in shortfalls if each.refused[0]]:
-        rows = counted(sum(count for count, _ in found), "row")
-        warn(f"{rows} could not be predicted, and got NaN (the first: {found[0][1]}).")
-    elif averaged := sum(each.averaged for each in shortfalls):
-        warn(f"{counted(averaged, 'row')} with an unseen level took the average of the levels.")
-    if found := [each.doubtful for each in shortfalls if each.doubtful[0]]:
-        rows = counted(sum(count for count, _ in found), "row")
-        warn(f"Check the values and units in {rows} (the first: {found[0][1]}).")

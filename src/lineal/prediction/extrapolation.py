@@ -31,7 +31,10 @@ def _unbounded(node: Node) -> Iterator[str]:
 
 
 class Extrapolation:
-    """`ranges` has the least and the greatest training value of each measured input."""
+    """Marks the rows that lie far outside the training values.
+
+    `ranges` has the least and the greatest training value of each measured input.
+    """
 
     def __init__(self, design: Design, ranges: Floats) -> None:
         self._design, self._ranges = design, ranges

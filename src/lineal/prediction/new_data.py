@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lineal.data import arrays
 from lineal.data.array_source import ArraySource
@@ -60,7 +60,10 @@ class Request:
 def map_new_rows(
     design: Design, data: Any, function: Callable[[NewRows], Result], request: Request
 ) -> Iterator[Result]:
-    """Rows of an array come unchecked: a value that is not finite shows in the result."""
+    """Yields the function's result for each batch of the data.
+
+    Rows of an array come unchecked: a value that is not finite shows in the result.
+    """
     with open_new_rows(design, data, function, request) as results:
         yield from results
 
@@ -98,46 +101,8 @@ def open_new_rows(
         data = Partitions.of(data, {}).in_one_order(request.client, numbered=True)
     is_open = isinstance(data, Table)
     with nullcontext(data) if is_open else open_table(data, design.inputs, request.client) as table:
-        if design.by_position and design.inputs and not any(map(table.has, design.inputs)):
-            raise LinealError(
-                f"This model was fitted on an array, and {table.name} has no column 'x1'. Pass an "
-                "array, such as data.to_numpy(), or name the columns x1, x2 and so on."
-            )
-        if len(absent := [name for name in design.inputs if not table.has(name)]) > 1:
-            raise LinealError(
-                f"{table.readers[0].source.subject} has no column {listed(map(quoted, absent))}, "
-                f"which the model needs. Its columns are {listed(map(quoted, table.header), 25)}."
-                f"{table.readers[0].advice(absent)}"
-            )
-        types = {name: design.types[name] for name in design.inputs}
-        weights = _weight_column(design, table, request)
-        if weights is not None:
-            types.setdefault(weights, design.types.get(weights, ColumnType("number")))
-        elif request.observed and request.weighted:
-            raise _no_weights()
-        target = _target_columns(design, table, request) if request.has_target else {}
-        for name in filter(table.has, request.also):
-            types.setdefault(name, design.types[name])
-        for name in target.values():
-            types.setdefault(name, design.types.get(name, ColumnType("number")))
-        renamed = {name: source for name, source in target.items() if name != source}
-        counts, condition = _counts_and_condition(design, table, request)
-        more = [counts, *(condition.columns if condition else ())]
-        needed = [name for name in design.keys if table.has(name)] if request.observed else []
-        more += needed
-        instruments = [variable for term in design.instruments for variable in term]
-        columns = [name for variable in instruments for name in variable.columns]
-        if request.observed and instruments and all(map(table.has, columns)):
-            own, lags = needs_of(instruments, whole)
-            more, needed = [*more, *columns], [*needed, *own, *(lag.text for lag in lags)]
-        else:
-            whole = design
-        shifts = _shifts_in_use(whole, table, request.has_target, condition)
-        more += ordering_columns(design) if shifts else ()
-        for name in filter(None, more):
-            types.setdefault(renamed.get(name, name), design.types[name])
-        for name in filter(table.has, request.spread):
-            types.setdefault(name, request.spread[name])
+        _check_inputs(design, table)
+        types, encode, shifts, renamed, whole = _plan(design, table, request)
         if beside or shifts:
             table = table.in_one_order([*types, *request.keep])
         source: Table | ShiftedTable = table
@@ -145,8 +110,6 @@ def open_new_rows(
             from lineal.design.shifts import with_shifts
 
             source = with_shifts(table, replace(whole, where=None), shifts, renamed)[0]
-        weighted = _weighted_by(design, weights, counts)
-        encode = Encoder(weighted, renamed, condition is not None, needed)
         results = source.map(types, lambda batch: function(encode(batch)), keep=request.keep)
         with closing(results):
             yield results
@@ -154,6 +117,62 @@ def open_new_rows(
             warn(note)
         if blank := results.blank_rows:
             warn(f"Skipped {counted(blank, 'row')} of {table.name} with only separators.")
+
+
+def _check_inputs(design: Design, table: "Table") -> None:
+    """Refuses a table that lacks several of the model's columns. The reader names a single one."""
+    if design.by_position and design.inputs and not any(map(table.has, design.inputs)):
+        raise LinealError(
+            f"This model was fitted on an array, and {table.name} has no column 'x1'. Pass an "
+            "array, such as data.to_numpy(), or name the columns x1, x2 and so on."
+        )
+    if len(absent := [name for name in design.inputs if not table.has(name)]) > 1:
+        raise LinealError(
+            f"{table.readers[0].source.subject} has no column {listed(map(quoted, absent))}, "
+            f"which the model needs. Its columns are {listed(map(quoted, table.header), 25)}."
+            f"{table.readers[0].advice(absent)}"
+        )
+
+
+class _Plan(NamedTuple):
+    """How a table is read for a request."""
+
+    types: dict[str, ColumnType]  # of the columns to read
+    encode: Encoder
+    shifts: list[Node]  # the lags and differences to compute
+    renamed: dict[str, str]  # a target's column, and the one that holds it here
+    whole: Design  # with its instruments, if the rows must have them
+
+
+def _plan(design: Design, table: "Table", request: Request) -> _Plan:
+    types = {name: design.types[name] for name in design.inputs}
+    weights = _weight_column(design, table, request)
+    if weights is not None:
+        types.setdefault(weights, design.types.get(weights, ColumnType("number")))
+    elif request.observed and request.weighted:
+        raise _no_weights()
+    target = _target_columns(design, table, request) if request.has_target else {}
+    for name in filter(table.has, request.also):
+        types.setdefault(name, design.types[name])
+    for name in target.values():
+        types.setdefault(name, design.types.get(name, ColumnType("number")))
+    renamed = {name: source for name, source in target.items() if name != source}
+    counts, condition = _counts_and_condition(design, table, request)
+    needed = [name for name in design.keys if table.has(name)] if request.observed else []
+    more = [counts, *(condition.columns if condition else ()), *needed]
+    whole, instruments = design, [variable for term in design.instruments for variable in term]
+    columns = [name for variable in instruments for name in variable.columns]
+    if request.observed and instruments and all(map(table.has, columns)):
+        own, lags = needs_of(instruments, whole := design.with_instruments())
+        more, needed = [*more, *columns], [*needed, *own, *(lag.text for lag in lags)]
+    shifts = _shifts_in_use(whole, table, request.has_target, condition)
+    more += ordering_columns(design) if shifts else ()
+    for name in filter(None, more):
+        types.setdefault(renamed.get(name, name), design.types[name])
+    for name in filter(table.has, request.spread):
+        types.setdefault(name, request.spread[name])
+    encode = Encoder(_weighted_by(design, weights, counts), renamed, condition is not None, needed)
+    return _Plan(types, encode, shifts, renamed, whole)
 
 
 @contextmanager
@@ -183,7 +202,7 @@ def held_open(designs: Sequence[Design], data: Any, given: Mapping[str, Any]) ->
 def _counts_and_condition(
     design: Design, table: "Table", request: Request
 ) -> tuple[str | None, Node | None]:
-    """They hold where they are asked for, in a table that has their columns."""
+    """Returns the model's counts and condition, if asked for and the table has their columns."""
     counts = design.counts if request.observed or request.counted else None
     where = design.where if request.observed or request.selected else None
     judged = where is not None and all(map(table.has, where.columns))
@@ -210,7 +229,7 @@ def _shifts_in_use(
 
 
 def _check_unnamed(design: Design, data: Any) -> None:
-    """An array's columns are x1, x2 and so on."""
+    """Refuses an array, whose columns are x1, x2 and so on, if those are not the model's."""
     if arrays.is_array(data):
         if not all(re.fullmatch("x[0-9]+", name) for name in design.inputs):
             raise LinealError(
@@ -265,7 +284,7 @@ def _target_columns(design: Design, table: "Table", request: Request) -> dict[st
 
 
 def _weighted_by(design: Design, weights: str | None, counts: str | None = None) -> Design:
-    """A copy would have to work out its columns again, so none is made where it cannot matter."""
+    """Returns the design with these weights and counts. A copy is slow, so only if they matter."""
     if counts != design.counts and design.counts in (*design.inputs, weights):
         return replace(design, weights=weights, counts=counts)
     if weights == design.weights or not (weights or design.weights in design.inputs):

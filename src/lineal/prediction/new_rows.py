@@ -44,7 +44,7 @@ class RowNotes:
         self.texts += texts
 
     def extend(self, rows: Mask, text: str) -> None:
-        """After whatever the rows' notes say already."""
+        """Adds a text after whatever the rows' notes say already."""
         earlier, which = np.unique(self.codes[rows], return_inverse=True)
         self.codes[rows] = which + len(self.texts)
         self.texts += ["; ".join(filter(None, [self.texts[code], text])) for code in earlier]
@@ -75,6 +75,11 @@ class NewRows:
     def where(self) -> Callable[[int], Place]:
         """Names a row. That is slow, and works only while the source is open."""
         return self.batch.where
+
+    @property
+    def predicted(self) -> Mask:
+        """The rows that have not been refused so far."""
+        return np.ones(self.batch.rows, bool) if self.refused is None else ~self.refused
 
     def reason(self, marked: Mask) -> str | None:
         """Returns the note of the first of some rows."""
@@ -145,7 +150,7 @@ class Encoder:
                 block.weights = np.where(marked | np.isinf(block.weights), np.nan, block.weights)
             elif name not in inputs:
                 continue
-            elif kind != "infinite" and self._imputes(name):
+            elif kind != "infinite" and name in design.inputs and design.imputes_new(name):
                 imputed.append((marked, f"imputed a missing value in {quoted(name)}"))
             else:
                 rows.refuse(marked, f"{kind} value in {quoted(name)}")
@@ -164,11 +169,6 @@ class Encoder:
                 marked, text
             )
         return rows
-
-    def _imputes(self, name: str) -> bool:
-        design = self.design
-        filled = design.fills is not None and name in design.inputs
-        return filled and name not in design.absorbed_columns
 
     def _absorb(self, rows: NewRows) -> None:
         block = rows.block

@@ -50,18 +50,23 @@ class Shortfall(NamedTuple):
         )
 
 
-def warn_of(shortfalls: Sequence[Shortfall]) -> None:
+def warn_of(shortfalls: Sequence[Shortfall], has_intervals: bool = True) -> None:
+    """Warns once for all the batches, and refers to intervals() if the model has that."""
+
+    def more(what: str) -> str:
+        return f" intervals() gives {what} for each." if has_intervals else ""
+
     if found := [each.refused for each in shortfalls if each.refused[0]]:
         warn(
             f"{counted(sum(count for count, _ in found), 'row')} could not be predicted, and "
-            f"got NaN (the first: {found[0][1]}). intervals() gives the reason for each."
+            f"got NaN (the first: {found[0][1]}).{more('the reason')}"
         )
     elif averaged := sum(each.averaged for each in shortfalls):
         warn(f"{counted(averaged, 'row')} with an unseen level took the average of the levels.")
     if found := [each.doubtful for each in shortfalls if each.doubtful[0]]:
         warn(
             f"Check the values and units in {counted(sum(count for count, _ in found), 'row')} "
-            f"(the first: {found[0][1]}). intervals() gives a note for each."
+            f"(the first: {found[0][1]}).{more('a note')}"
         )
 
 
@@ -72,6 +77,8 @@ def withheld_limits(model: Fitted) -> str | None:
 
 
 class Predictor:
+    """Predicts encoded rows by one model."""
+
     def __init__(self, model: Fitted) -> None:
         self.model, self.solution, self.columns = model, model.solution, model.design.columns
         self.inverse = inverse_of(model.design.target)
@@ -111,7 +118,7 @@ class Predictor:
 
     @np.errstate(all="ignore")
     def fitted(self, rows: NewRows) -> Floats:
-        """On the formula's scale; NaN, with a note in `rows`, where there is no answer."""
+        """Returns the fit on the formula's scale; NaN, with a note in `rows`, if there is none."""
         block = rows.block
         fit = fitted_values(self._fit, block)
         if block.offset is not None:
@@ -183,8 +190,7 @@ class Predictor:
     def _reach(self, rows: NewRows, fit: Floats, level: float) -> tuple[Floats, Floats]:
         """How far the limits lie from each row's expected value, and from a new observation."""
         if reason := withheld_limits(self.model):
-            predicted = np.ones(len(rows.block), bool) if rows.refused is None else ~rows.refused
-            rows.notes.extend(predicted, reason)
+            rows.notes.extend(rows.predicted, reason)
             return (none := np.full(len(rows.block), np.nan)), none
         errors, spread = self._errors_of_the_fit(rows)
         errors *= (multiplier := t_multiplier(level, self.model.df_tests))

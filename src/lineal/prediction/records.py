@@ -58,7 +58,7 @@ def _known_ids(data: Mapping[str, Any], design: Design) -> dict[str, Labels]:
 
 
 def as_columns(data: Any, inputs: Sequence[str]) -> Any:
-    """From a dict with single values, a pandas Series, a named tuple or a list of dicts.
+    """Makes columns of a dict of single values, a pandas Series, a named tuple or a list of dicts.
 
     `inputs` are the columns that the model needs. Any other data comes back as it is.
     """
@@ -86,7 +86,7 @@ def _is_single(value: Any) -> bool:
 
 
 def _repeated(data: Mapping[Any, Any], inputs: Sequence[str]) -> Mapping[Any, Any]:
-    """A single value stands for every row, as in pandas."""
+    """Repeats each single value for every row, as pandas does."""
     single = {name: value for name, value in data.items() if _is_single(value)}
     if not single:
         return data

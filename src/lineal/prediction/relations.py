@@ -13,12 +13,18 @@ RELATION_TOLERANCE = 1e-9
 
 
 def all_kept(gaps: Any, sizes: Any, slack: Any) -> Any:
-    """For each row, of arrays or of tensors. `sizes` adds the sizes of what makes up each gap."""
+    """Returns the rows, of arrays or tensors, that keep every relation.
+
+    `sizes` adds the sizes of what makes up each gap.
+    """
     return (abs(gaps) <= slack + RELATION_TOLERANCE * sizes).all(-1)
 
 
 class Relations:
-    """Each column of `matrix`, times (row − shift), is within `slack` of 0 in the training rows."""
+    """The linear relations among the terms that made some of them aliased.
+
+    Each column of `matrix`, times (row − shift), is within `slack` of 0 in the training rows.
+    """
 
     def __init__(self, model: Fitted) -> None:
         aliases, self._columns = model.solution.aliases, model.design.columns

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.data import codes
 from lineal.data.batch import Batch, Labels, StoredLabels, StoredNumbers
 from lineal.data.spelling import LOST_BY_PANDAS
 from lineal.design.design import Design
-from lineal.design.levels import MISSING_LEVEL, by_number
+from lineal.design.levels import MISSING_LEVEL, by_number, level_of_number
 from lineal.errors import listed, quoted
 from lineal.formula.functions import bare
 from lineal.linalg.arrays import Mask
@@ -60,16 +59,10 @@ class _Column:
         return by_number(self.levels)
 
     def spelled(self, numbers: Labels) -> Labels:
-        """A number that fits several levels becomes "1.1 or 1.10", which is none of them."""
-
-        def level(number: str) -> str:
-            found = codes.is_code(number) and self._by_number.get(codes.number_of(number))
-            return " or ".join(found) if found else number
-
-        return Labels(numbers.codes, list(map(level, numbers.values)))
+        return Labels(numbers.codes, [level_of_number(n, self._by_number) for n in numbers.values])
 
     def filled(self, labels: Labels, notes: list[RowNote]) -> Labels:
-        """A null takes the one level that pandas would have read as a null."""
+        """Gives each null the one level that pandas would have read as a null."""
         lost = sorted(LOST_BY_PANDAS.intersection(self.levels))
         if not lost or not LOST_BY_PANDAS.isdisjoint(labels.values):  # then nothing was lost
             return labels

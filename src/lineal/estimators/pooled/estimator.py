@@ -139,8 +139,7 @@ def _is_spline(variable: Node) -> bool:
 
 def _waves(design: Design, variable: Node) -> Waves:
     if _is_spline(variable):
-        scope = evaluation.Scope({}, {}, design.learned, str)
-        return spline_waves(variable.value, evaluation.state_of(variable, scope))
+        return spline_waves(variable.value, evaluation.state_of(variable, design.learned))
     width = functions.width(variable)
     if design.is_factor(variable):
         width = len(design.levels[design.factors.index(variable)])
