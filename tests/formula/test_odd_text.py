@@ -72,6 +72,7 @@ def test_the_caret_allows_for_wide_and_combining_characters():
 @pytest.mark.parametrize(
     ("right", "problem"),
     [
+        pytest.param("-u * v", "arithmetic inside I()", id="sign"),
         pytest.param("I(k %in% 1 %in% u)", "List the values", id="in"),
         pytest.param(f"I({nested('(u | u & u < u + u * {})', 37, 'u')})", "too deeply", id="ranks"),
         pytest.param(nested("np.square({} + 1)", 30, "u"), "is not available", id="respelled"),
@@ -80,7 +81,7 @@ def test_the_caret_allows_for_wide_and_combining_characters():
         pytest.param("year(day + 1e300 * u)", "not a finite number", id="year"),
     ],
 )
-def test_what_is_past_a_limit_is_refused(right, problem):
+def test_what_has_no_meaning_or_is_past_a_limit_is_refused(right, problem):
     assert problem in refusal(f"y ~ {right}")[0]
 
 
