@@ -316,13 +316,6 @@ def test_the_command_refuses_folds_before_it_fits():
         run("fit", "-", "y ~ x", "--counts", "c", "--cv", "3")
 
 
-def test_a_column_twice_in_by_is_no_list_of_labels():
-    with refused("by=.* names 'half' twice"):
-        lineal.fit_each(PANEL, "y ~ x", by=["half", "half"])
-    few = {"x": [1, 2, 3, 4], "y": [1, 2, 6, 8]}
-    assert_close(lineal.fit_each(few, "y ~ 0 + x", by=[*"aabb"]).coef, [[1], [2]])
-
-
 @pytest.mark.parametrize("targets", [False, True])
 @pytest.mark.parametrize("name", [name for name in OPTIONS if name not in ("spread", "dask")])
 def test_the_command_gives_each_fit_of_a_set_its_intervals(name, targets, tmp_path):

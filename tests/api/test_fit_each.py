@@ -215,3 +215,18 @@ def test_a_damaged_file_is_refused(damage):
     for text in (*texts, file.getvalue()[:-50]):
         with pytest.raises(lineal.LinealError, match="is damaged"):
             lineal.load(io.BytesIO(text))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"by": ["shop", "shop"]}, "by=.* names 'shop' twice"),
+        ({"by": "shop", "cluster": ["x", "shop"]}, "cluster=.* by=.* 'shop'.* only one cluster"),
+    ],
+)
+def test_a_column_cannot_make_the_groups_twice(options, message):
+    table = {"shop": [*"aabb"], "x": [1, 2, 3, 4], "y": [1, 2, 6, 8]}
+    with pytest.raises(lineal.LinealError, match=message):
+        lineal.fit_each(table, "y ~ 0 + x", **options)
+    labelled = lineal.fit_each(table, "y ~ 0 + x", by=table["shop"])
+    np.testing.assert_allclose(labelled.coef, [[1], [2]])

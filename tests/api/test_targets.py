@@ -272,3 +272,13 @@ def test_bad_arrays_and_a_single_fit():
     Y[3, 1] = np.inf
     with pytest.raises(lineal.LinealError, match=r"target Y\[:, 1\].*infinite"):
         lineal.fit_each(X, Y)
+
+
+@pytest.mark.parametrize(
+    "options", [{"counts": np.ones(9)}, {"where": "x1 > 0"}, {"missing": "impute"}], ids=min
+)
+def test_a_sparse_matrix_names_the_option_that_needs_a_table(options):
+    X, Y = scipy.sparse.csr_array(np.eye(9, 2)), np.arange(18.0).reshape(9, 2)
+    for fit, target in ((lineal.fit, Y[:, 0]), (lineal.fit_each, Y)):
+        with pytest.raises(lineal.LinealError, match=f"{min(options)}=.* needs a dense array"):
+            fit(X, target, **options)

@@ -67,6 +67,11 @@ def _is_batched(job: Job) -> bool:
 
 def _fit(given: Input) -> Models:
     job, whole = given.job, dict[int, Model]()
+    for name in filter(given.design.by.__contains__, given.design.clusters):
+        raise LinealError(
+            f"{option('cluster')} does not go with {option('by')} on {quoted(name)}: each fit "
+            f"would have only one cluster. Name smaller groups, or use {option('se', 'hc1')}."
+        )
     dataset = _dataset(given)
     if _is_batched(job):
         errors, penalty = job.method.get("se", "classical"), job.method.get("penalty")

@@ -24,18 +24,24 @@ def with_input(data: Any, target: Any, job: Job, action: Callable[[Input], Resul
     """Calls `action` on the opened data. It is called again if a column's type has to change."""
     beside = job.arrays if target is None or isinstance(target, str) else {"y": target} | job.arrays
     check_pairing({"the data": data, **beside}, job.client)
-    if "y" in beside and arrays.is_array(data) and job.missing != "impute" and job.client is None:
-        if named := [role for role in job.columns if role not in beside]:
+    if "y" in beside and arrays.is_array(data):
+        named = [role for role in job.columns if role not in beside]
+        if named and job.missing != "impute" and job.client is None:
             raise LinealError(f"An array has no named columns. Pass {named[0]} as an array too.")
-        if not (needing := job.needing_a_table):
+        if stays_an_array(data, job):
             return action(array_input(data, target, job))
-        if is_sparse(data):
-            raise LinealError(
-                f"{needing[0]}= needs a dense array or a table, and X is sparse. Pass X.toarray()."
-            )
     from lineal.jobs.table_input import with_table  # which loads Polars
 
     return with_table(data, target, beside, job, action)
+
+
+def stays_an_array(X: Any, job: Job) -> bool:
+    """Whether an array is fitted as it is. Otherwise it is read as a table, unless it is sparse."""
+    if (needing := job.needing_a_table) and is_sparse(X):
+        raise LinealError(
+            f"{needing[0]} needs a dense array or a table, and X is sparse. Pass X.toarray()."
+        )
+    return not needing
 
 
 def check_terms(width: int, job: Job) -> None:

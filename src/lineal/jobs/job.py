@@ -111,15 +111,11 @@ class Job:
 
     @property
     def needing_a_table(self) -> list[str]:
-        """The options with which an array is read as a table, as they go by columns' names."""
-        given = {"spread": self.spread, "where": self.where}
-        by_name = [name for name, value in given.items() if value is not None]
-        return [*sorted(self.columns.keys() - _BESIDE_AN_ARRAY), *by_name]
-
-    @property
-    def suits_an_array(self) -> bool:
-        """Whether an array can be fitted as it is, and not as a table."""
-        return self.missing != "impute" and self.client is None and not self.needing_a_table
+        """The options with which an array is read as a table, as a message would spell them."""
+        given = {"spread": self.spread, "where": self.where, "client": self.client}
+        names = sorted(self.columns.keys() - _BESIDE_AN_ARRAY)
+        names += [name for name, value in given.items() if value is not None]
+        return [f"{name}=" for name in names] + ['missing="impute"'] * (self.missing == "impute")
 
     @property
     def client(self) -> Any:

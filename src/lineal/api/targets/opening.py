@@ -15,7 +15,7 @@ from lineal.execution.dask import is_dask
 from lineal.formula.functions import CONSTANTS
 from lineal.formula.parser import Node, spelled, split_at_target
 from lineal.jobs.input import Input
-from lineal.jobs.inputs import with_input
+from lineal.jobs.inputs import stays_an_array, with_input
 from lineal.jobs.job import Job
 from lineal.linalg.arrays import Array, is_sparse
 from lineal.models.joining import joined
@@ -92,7 +92,7 @@ def _fits_of_targets(data: Any, target: Any, job: Job) -> tuple[TargetFits, Desi
     check_pairing({"the data": data, "Y": target, **job.columns}, job.client)
     Y = _target_matrix(target)
     by_name = named or job.arrays.keys() != job.columns.keys()
-    if by_name or not arrays.is_array(data) or not job.suits_an_array:
+    if by_name or not arrays.is_array(data) or not stays_an_array(data, job):
         if isinstance(data, np.ndarray) and data.dtype == bool:
             data = data.view(np.uint8)  # numbers, as in any array, and not levels
         columns = dict(zip(names, Y.T, strict=True))
