@@ -14,6 +14,7 @@ from lineal.inference.choice import ColumnNames, RobustErrors, robust_errors
 
 MOST_CLUSTERS = 3  # ways
 _DEFAULTS = {"se": "classical", "noise": "gaussian"}  # all others are None
+_METHOD_COLUMNS = "cluster", "counts", "time", "panel"
 _BESIDE_AN_ARRAY = {"weights", "cluster", "groups"}
 
 
@@ -100,7 +101,8 @@ class Job:
     def columns(self) -> dict[str, Any]:
         """By role, the columns that the options give, each as a name or an array."""
         given = {"weights": self.weights, "groups": self.groups, "by": self.by}
-        given |= {role: self.method.get(role) for role in ("cluster", "counts", "time", "panel")}
+        if self.method:
+            given |= {role: self.method.get(role) for role in _METHOD_COLUMNS}
         return {role: column for role, column in given.items() if column is not None}
 
     @property
@@ -112,6 +114,8 @@ class Job:
     @property
     def needing_a_table(self) -> list[str]:
         """The options with which an array is read as a table, as a message would spell them."""
+        if not self.method and self.where is None and self.by is None and self.missing != "impute":
+            return []  # which saves a small fit a few percent
         given = {"spread": self.spread, "where": self.where, "client": self.client}
         names = sorted(self.columns.keys() - _BESIDE_AN_ARRAY)
         names += [name for name, value in given.items() if value is not None]

@@ -19,8 +19,8 @@ from lineal.execution.threads import blas_for
 from lineal.fitted.statistics import Fitted
 from lineal.formula.checks import check_types
 from lineal.inference.intervals import HeldOutErrors, ScaledErrors
+from lineal.jobs.held_batch import HeldBatch, joined_batches, own_labels
 from lineal.jobs.input import Input
-from lineal.jobs.split import Held, joined, own_labels
 from lineal.linalg.arrays import Floats, Ints, Mask
 from lineal.notes import Note, Unavailable, by_severity
 from lineal.prediction.new_rows import Encoder
@@ -49,7 +49,7 @@ def with_spread(model: Model, given: Input, rows: int) -> Model:
     design, parts = _residuals(model, given, rows)
     if sum(part.numbers[_COUNT].sum() for part in parts) < _FEWEST_ROWS:
         return _unchanged(model, f"it needs the residuals of {_FEWEST_ROWS} rows")
-    batch = joined(parts)
+    batch = joined_batches(parts)
     if not batch.numbers[design.target.value].any():
         return _unchanged(model, "nearly all the residuals are 0")
     rule = _rule(model, design, batch)
@@ -69,7 +69,7 @@ def _unchanged(model: Model, reason: str) -> Model:
 
 
 def _rule(model: Fitted, design: Design, batch: Batch) -> ScaledErrors:
-    held = Held(batch, lambda name: True, batch.rows, "the spread")
+    held = HeldBatch(batch, lambda name: True, batch.rows, "the spread")
     dataset, counts = SourceDataset(held, design, "impute", _MOST_TERMS), batch.numbers[_COUNT]
     layout = dataset.layout
     layout.design.check_references()
