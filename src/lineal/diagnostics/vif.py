@@ -8,8 +8,9 @@ import numpy as np
 
 from lineal.errors import warn
 from lineal.fitted.statistics import Fitted
-from lineal.linalg.arrays import Floats, Ints, invert_upper, row_norms
+from lineal.linalg.arrays import Floats, Ints, row_norms
 from lineal.linalg.solution import Factorisation
+from lineal.linalg.triangular import invert_upper
 from lineal.notes import Unavailable
 
 if TYPE_CHECKING:

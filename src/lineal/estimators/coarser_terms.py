@@ -69,6 +69,14 @@ def with_absorbed_aliased(design: Design, solution: Factorisation) -> Factorisat
     return _re_expressed(solution, tableau, design.intercept)
 
 
+def in_new_axes(columns: Floats, before: Factorisation, after: Factorisation) -> Floats:
+    """Returns whitened columns in the axes of the same fit with other terms left out."""
+    kept = ~np.isnan(before.coef)
+    if np.array_equal(kept, ~np.isnan(after.coef)):
+        return columns
+    return after.whitener @ before.factor().T @ columns[kept]
+
+
 def _re_expressed(solution: Factorisation, tableau: Tableau, intercept: bool) -> Factorisation:
     """Adding a multiple of a relation to the coefficients changes no fitted value."""
     moved = ~np.isnan(solution.coef[tableau.left_out])

@@ -132,8 +132,12 @@ def fold_moments(
     try:
         found = dataset.reduce(run, both, renumber=each_renumbered, unchecked=True).value
     except NotFinite:
-        raise LinealError("Values above 1e150 are too large to be squared. Rescale them.") from None
+        raise too_large() from None
     return dict(sorted(found.items()))
+
+
+def too_large() -> LinealError:
+    return LinealError("Values above 1e150 are too large to be squared. Rescale them.")
 
 
 def all_but_each(parts: Sequence[Moments]) -> Iterator[Moments]:

@@ -109,10 +109,9 @@ def total_moments(dataset: Dataset, origin: Origin) -> Moments:
 def summarise_counted(origin: Origin, job_cells: int, block: Block) -> Moments:
     """Returns the sums over a block, with each row repeated by its count."""
     moments = summarise(block, origin, job_cells)
-    if (counts := block.counts) is None:
+    if block.counts is None:
         return moments
-    log_weights = float(counts @ np.log(block.row_weights / counts))
-    return replace(moments, rows=int(counts.sum()), log_weights=log_weights)
+    return replace(moments, rows=int(block.counts.sum()), log_weights=block.log_weights)
 
 
 def _try_plain(dataset: Dataset, origin: Origin) -> Factorisation | None:

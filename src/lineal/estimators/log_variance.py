@@ -89,13 +89,13 @@ def _minimised(
     inverse = np.linalg.inv(gram + np.diag(penalty))
 
     def at(coef: Floats) -> tuple[float, Floats]:
-        losses, pulls = loss(logs - X @ coef)
-        return float(counts @ losses + penalty @ coef**2 / 2), pulls
+        losses, slopes = loss(logs - X @ coef)
+        return float(counts @ losses + penalty @ coef**2 / 2), slopes
 
     coef = np.zeros(len(gram))
-    value, pulls = at(coef)
+    value, slopes = at(coef)
     for _ in range(_MOST_STEPS):
-        slope = X.T @ (counts * pulls) - penalty * coef
+        slope = X.T @ (counts * slopes) - penalty * coef
         step = inverse @ slope
         while (gain := step @ slope) > _CONVERGED * counts.sum():
             if (trial := at(coef + step))[0] <= value - gain / 4:
@@ -103,11 +103,11 @@ def _minimised(
             step /= 2
         else:
             break
-        coef, (value, pulls) = coef + step, trial
+        coef, (value, slopes) = coef + step, trial
     tile = _TILE_CELLS // len(gram)
     tiles = (X[start : start + tile] for start in range(0, len(logs), tile))
     leverage = np.concatenate([each.multiply(each @ inverse).sum(axis=1) for each in tiles])
-    return coef, pulls * leverage / (1 - np.minimum(leverage, 0.5))
+    return coef, slopes * leverage / (1 - np.minimum(leverage, 0.5))
 
 
 def log_sigma(block: Block, columns: Columns, counts: Floats) -> LogSigma:

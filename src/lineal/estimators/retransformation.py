@@ -18,6 +18,7 @@ from lineal.place import Place
 
 LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 _NOTABLE = 0.05  # a change in the factor for which one row is named
+LARGE_SHARE = 0.9 * _NOTABLE  # of a total: a row that is less cannot make that change
 _MOST_EXACT_ROWS = 4096  # leave-one-out takes n² exponentials
 
 
@@ -81,7 +82,7 @@ class _Totals(NamedTuple):
 
 
 def _is_large(amounts: Floats, sums: Floats) -> Any:
-    return (0.9 * _NOTABLE * sums < amounts.T).any(axis=-1)
+    return (LARGE_SHARE * sums < amounts.T).any(axis=-1)
 
 
 def assumed_correction(estimate: Estimate, inverse: Inverse | None) -> float:

@@ -1,6 +1,6 @@
 """Notes on what a factorisation leaves undefined or uncertain."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -13,8 +13,11 @@ from lineal.notes import Note
 _MOST_EXPLAINED = 6
 
 
-def factorisation_notes(solution: Factorisation, design: Design) -> Iterator[Note]:
-    if aliases := solution.aliases:
+def factorisation_notes(
+    solution: Factorisation, design: Design, absorbed: Container[int] = ()
+) -> Iterator[Note]:
+    """Yields notes on aliases, lost digits and saturation. `absorbed` terms have their own."""
+    if aliases := [alias for alias in solution.aliases if alias.term not in absorbed]:
         names = [design.names[alias.term] for alias in aliases]
         if not solution.df_resid:
             rows = counted(solution.rows, "row")

@@ -19,9 +19,9 @@ from lineal.inference.covariance import whitened
 from lineal.linalg.arrays import EPSILON, Floats, Ints, Mask, row_norms
 from lineal.linalg.block import Columns, LinearMap, NotFinite
 from lineal.linalg.gram import by_term, gram_matrix
-from lineal.linalg.normal_equations import PLAIN_NOISE, sensitivities, solve_plain
+from lineal.linalg.normal_equations import sensitivities, solve_plain
 from lineal.linalg.rank import tolerances
-from lineal.linalg.solution import PROMISED_ERROR, Factorisation
+from lineal.linalg.solution import PLAIN_NOISE, PROMISED_ERROR, Factorisation
 from lineal.linalg.target_sums import TargetSums
 
 _LEAST_SQUARES, _MOST_SQUARES = 1e-240, 1e280  # beyond these, squares may lose digits or overflow

@@ -10,16 +10,13 @@ import numpy as np
 from lineal.design.dataset import Dataset
 from lineal.estimators.least_squares import summarise_counted
 from lineal.estimators.mapped import MappedDataset
-from lineal.estimators.retransformation import LOG_OF_BASE, Inverse
-from lineal.linalg.arrays import Floats, Ints, Mask
+from lineal.estimators.retransformation import LARGE_SHARE, LOG_OF_BASE, Inverse
+from lineal.linalg.arrays import Floats, Ints, Mask, rough_median
 from lineal.linalg.block import Block, LinearMap
 from lineal.linalg.merging import renumbered
 from lineal.linalg.moments import Moments
 from lineal.linalg.origin import Origin, central_origin
 from lineal.linalg.target_sums import TargetSums, target_sums
-
-_SAMPLE_ROWS = 31
-_NOTABLE = 0.045  # of a total: a row that is less cannot sway a logarithm's factor by 5%
 
 
 def _narrowed(targets: Ints | int, block: Block) -> Block:
@@ -69,8 +66,9 @@ def shared_sums(dataset: Dataset) -> SharedSums:
     """Makes one pass. Raises `NotFinite` if the terms' own products overflow."""
     first = dataset.sample()
     origin = central_origin(replace(first, target=np.zeros(len(first))), dataset.intercept)
-    few = np.sort(first.target[:: len(first) // _SAMPLE_ROWS + 1], axis=0)
-    centres = few[len(few) // 2].astype(np.float64) if dataset.intercept else np.zeros(few.shape[1])
+    centres = np.zeros(first.target.shape[1])
+    if dataset.intercept:
+        centres[:] = rough_median(first.target)
     run = functools.partial(_summarised, origin, centres, dataset.cells_in_memory)
     found = dataset.reduce(run, _added, renumber=_renumbered, unchecked=True).value
     return SharedSums(origin, centres, *found)
@@ -109,4 +107,4 @@ def measured_corrections(
     run = functools.partial(_amounts, line, np.array([LOG_OF_BASE[i.function] for i in inverses]))
     found = of_targets(dataset, targets).reduce(run, _joined_amounts).value
     corrections = np.array(list(map(Inverse.from_totals, inverses, *found[:2])))
-    return corrections, np.asarray(~(found[2:] < _NOTABLE * found[:2]).all(axis=0))
+    return corrections, np.asarray(~(found[2:] < LARGE_SHARE * found[:2]).all(axis=0))

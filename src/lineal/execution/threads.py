@@ -126,3 +126,10 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
                 yield pending.popleft().result()
         finally:
             wait([future for future in pending if not future.cancel()])
+
+
+def map_if(
+    threaded: bool, function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
+    """Maps on threads if the work repays them, and otherwise on this one."""
+    return ordered_map(function, items) if threaded else map(function, items)

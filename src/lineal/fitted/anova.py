@@ -14,8 +14,8 @@ from lineal.fitted.statistics import Fitted
 from lineal.fitted.sum_contrasts import SumContrasts
 from lineal.inference.covariance import Covariance
 from lineal.inference.estimable import identified_part
-from lineal.inference.matrices import solve_upper
 from lineal.inference.wald import FTest, are_zero, wald_test
+from lineal.linalg.triangular import solve_upper
 from lineal.notes import Unavailable
 
 if TYPE_CHECKING:

@@ -16,16 +16,17 @@ from lineal.inference.covariance import NEGLIGIBLE, Covariance
 from lineal.inference.group_sums import (
     Grouping,
     GroupSums,
+    add_rows,
     held_keys,
     in_order,
     score_rows,
     sums_by,
 )
-from lineal.inference.matrices import add_rows, square_root
 from lineal.inference.rounding import Squared
 from lineal.inference.scores import Scores
 from lineal.linalg.arrays import Floats, Ints
 from lineal.linalg.solution import PROMISED_ERROR, Factorisation
+from lineal.linalg.triangular import square_root
 
 _DENSE_FROM_ROWS = 4  # for each possible cell of an intersection, from which all are laid out
 _CANCELLED = 1e-13

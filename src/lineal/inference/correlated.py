@@ -10,13 +10,13 @@ import numpy as np
 from lineal.design.dataset import Dataset
 from lineal.inference.covariance import NEGLIGIBLE
 from lineal.inference.group_sums import GroupSums, sums_by
-from lineal.inference.matrices import square_root, triangle
 from lineal.inference.nesting import resting_on_whole_clusters
 from lineal.inference.rounding import Rounding, Squared
 from lineal.inference.sandwich import precise_scores
 from lineal.inference.scores import Scores
 from lineal.linalg.arrays import Floats
 from lineal.linalg.solution import PROMISED_ERROR, Factorisation
+from lineal.linalg.triangular import square_root, triangle
 
 
 class Products:

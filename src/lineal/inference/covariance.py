@@ -95,10 +95,8 @@ class Covariance:
         return errors
 
 
-def whitened(
-    solution: Factorisation, intercept: bool, combinations: Floats | None = None
-) -> Floats:
-    """A row for each combination of the coefficients, or else for each coefficient."""
+def whitened(solution: Factorisation, intercept: bool) -> Floats:
+    """Returns the whitened form of each coefficient, as a row."""
     readers = solution.whitener.T.copy()
     if intercept:
         used = np.flatnonzero(at_zero := np.append(1.0, -solution.shift[1:]))
@@ -107,7 +105,7 @@ def whitened(
         if sizes.max() > _HARMLESS_CANCELLATION * np.abs(reader).max():
             reader = (Double(at_zero[:, None]) * Double(parts)).folded().high
         readers[0] = reader
-    return readers if combinations is None else combinations @ readers
+    return readers
 
 
 def unit_readers(solution: Factorisation, intercept: bool) -> Floats:

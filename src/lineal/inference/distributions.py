@@ -6,7 +6,7 @@ import numbers
 import numpy as np
 
 from lineal.errors import LinealError, quoted
-from lineal.linalg.arrays import Floats
+from lineal.linalg.arrays import Floats, Ints
 from lineal.linalg.solution import Solution
 
 
@@ -23,7 +23,7 @@ def t_multiplier(level: float, df: float) -> float:
     return -float(stdtrit(df, (1 - level) / 2))
 
 
-def t_p_values(t: Floats, df: float) -> Floats:
+def t_p_values(t: Floats, df: float | Ints) -> Floats:
     from scipy.special import stdtr
 
     return 2 * np.asarray(stdtr(df, -np.abs(t)), np.float64)

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from lineal.linalg.arrays import EPSILON, Floats, Mask
-from lineal.linalg.rank import RESOLUTION
+from lineal.linalg.rank import RELATION_TOLERANCE, RESOLUTION
 from lineal.linalg.solution import Factorisation, Solution
 
 _MARGIN = 4.0  # times a relation's slack: a smaller part of it may only fit rounding noise
-_TOLERANCE = 1e-9  # of the sizes that make up a gap
 
 
 class Tableau:
@@ -67,7 +66,7 @@ def broken_relations(
         whitened = (combinations - ones * geometry.shift) @ geometry.whitener.T
         scale = np.abs(whitened).max(axis=1, keepdims=True) * root
         slack = slack + RESOLUTION * np.nan_to_num(1 / geometry.unit_se) @ np.abs(relations) / root
-    sizes = _TOLERANCE * np.abs(shifted) + _MARGIN * EPSILON * np.abs(combinations)
+    sizes = RELATION_TOLERANCE * np.abs(shifted) + _MARGIN * EPSILON * np.abs(combinations)
     return np.asarray(np.abs(shifted @ relations) > scale * slack + sizes @ np.abs(relations))
 
 
@@ -84,7 +83,9 @@ def identified_part(solution: Factorisation, combinations: Floats) -> Floats:
         return combinations
     gaps = combinations @ relations[:, sizes > 0] / sizes[sizes > 0]
     directions, lengths, _ = np.linalg.svd(gaps)
-    return np.asarray(directions[:, np.count_nonzero(lengths > _TOLERANCE) :].T @ combinations)
+    return np.asarray(
+        directions[:, np.count_nonzero(lengths > RELATION_TOLERANCE) :].T @ combinations
+    )
 
 
 def zero_hypothesis(

@@ -10,7 +10,6 @@ import numpy as np
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError
 from lineal.execution.threads import ordered_map
-from lineal.inference.matrices import add_rows
 from lineal.inference.nesting import Nesting
 from lineal.inference.scores import NO_FREEDOM, Scores
 from lineal.linalg.arrays import EPSILON, Floats, Ints, is_sparse
@@ -21,6 +20,16 @@ from lineal.place import Place
 
 _WORTH_A_TABLE = 8  # rows of a block for each group, from which its thread has sums of its own
 _WHITENED_CELLS = 1 << 15
+
+
+def add_rows(sums: Floats, owners: Ints, rows: Floats, factors: Floats, job_cells: int) -> None:
+    """Adds each row, times its factor, to its owner's row of `sums`, in order."""
+    if suits_kernels(job_cells):
+        from lineal.linalg.backends.numba.scatter import scatter
+
+        scatter(owners.astype(np.intp, copy=False), rows, factors, sums)
+    else:
+        np.add.at(sums, owners, rows * factors[:, None])
 
 
 class Grouping(NamedTuple):
@@ -67,13 +76,12 @@ class _Adder:
     of_ones: bool
 
     def __call__(self, sums: Floats, owners: Ints, block: Block) -> None:
-        scores, start, factors = self.scores, 0, []
+        scores, factors = self.scores, []
         found = np.zeros((len(sums), scores.size))
-        for tile in block.tiles(scores.size + 1):
+        for span, tile in block.tiles_with_spans(scores.size + 1):
             z, residuals = scores(tile)
             factors.append(np.sqrt(tile.row_weights) if self.of_ones else residuals)
-            own = owners[start : (start := start + len(tile))]
-            add_rows(found, own, z, factors[-1], self.cells)
+            add_rows(found, owners[span], z, factors[-1], self.cells)
         if scores.levels:
             weighed = np.concatenate(factors) * np.sqrt(block.row_weights)
             found = scores.levels.sums_in_full(found, owners, block, weighed)
@@ -91,13 +99,14 @@ class _FusedAdder(_Adder):
     def __call__(self, sums: Floats, owners: Ints, block: Block) -> None:
         from lineal.linalg.backends.numba.scatter import add_scores
 
-        solution, columns, start = self.scores.solution, self.scores.columns, 0
+        solution, columns = self.scores.solution, self.scores.columns
         line = solution.fitted(columns).matrix
         coef = np.append(line[0] if columns.intercept else 0.0, line[columns.dense])
         shift = np.append(0.0, solution.shift[columns.dense])
         scale = 1 / self.scores.unit if solution.residual_norm else 0.0
-        for tile in block.tiles(columns.size) if is_sparse(block.numbers) else [block]:
-            add_scores(sums, owners[start : (start := start + len(tile))], tile, shift, coef, scale)
+        sparse = is_sparse(block.numbers)
+        for span, tile in block.tiles_with_spans(columns.size) if sparse else [(np.s_[:], block)]:
+            add_scores(sums, owners[span], tile, shift, coef, scale)
 
     def finish(self, sums: Floats) -> None:
         readers, step = self.scores.solution.whitener.T, _WHITENED_CELLS // sums.shape[1] + 1
@@ -191,10 +200,8 @@ def score_rows(
 
     def tiles() -> Iterator[tuple[Block, int, Block]]:
         for block in dataset.scan(lambda block: block):
-            start = 0
-            for tile in block.tiles(size + 1, least=2 * size):
-                yield block, start, tile
-                start += len(tile)
+            for span, tile in block.tiles_with_spans(size + 1, least=2 * size):
+                yield block, span.start, tile
 
     def run(item: tuple[Block, int, Block]) -> tuple[Floats, list[Callable[[], Place]]]:
         (block, start, tile), places = item, []

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from lineal.inference.matrices import solve_upper
 from lineal.linalg.arrays import Floats, Ints, row_squares
 from lineal.linalg.block import NO_TERM, ONES, Block, Columns
 from lineal.linalg.double_double import Double
 from lineal.linalg.solution import Factorisation
+from lineal.linalg.triangular import solve_upper
 
 _LEAST_LEVELS = 32
 

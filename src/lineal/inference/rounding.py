@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.inference.covariance import NEGLIGIBLE, unit_readers
-from lineal.inference.matrices import MANY_TERMS, probes, sketched, solve_lower
 from lineal.inference.scores import residual_unit
 from lineal.linalg.arrays import EPSILON, Floats, Mask, row_norms
 from lineal.linalg.block import Columns
+from lineal.linalg.sketches import MANY_TERMS, probes, sketched
 from lineal.linalg.solution import Factorisation
+from lineal.linalg.triangular import solve_lower
 
-_PLAIN_NOISE = 4e-16  # of a sum of products, as is typical; the solver's estimate allows for more
+_TYPICAL_NOISE = 4e-16  # of a sum of products; the solver's `PLAIN_NOISE` allows for more
 
 
 class Squared(NamedTuple):
@@ -54,7 +55,7 @@ class Rounding:
         self.of_a_residual = EPSILON * self.norms[-1] / math.sqrt(solution.rows)
         self.sigma = solution.residual_norm / math.sqrt(solution.df_resid)
         self.condition = condition = float(row_norms(solution.whitener * norms).max())
-        summed = min(_PLAIN_NOISE * condition * condition, solution.error / 4)
+        summed = min(_TYPICAL_NOISE * condition * condition, solution.error / 4)
         self.of_the_whitener = EPSILON * condition + summed
         self._unit = residual_unit(solution)
         self._kept = ~np.isnan(solution.coef)

@@ -13,13 +13,15 @@ import numpy as np
 
 from lineal.design.dataset import Dataset
 from lineal.inference.covariance import NEGLIGIBLE, Covariance
+from lineal.inference.group_sums import add_rows
 from lineal.inference.levels import Levels
-from lineal.inference.matrices import add_rows, sketched, square_root, triangle
 from lineal.inference.rounding import Rounding, Squared
-from lineal.inference.scores import NO_FREEDOM, PreciseScores, Scores
+from lineal.inference.scores import LEVERAGE_POWERS, NO_FREEDOM, PreciseScores, Scores
 from lineal.linalg.arrays import EPSILON, Array, Floats, row_norms
 from lineal.linalg.block import Block
+from lineal.linalg.sketches import sketched
 from lineal.linalg.solution import PROMISED_ERROR, Factorisation
+from lineal.linalg.triangular import square_root, triangle
 from lineal.place import Place
 
 _FAR_ROW = 4.0  # standard deviations from the mean, in any one direction
@@ -114,13 +116,8 @@ def _meat(dataset: Dataset, scores: Scores, power: float) -> _Meat:
         )
 
     def run(block: Block) -> _Meat:
-        tiles = block.tiles(scores.size + 1, least=max(2 * scores.size, len(levels or ())))
-        meat = of_tile(tile := next(tiles), block, 0)
-        start = len(tile)
-        for tile in tiles:
-            meat += of_tile(tile, block, start)
-            start += len(tile)
-        return meat
+        tiles = block.tiles_with_spans(scores.size + 1, max(2 * scores.size, len(levels or ())))
+        return reduce(_Meat.__add__, (of_tile(tile, block, span.start) for span, tile in tiles))
 
     return dataset.reduce(run, _Meat.__add__).value
 
@@ -139,7 +136,7 @@ def heteroskedastic(
     """Returns the HC0 to HC3 covariance, the first rows of leverage 1, and their number."""
     columns, df = dataset.columns, solution.df_resid
     scores, rounding = Scores(solution, columns), Rounding(solution, columns)
-    power = {"hc2": 0.5, "hc3": 1.0}.get(kind, 0.0)
+    power = LEVERAGE_POWERS.get(kind, 0.0)
 
     def blind_spots(meat: _Meat) -> tuple[Floats, list[int]]:
         lone = sketched(np.vstack([np.empty((0, columns.size)), *meat.lone]).T)

@@ -14,6 +14,7 @@ from lineal.linalg.double_double import Double, row_products, sums_by_cell, two_
 from lineal.linalg.solution import Factorisation
 
 NO_FREEDOM = 1e-9  # 1 − leverage, below which the fit passes through a row
+LEVERAGE_POWERS = {"hc2": 0.5, "hc3": 1.0}  # of 1 − leverage, by which residuals are divided
 _NEWTON_STEPS = 2
 _SUMMED_ROWS = 2048
 

@@ -33,7 +33,7 @@ class Serial(NamedTuple):
     lone: list[Callable[[], Place]]  # rows of leverage 1
 
 
-class _Clock(NamedTuple):
+class _Schedule(NamedTuple):
     """When each row, or each period's sum, stands. Panels follow one another, far apart."""
 
     lags: int
@@ -71,7 +71,7 @@ def _lags(given: int | None, periods: int, span: float) -> int:
     return given
 
 
-def _moments(dataset: Dataset, present: Ints) -> Floats:
+def _time_values(dataset: Dataset, present: Ints) -> Floats:
     """The times that have rows: whole numbers as they are, and others as their ranks."""
     design = dataset.layout.design
     assert design.time
@@ -93,10 +93,10 @@ def _times(steps: Floats, lags: int) -> Ints:
     return times
 
 
-def _clock_of_rows(dataset: Dataset, count: int, given: int | None) -> _Clock:
+def _schedule_of_rows(dataset: Dataset, count: int, given: int | None) -> _Schedule:
     time, panel = dataset.layout.design.time, dataset.layout.design.panel
     if not (names := [name for name in (panel, time) if name]):
-        return _Clock(_lags(given, count, count), count, count)
+        return _Schedule(_lags(given, count, count), count, count)
     keys, grouping = held_keys(dataset, names), Grouping.by(dataset, *names)
     numbers: Ints = keys[names[0]].astype(np.int64, copy=False)
     if time and panel:
@@ -107,9 +107,9 @@ def _clock_of_rows(dataset: Dataset, count: int, given: int | None) -> _Clock:
             raise _repeated_time(dataset, grouping, int(numbers[repeats.argmax()]))
         series, codes = np.divmod(numbers, grouping.sizes[-1])
         present = np.flatnonzero(np.bincount(codes))
-        moments = np.zeros(grouping.sizes[-1])
-        moments[present] = _moments(dataset, present)
-        steps, periods = np.diff(moments[codes]), len(present)
+        values = np.zeros(grouping.sizes[-1])
+        values[present] = _time_values(dataset, present)
+        steps, periods = np.diff(values[codes]), len(present)
     else:
         series, steps, periods = numbers, np.ones(count - 1), int(np.bincount(numbers).max())
     # Within many short series, long lags tend to clustering by the panel.
@@ -119,7 +119,7 @@ def _clock_of_rows(dataset: Dataset, count: int, given: int | None) -> _Clock:
     if (order[1:] < order[:-1]).any():
         ranks = np.empty(len(order), np.intp)
         ranks[order] = np.arange(len(order))
-    return _Clock(lags, periods, len(order), _times(steps, lags), ranks)
+    return _Schedule(lags, periods, len(order), _times(steps, lags), ranks)
 
 
 def _repeated_time(dataset: Dataset, grouping: Grouping, cell: int) -> LinealError:
@@ -145,7 +145,9 @@ def _pieces(rows: Floats) -> Iterator[Floats]:
     return (rows[start : start + step] for start in range(0, len(rows), step))
 
 
-def _bartlett(pieces: Iterable[Floats], clock: _Clock, scores: Scores) -> tuple[Products, Floats]:
+def _bartlett(
+    pieces: Iterable[Floats], schedule: _Schedule, scores: Scores
+) -> tuple[Products, Floats]:
     """Of rows in the order of their times: their weighted products, and their sum."""
     from lineal.linalg.backends.numba.windows import moving_sums
 
@@ -155,27 +157,29 @@ def _bartlett(pieces: Iterable[Floats], clock: _Clock, scores: Scores) -> tuple[
         held.append(piece)
         total += np.ones(len(piece)) @ piece
         # Each call sums the window afresh, which must cost no more than its new rows do.
-        if (waiting := waiting + len(piece)) < len(held[0]) and done + waiting < clock.rows:
+        if (waiting := waiting + len(piece)) < len(held[0]) and done + waiting < schedule.rows:
             continue
         rows, first = np.concatenate(held), len(held[0])
-        times = clock.between(done - first, (done := done + waiting) + 1)
+        times = schedule.between(done - first, (done := done + waiting) + 1)
         sums = np.empty((len(rows) + waiting, size))
-        written = moving_sums(times, rows, first, clock.lags + 1, np.empty(size), sums)
+        written = moving_sums(times, rows, first, schedule.lags + 1, np.empty(size), sums)
         products.add(sums[: int(written)])
-        held, waiting = [rows[np.searchsorted(times, times[-1] - clock.lags) :]], 0
+        held, waiting = [rows[np.searchsorted(times, times[-1] - schedule.lags) :]], 0
     return products, total
 
 
-def _covariance(kind: str, solution: Factorisation, found: Sandwich, clock: _Clock) -> Covariance:
+def _covariance(
+    kind: str, solution: Factorisation, found: Sandwich, schedule: _Schedule
+) -> Covariance:
     """The factor and the degrees of freedom are fixest's, which counts every absorbed effect."""
-    factor = clock.periods / (clock.periods - 1) * (solution.rows - 1) / solution.df_resid
+    factor = schedule.periods / (schedule.periods - 1) * (solution.rows - 1) / solution.df_resid
     return Covariance(
         kind,
         solution,
         found.root * math.sqrt(factor),
-        clock.periods - 1,
+        schedule.periods - 1,
         withheld=found.withheld,
-        lags=clock.lags,
+        lags=schedule.lags,
         confined=found.confined,
         error=found.error,
     )
@@ -183,37 +187,39 @@ def _covariance(kind: str, solution: Factorisation, found: Sandwich, clock: _Clo
 
 def newey_west(dataset: Dataset, solution: Factorisation, lags: int | None) -> Serial:
     """Holds every row's scores only if the rows are out of order."""
-    clock, lone = _clock_of_rows(dataset, solution.rows, lags), list[Callable[[], Place]]()
+    schedule, lone = _schedule_of_rows(dataset, solution.rows, lags), list[Callable[[], Place]]()
 
     def summed(scores: Scores, _: float) -> Meat:
         lone.clear()
-        tiles = score_rows(dataset, scores, clock.rows, lone)
+        tiles = score_rows(dataset, scores, schedule.rows, lone)
         pieces: Iterable[Floats] = (rows for _, rows in tiles)
-        if clock.ranks is not None:
-            held = np.empty((clock.rows, scores.columns.size))
+        if schedule.ranks is not None:
+            held = np.empty((schedule.rows, scores.columns.size))
             for span, rows in tiles:
-                held[clock.ranks[span]] = rows
+                held[schedule.ranks[span]] = rows
             pieces = _pieces(held)
-        products, total = _bartlett(pieces, clock, scores)
-        return Meat(*products.root(), misfit_of(total, (clock.lags + 1) / clock.rows))
+        products, total = _bartlett(pieces, schedule, scores)
+        return Meat(*products.root(), misfit_of(total, (schedule.lags + 1) / schedule.rows))
 
     found = sandwich(dataset, solution, summed)
-    return Serial(_covariance("hac", solution, found, clock), clock.apart, lone)
+    return Serial(_covariance("hac", solution, found, schedule), schedule.apart, lone)
 
 
 def driscoll_kraay(dataset: Dataset, solution: Factorisation, lags: int | None) -> Serial:
     """Newey-West on each period's sum of scores, which is all that it holds."""
-    time, clocks = dataset.layout.design.time, []
+    time, schedules = dataset.layout.design.time, []
     assert time
 
     def summed(scores: Scores, condition: float) -> Meat:
         (way,) = sums_by(dataset, scores, [Grouping.by(dataset, time)], condition)
-        steps = np.diff(_moments(dataset, present := np.flatnonzero(way.sizes)))
+        steps = np.diff(_time_values(dataset, present := np.flatnonzero(way.sizes)))
         reach = _lags(lags, len(present), steps.sum() + 1)
-        clocks.append(_Clock(reach, len(present), len(present), _times(steps, reach)))
-        products, total = _bartlett(_pieces(way.present), clocks[-1], scores)
+        schedules.append(_Schedule(reach, len(present), len(present), _times(steps, reach)))
+        products, total = _bartlett(_pieces(way.present), schedules[-1], scores)
         share = (reach + 1) * way.sizes.max() / way.sizes.sum()
         return Meat(*products.root(), misfit_of(total, share), [way])
 
     found = sandwich(dataset, solution, summed)
-    return Serial(_covariance("driscoll-kraay", solution, found, clocks[0]), clocks[0].apart, [])
+    return Serial(
+        _covariance("driscoll-kraay", solution, found, schedules[0]), schedules[0].apart, []
+    )

@@ -10,9 +10,10 @@ import numpy as np
 from lineal.inference.covariance import NEGLIGIBLE, Covariance, whitened
 from lineal.inference.distributions import f_p_value
 from lineal.inference.estimable import zero_hypothesis
-from lineal.inference.matrices import MANY_TERMS, probes, solve_lower, solve_upper, triangle
 from lineal.linalg.arrays import Array, Floats, Ints, row_norms
+from lineal.linalg.sketches import MANY_TERMS, probes
 from lineal.linalg.solution import Factorisation, Solution
+from lineal.linalg.triangular import solve_lower, solve_upper, triangle
 
 _WELL_CONDITIONED = 1e-2  # of a matrix whose square still gives 12 digits
 
@@ -146,13 +147,15 @@ def _factor(root: Floats, unit: float) -> Floats | None:
         with suppress(np.linalg.LinAlgError):
             products = root @ root.T
             upper = np.asarray(np.linalg.cholesky(products.T).T, np.float64)
-            if _least_stretch(upper) > _WELL_CONDITIONED * math.sqrt(products.diagonal().max()):
+            if _least_singular_value(upper) > _WELL_CONDITIONED * math.sqrt(
+                products.diagonal().max()
+            ):
                 return upper
     upper = triangle(root.T)
-    return upper if _least_stretch(upper) > 10 * NEGLIGIBLE else None
+    return upper if _least_singular_value(upper) > 10 * NEGLIGIBLE else None
 
 
-def _least_stretch(upper: Floats) -> float:
+def _least_singular_value(upper: Floats) -> float:
     """The least singular value. Of a large matrix, it is estimated by inverse iteration."""
     if len(upper) < MANY_TERMS:
         return float(np.linalg.svdvals(upper)[-1])

@@ -48,13 +48,14 @@ def row_squares(matrix: Floats) -> Floats:
     return squares
 
 
-def invert_upper(upper: Floats) -> Floats:
-    """Inverse of a triangular matrix by halves; importing SciPy's would cost more than it saves."""
-    half = len(upper) // 2
-    if half < 32:
-        return np.asarray(np.linalg.inv(upper), np.float64)
-    inverse = np.zeros(upper.shape)
-    first = inverse[:half, :half] = invert_upper(upper[:half, :half])
-    second = inverse[half:, half:] = invert_upper(upper[half:, half:])
-    inverse[:half, half:] = -(first @ upper[:half, half:]) @ second
-    return inverse
+def aligned_zeros(rows: int, columns: int) -> Floats:
+    """Returns zeros that start on a cache line, so that no vector register's load straddles two."""
+    memory = np.zeros(rows * columns + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + rows * columns].reshape(rows, columns)
+
+
+def rough_median(values: Array, rows: int = 31) -> Any:
+    """Returns the median along the first axis of about so many rows. It is one of the values."""
+    sample = np.sort(values[:: len(values) // rows + 1], axis=0)
+    return sample[len(sample) // 2]

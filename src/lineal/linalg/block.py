@@ -87,11 +87,23 @@ class Block:
     def row_weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    @property
+    def log_weights(self) -> float:
+        """The sum of the logarithms of the weights, with each row repeated by its count."""
+        if self.counts is not None:
+            return float(self.counts @ np.log(self.row_weights / self.counts))
+        return 0.0 if self.weights is None else float(np.log(self.weights).sum())
+
     def tiles(self, width: int, least: int = 64) -> Iterator["Block"]:
         """Dense pieces that stay in cache with `width` numbers for each row."""
+        return (tile for _, tile in self.tiles_with_spans(width, least))
+
+    def tiles_with_spans(self, width: int, least: int = 64) -> Iterator[tuple[slice, "Block"]]:
+        """Yields each of the `tiles` after the span of the block's rows that it holds."""
         step = max(64, least, _TILE_CELLS // width)
         for start in range(0, len(self) or 1, step):
-            yield self.take(slice(start, start + step)).densified()
+            span = slice(start, min(start + step, len(self)))
+            yield span, self.take(span).densified()
 
     def densified(self) -> "Block":
         matrix: Any = self.numbers

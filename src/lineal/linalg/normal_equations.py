@@ -1,7 +1,8 @@
 """Solves the normal equations from their summary, and estimates the error of the answer.
 
 Write G for the products between terms, d for the columns' norms and C for G⁻¹. If each entry of G
-is off by u·dᵢ·dⱼ in a random direction, then to first order, with s² = Σ (dᵢ βᵢ)² + d²(target):
+is off by u·dᵢ·dⱼ in a random direction, where u is `PLAIN_NOISE` or `EXTENDED_NOISE`, then to first
+order, with s² = Σ (dᵢ βᵢ)² + d²(target):
 
     βⱼ is off by u·s·‖Cⱼ ∘ d‖,   Cⱼⱼ by u·‖Cⱼ ∘ d‖²,   the residual sum of squares by u·s².
 """
@@ -11,31 +12,23 @@ from typing import Any
 
 import numpy as np
 
-from lineal.linalg.arrays import (
-    EPSILON,
-    Floats,
-    Ints,
-    invert_upper,
-    power_of_two_above,
-    row_norms,
-)
+from lineal.linalg.arrays import EPSILON, Floats, Ints, row_norms
 from lineal.linalg.backends.choice import suits_kernels
+from lineal.linalg.balanced import balanced
 from lineal.linalg.block import Columns
 from lineal.linalg.double_double import Double, row_products
 from lineal.linalg.elimination import Elimination
-from lineal.linalg.gram import by_term, gram_matrix, indicators, slopes_by_term
+from lineal.linalg.gram import by_term, gram_matrix, indicators
 from lineal.linalg.moments import Moments
 from lineal.linalg.origin import Origin
-from lineal.linalg.rank import NEGLIGIBLE, ROUNDINGS, tolerances
+from lineal.linalg.rank import NEGLIGIBLE, ROUNDINGS
 from lineal.linalg.refinement import refined, with_exact_totals
-from lineal.linalg.solution import Alias, Factorisation
+from lineal.linalg.sketches import MANY_TERMS, probes
+from lineal.linalg.solution import EXTENDED_NOISE, PLAIN_NOISE, Alias, Factorisation
+from lineal.linalg.triangular import invert_upper, upper_cholesky
 
-# The u above. Sums of repeated values, whose roundings all lean one way, come nearest to it.
-PLAIN_NOISE = 1.5e-15
-_EXTENDED_NOISE = 1e-30
 _GROUP_NOISE = 0.4  # sums by cell are rounded only once, so indicators count for less in d
-_SKETCHED_FROM_TERMS = 400
-_PROBES = 64
+
 _PROBE_MARGIN = 1.4  # about one estimate in 2,000 is still too low, and then only by a tenth
 
 
@@ -46,10 +39,9 @@ def _largest(values: Floats) -> Any:
 
 def sensitivities(readers: Floats, whitener: Floats, norms: Floats) -> Floats:
     """‖Cⱼ ∘ d‖ for each j. For many terms it is estimated from random directions, and raised."""
-    if len(norms) < _SKETCHED_FROM_TERMS:
+    if len(norms) < MANY_TERMS:
         return row_norms(readers.dot(whitener * norms))
-    probes = np.random.default_rng(0).standard_normal((len(norms), _PROBES)) * norms[:, None]
-    return row_norms(readers @ (whitener @ probes)) * (_PROBE_MARGIN / math.sqrt(_PROBES))
+    return row_norms(readers @ (whitener @ (probes(len(norms)) * norms[:, None]))) * _PROBE_MARGIN
 
 
 @np.errstate(all="ignore")
@@ -75,9 +67,7 @@ def solve_plain(
     norms = np.sqrt(products.diagonal())
     if moments.rows <= size or not min(norms.tolist()) > 1e-120:
         return None
-    try:
-        factor = np.asarray(np.linalg.cholesky(products, upper=True), np.float64)
-    except np.linalg.LinAlgError:
+    if (factor := upper_cholesky(products)) is None:
         return None
     inverse = invert_upper(factor)
     if without is not None:
@@ -159,16 +149,7 @@ def solve_extended(
     """In double-double, deciding rank as it goes."""
     assert origin.scale is not None
     size, weight = columns.size, float(moments.dense.high[0, 0])
-    gram = gram_matrix(moments, columns)
-    # Work on columns of about unit norm. `scale` takes the data's own columns there.
-    balance = 1 / power_of_two_above(np.sqrt(gram.high.diagonal()))
-    gram = gram.map(lambda part: part * balance * balance[:, None])
-    norms = np.sqrt(gram.high.diagonal())
-    slopes = origin.scale[len(origin.shift) + 1 :]
-    scale = by_term(columns, origin.scale[1 : len(origin.shift) + 1], 1.0)
-    scale = slopes_by_term(columns, scale, slopes) * balance
-    shift = by_term(columns, origin.shift)
-    tolerance = tolerances(columns, rounding, np.abs(shift) * scale * math.sqrt(weight), norms)
+    gram, shift, scale, norms, _, tolerance = balanced(moments, origin, columns, rounding)
     compiled = suits_kernels(job_cells or moments.rows * (size + 1))
     done = Elimination(gram, tolerance, moments.rows, compiled)
 
@@ -185,11 +166,11 @@ def solve_extended(
         level = float((fit[0] + offset).high * scale[0] / scale[size])
     unit_se = row_norms(readers)
     sensitivity = sensitivities(readers, inverse.high, norms[:size])
-    coef_error = _EXTENDED_NOISE * spread * sensitivity
+    coef_error = EXTENDED_NOISE * spread * sensitivity
     if done.residual:
         sigma = done.residual / math.sqrt(moments.rows - size + len(done.relations))
         se_error = (
-            _EXTENDED_NOISE / 2 * ((sensitivity / unit_se) ** 2 + (spread / done.residual) ** 2)
+            EXTENDED_NOISE / 2 * ((sensitivity / unit_se) ** 2 + (spread / done.residual) ** 2)
         )
         errors = np.maximum(coef_error / np.maximum(np.abs(scaled_coef), sigma * unit_se), se_error)
     else:

@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.linalg.arrays import Floats, power_of_two_above
+from lineal.linalg.arrays import Floats, power_of_two_above, rough_median
 from lineal.linalg.block import Block
-
-_SAMPLE_ROWS = 31
 
 
 class Origin(NamedTuple):
@@ -29,10 +27,9 @@ def central_origin(block: Block, intercept: bool) -> Origin:
     """Shift by medians. Being values of the data, they keep whole numbers and constants exact."""
     if not intercept:
         return Origin(np.zeros(block.numbers.shape[1] + 1))
-    step = len(block) // _SAMPLE_ROWS + 1
-    sample = np.concatenate([block.numbers[::step], block.target[::step, None]], axis=1)
-    sample.sort(axis=0)
-    return Origin(sample[len(sample) // 2].astype(np.float64))
+    shift = np.empty(block.numbers.shape[1] + 1)
+    shift[:-1], shift[-1] = rough_median(block.numbers), rough_median(block.target)
+    return Origin(shift)
 
 
 def extended_origin(block: Block, shift: Floats) -> Origin:

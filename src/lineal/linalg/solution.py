@@ -1,14 +1,18 @@
 """What a solver finds: a line, its sums of squares and, from the closed form, a factorisation."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from lineal.linalg.arrays import Floats, invert_upper
+from lineal.linalg.arrays import Floats
 from lineal.linalg.block import Columns, LinearMap
+from lineal.linalg.triangular import invert_upper
 
 PROMISED_ERROR = 1e-10
+# The relative error of a sum of products, in float64 and in double-double. Sums of repeated values,
+# whose roundings all lean one way, come nearest to it.
+PLAIN_NOISE, EXTENDED_NOISE = 1.5e-15, 1e-30
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +75,13 @@ class Factorisation(Solution):
         for alias in self.aliases:
             factor[:, alias.term] = -factor[:, kept] @ alias.relation[kept]
         return factor
+
+
+def with_squares(solution: Factorisation, squares: float, unit: float) -> Factorisation:
+    """Returns the solution with another fit's residual sum of squares, given in `unit` squared."""
+    total = (solution.explained_norm / unit) ** 2 + (solution.residual_norm / unit) ** 2
+    explained = signed_root(total - squares) * unit
+    return replace(solution, residual_norm=math.sqrt(squares) * unit, explained_norm=explained)
 
 
 def correct_digits(error: float) -> int:

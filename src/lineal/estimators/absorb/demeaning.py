@@ -14,8 +14,8 @@ import numpy as np
 from lineal.estimators.absorb.factors import NOTHING, Factors
 from lineal.estimators.absorb.kernels import lanes
 from lineal.estimators.absorb.schur import Schur, Solver, not_converged
-from lineal.execution.threads import ordered_map
-from lineal.linalg.arrays import EPSILON, Floats
+from lineal.execution.threads import map_if
+from lineal.linalg.arrays import EPSILON, Floats, rough_median
 from lineal.linalg.backends.choice import suits_kernels
 from lineal.linalg.backends.numba.simd import LANES
 from lineal.linalg.rank import RESOLUTION, ROUNDINGS
@@ -82,8 +82,7 @@ class Column(Demeaned):
 
     def __init__(self, values: Floats, factors: Factors, rounding: float) -> None:
         self.values, self._factors, first = values, factors, factors.spans[0]
-        sample = np.sort(values[:: len(values) // 31 + 1])
-        self._shift = float(sample[len(sample) // 2])
+        self._shift = float(rough_median(values))
         self.sums = np.empty(factors.levels)
         self._measure(NOTHING)
         root = math.sqrt(factors.totals[first].sum())
@@ -121,7 +120,7 @@ class Column(Demeaned):
 
 
 def _each(function: Callable[[int], object], items: Iterable[int], rows: int) -> None:
-    list((ordered_map if suits_kernels(rows) else map)(function, items))
+    list(map_if(suits_kernels(rows), function, items))
 
 
 class _Bundle:
@@ -230,7 +229,7 @@ def demean(values: Floats, factors: Factors, rounding: Floats) -> tuple[list[Col
             return Schur(factors) if len(factors) > 1 else None
         return Column(values[index], factors, float(rounding[index]))
 
-    schur, *started = (ordered_map if suits_kernels(rows) else map)(start, range(-1, width))
+    schur, *started = map_if(suits_kernels(rows), start, range(-1, width))
     assert not isinstance(schur, Column)
     columns = [each for each in started if isinstance(each, Column)]
     if schur:  # each is kept for later, and takes only one thread

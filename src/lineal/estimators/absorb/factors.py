@@ -46,7 +46,9 @@ class Factors:
         self.spans = list(itertools.starmap(slice, itertools.pairwise(ends)))
         self._rows = np.zeros(self.levels, np.intp)
         self._marks = np.zeros((sizes[0], 2), np.uint64)
-        kernels.tally(codes, self.offsets, self.weights.view(np.uint64), self._rows, self._marks)
+        kernels.count_levels(
+            codes, self.offsets, self.weights.view(np.uint64), self._rows, self._marks
+        )
         self._components: dict[tuple[int, int], Components] = {}
 
     def __len__(self) -> int:
@@ -58,7 +60,7 @@ class Factors:
             return None
         kept, work = np.ones(self.codes.shape[1], bool), np.zeros(2 * self.levels + 1, np.intp)
         counts = NOTHING if counts is None else counts
-        kernels.peel(self.codes, self.offsets, counts, self._rows.copy(), work, kept)
+        kernels.drop_singletons(self.codes, self.offsets, counts, self._rows.copy(), work, kept)
         return None if kept.all() else kept
 
     def sweep(self, column: Floats, shift: float, effects: Floats, sums: Floats) -> float:
@@ -93,7 +95,9 @@ class Factors:
             buckets = self._marks[:, 1] // (self.sizes[1] // 2**16 + 1)
             order = buckets.astype(np.uint16).argsort(kind="stable")
         given = self.codes, self.offsets, self.weights, self._rows, self._marks, order, table
-        count = int(kernels.arrange(*given, of_levels, places, leaders, starts, others, weights))
+        count = int(
+            kernels.find_patterns(*given, of_levels, places, leaders, starts, others, weights)
+        )
         used = starts[count]
         return Patterns(
             of_levels, leaders[:count], starts[: count + 1], others[:used], weights[:used]
@@ -113,7 +117,9 @@ class Factors:
     def _connected(self, a: int, b: int) -> Components:
         patterns, parents = self.patterns, np.arange(self.levels - self.sizes[0])
         joins = self.sizes[b] - 1 + (self.sizes[a] if a else 0)
-        kernels.link(patterns.starts, patterns.others, (a or b) - 1, b - 1, joins, parents)
+        kernels.join_components(
+            patterns.starts, patterns.others, (a or b) - 1, b - 1, joins, parents
+        )
         roots, own = np.zeros(len(parents), bool), parents[self.later_span(b)]
         roots[own] = True
         labels, total = (roots.cumsum() - 1)[parents], int(np.count_nonzero(roots))

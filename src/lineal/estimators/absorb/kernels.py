@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lineal.linalg.arrays import Array, Floats, Ints
+from lineal.linalg.arrays import Array, Floats, Ints, aligned_zeros
 from lineal.linalg.backends.numba.simd import (
     LANES,
     fma,
@@ -28,9 +28,7 @@ _AHEAD = np.uint64(24)  # rows, for which a large factor's entries are fetched e
 
 def lanes(rows: int) -> Floats:
     """Returns a vector of zeros for each row, aligned to cache lines."""
-    memory = np.zeros(rows * LANES + 8)
-    start = -memory.ctypes.data % 64 // 8
-    return memory[start : start + rows * LANES].reshape(rows, LANES)
+    return aligned_zeros(rows, LANES)
 
 
 @inlined
@@ -51,7 +49,9 @@ def _coming(codes: Any, i: Any) -> Any:
 
 
 @inlined
-def _tally(count: int, codes: Any, offsets: Any, weight_bits: Any, rows: Any, marks: Any) -> None:
+def _count_levels(
+    count: int, codes: Any, offsets: Any, weight_bits: Any, rows: Any, marks: Any
+) -> None:
     for i in range(codes.shape[1]):
         prefetch_near(_address(marks) + 16 * _coming(codes, i))
         mark, first = weight_bits[i] if len(weight_bits) else _ODD, codes[0, i]
@@ -64,23 +64,25 @@ def _tally(count: int, codes: Any, offsets: Any, weight_bits: Any, rows: Any, ma
 
 
 @kernel
-def tally(codes: Ints, offsets: Ints, weight_bits: Ints, rows: Ints, marks: Ints) -> None:
+def count_levels(codes: Ints, offsets: Ints, weight_bits: Ints, rows: Ints, marks: Ints) -> None:
     """Counts each level's rows, and hashes those of the first factor's levels, in any order.
 
     Beside each hash, it leaves a level of the second factor that one of those rows has.
     """
     if len(codes) == 2:
-        _tally(2, codes, offsets, weight_bits, rows, marks)
+        _count_levels(2, codes, offsets, weight_bits, rows, marks)
     elif len(codes) == 3:
-        _tally(3, codes, offsets, weight_bits, rows, marks)
+        _count_levels(3, codes, offsets, weight_bits, rows, marks)
     else:
-        _tally(len(codes), codes, offsets, weight_bits, rows, marks)
+        _count_levels(len(codes), codes, offsets, weight_bits, rows, marks)
     for level in range(len(marks)):
         rows[level], marks[level, 1] = marks[level, 1] & _LOW, marks[level, 1] >> _HALF
 
 
 @kernel
-def peel(codes: Ints, offsets: Ints, counts: Floats, rows: Ints, sums: Ints, kept: Array) -> None:
+def drop_singletons(
+    codes: Ints, offsets: Ints, counts: Floats, rows: Ints, sums: Ints, kept: Array
+) -> None:
     """Unmarks rows that are alone in a level, until none is left. It uses up `rows`.
 
     The sum of a level's row numbers names its last row. The second half of `sums` is a stack.
@@ -107,7 +109,7 @@ def peel(codes: Ints, offsets: Ints, counts: Floats, rows: Ints, sums: Ints, kep
 
 
 @kernel
-def arrange(
+def find_patterns(
     codes: Ints,
     offsets: Ints,
     weights: Floats,
@@ -163,7 +165,7 @@ def _root(parents: Any, level: Any) -> Any:
 
 
 @kernel
-def link(starts: Ints, others: Ints, a: int, b: int, most: int, parents: Ints) -> None:
+def join_components(starts: Ints, others: Ints, a: int, b: int, most: int, parents: Ints) -> None:
     """Gives each level the least one that rows connect it with, stopping after `most` joins.
 
     Rows join columns `a` and `b` of `others`. If those are the same, they join within a pattern.

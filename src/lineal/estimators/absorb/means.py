@@ -8,7 +8,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from lineal.estimators.absorb.factors import NOTHING
 from lineal.estimators.absorb.within import without_intercept
 from lineal.linalg.arrays import Floats, Ints
 from lineal.linalg.backends.choice import COMPILED_FROM_CELLS
-from lineal.linalg.backends.numba.simd import inlined, kernel, prefetch_near
+from lineal.linalg.backends.numba.simd import inlined, kernel, prefetch_near, two_sum
 from lineal.linalg.block import NO_TERM, Block, Columns, Group, NotFinite
 from lineal.linalg.double_double import Double
 from lineal.linalg.moments import summarise
@@ -41,10 +41,8 @@ def _fetch(array: Any, levels: Any, i: Any) -> None:
 @inlined
 def _add(sums: Any, level: Any, column: Any, value: Any) -> None:
     """Keeps the rounding error beside the sum, since that of repeated values leans one way."""
-    before = sums[level, 0, column]
-    sums[level, 0, column] = total = before + value
-    part = total - before
-    sums[level, 1, column] += (before - (total - part)) + (value - part)
+    sums[level, 0, column], error = two_sum(sums[level, 0, column], value)
+    sums[level, 1, column] += error
 
 
 @kernel
@@ -215,15 +213,11 @@ class _Summary:
             _add_steps(levels[rows], weights[rows], _numbers(p, columns), p.target, means, sums)
         _divide(sums, totals, means)  # an overflow shows in the norms
         each = (Scatter.of(less_means(p, columns, levels[r], means), p.weights) for r, p in parts)
-        scatter, logs = functools.reduce(operator.add, each), 0.0
-        if block.counts is not None:
-            logs = float(block.counts @ np.log(weights / block.counts))
-        elif block.weights is not None:
-            logs = float(np.log(weights).sum())
+        scatter = replace(functools.reduce(operator.add, each), log_weights=block.log_weights)
         counts = totals
         if block.weights is not None:
             counts = np.bincount(levels, block.counts, count).astype(np.float64)
-        return PerLevel((totals, counts, means), Scatter(scatter.products, scatter.norms, logs))
+        return PerLevel((totals, counts, means), scatter)
 
     def renumbered(self, sums: PerLevel, places: Sequence[Ints], sizes: Sequence[int]) -> PerLevel:
         new = self.columns(sizes)

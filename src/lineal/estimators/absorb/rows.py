@@ -13,7 +13,7 @@ from lineal.design.keys import Key
 from lineal.design.source_dataset import SourceDataset
 from lineal.errors import LinealError
 from lineal.execution.resources import memory_bytes
-from lineal.execution.threads import ordered_map
+from lineal.execution.threads import map_if
 from lineal.linalg.arrays import Array, Floats, Ints, Mask
 from lineal.linalg.backends.choice import suits_kernels
 from lineal.linalg.block import Block, Columns
@@ -91,14 +91,14 @@ class Rows:
         self._wheres.append(block.where)
         copies: list[tuple[Array, Array]] = [(self.values[-1], block.target)]
         if block.groups:
-            for tile in block.tiles(columns.size):
-                self.values[:-1, start : (start := start + len(tile))] = columns.expanded(tile).T
+            for span, tile in block.tiles_with_spans(columns.size):
+                self.values[:-1, rows][:, span] = columns.expanded(tile).T
         else:
             copies += zip(self.values[:-1], dense, strict=True)
         copies += zip(self._codes, map(block.keys.__getitem__, self._names), strict=True)
         # Fresh memory is slow to touch, and threads share that cost.
-        each = ordered_map if suits_kernels(len(block) * len(copies)) else map
-        list(each(lambda pair: np.copyto(pair[0][rows], pair[1], "unsafe"), copies))
+        threaded = suits_kernels(len(block) * len(copies))
+        list(map_if(threaded, lambda pair: np.copyto(pair[0][rows], pair[1], "unsafe"), copies))
         for field in ("weights", "counts", "index", "offset"):
             if (given := getattr(block, field)) is not None:
                 if field not in self.beside:

@@ -11,8 +11,8 @@ from lineal.design.groups import Groups
 from lineal.design.source_dataset import SourceDataset
 from lineal.estimators.each.fits import Fits
 from lineal.estimators.each.penalised import solve_penalised
-from lineal.estimators.each.precise import roundings, solve_precisely
-from lineal.estimators.each.reasons import explained
+from lineal.estimators.each.precise import solve_precisely
+from lineal.estimators.each.reasons import with_reasons
 from lineal.estimators.each.rows import Rows, total_of
 from lineal.estimators.each.solve_kernels import solve_plain
 from lineal.estimators.each.sums import Sums, group_sums, range_columns
@@ -20,6 +20,7 @@ from lineal.estimators.penalised.settings import ElasticNet
 from lineal.estimators.retransformation import Inverse
 from lineal.execution.threads import ordered_map
 from lineal.linalg.arrays import Array, Floats, Ints
+from lineal.linalg.rank import roundings
 from lineal.linalg.solution import PROMISED_ERROR
 
 _PIECE_GROUPS = 4096
@@ -27,7 +28,8 @@ _PIECE_GROUPS = 4096
 
 def _solve_plainly(sums: Sums, design: Design) -> dict[str, Array]:
     (count, width), size = sums.shifts.shape, design.columns.size
-    first, rounding, rows = width - size - 1, roundings(design), sums.totals[:, 0]
+    first, rows = width - size - 1, sums.totals[:, 0]
+    rounding = roundings(design.columns, design.rounding)
     empty = (sums.ends[:, 0, :width] == sums.shifts) & (sums.ends[:, 1, :width] == sums.shifts)
     given = sums.products, sums.shifts, sums.noise, np.ascontiguousarray(empty), rows
     found = [np.zeros((count, each)) for each in (size, size, size * (size + 1) // 2, 4)]
@@ -109,4 +111,4 @@ def fit_together(
     fits = Fits(**fields)
     if inverse:
         fits = replace(fits, correction=_corrections(dataset, groups, fits, inverse))
-    return groups, explained(fits, design, (sums.totals[:, 2:] == 0).any(axis=1), lone)
+    return groups, with_reasons(fits, design, (sums.totals[:, 2:] == 0).any(axis=1), lone)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from lineal.design.design import Design
+from lineal.estimators.coarser_terms import in_new_axes
 from lineal.estimators.estimate import Estimate
 from lineal.estimators.ols import ols_estimate
 from lineal.estimators.penalised.estimator import penalised_estimate
@@ -134,9 +135,8 @@ class Fits:
             aliases,
         )
         if penalty := self.penalty:
-            settings = float(penalty.alpha or 0), float(penalty.l1_ratio), penalty.standardize
             means = None if self.means is None else self.means[fit].copy()
-            found = PenaltyFit(*settings, float(self.error[fit]), np.empty(0))
+            found = PenaltyFit.at_given_alpha(penalty, float(self.error[fit]))
             return penalised_estimate(Solution(*parts, means=means), found)
         solution = Factorisation(*parts, whitener, self.unit_se[fit].copy(), float(self.error[fit]))
         estimate = ols_estimate(solution, design)
@@ -148,10 +148,7 @@ class Fits:
 
     def _covariance(self, fit: int, solved: Factorisation, bread: Factorisation) -> Covariance:
         assert self.root is not None
-        root, size = self.root[fit].copy(), len(bread.coef)
+        root, size = in_new_axes(self.root[fit].copy(), solved, bread), len(bread.coef)
         blind = np.empty((0, size)) if self.blind is None else self.blind[fit]
-        blind = blind[blind.any(axis=1)]
-        if bread is not solved:  # other terms are left out, which turns the whitened axes
-            turn, kept = bread.whitener @ solved.factor().T, ~np.isnan(solved.coef)
-            root, blind = turn @ root[kept], blind[:, kept] @ turn.T
+        blind = in_new_axes(blind[blind.any(axis=1)].T, solved, bread).T
         return Covariance(self.errors, bread, root, bread.df_resid, blind=blind)

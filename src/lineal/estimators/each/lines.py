@@ -5,8 +5,7 @@ import numpy as np
 from lineal.estimators.each.fits import Fits
 from lineal.linalg.arrays import Floats, Ints, Mask
 from lineal.linalg.block import Block, Columns, LinearMap
-
-_RELATION_TOLERANCE = 1e-9
+from lineal.linalg.rank import RELATION_TOLERANCE
 
 
 class Lines:
@@ -34,12 +33,12 @@ class Lines:
     @np.errstate(all="ignore")
     def of_own(self, block: Block, owners: Ints) -> tuple[Floats, Mask]:
         """Returns the values, and marks the rows that their fits do not identify."""
-        columns, start = self._columns, 0
+        columns = self._columns
         fitted, outside = np.empty(len(block)), np.zeros(len(block), bool)
         # A new level may stand for the average of the levels.
         averaged = LinearMap(columns, np.eye(columns.size), None) if columns.shares else None
-        for tile in block.tiles(4 * columns.size):
-            own = owners[rows := slice(start, start := start + len(tile))]
+        for rows, tile in block.tiles_with_spans(4 * columns.size):
+            own = owners[rows]
             matrix = (averaged or columns.expanded)(tile) - self._shift[own]
             fitted[rows] = np.einsum("ij,ij->i", matrix, self._coef.take(own, 0))
             for term in self._aliased:
@@ -52,6 +51,6 @@ class Lines:
         broken: Mask = self._bound[owners, term]
         own, first = owners[broken], term * (term + 1) // 2
         parts = matrix[broken, : term + 1] * triangle[own, first : first + term + 1]
-        allowed = slack[own, term] + _RELATION_TOLERANCE * np.abs(parts).sum(axis=1)
+        allowed = slack[own, term] + RELATION_TOLERANCE * np.abs(parts).sum(axis=1)
         broken[broken.copy()] = np.abs(parts.sum(axis=1)) > allowed
         return broken

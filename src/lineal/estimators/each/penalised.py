@@ -6,9 +6,9 @@ from lineal.design.design import Design
 from lineal.estimators.each.fits import packed, unpacked
 from lineal.estimators.each.sums import Sums
 from lineal.estimators.penalised.fit import solve_at
-from lineal.estimators.penalised.quadratic import FromSummary
+from lineal.estimators.penalised.quadratic import FromSummary, column_scales
 from lineal.estimators.penalised.settings import ElasticNet
-from lineal.linalg.arrays import EPSILON, Array, Floats
+from lineal.linalg.arrays import Array, Floats
 
 _SWEEPS = 20  # of coordinate descent, which only has to find the signs
 _MOST_INFLATION = 1e4
@@ -26,11 +26,11 @@ def _minima(gram: Floats, cross: Floats, l1: float, l2: float) -> Floats:
     """Solves on the signs that descent suggests. NaN where that is not clearly the minimum."""
     coef = np.zeros(cross.shape)
     diagonal = gram.diagonal(0, 1, 2)
-    pull: Array
+    correlation: Array
     for term in list(range(cross.shape[1])) * (_SWEEPS if l1 else 0):
         coef[:, term] = 0.0
-        pull = cross[:, term] - np.einsum("ij,ij->i", gram[:, term], coef)
-        shrunk = np.sign(pull) * np.maximum(np.abs(pull) - l1, 0)
+        correlation = cross[:, term] - np.einsum("ij,ij->i", gram[:, term], coef)
+        shrunk = np.sign(correlation) * np.maximum(np.abs(correlation) - l1, 0)
         coef[:, term] = np.where(shrunk != 0, shrunk / (diagonal[:, term] + l2), 0.0)
     active = coef != 0 if l1 else diagonal > 0
     norms = np.where(active, np.sqrt(diagonal + l2), np.inf)
@@ -42,8 +42,8 @@ def _minima(gram: Floats, cross: Floats, l1: float, l2: float) -> Floats:
     found = np.einsum("gij,gj->gi", inverse, (cross - l1 * np.sign(coef)) / norms) / norms + 0.0
     sound = ~singular & (np.abs(inverse).max(axis=(1, 2)) <= _MOST_INFLATION)
     if l1:
-        pull = np.abs(cross - np.einsum("gij,gj->gi", gram, found))
-        sound &= np.where(active, found * coef > 0, pull <= l1).all(axis=1)
+        correlation = np.abs(cross - np.einsum("gij,gj->gi", gram, found))
+        sound &= np.where(active, found * coef > 0, correlation <= l1).all(axis=1)
     return np.where(sound[:, None], found, np.nan)
 
 
@@ -57,11 +57,11 @@ def solve_penalised(sums: Sums, design: Design, penalty: ElasticNet) -> dict[str
     mean, shift = lower[:, :, 0] * design.intercept, sums.shifts[:, first:]
     centred = lower + np.tril(lower, -1).transpose(0, 2, 1) - mean[:, :, None] * mean[:, None, :]
     variances = centred.diagonal(0, 1, 2)
-    varies = variances > 16 * EPSILON * mean**2 + (4 * EPSILON * shift) ** 2
-    scale = (varies / np.sqrt(np.where(varies & penalty.standardize, variances, 1)))[:, :-1]
-    variance = variances[:, -1] * varies[:, -1]
+    scales = column_scales(shift, mean, variances, penalty.standardize)
+    scale, target_varies = scales[:, :-1], scales[:, -1] > 0
+    variance = variances[:, -1] * target_varies
     gram = centred[:, :-1, :-1] * scale[:, :, None] * scale[:, None, :]
-    cross = centred[:, -1, :-1] * scale * varies[:, -1:]
+    cross = centred[:, -1, :-1] * scale * target_varies[:, None]
     alpha, ratio, gaps = float(penalty.alpha or 0), float(penalty.l1_ratio), np.zeros(len(weight))
     coef = _minima(gram, cross, alpha * ratio, alpha * (1 - ratio))
     for g in np.flatnonzero(np.isnan(coef[:, 0])).tolist():

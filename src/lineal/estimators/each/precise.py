@@ -14,20 +14,12 @@ from lineal.estimators.each.solve_kernels import eliminate_each
 from lineal.estimators.each.sum_kernels import precise_sums, row_scores
 from lineal.estimators.each.sums import Sums, centred_columns
 from lineal.inference.covariance import NEGLIGIBLE as NEGLIGIBLE_ERROR
-from lineal.inference.scores import NO_FREEDOM
+from lineal.inference.scores import LEVERAGE_POWERS, NO_FREEDOM
 from lineal.linalg.arrays import EPSILON, Array, Floats, Ints, power_of_two_above
 from lineal.linalg.backends.numba.simd import LANES
 from lineal.linalg.double_double import Double
-from lineal.linalg.gram import by_term, indicators
-from lineal.linalg.rank import NEGLIGIBLE
-
-_NOISE = 1e-30
-
-
-def roundings(design: Design) -> Floats:
-    """The relative precision of each term's column, and of the target."""
-    columns = design.columns
-    return np.asarray(np.maximum(by_term(columns, design.rounding), EPSILON * ~indicators(columns)))
+from lineal.linalg.rank import NEGLIGIBLE, roundings
+from lineal.linalg.solution import EXTENDED_NOISE
 
 
 class _Origins(NamedTuple):
@@ -101,7 +93,9 @@ def solve_precisely(
     products = total_of(dataset, groups, chosen, functools.partial(_products, origins))
     first, size = 1 - design.intercept, design.columns.size
     offsets = origins.shifts * origins.scales
-    factors, maps, slack = _eliminated(products, offsets, rows, roundings(design))
+    factors, maps, slack = _eliminated(
+        products, offsets, rows, roundings(design.columns, design.rounding)
+    )
     root_scale, scales = np.sqrt(origins.scales[:, :1]), origins.scales.copy()
     scales[:, 0] = 1.0
     scale, unit, offsets = scales[:, first:-1], scales[:, -1:], offsets[:, first:]
@@ -120,11 +114,16 @@ def solve_precisely(
         readers[:, 0], coef[:, 0] = at_zero.high[:, :-1], -at_zero.high[:, -1]
     unit_se = np.where(aliased, np.nan, np.linalg.norm(readers, axis=2))
     df = (rows - size + aliased.sum(axis=1))[:, None]
-    sigma, blur = residual / np.sqrt(np.where(df > 0, df, np.nan)), _NOISE * spread * inflation
+    sigma, blur = (
+        residual / np.sqrt(np.where(df > 0, df, np.nan)),
+        EXTENDED_NOISE * spread * inflation,
+    )
     # An exact fit has no standard errors to hide in: what is only noise becomes zero.
     coef[(residual == 0) & (np.abs(coef) <= blur * unit_se)] = 0.0
     error = blur / np.fmax(np.abs(coef) / unit_se, np.where(residual > 0, sigma, EPSILON * spread))
-    on_errors = np.where(residual > 0, _NOISE / 2 * (inflation**2 + (spread / residual) ** 2), 0.0)
+    on_errors = np.where(
+        residual > 0, EXTENDED_NOISE / 2 * (inflation**2 + (spread / residual) ** 2), 0.0
+    )
     # Entries that only fit rounding noise would name innocent terms.
     parts = np.abs(relations) * norms[:, None, :-1]
     real = (parts > NEGLIGIBLE * norms[:, :-1, None]) | np.eye(size, dtype=bool)
@@ -146,7 +145,7 @@ def solve_precisely(
     }
     if errors == "classical":
         return found
-    power = {"hc2": 0.5, "hc3": 1.0}.get(errors, 0.0)
+    power = LEVERAGE_POWERS.get(errors, 0.0)
     meat = functools.partial(_meat, origins, maps, power, design.counts is not None)
     meats = total_of(dataset, groups, chosen, meat)
     # The last column is never eliminated, so an empty one follows the scores.

@@ -32,7 +32,8 @@ def _involved(fits: Fits, some: Ints, aliased: Mask, intercept: bool) -> Mask:
     return involved
 
 
-def explained(fits: Fits, design: Design, no_baseline: Mask, lone: Mask | None) -> Fits:
+def with_reasons(fits: Fits, design: Design, no_baseline: Mask, lone: Mask | None) -> Fits:
+    """Returns the fits with their reasons. `lone` marks those with a row of leverage 1."""
     reason, notes = np.zeros(len(fits), np.int64), list[Note]()
 
     def mark(which: Ints | Mask, note: Note) -> None:

@@ -7,11 +7,11 @@ The error estimates are those of that module, with ‖Cⱼ ∘ d‖ at its bound
 import math
 
 from lineal.linalg.arrays import EPSILON, Floats, Mask
-from lineal.linalg.backends.numba.extended import exact_product, plus_product
-from lineal.linalg.backends.numba.simd import fma, kernel, two_sum
+from lineal.linalg.backends.numba.elimination import normalise_row, squared_slack
+from lineal.linalg.backends.numba.extended import plus_product
+from lineal.linalg.backends.numba.simd import kernel
 from lineal.linalg.rank import RESOLUTION, ROUNDINGS
-
-_PLAIN_NOISE = 1.5e-15
+from lineal.linalg.solution import PLAIN_NOISE
 
 
 @kernel
@@ -82,12 +82,12 @@ def solve_plain(
             if not inverse[i, i]:
                 coef[g, i] = unit_se[g, i] = math.nan
                 triangle[g, i * (i + 1) // 2 + i] = 1.0
-        error, level = _PLAIN_NOISE / 2 * (inflation + spread), 0.0
+        error, level = PLAIN_NOISE / 2 * (inflation + spread), 0.0
         if not first:
             level = coef[g, 0] + shifts[g, size]
             coef[g, 0], unit_se[g, 0] = level - taken, math.sqrt(reader)
         sigma = residual / math.sqrt(rows_in[g] - rank + 1)
-        blur = _PLAIN_NOISE * math.sqrt(spread * inflation) * residual
+        blur = PLAIN_NOISE * math.sqrt(spread * inflation) * residual
         for i in range(size):
             off = blur * unit_se[g, i] + (0.0 if i + first else EPSILON * (cancelled + abs(level)))
             against = max(abs(coef[g, i]), sigma * unit_se[g, i])
@@ -128,21 +128,13 @@ def eliminate_each(
             offset = abs(shifts[g, i + first]) * math.sqrt(products[g, 0, 0])
             tolerance[i] = (offset + norm) * rounding[i] * ROUNDINGS + RESOLUTION * norm
         for i in range(size):
-            end, pivot, squares = size + i + 1, high[i, i], 0.0
-            for j in range(i + 1):
-                squares += (high[i, size + j] * tolerance[j]) ** 2
+            end, pivot, squares = size + i + 1, high[i, i], squared_slack(high, i, tolerance)
             slack[g, i] = math.sqrt(squares)
             if left > 0 and pivot > squares and i == size - 1:
                 factors[g, i, i] = math.sqrt(pivot)
             elif left > 0 and pivot > squares:
                 left -= 1
-                root = 1 / math.sqrt(pivot)  # and one Newton step
-                square, square_low = exact_product(root, 0.0, root, 0.0)
-                unit, unit_low = exact_product(square, square_low, pivot, low[i, i])
-                root, root_low = two_sum(root, root * fma(-0.5, unit_low, (1 - unit) / 2))
-                for j in range(i, end):
-                    value, rest = exact_product(high[i, j], low[i, j], root, root_low)
-                    high[i, j], low[i, j] = two_sum(value, rest)
+                normalise_row(high, low, i, end)
                 for k in range(i, size):
                     factors[g, i, k] = high[i, k]
                 for k in range(i + 1, size):

@@ -5,6 +5,7 @@ A group has `sizes[g]` rows from `starts[g]`. Products are packed as lower trian
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def scatter(values_in: Floats, codes: Ints, cursors: Ints, out: Floats) -> None:
 
 
 @inlined
-def _survey(memory: Floats, at: int, rows: int, tile: Floats) -> tuple[float, float, float]:
+def _ends_and_sum(memory: Floats, at: int, rows: int, tile: Floats) -> tuple[float, float, float]:
     """Returns a column's ends, which pass over NaN, and its weighted sum about its first value."""
     first, whole, spare = memory[0, np.uintp(at)], rows - rows % LANES, len(tile) - 1
     low, high, total = math.inf, -math.inf, 0.0
@@ -114,7 +115,7 @@ def plain_sums(
                     tile[0, r] = 1.0
             for j in range(0 if weighted else 1, len(offsets)):
                 at = offsets[j] + start
-                least, most, total = _survey(memory_in, at, rows, tile)
+                least, most, total = _ends_and_sum(memory_in, at, rows, tile)
                 ends[g, 0, j], ends[g, 1, j] = min(ends[g, 0, j], least), max(ends[g, 1, j], most)
                 if not 0 < j < width:
                     continue
@@ -175,9 +176,13 @@ def merge_products(
 
 
 @inlined
-def _precise_value(memory: Floats, at: int, shift: float, scale: float) -> tuple[float, float]:
-    value, rest = two_sum(memory[0, np.uintp(at)], -shift)
-    return value * scale, rest * scale
+def _load_row(columns: Any, g: int, r: int, row: Floats) -> float:
+    """Fills `row` with row r, shifted and scaled as group g is. Returns its scaled weight."""
+    memory, offsets, weighted, shifts, scales = columns
+    for j in range(1, shifts.shape[1]):
+        value, rest = two_sum(memory[0, np.uintp(offsets[j] + r)], -shifts[g, j])
+        row[0, j], row[1, j] = value * scales[g, j], rest * scales[g, j]
+    return float(memory[0, np.uintp(offsets[0] + r)] * scales[g, 0]) if weighted else 1.0
 
 
 @kernel
@@ -204,11 +209,7 @@ def precise_sums(
                     store(high, i, j, zero)
                     store(low, i, j, zero)
             for r in range(starts[g] + done, starts[g] + min(done + _RUN_ROWS, sizes[g])):
-                weight = memory_in[0, np.uintp(offsets[0] + r)] * scales[g, 0] if weighted else 1.0
-                for j in range(1, width):
-                    row[0, j], row[1, j] = _precise_value(
-                        memory_in, offsets[j] + r, shifts[g, j], scales[g, j]
-                    )
+                weight = _load_row((memory_in, offsets, weighted, shifts, scales), g, r, row)
                 for i in range(width):
                     a, b = exact_product(row[0, i], row[1, i], weight, 0.0)
                     for j in range(0, i + 1, LANES):
@@ -247,11 +248,7 @@ def row_scores(
     first, row[0, 0] = width - size - 1, 1.0
     for g in range(len(starts)):
         for r in range(starts[g], starts[g] + sizes[g]):
-            weight = memory_in[0, np.uintp(offsets[0] + r)] * scales[g, 0] if weighted else 1.0
-            for j in range(1, width):
-                row[0, j], row[1, j] = _precise_value(
-                    memory_in, offsets[j] + r, shifts[g, j], scales[g, j]
-                )
+            weight = _load_row((memory_in, offsets, weighted, shifts, scales), g, r, row)
             free, free_low = 1.0, 0.0
             for i in range(size + 1):
                 z = z_low = 0.0

@@ -81,10 +81,11 @@ class TwoStage(Estimator):
         testing = Testing(dataset, stages, solution.absorbed, self.errors, self.kind)
         endogenous = [names[i] for i in split.endogenous]
         first_stages = dict(zip(endogenous, testing.first_stages, strict=True))
-        others = tuple(a for a in solution.aliases if split.kept[a.term] not in absorbed)
-        degrees = solution.absorbed - (len(solution.aliases) - len(others))
-        noted = replace(solution, aliases=others, absorbed=degrees)
-        notes = [*factorisation_notes(noted, split.model.design), *exact_fit_notes(solution)]
+        terms = np.flatnonzero(np.isin(split.kept, absorbed)).tolist()
+        notes = [
+            *factorisation_notes(solution, split.model.design, terms),
+            *exact_fit_notes(solution),
+        ]
         notes += [*_idle_notes(stages, names), *_weak_notes(testing, endogenous)]
         if self.errors and (error := rounding_error(stages, solution)) > PROMISED_ERROR:
             notes.append(_few_digits(error))

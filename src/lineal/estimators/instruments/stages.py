@@ -20,10 +20,7 @@ from lineal.linalg.elimination import Elimination
 from lineal.linalg.normal_equations import solve_extended
 from lineal.linalg.origin import Origin
 from lineal.linalg.rank import ROUNDINGS
-from lineal.linalg.solution import Factorisation, signed_root
-
-# How far a product of two balanced columns may be off, as in the normal equations.
-_PLAIN_NOISE, _EXTENDED_NOISE = 1.5e-15, 1e-30
+from lineal.linalg.solution import EXTENDED_NOISE, PLAIN_NOISE, Factorisation, signed_root
 
 
 class Stages:
@@ -128,7 +125,7 @@ class Stages:
             return math.inf
         if not solution.residual_norm or solution.df_resid <= 0:
             return solution.error if products.extended else math.inf
-        noise = _EXTENDED_NOISE if products.extended else _PLAIN_NOISE
+        noise = EXTENDED_NOISE if products.extended else PLAIN_NOISE
         residual = solution.residual_norm * products.scale[-1]
         whitener = solution.whitener / products.scale[split.kept]
         readers = unit_readers(solution, products.columns.intercept) @ whitener
@@ -156,4 +153,4 @@ class Stages:
         sigmas = lengths / math.sqrt(self.products.moments.rows)
         effects = np.maximum(row_norms(self.effects[-self.excluded :, :-1].T), sigmas)
         errors = reach * reach + (spreads / lengths) ** 2 + 2 * reach * spreads / effects
-        return float(_PLAIN_NOISE * errors.max(initial=0.0))
+        return float(PLAIN_NOISE * errors.max(initial=0.0))

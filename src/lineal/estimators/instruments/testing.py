@@ -135,10 +135,8 @@ class Testing:
         meat = basis.T @ np.einsum("a,aibj,b->ij", mix, whole, mix) @ basis
         gross = np.abs(mix) @ np.sqrt(np.einsum("aiai->a", whole))
         classical = self._length(mix) ** 2 / self._rows
-        values, vectors = np.linalg.eigh(meat)
-        if not values[0] > _WELL_CONDITIONED * max(gross * gross, classical):
-            return None
-        return float(((effects @ vectors) ** 2 / values).sum())
+        square = _inverse_square(meat, effects, _WELL_CONDITIONED * max(gross * gross, classical))
+        return None if math.isnan(square) else square
 
     def _length(self, mix: Floats) -> float:
         combination = row_products(Double(mix[None]), self._residuals.T)
@@ -252,10 +250,15 @@ def _hansen(rows: Dataset, bread: Factorisation, totals: Floats) -> float:
         meat = sums.T @ sums
     else:
         meat = rows.reduce(functools.partial(_products, scores), operator.add).value
+    return _inverse_square(meat, totals / scores.unit)
+
+
+def _inverse_square(meat: Floats, vector: Floats, least: float = 0.0) -> float:
+    """Returns vectorᵀ·meat⁻¹·vector; NaN if an eigenvalue is rounding, or below `least`."""
     values, vectors = np.linalg.eigh(meat)
-    if not values[0] > _SINGULAR * values[-1]:
+    if not values[0] > max(least, _SINGULAR * values[-1]):
         return math.nan
-    return float(((totals / scores.unit @ vectors) ** 2 / values).sum())
+    return float(((vector @ vectors) ** 2 / values).sum())
 
 
 def _products(scores: Scores, block: Block) -> Floats:

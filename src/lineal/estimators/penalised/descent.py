@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lineal.linalg.arrays import Floats
+from lineal.linalg.arrays import Floats, aligned_zeros
 
 _SWEEPS = 10  # of coordinate descent, before Newton steps take over on a few columns
 _MOST_ROUNDS = 100_000  # of Newton steps, which also end when they gain nothing
@@ -24,9 +24,7 @@ def l1_path(
     size = len(start)
     path, gaps = np.empty((len(penalties), size)), np.empty(len(penalties))
     # Every row starts on a cache line. Pages that the factor never reaches are never mapped.
-    height, width = size + WORK_ROWS, (size // LANES + 2) * LANES
-    memory = np.zeros(height * width + 8)
-    rows = memory[-memory.ctypes.data % 64 // 8 :][: height * width].reshape(height, width)
+    rows = aligned_zeros(size + WORK_ROWS, (size // LANES + 2) * LANES)
     limits = bool(positive), float(tolerance), _SWEEPS, _MOST_ROUNDS
     scratch = rows[WORK_ROWS:], rows[:WORK_ROWS], np.empty(size, np.int64)
     descend(gram, cross, variance, penalties, *limits, start.copy(), path, gaps, *scratch)

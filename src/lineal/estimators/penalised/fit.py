@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -40,6 +41,12 @@ class PenaltyFit:
     held_out: Floats  # sizes of held-out errors times √weight, at evenly spaced ranks
     path: PenaltyPath | None = None
     forward: bool = False  # whether its folds went forward in time
+
+    @classmethod
+    def at_given_alpha(cls, penalty: ElasticNet, gap: float) -> Self:
+        """Returns that of a fit which held no rows out."""
+        given = float(penalty.alpha or 0), float(penalty.l1_ratio), bool(penalty.standardize)
+        return cls(*given, gap, np.empty(0))
 
 
 def solve_at(
@@ -91,13 +98,11 @@ def fit_to_sums(
     unscaled = Origin(origin.shift, scale=np.ones(len(origin.scale)))
     moments = rebased(moments, origin, unscaled)
     whole = FromSummary(moments, unscaled, columns, penalty.standardize)
-    alpha, l1_ratio = float(penalty.alpha), float(penalty.l1_ratio)
-    coef, gap = solve_at(whole, alpha, l1_ratio)
+    coef, gap = solve_at(whole, float(penalty.alpha), float(penalty.l1_ratio))
     combination = np.append(coef, -1.0)
     combination[0] -= whole.shift[-1]
     squares = _sum_of_squares(gram_matrix(moments, columns), combination)
-    found = PenaltyFit(alpha, l1_ratio, bool(penalty.standardize), gap, np.empty(0))
-    return solution_of(whole, moments, coef, squares), found
+    return solution_of(whole, moments, coef, squares), PenaltyFit.at_given_alpha(penalty, gap)
 
 
 def _sum_of_squares(gram: Double, combination: Floats) -> float:

@@ -11,11 +11,18 @@ import numpy as np
 
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError
-from lineal.estimators.folds import ONE_FOLD, Folding, fold_moments, folds_of, training_moments
+from lineal.estimators.folds import (
+    ONE_FOLD,
+    Folding,
+    fold_moments,
+    folds_of,
+    too_large,
+    training_moments,
+)
 from lineal.estimators.least_squares import total_moments
 from lineal.estimators.penalised.from_rows import FromRows, WideRows
 from lineal.estimators.penalised.quadratic import CONVERGED_GAP, FromSummary, Quadratic
-from lineal.execution.threads import ordered_map
+from lineal.execution.threads import map_if
 from lineal.linalg.arrays import Floats
 from lineal.linalg.block import Block, Columns, NotFinite
 from lineal.linalg.double_double import Double
@@ -26,8 +33,7 @@ from lineal.linalg.origin import Origin, central_origin
 _WIDE_FROM_COLUMNS = 1000
 _MOST_DUMMY_CELLS = 20_000_000
 _TABLE_COST, _ROW_COST = 2_000_000, 20_000  # of a table, and of reading a row, in products
-_THREADED_SIZES = range(64, 1000)  # smaller take no time, and larger take much memory
-_TOO_LARGE = "Values above 1e150 are too large to be squared. Rescale them."
+_THREADED_SIZES = range(64, 1000)  # of a fold's matrix: smaller are quick, and larger take memory
 
 
 class FoldPath(NamedTuple):
@@ -35,11 +41,6 @@ class FoldPath(NamedTuple):
 
     errors: Floats  # the weighted sum of squares on that fold, for each alpha
     coef: Callable[[int], Floats]  # at one of the alphas
-
-
-def _mapper(size: int) -> Callable[..., Iterator[FoldPath]]:
-    """Returns the `map` for folds that each work on a square matrix of this size."""
-    return ordered_map if size in _THREADED_SIZES else map
 
 
 class Folded(ABC):
@@ -89,7 +90,7 @@ def whole_loss(dataset: Dataset, most_terms: int, wide: bool = False) -> Quadrat
     try:
         loss = FromSummary(total_moments(dataset, origin), origin, dataset.columns, False)
     except NotFinite:
-        raise LinealError(_TOO_LARGE) from None
+        raise too_large() from None
     if not loss.variance:  # the target's squares may have vanished
         _checked_origin(dataset)
     return loss
@@ -205,9 +206,8 @@ class Summarised(Folded):
 
     def fold_paths(self, alphas: Floats, l1_ratio: float) -> Iterator[FoldPath]:
         pairs = zip(self.scored, self.training_losses(), strict=True)
-        return _mapper(self.columns.size)(
-            lambda pair: self._fold_path(alphas, l1_ratio, *pair), pairs
-        )
+        threaded = self.columns.size in _THREADED_SIZES
+        return map_if(threaded, lambda pair: self._fold_path(alphas, l1_ratio, *pair), pairs)
 
 
 class Wide(Folded):
@@ -226,10 +226,8 @@ class Wide(Folded):
                 part[:, 0] = 1.0
                 np.subtract(tile.numbers, origin.shift[:-1], out=part[:, int(columns.intercept) :])
         if max(design.max(), -design.min(), np.abs(target).max()) > 1e150:
-            raise LinealError(_TOO_LARGE)
-        weights = np.concatenate(
-            [np.ones(len(b)) if b.weights is None else b.weights for b in blocks]
-        )
+            raise too_large()
+        weights = np.concatenate([block.row_weights for block in blocks])
         self._rows = WideRows(design, target, weights, dataset.intercept, shift)
         self.folding, self._standardize = folding, standardize
         self._folds = np.zeros(len(target), np.intp)
@@ -258,7 +256,8 @@ class Wide(Folded):
         if l1_ratio:  # one at a time, since each copies the rows
             run = functools.partial(self._fold_path, alphas, l1_ratio)
             return map(run, self.scored, self.training_losses())
-        return _mapper(self.rows)(functools.partial(self._ridge_path, alphas), self.scored)
+        ridge_path = functools.partial(self._ridge_path, alphas)
+        return map_if(self.rows in _THREADED_SIZES, ridge_path, self.scored)
 
     def _ridge_path(self, alphas: Floats, fold: int) -> FoldPath:
         training = self._without(fold)

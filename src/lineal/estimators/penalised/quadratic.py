@@ -8,11 +8,12 @@ import numpy as np
 from lineal.estimators.line import Line
 from lineal.estimators.non_negative import non_negative_ridge
 from lineal.estimators.penalised.descent import l1_path
-from lineal.linalg.arrays import EPSILON, Floats, invert_upper, row_squares
+from lineal.linalg.arrays import EPSILON, Floats, row_squares
 from lineal.linalg.block import Columns
 from lineal.linalg.gram import by_term, gram_matrix
 from lineal.linalg.moments import Moments
 from lineal.linalg.origin import Origin
+from lineal.linalg.triangular import invert_upper, upper_cholesky
 
 CONVERGED_GAP = 1e-9  # the largest duality gap, over the target's variance, of a converged fit
 _MOST_INFLATION = 1e3  # of a variance, up to which a ridge solve needs no spectrum
@@ -23,6 +24,15 @@ def nonzero_spectrum(gram: Floats) -> tuple[Floats, Floats]:
     values, vectors = np.linalg.eigh(gram)
     nonzero = values > 8 * EPSILON * values[-1]
     return values[nonzero], vectors[:, nonzero]
+
+
+def column_scales(shift: Floats, mean: Floats, variances: Floats, standardize: bool) -> Floats:
+    """Returns what each column is multiplied by before a penalty; 0 for a constant.
+
+    What varies by no more than the rounding of its sums, or of its values, is constant.
+    """
+    varies = variances > 16 * EPSILON * mean**2 + (4 * EPSILON * shift) ** 2
+    return np.asarray(varies / np.sqrt(np.where(varies & standardize, variances, 1)))
 
 
 class Quadratic(ABC):
@@ -43,12 +53,8 @@ class Quadratic(ABC):
         standardize: bool,
     ) -> None:
         self.intercept, self.shift, self.weight, self.mean = intercept, shift, weight, mean
-        # What varies by no more than the rounding of its sums, or of its values, is constant.
-        varies = variances > 16 * EPSILON * mean**2 + (4 * EPSILON * shift) ** 2
-        self.variance = float(variances[-1]) if varies[-1] else 0.0
-        self.scale: Floats = (
-            varies[:-1] / np.sqrt(np.where(varies & standardize, variances, 1))[:-1]
-        )
+        scales = column_scales(shift, mean, variances, standardize)
+        self.scale, self.variance = scales[:-1], float(variances[-1]) if scales[-1] else 0.0
 
     def coefficients(self, scaled: Floats) -> Floats:
         """Returns each row of `scaled` in the data's units, with the level at `shift` first."""
@@ -153,10 +159,9 @@ class FromSummary(Quadratic):
         Rounding would then fill the directions that the data does not span.
         """
         matrix = self.gram + np.diag(np.where(self.scale > 0, alpha, 1.0))
-        try:
-            inverse = invert_upper(np.asarray(np.linalg.cholesky(matrix, upper=True), np.float64))
-        except np.linalg.LinAlgError:
+        if (factor := upper_cholesky(matrix)) is None:
             return None
+        inverse = invert_upper(factor)
         if not (row_squares(inverse) * matrix.diagonal()).max() <= _MOST_INFLATION:
             return None
         coef: Floats = inverse @ (self.cross @ inverse)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.linalg.arrays import Floats, Ints, invert_upper, row_squares
+from lineal.linalg.arrays import Floats, Ints, row_squares
+from lineal.linalg.triangular import invert_upper
 
 USUAL_SMOOTHNESS = 1.5  # 1 is a random walk, and 2 much like a cubic smoothing spline
 _SMOOTHNESS_PRECISION = 2.0  # of its own prior, which matters for a spline of few columns

@@ -5,7 +5,6 @@ import numbers
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from lineal.design.cached import CachedDataset
 from lineal.design.dataset import Dataset
 from lineal.errors import LinealError, option, quoted
-from lineal.estimators.coarser_terms import with_absorbed_aliased
+from lineal.estimators.coarser_terms import in_new_axes, with_absorbed_aliased
 from lineal.estimators.estimate import Estimate, Setting
 from lineal.estimators.estimator import Estimator, Options
 from lineal.estimators.least_squares import least_squares
@@ -22,14 +21,13 @@ from lineal.estimators.quantile.powell import powell_root, quantiles
 from lineal.estimators.quantile.rows import AllRows
 from lineal.estimators.quantile.simplex import TooFewRows
 from lineal.estimators.quantile.solver import Vertex, solve
+from lineal.estimators.robust.noise import QUARTILE
 from lineal.estimators.solution_notes import factorisation_notes
 from lineal.execution.threads import single_threaded_blas
 from lineal.inference.covariance import Covariance
 from lineal.linalg.arrays import Floats
-from lineal.linalg.solution import Factorisation, signed_root
+from lineal.linalg.solution import Factorisation, with_squares
 from lineal.notes import Note, Unavailable
-
-_NOT_ROUNDING = 1e-10  # of the parts of a row's fitted value
 
 
 @dataclass(frozen=True)
@@ -76,8 +74,8 @@ class Quantile(Estimator):
             root = powell_root(rows, solution, vertex.residuals, quantile)
         solution = with_absorbed_aliased(design := dataset.layout.design, solution)
         errors = math.nan if isinstance(root, Unavailable) else root
-        if solution.aliases and not isinstance(errors, float):
-            errors = _recoded(errors, start, solution)
+        if not isinstance(errors, float):
+            errors = in_new_axes(errors, start, solution)
         loglik = math.nan
         if loss:  # that of the asymmetric Laplace distribution
             each = math.log(quantile * (1 - quantile)) - math.log(loss) - 1
@@ -99,7 +97,7 @@ class Quantile(Estimator):
 
 def exact_fit(rows: AllRows, start: Factorisation, quantile: float) -> Vertex:
     """Returns the optimal vertex. `start` is the least-squares solution."""
-    if not start.residual_norm and _passes_through(rows, start):
+    if not start.residual_norm:
         return Vertex(start.coef, start.level, np.zeros(len(rows.roots)))
     try:
         return solve(rows, start, quantile)
@@ -110,38 +108,12 @@ def exact_fit(rows: AllRows, start: Factorisation, quantile: float) -> Vertex:
         ) from None
 
 
-def _passes_through(rows: AllRows, start: Factorisation) -> bool:
-    """Beside one huge row, least squares may take all the others' residuals for rounding."""
-    about, every = np.nan_to_num(start.coef), np.arange(len(rows.roots))
-    if rows.columns.intercept:
-        about[0] = start.level
-    misses = np.abs(rows.data.target * rows.roots - rows.fitted(about))
-    return bool(np.mean(misses > _NOT_ROUNDING * rows.magnitudes(about, every)) < 0.5)
-
-
-def _recoded(root: Floats, before: Factorisation, after: Factorisation) -> Floats:
-    """The same root, for a solution that may have chosen other terms as the aliased ones."""
-    old, new = (np.flatnonzero(~np.isnan(each.coef)) for each in (before, after))
-    if np.array_equal(old, new):
-        return root
-    turned = np.zeros_like(root)
-    turned[new] = after.whitener[new] @ before.factor().T @ root[old]
-    return turned
-
-
 def _solution(start: Factorisation, vertex: Vertex, counts: Floats) -> Factorisation:
-    if not (unit := start.residual_norm or float(np.abs(vertex.residuals).max())):
-        return replace(start, coef=vertex.coef, level=vertex.level)
+    solution = replace(start, coef=vertex.coef, level=vertex.level)
+    if not (unit := start.residual_norm):
+        return solution
     scaled = vertex.residuals / unit
-    squares = float((scaled * counts) @ scaled)
-    gained = (start.explained_norm / unit) ** 2 + (start.residual_norm / unit) ** 2 - squares
-    return replace(
-        start,
-        coef=vertex.coef,
-        level=vertex.level,
-        residual_norm=math.sqrt(squares) * unit,
-        explained_norm=signed_root(gained) * unit,
-    )
+    return with_squares(solution, float((scaled * counts) @ scaled), unit)
 
 
 def _mean_loss(residuals: Floats, rows: AllRows, quantile: float) -> float:
@@ -174,7 +146,7 @@ def _sigma(residuals: Floats, counts: Floats | None, rank: int, quantile: float)
     if total <= rank:
         return math.nan
     share = (skipped + total - 1) / 2 / (total - 1 or 1)
-    return quantiles(np.abs(residuals), counts, [share])[0] / NormalDist().inv_cdf(0.75)
+    return quantiles(np.abs(residuals), counts, [share])[0] / QUARTILE
 
 
 def _notes(vertex: Vertex, root: Floats | Unavailable, quantile: float) -> Iterator[Note]:

@@ -2,10 +2,9 @@
 
 import math
 
+from lineal.estimators.quantile.programme import TINY
 from lineal.linalg.arrays import Floats, Ints
 from lineal.linalg.backends.numba.simd import inlined, inner, kernel
-
-TINY = 1e-300  # keeps a gap positive
 
 
 @inlined

@@ -7,6 +7,8 @@ import numpy as np
 from lineal.estimators.quantile.rows import Rows
 from lineal.linalg.arrays import Floats
 
+TINY = 1e-300  # keeps the gap between a row and the fit positive
+
 
 class Programme(NamedTuple):
     """To minimise Σ count · pinball(target − row · b) − pull · b over b.

@@ -64,10 +64,10 @@ class AllRows:
         factors, shift = factors * self.roots, self.shift[self.columns.dense]
 
         def run(block: Block, span: slice) -> Floats:
-            total, start = np.zeros(self.columns.size), span.start
-            for tile in block.tiles(len(shift) + 1):
+            total = np.zeros(self.columns.size)
+            for rows, tile in block.tiles_with_spans(len(shift) + 1):
                 tile.numbers = tile.numbers - shift
-                total += _sums(self.columns, tile, factors[start : (start := start + len(tile))])
+                total += _sums(self.columns, tile, factors[span][rows])
             return total
 
         return np.sum(list(self.data.scan_with_spans(run)), axis=0) @ self.to_coef  # type: ignore[no-any-return]

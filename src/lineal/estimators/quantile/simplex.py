@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lineal.estimators.quantile.programme import Programme
+from lineal.estimators.quantile.programme import TINY, Programme
 from lineal.estimators.quantile.rows import Dense, Rows
 from lineal.linalg.arrays import EPSILON, Floats, Ints, row_norms
 
@@ -10,7 +10,6 @@ MOST_PIVOTS = 1000  # for each term
 _FRESH_EVERY = 100  # pivots
 _INDEPENDENT = 1e-5  # of a row's length
 _TILT = 1e5  # roundings
-_TINY = 1e-300
 
 
 class TooFewRows(ArithmeticError):
@@ -89,7 +88,7 @@ class Simplex:
         self.coef += self.edges @ (target[self.basis] - matrix @ self.coef)
         gaps = (target - rows.times(self.coef)) * self.sides
         self.sides[gaps < -16 * EPSILON * np.hypot.reduce(self.coef) * lengths] *= -1
-        self._gaps = np.abs(gaps) + _TINY
+        self._gaps = np.abs(gaps) + TINY
         self._gradient = rows.sums(self._duals(slice(None))) + pull
 
     def descend(self, tolerance: float, tilt: Floats | float = 0.0) -> bool:
@@ -144,7 +143,7 @@ class Simplex:
         rates *= step
         np.abs(np.subtract(self._gaps, rates, out=rates), out=self._gaps)
         self._gaps[leaving] = step / length
-        self._gaps += _TINY
+        self._gaps += TINY
         changed = np.append(met, leaving)
         before, matrix = self._duals(changed), rows.at(changed)
         self.sides[met] *= -1

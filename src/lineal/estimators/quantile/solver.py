@@ -19,7 +19,7 @@ from lineal.estimators.quantile.rows import AllRows
 from lineal.estimators.quantile.simplex import Simplex, TooFewRows, independent_rows
 from lineal.estimators.quantile.uniqueness import is_unique
 from lineal.execution import progress
-from lineal.linalg.arrays import EPSILON, Floats, Ints, Mask
+from lineal.linalg.arrays import EPSILON, Floats, Ints, Mask, rough_median
 from lineal.linalg.backends.choice import suits_kernels
 from lineal.linalg.double_double import Double
 from lineal.linalg.solution import Factorisation
@@ -59,8 +59,8 @@ class _Solver:
         self._rows, self._quantile, self._rank = rows, quantile, start.rank
         self._count, self._rng = len(rows.roots), np.random.default_rng(0)
         # Least squares is no guide beside wild targets, so this starts from a median.
-        few = rows.data.target[:: self._count // 1024 + 1]
-        self._centre = float(np.sort(few)[len(few) // 2]) if rows.columns.intercept else 0.0
+        intercept = rows.columns.intercept
+        self._centre = float(rough_median(rows.data.target, 1024)) if intercept else 0.0
         self._target = (rows.data.target - self._centre) * rows.roots
         self._column_norms = np.hypot.reduce(np.abs(start.factor()), axis=0)
         spread = math.sqrt(quantile * (1 - quantile))

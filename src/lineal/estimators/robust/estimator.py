@@ -22,7 +22,7 @@ from lineal.estimators.robust.noise import Noise, NoiseFit, describe_noise
 from lineal.estimators.robust.reweighting import Iterate
 from lineal.estimators.solution_notes import factorisation_notes
 from lineal.execution.threads import single_threaded_blas
-from lineal.linalg.solution import Factorisation, Solution, signed_root
+from lineal.linalg.solution import Factorisation, Solution, with_squares
 from lineal.notes import Note, Unavailable
 
 _METHODS = {"huber": "Huber regression", "laplace": "least absolute deviations"}
@@ -60,18 +60,11 @@ def _huber_fit(dataset: Dataset, start: Factorisation) -> tuple[Factorisation, N
     with ExitStack() as cleanup, single_threaded_blas(), np.errstate(all="ignore"):
         fit = Iterate(CachedDataset(dataset, cleanup), start)
         converged = not start.residual_norm or fit_huber(fit)
-    residual = float(np.linalg.norm(fit.residuals)) if start.residual_norm else 0.0
-    before = start.residual_norm / fit.unit
-    gained = (start.explained_norm / fit.unit) ** 2 + before**2 - residual**2
     residuals = fit.residuals if start.residual_norm else np.zeros(start.rows)
-    found = replace(
-        start,
-        residual_norm=residual * fit.unit,
-        explained_norm=signed_root(gained) * fit.unit,
-    )
     described = describe_noise("huber", residuals, start.rank, fit.floor, converged, fit.unit)
     if not start.residual_norm:
-        return found, described
+        return start, described
+    found = with_squares(start, float(np.linalg.norm(residuals)) ** 2, fit.unit)
     level, coef = fit.coef[0] + fit.centre, fit.coef.copy()
     if dataset.intercept:
         coef[0] = level - start.shift @ coef

@@ -145,10 +145,5 @@ class PenalisedRun(Run):
 
     def outcome(self, point: Point, shortfall: Floats) -> Outcome:
         gap = self._gap(point) / (self.problem.variance[-1] or 1.0)
-        given = (
-            float(self.penalty.alpha or 0),
-            float(self.penalty.l1_ratio),
-            bool(self.penalty.standardize),
-        )
-        penalty = PenaltyFit(*given, float(gap), np.empty(0))
+        penalty = PenaltyFit.at_given_alpha(self.penalty, float(gap))
         return super().outcome(point, shortfall)._replace(penalty=penalty)

@@ -25,7 +25,7 @@ from lineal.estimators.sgd.kernels import (
 )
 from lineal.estimators.sgd.packing import Packed, Packer
 from lineal.estimators.sgd.pool import Pool
-from lineal.execution.threads import ordered_map
+from lineal.execution.threads import map_if, ordered_map
 from lineal.linalg.arrays import EPSILON, Floats, Ints
 from lineal.linalg.block import Block, NotFinite
 from lineal.linalg.gram import by_term
@@ -171,7 +171,7 @@ class Problem:
                 yield from ((piece, rows, out) for rows in _ranges(piece))
 
         squares, longest, gradient = 0.0, 0.0, np.zeros(self.size)
-        for more, length, part in map(run, jobs()) if alone else ordered_map(run, jobs()):
+        for more, length, part in map_if(not alone, run, jobs()):
             squares, longest, gradient = squares + more, max(longest, length), gradient + part
         gradient[-1] *= self.intercept
         return squares, gradient, longest
@@ -277,7 +277,7 @@ class Problem:
         if halves:
             ((whole, order),) = buffers
             parts = ([(whole, half)] for half in np.array_split(order, 2))
-            first, second = ordered_map(run, parts) if engine is native_steps else map(run, parts)
+            first, second = map_if(engine is native_steps, run, parts)
             reached = (first + second) / 2
         else:
             reached = run(buffers)

@@ -10,9 +10,9 @@ from lineal.estimators.windows import kernels, sums, sweeps
 from lineal.estimators.windows.plan import Plan
 from lineal.estimators.windows.rows import Rows
 from lineal.execution.threads import ordered_map
-from lineal.linalg.arrays import EPSILON, Array, Floats, Ints
+from lineal.linalg.arrays import Array, Floats, Ints, aligned_zeros
 from lineal.linalg.backends.numba.simd import LANES
-from lineal.linalg.gram import by_term, indicators
+from lineal.linalg.rank import roundings
 
 _LEAST_RUN = 1 << 15  # windows
 _SAMPLE_ROWS = 256
@@ -28,13 +28,6 @@ class Fits(NamedTuple):
     df: Ints
     forecast: Floats
     states: Array
-
-
-def _aligned(rows: int, columns: int) -> Floats:
-    """Zeros, of which no vector straddles two cache lines."""
-    cells = np.zeros(rows * columns + 8)
-    start = -cells.ctypes.data % 64 // 8
-    return cells[start : start + rows * columns].reshape(rows, columns)
 
 
 def _scale(values: Floats, used: Ints) -> float:
@@ -57,8 +50,7 @@ def _scales_and_units(rows: Rows, design: Design, used: Ints) -> tuple[Floats, F
         scales[-1] = _scale(rows.weights, used)
     units = np.zeros((3, columns.size + 1))
     units[sweeps.TO_UNITS] = np.append(scales[:-2], scales[-1] ** -0.5) / scales[-2]
-    rounding = by_term(columns, design.rounding)
-    units[sweeps.ROUNDING] = np.maximum(rounding, EPSILON * ~indicators(columns))
+    units[sweeps.ROUNDING] = roundings(columns, design.rounding)
     units[sweeps.IS_CATEGORY, design.intercept : -1] = 1.0
     units[sweeps.IS_CATEGORY, columns.dense] = 0.0
     return scales, units
@@ -79,16 +71,16 @@ def _places(size: int) -> Ints:
 def _workspace(size: int, places: Ints, checkpoints: int) -> tuple[Any, ...]:
     padded = -(-size // LANES) * LANES
     entries = len(places) - padded
-    tile = _aligned(sums.ANCHOR_ROW + 1, (size // LANES + 1) * LANES)
+    tile = aligned_zeros(sums.ANCHOR_ROW + 1, (size // LANES + 1) * LANES)
     tile[: sums.ANCHOR_ROW, [0, size]] = 1.0  # the intercept and the weight, unless they are read
     return (
         np.zeros(sums.MARKS, np.int64),
         tile,
-        _aligned(sums.CHECKPOINTS + checkpoints, 2 * entries),
-        _aligned(LANES, 2 * entries + padded),
+        aligned_zeros(sums.CHECKPOINTS + checkpoints, 2 * entries),
+        aligned_zeros(LANES, 2 * entries + padded),
         places,
-        _aligned(2, (size * (size + 1) // 2 + 1) * LANES),
-        _aligned(sweeps.FACTS + 1, max(padded, sweeps.FACT_COUNT) * LANES),
+        aligned_zeros(2, (size * (size + 1) // 2 + 1) * LANES),
+        aligned_zeros(sweeps.FACTS + 1, max(padded, sweeps.FACT_COUNT) * LANES),
     )
 
 

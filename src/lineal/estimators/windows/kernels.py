@@ -29,12 +29,11 @@ from lineal.estimators.windows.sweeps import (
 from lineal.linalg.arrays import Array, Floats, Ints
 from lineal.linalg.backends.numba.extended import plus_product
 from lineal.linalg.backends.numba.simd import LANES, inlined, inner, kernel, load, store, two_sum
-from lineal.linalg.rank import NEGLIGIBLE
+from lineal.linalg.rank import NEGLIGIBLE, RELATION_TOLERANCE
 from lineal.linalg.solution import PROMISED_ERROR
 
 # The bits of a window's state.
-HARD, ALIASED, UNTOLD, ROUGH, OVERFLOWED = 1, 2, 4, 8, 16
-_RELATION_TOLERANCE = 1e-9  # as in a prediction
+HARD, ALIASED, ABSENT_LEVEL, FEW_DIGITS, OVERFLOWED = 1, 2, 4, 8, 16
 
 
 @inlined
@@ -143,7 +142,7 @@ def _blank(work: Floats, lines: Floats, units: Floats, lane: int, intercept: boo
         if lines[KEPT, at]:
             continue
         lines[COEF, at] = lines[SE, at] = math.nan
-        state |= UNTOLD if units[IS_CATEGORY, k] else ALIASED
+        state |= ABSENT_LEVEL if units[IS_CATEGORY, k] else ALIASED
         if not units[IS_CATEGORY, k]:
             continue
         least, constant = NEGLIGIBLE * math.sqrt(lines[SQUARES, at]), lines[ANCHOR, at]
@@ -158,7 +157,7 @@ def _blank(work: Floats, lines: Floats, units: Floats, lane: int, intercept: boo
                 lines[COEF, other] = lines[SE, other] = math.nan
         if abs(constant) > NEGLIGIBLE * sizes:
             lines[COEF, lane] = lines[SE, lane] = math.nan
-    return state if lines[FACTS, ERROR + lane] <= PROMISED_ERROR else state | ROUGH
+    return state if lines[FACTS, ERROR + lane] <= PROMISED_ERROR else state | FEW_DIGITS
 
 
 @inner
@@ -183,7 +182,7 @@ def _forecast(values: Floats, scales: Floats, work: Floats, lines: Floats, lane:
             return float(total / scales[terms])
         rows_by_weight = lines[FACTS, ROWS + lane] / lines[FACTS, WEIGHT + lane] if first else 1.0
         slack = math.sqrt(lines[SLACK, at] * rows_by_weight)
-        if not abs(total) <= slack + _RELATION_TOLERANCE * sizes:
+        if not abs(total) <= slack + RELATION_TOLERANCE * sizes:
             break
     return math.nan
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lineal.design.design import Design
 from lineal.errors import counted, option
-from lineal.estimators.windows.kernels import ALIASED, OVERFLOWED, ROUGH, UNTOLD
+from lineal.estimators.windows.kernels import ABSENT_LEVEL, ALIASED, FEW_DIGITS, OVERFLOWED
 from lineal.estimators.windows.plan import Plan
 from lineal.linalg.arrays import Array
 from lineal.notes import Note
@@ -17,12 +17,12 @@ _ON_STATES = {
         "In {}, a term is constant or a combination of earlier ones. It is NaN there, and those "
         "terms take up its effect.",
     ),
-    UNTOLD: (
+    ABSENT_LEVEL: (
         "absent-level",
         "In {}, a level is absent or cannot be told from other terms. It is NaN there, as is each "
         "coefficient that would change its meaning without it.",
     ),
-    ROUGH: (
+    FEW_DIGITS: (
         "digits",
         "In {}, the fit is so nearly exact, or the terms so nearly dependent, that fewer than ten "
         "digits may be right.",

@@ -10,7 +10,7 @@ from lineal.data.batch import ColumnType
 from lineal.design.groups import Groups, StoredType
 from lineal.errors import counted, listed, printable
 from lineal.estimators.windows.spans import microseconds
-from lineal.inference.distributions import check_level
+from lineal.inference.distributions import check_level, t_p_values
 from lineal.linalg.arrays import Array, Floats, Ints
 from lineal.notes import Note
 
@@ -141,7 +141,6 @@ class Windows:
     def pieces(self, level: float = 0.95) -> Iterator["pl.DataFrame"]:
         """Yield `table()` a part at a time, to write it out in little memory."""
         import polars as pl
-        from scipy.special import stdtr
 
         keys = [(key.name, key.series()) for key in (self.panels, self.times) if key]
         width, terms = len(self.terms), pl.Series(self.terms)
@@ -151,7 +150,7 @@ class Windows:
             coef, se, (lower, upper) = self.coef[rows], self.se[rows], self.limits(level, rows)
             with np.errstate(all="ignore"):
                 t = coef / np.where(se > 0, se, np.nan)
-            p = 2 * stdtr(self.df_resid[rows, None], -np.abs(t))
+            p = t_p_values(t, self.df_resid[rows, None])
             by_term = {"coef": coef, "se": se, "t": t, "p": p, "lower": lower, "upper": upper}
             row, term = np.divmod(np.arange(start * width, start * width + coef.size), width)
             columns: dict[str, Any] = {"term": terms.gather(term)}

@@ -86,9 +86,9 @@ class Span(NamedTuple):
         """For each of some rising times, the place of the first that its window holds."""
         if self.kind == "numbers":
             # 0.3 - 0.1 is a little less than 0.2, which must still be outside.
-            fuzz = np.where(times == np.floor(times), 0.0, 4 * EPSILON * np.abs(times))
-            fuzz += 0.0 if float(self.length).is_integer() else 4 * EPSILON * self.length
-            found = times.searchsorted(times - self.length + fuzz, "right")
+            rounding = np.where(times == np.floor(times), 0.0, 4 * EPSILON * np.abs(times))
+            rounding += 0.0 if float(self.length).is_integer() else 4 * EPSILON * self.length
+            found = times.searchsorted(times - self.length + rounding, "right")
             return np.minimum(np.maximum.accumulate(found), np.arange(len(times)))
         instants, length = microseconds(times), int(self.length)
         before = _months_before(instants, length) if self.kind == "months" else instants - length

@@ -27,6 +27,7 @@ from lineal.linalg.backends.numba.simd import (
     two_sum,
 )
 from lineal.linalg.rank import RESOLUTION, ROUNDINGS
+from lineal.linalg.solution import EXTENDED_NOISE, PLAIN_NOISE
 
 # The rows of `lines`, each with a vector for each column. The last has one for each fact.
 ANCHOR, SQUARES, COLUMN, COLUMN_LOW, TOLERANCE, SLACK, KEPT, COEF, SE, FACTS = range(10)
@@ -37,7 +38,6 @@ ROWS, WEIGHT, DF, EXPLAINED, FIRST_COEF, FIRST_VARIANCE, SIGMA, R2, ERROR = rang
 # The rows of `units`, each with a number for each column. The target's TO_UNITS is for sigma.
 TO_UNITS, ROUNDING, IS_CATEGORY = range(3)
 
-_PLAIN_NOISE, _PRECISE_NOISE = 1.5e-15, 1e-30
 _LEAST_NORM = 1e-135  # below it, the low parts of squares underflow
 
 
@@ -109,7 +109,7 @@ def _set_tolerances(work: Floats, lines: Floats, units: Floats, first: int) -> N
         norm = square_root(maximum(load(work, 0, place(j, j)), zero))
         mean = load(lines, ANCHOR, j * LANES) + load(work, 0, place(j, 0)) if first else zero
         rounded = fma(magnitude(mean), root_weight, norm) * splat(ROUNDINGS * units[ROUNDING, j])
-        noise = square_root(load(lines, SQUARES, j * LANES) * splat(4 * _PRECISE_NOISE))
+        noise = square_root(load(lines, SQUARES, j * LANES) * splat(4 * EXTENDED_NOISE))
         least = noise + splat(_LEAST_NORM)
         store(lines, TOLERANCE, j * LANES, fma(norm, splat(RESOLUTION), rounded + least))
 
@@ -194,7 +194,7 @@ def finish(work: Floats, lines: Floats, units: Floats, precise: bool) -> None:
     After a plain sweep that is infinite where the data's own rounding may decide rank.
     """
     terms, zero, one = units.shape[1] - 1, splat(0.0), splat(1.0)
-    noise = splat(_PRECISE_NOISE if precise else _PLAIN_NOISE)
+    noise = splat(EXTENDED_NOISE if precise else PLAIN_NOISE)
     weight, df = load(lines, FACTS, WEIGHT), load(lines, FACTS, DF)
     residual = load(work, 0, place(terms, terms))
     inflation = spread = read = cancelled = blur = target_blur = zero
@@ -204,10 +204,10 @@ def finish(work: Floats, lines: Floats, units: Floats, precise: bool) -> None:
         if j < terms:
             coef, unit = load(work, 0, place(terms, j)), zero - load(work, 0, place(j, j))
         reader, rounding = _reader(lines, j), splat(units[ROUNDING, j] ** 2)
-        fuzz = fma(fma(anchor * anchor, weight, squares), rounding, splat(_LEAST_NORM**2))
+        uncertain = fma(fma(anchor * anchor, weight, squares), rounding, splat(_LEAST_NORM**2))
         inflation, spread = fma(squares, unit, inflation), fma(squares * coef, coef, spread)
         read, cancelled = fma(reader * unit, reader, read), cancelled + magnitude(reader * coef)
-        blur, target_blur = fma(fuzz, unit, blur), fma(fuzz * coef, coef, target_blur)
+        blur, target_blur = fma(uncertain, unit, blur), fma(uncertain * coef, coef, target_blur)
     sigma = if_greater(df, zero, square_root(residual / df), splat(math.nan))
     reach, worst = square_root(spread * inflation), zero
     for j in range(terms):

@@ -4,7 +4,39 @@ import math
 
 from lineal.linalg.arrays import Floats
 from lineal.linalg.backends.numba.extended import exact_product, plus_product
-from lineal.linalg.backends.numba.simd import LANES, fma, kernel, load, splat, store, two_sum
+from lineal.linalg.backends.numba.simd import (
+    LANES,
+    fma,
+    inlined,
+    kernel,
+    load,
+    splat,
+    store,
+    two_sum,
+)
+
+
+@inlined
+def squared_slack(high: Floats, i: int, tolerance: Floats) -> float:
+    """Returns the square of what the columns' rounding alone could leave of column i."""
+    squares = 0.0
+    for j in range(i + 1):
+        part = high[i, len(tolerance) + j] * tolerance[j]
+        squares += part * part
+    return squares
+
+
+@inlined
+def normalise_row(high: Floats, low: Floats, i: int, end: int) -> None:
+    """Divides row i, from its pivot up to `end`, by the pivot's square root."""
+    root = 1 / math.sqrt(high[i, i])
+    # One Newton step takes it to double-double.
+    square, square_low = exact_product(root, 0.0, root, 0.0)
+    unit, unit_low = exact_product(square, square_low, high[i, i], low[i, i])
+    root, root_low = two_sum(root, root * fma(-0.5, unit_low, (1 - unit) / 2))
+    for j in range(i, end):
+        value, rest = exact_product(high[i, j], low[i, j], root, root_low)
+        high[i, j], low[i, j] = two_sum(value, rest)
 
 
 @kernel
@@ -17,23 +49,12 @@ def eliminate(
     """
     size = len(tolerance_in)
     for i in range(start, most):
-        end, slack = size + i + 1, 0.0
-        for j in range(i + 1):
-            part = high[i, size + j] * tolerance_in[j]
-            slack += part * part
-        pivot = high[i, i]
-        if not pivot > slack:
+        if not high[i, i] > squared_slack(high, i, tolerance_in):
             return float(i)
-        # One Newton step takes 1/√pivot to double-double.
-        root = 1 / math.sqrt(pivot)
-        square, square_low = exact_product(root, 0.0, root, 0.0)
-        unit, unit_low = exact_product(square, square_low, pivot, low[i, i])
-        root, root_low = two_sum(root, root * fma(-0.5, unit_low, (1 - unit) / 2))
+        end = size + i + 1
         for j in range(i):
             high[i, j] = low[i, j] = 0.0
-        for j in range(i, end):
-            value, rest = exact_product(high[i, j], low[i, j], root, root_low)
-            high[i, j], low[i, j] = two_sum(value, rest)
+        normalise_row(high, low, i, end)
         for k in range(i + 1, stop):
             by, by_low = -high[i, k], -low[i, k]
             whole = end - (end - k) % LANES

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lineal.linalg.arrays import Array, Floats, Ints
-from lineal.linalg.backends.numba.passes import _aligned_tile, _native
+from lineal.linalg.backends.numba.passes import in_kernel_dtype, new_tile
 from lineal.linalg.backends.numba.simd import LANES, fma, kernel, load, prefetch_near, splat, store
 from lineal.linalg.backends.numba.tiles import PADDING, fill
 from lineal.linalg.block import Block
@@ -62,7 +62,7 @@ def moment_sums(matrix: Floats, instruments: int, key: str, count: int, block: B
     step = 16 * min(32, max(4, 128 // height))
     weights = np.empty(0) if block.weights is None else block.weights
     owners = block.keys[key].astype(np.intp, copy=False)
-    data = owners, _native(block.numbers), block.target, weights, np.zeros(height), matrix
-    tiles = _aligned_tile(height, step), _aligned_tile(len(matrix), step)
+    data = owners, in_kernel_dtype(block.numbers), block.target, weights, np.zeros(height), matrix
+    tiles = new_tile(height, step), new_tile(len(matrix), step)
     scatter_moments(*data, float(instruments), *tiles, sums)
     return sums

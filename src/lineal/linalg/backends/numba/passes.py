@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lineal.linalg.arrays import Array, Floats
+from lineal.linalg.arrays import Array, Floats, aligned_zeros
 from lineal.linalg.backends.numba.extended import extended_pass
 from lineal.linalg.backends.numba.fitted import fitted_pass
 from lineal.linalg.backends.numba.lengths import lengths_pass
@@ -29,7 +29,7 @@ def products(
     block: Block, origin: Origin, pairings: Sequence[Pairing]
 ) -> tuple[Double, list[Double]]:
     width = len(origin.shift) + 1
-    numbers = _native(block.numbers)
+    numbers = in_kernel_dtype(block.numbers)
     data: Any = (numbers, block.target[:, None], _NONE if block.weights is None else block.weights)
 
     shapes = [pairing.shape(block.sizes) for pairing in pairings]
@@ -50,13 +50,13 @@ def products(
     shift[1:width] = origin.shift
     if origin.scale is None:
         guess = _NONE if origin.guess is None else origin.guess.copy()
-        tile = _aligned_tile(height, 256 if width < 250 else 384)
+        tile = new_tile(height, 256 if width < 250 else 384)
         reach = _no_reach(width - 2)
         data += (shift, guess, tile, high, low, reach)
         plain_pass(*data)
         block.ranges = _ranges(reach) + origin.shift[:-1]
     else:
-        tiles = _aligned_tile(height, 256), _aligned_tile(height, 256)
+        tiles = new_tile(height, 256), new_tile(height, 256)
         data += (shift, origin.scale.copy(), *tiles, np.zeros((2, height)), high, low)
         extended_pass(*data)
 
@@ -105,7 +105,7 @@ def whitened_lengths(whiten: LinearMap, block: Block) -> Floats:
     lower, shift = np.zeros((width + width % 2,) * 2), np.zeros(width)
     lower[terms, terms], shift[terms] = whiten.matrix.T, 0 if whiten.shift is None else whiten.shift
     out = np.empty((1, len(block) + step))
-    lengths_pass(_native(block.numbers), shift, lower, _aligned_tile(len(lower), step), out)
+    lengths_pass(in_kernel_dtype(block.numbers), shift, lower, new_tile(len(lower), step), out)
     lengths = out[0, : len(block)]
     return np.sqrt(lengths, out=lengths)
 
@@ -114,8 +114,8 @@ def fitted_and_ranges(numbers: Array, shift: Floats, coef: Floats) -> tuple[Floa
     """`shift` and `coef` begin with the intercept's. Without any `coef`, there are only ranges."""
     count, width = numbers.shape
     out, reach = np.empty((1, count * bool(len(coef)) + 2 * LANES)), _no_reach(width)
-    tile = _aligned_tile(width + 1, 16 * min(32, max(4, 128 // (width + 1))))
-    fitted_pass(_native(numbers), shift, coef, tile, reach, out)
+    tile = new_tile(width + 1, 16 * min(32, max(4, 128 // (width + 1))))
+    fitted_pass(in_kernel_dtype(numbers), shift, coef, tile, reach, out)
     return out[0, :count], _ranges(reach) + shift[1:]
 
 
@@ -129,15 +129,13 @@ def _ranges(reach: Floats) -> Floats:
     return np.array([reach[:, :LANES].min(axis=1), reach[:, LANES:].max(axis=1)])
 
 
-def _native(numbers: Array) -> Array:
+def in_kernel_dtype(numbers: Array) -> Array:
     """In a dtype for which the kernels are compiled."""
     if numbers.dtype in _NATIVE:
         return numbers
     return numbers.astype(np.float32 if numbers.itemsize < 4 else np.float64)
 
 
-def _aligned_tile(height: int, rows: int) -> Floats:
-    """Starts on a cache line, with one line of padding so that columns use different cache sets."""
-    memory = np.zeros(height * (rows + PADDING) + 8)
-    start = -memory.ctypes.data % 64 // 8
-    return memory[start : start + len(memory) - 8].reshape(height, -1)
+def new_tile(height: int, rows: int) -> Floats:
+    """Returns a tile with a cache line of padding, so that its columns use different cache sets."""
+    return aligned_zeros(height, rows + PADDING)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lineal.linalg.arrays import Array, Floats, Ints
-from lineal.linalg.backends.numba.passes import _aligned_tile, _native
+from lineal.linalg.backends.numba.passes import in_kernel_dtype, new_tile
 from lineal.linalg.backends.numba.simd import (
     LANES,
     fma,
@@ -116,7 +116,7 @@ def add_scores(
 ) -> None:
     """Runs `scatter_scores` on a dense block."""
     weights = np.empty(0) if block.weights is None else block.weights
-    tile = _aligned_tile(len(coef) + 3, 16 * min(32, max(8, 96 // len(coef))))
+    tile = new_tile(len(coef) + 3, 16 * min(32, max(8, 96 // len(coef))))
     tile[len(coef) :] = 1.0
-    data = _native(block.numbers), block.target[:, None], weights[:, None]
+    data = in_kernel_dtype(block.numbers), block.target[:, None], weights[:, None]
     scatter_scores(owners, *data, np.pad(shift, (0, 3)), coef, scale, tile, sums)

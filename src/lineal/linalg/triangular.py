@@ -1,31 +1,41 @@
-"""Matrix operations that spare robust errors the cubic costs of a model with many terms."""
+"""Triangular factors, solves and inverses.
+
+Large ones go by halves, in NumPy: importing SciPy's would cost more than it saves.
+"""
 
 import math
 from contextlib import suppress
 
 import numpy as np
 
-from lineal.linalg.arrays import Floats, Ints
-from lineal.linalg.backends.choice import suits_kernels
+from lineal.linalg.arrays import Floats
 
-MANY_TERMS = 400
-_PROBES = 64
 _SOUND_PIVOT = 1e-4  # of the largest; a smaller one may be nothing but rounding
 _SOLVED_AT_ONCE = 128
 
 
-def probes(count: int) -> Floats:
-    """A fixed matrix that shortens long rows, and keeps their lengths to within about a third."""
-    return np.random.default_rng(0).standard_normal((count, _PROBES)) / math.sqrt(_PROBES)
+def upper_cholesky(matrix: Floats) -> Floats | None:
+    """Returns an upper triangular R with RᵀR = matrix, or None unless it is positive definite."""
+    try:
+        return np.asarray(np.linalg.cholesky(matrix, upper=True), np.float64)
+    except np.linalg.LinAlgError:
+        return None
 
 
-def sketched(matrix: Floats) -> Floats:
-    """The matrix, or if its rows are long, short ones of about the same lengths."""
-    return matrix if matrix.shape[1] < MANY_TERMS else matrix @ probes(matrix.shape[1])
+def invert_upper(upper: Floats) -> Floats:
+    """Returns the inverse of an upper triangular matrix."""
+    half = len(upper) // 2
+    if half < 32:
+        return np.asarray(np.linalg.inv(upper), np.float64)
+    inverse = np.zeros(upper.shape)
+    first = inverse[:half, :half] = invert_upper(upper[:half, :half])
+    second = inverse[half:, half:] = invert_upper(upper[half:, half:])
+    inverse[:half, half:] = -(first @ upper[:half, half:]) @ second
+    return inverse
 
 
 def solve_upper(upper: Floats, right: Floats) -> Floats:
-    """Back substitution by halves; importing SciPy's would cost more than it saves."""
+    """Solves upper · x = right, by back substitution."""
     if len(upper) <= _SOLVED_AT_ONCE:
         return np.asarray(np.linalg.solve(upper, right), np.float64)
     half = len(upper) // 2
@@ -35,6 +45,7 @@ def solve_upper(upper: Floats, right: Floats) -> Floats:
 
 
 def solve_lower(lower: Floats, right: Floats) -> Floats:
+    """Solves lower · x = right, by forward substitution."""
     if len(lower) <= _SOLVED_AT_ONCE:  # reversed, so that no rows are exchanged
         return solve_upper(lower[::-1, ::-1], right[::-1])[::-1]
     half = len(lower) // 2
@@ -62,13 +73,3 @@ def square_root(products: Floats) -> tuple[Floats, Floats | None]:
     values, vectors = np.linalg.eigh(products)
     root = vectors * np.sqrt(np.where(values > 1e-14 * values[-1], values, 0.0))
     return root, products - root @ root.T
-
-
-def add_rows(sums: Floats, owners: Ints, rows: Floats, factors: Floats, job_cells: int) -> None:
-    """Adds each row, times its factor, to its owner's row of `sums`, in order."""
-    if suits_kernels(job_cells):
-        from lineal.linalg.backends.numba.scatter import scatter
-
-        scatter(owners.astype(np.intp, copy=False), rows, factors, sums)
-    else:
-        np.add.at(sums, owners, rows * factors[:, None])
