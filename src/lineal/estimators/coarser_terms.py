@@ -35,7 +35,7 @@ class Fineness:
         return self.variables[inner] < self.variables[outer]
 
     def absorbed(self, aliased: int, others: Ints) -> int | None:
-        """Which of the other columns of a relation should be left out instead, if any."""
+        """Returns which of the other columns of a relation should be left out instead, if any."""
         own, terms = self.owners[aliased], self.terms_of(others)
         coarser = [
             term
@@ -78,7 +78,10 @@ def in_new_axes(columns: Floats, before: Factorisation, after: Factorisation) ->
 
 
 def _re_expressed(solution: Factorisation, tableau: Tableau, intercept: bool) -> Factorisation:
-    """Adding a multiple of a relation to the coefficients changes no fitted value."""
+    """Returns the same fit with the tableau's terms left out.
+
+    Adding a multiple of a relation to the coefficients changes no fitted value.
+    """
     moved = ~np.isnan(solution.coef[tableau.left_out])
     dropped, relations = tableau.left_out[moved], tableau.rows[moved]
     old, shift = np.nan_to_num(solution.coef), solution.shift
@@ -111,7 +114,10 @@ def _re_expressed(solution: Factorisation, tableau: Tableau, intercept: bool) ->
 
 
 def _triangular(whitener: Floats, rows: Mask, columns: Mask) -> Floats:
-    """Lower triangular again, with the same products between these columns, and 0 elsewhere."""
+    """Makes a whitener lower triangular again.
+
+    It keeps the products between these columns, and is 0 elsewhere.
+    """
     backwards = whitener[np.ix_(rows, columns)][::-1, ::-1]
     lower = np.asarray(np.linalg.qr(backwards, mode="r"))[::-1, ::-1]
     result = np.zeros_like(whitener)

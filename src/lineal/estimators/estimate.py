@@ -76,5 +76,5 @@ class Estimate:
 
     @property
     def spread_types(self) -> Mapping[str, ColumnType]:
-        """Of the columns that those limits need."""
+        """The types of the columns that those limits need."""
         return self.spread.types if self.spread else {}

@@ -25,6 +25,8 @@ ONE_TIME = "the earlier rows have a single time, which cannot choose alpha"
 
 
 class Folding(NamedTuple):
+    """A division of the input rows into folds."""
+
     count: int  # type: ignore[assignment]
     of: Callable[[Ints], Ints]  # from the numbers of input rows to their folds
     forward: bool = False  # whether a fold is scored by a fit on only those before it
@@ -48,7 +50,10 @@ def _check_count(count: int) -> None:
 
 
 def shuffled(count: int, seed: int) -> Folding:
-    """Each run of `count` rows is dealt out in a random order, which needs no total of rows."""
+    """Returns random folds.
+
+    Each run of `count` rows is dealt out in a random order, which needs no total of rows.
+    """
     _check_count(count)
     rng = np.random.default_rng(seed)
     deals = rng.random((_PATTERN_CELLS // count + 1, count)).argsort(axis=1)
@@ -66,7 +71,10 @@ def shuffled(count: int, seed: int) -> Folding:
 
 
 def grouped(count: int, seed: int, groups: Ints) -> Folding:
-    """Whole groups are dealt out. Groups are numbered in the order in which they appear."""
+    """Returns random folds of whole groups.
+
+    Groups are numbered in the order in which they appear.
+    """
     _check_count(count)
     _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
     if len(first) < count:
@@ -80,7 +88,10 @@ def grouped(count: int, seed: int, groups: Ints) -> Folding:
 
 
 def forward(times: Floats, firsts: Floats) -> Folding:
-    """`times` has one for each input row, and `firsts` the one at which each fold begins."""
+    """Returns folds that follow one another in time.
+
+    `times` has one for each input row, and `firsts` the one at which each fold begins.
+    """
     _check_count(len(firsts) - 1)
     folds = firsts[1:].searchsorted(times, "right").astype(np.min_scalar_type(len(firsts)))
     return Folding(len(firsts), folds.take, forward=True)
@@ -112,7 +123,10 @@ def _split(block: Block, folding: Folding) -> Iterator[tuple[int, Block]]:
 def fold_moments(
     dataset: Dataset, folding: Folding, origin: Origin, dummies: bool = False
 ) -> dict[int, Moments]:
-    """For each fold that has rows, in order. With `dummies`, every term is a dense column."""
+    """Returns the sums of each fold that has rows, in order.
+
+    With `dummies`, every term is a dense column.
+    """
     cells, columns = dataset.cells_in_memory, dataset.columns if dummies else None
 
     def run(block: Block) -> dict[int, Moments]:
@@ -141,7 +155,10 @@ def too_large() -> LinealError:
 
 
 def all_but_each(parts: Sequence[Moments]) -> Iterator[Moments]:
-    """By adding the others: subtracting one from the total would cancel digits."""
+    """Yields the sum of all the parts but each.
+
+    It adds the others, since subtracting one from the total would cancel digits.
+    """
     after = list(itertools.accumulate(parts[:0:-1]))
     before: list[Moments] = []
     for part in parts:

@@ -31,6 +31,8 @@ _ENOUGH = 1e-7  # estimated error of a fold's coefficients; a score needs no mor
 
 
 class FoldFits(NamedTuple):
+    """The fit without each fold."""
+
     folds: list[int]  # those that are scored
     coef: list[Floats]  # without each of them, about `shift`
     losses: list[float]
@@ -41,8 +43,13 @@ class FoldFits(NamedTuple):
 
 
 def least_squares_fits(dataset: Dataset, folding: Folding) -> FoldFits:
+    """Returns the least-squares fit without each fold, from one pass where float64 is enough."""
+
     def summaries(parts: dict[int, Moments]) -> Iterator[Moments]:
-        """Going forward, the last is of all the rows: it shows what the last fold adds."""
+        """Yields the sums behind each fold's fit.
+
+        Going forward, the last is of all the rows: it shows what the last fold adds.
+        """
         each = [*parts.values()]
         return itertools.accumulate(each) if folding.forward else all_but_each(each)
 
@@ -122,7 +129,7 @@ def predictions(
 def _measured_corrections(
     dataset: Dataset, folding: Folding, scored: Ints, every: LinearMap, inverse: Inverse
 ) -> Floats:
-    """For each fold's fit, from its own training rows."""
+    """Returns the correction of each fold's fit, from its own training rows."""
     count = every.matrix.shape[1]
 
     def run(block: Block) -> Floats:
@@ -139,7 +146,7 @@ def _measured_corrections(
 
 
 def level_weights(dataset: Dataset, folding: Folding) -> list[Floats]:
-    """For each factor, a table of folds by levels."""
+    """Returns for each factor the weight of each fold in each level."""
     sizes = dataset.columns.level_counts
 
     def run(block: Block) -> list[Floats]:

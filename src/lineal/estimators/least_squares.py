@@ -42,13 +42,14 @@ _NO_PILOT = _Pilot()
 
 
 def least_squares(dataset: Dataset) -> Factorisation:
+    """Returns the least-squares solution, to the promised digits."""
     first = dataset.sample()
     with blas_for(dataset.cells_in_memory, first.rough_terms):
         return _solve(dataset, first)
 
 
 def rough_least_squares(dataset: Dataset) -> Factorisation:
-    """For a step that a later one will correct, so that a few digits are enough."""
+    """Returns a solution to a few digits, for a step that a later one will correct."""
     first = dataset.sample()
     solution = _try_plain(dataset, central_origin(first, dataset.intercept))
     return solution if solution and solution.error < 1e-4 else _solve(dataset, first)
@@ -102,6 +103,7 @@ def too_wide_a_range() -> LinealError:
 
 @np.errstate(all="ignore")
 def total_moments(dataset: Dataset, origin: Origin) -> Moments:
+    """Returns the sums of all the rows about `origin`, from one pass."""
     run = functools.partial(summarise_counted, origin, dataset.cells_in_memory)
     return dataset.reduce(run, Moments.__add__, renumber=renumbered, unchecked=True).value
 
@@ -149,7 +151,10 @@ def _good_enough(solution: Factorisation) -> bool:
 
 
 def _guess_would_help(solution: Factorisation, origin: Origin) -> bool:
-    """A close fit cancels digits in the residuals' squares, unless they are summed themselves."""
+    """Whether a second plain pass, over the residuals, would gain digits.
+
+    A close fit cancels digits in the residuals' squares, unless they are summed themselves.
+    """
     unguessed = origin.guess is None and solution.error < _ROUGH
     return unguessed and solution.explained_norm > 3 * solution.residual_norm
 

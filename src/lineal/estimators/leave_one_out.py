@@ -19,7 +19,10 @@ _FULL_LEVERAGE = 1 - 1e-7
 def least_squares_predictions(
     dataset: Dataset, inverse: Inverse | None
 ) -> Callable[[Block], HeldOut]:
-    """Without row i, its residual is e / (1 − leverage)."""
+    """Returns a function that predicts each row of a block by the fit without that row.
+
+    Without row i, its residual is e / (1 − leverage).
+    """
     solution = least_squares(dataset)
     require_folds(solution.rows)
     columns = dataset.columns

@@ -38,6 +38,8 @@ _Loss: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 
 
 class LogSigma(NamedTuple):
+    """A linear model of log sigma, with its values on the training rows."""
+
     coef: Floats
     shift: Floats
     fitted: Floats

@@ -23,6 +23,8 @@ from lineal.notes import Note
 
 
 class OLS(Estimator):
+    """Least squares in closed form."""
+
     option = ""  # it runs where no other is chosen, and goes with every option
     on_device = True
 
@@ -52,6 +54,7 @@ def ols_estimate(solution: Factorisation, design: Design) -> Estimate:
 
 
 def classical_estimate(solution: Factorisation, notes: tuple[Note, ...] = ()) -> Estimate:
+    """Returns the estimate with the errors and intervals of Gaussian noise."""
     sigma = gaussian_sigma(solution)
     return Estimate(
         "least squares",
@@ -77,6 +80,7 @@ def residual_error(solution: Solution) -> TypicalError:
 
 
 def exact_fit_notes(solution: Solution) -> Iterator[Note]:
+    """Yields a remark if the fit has degrees of freedom and no residuals."""
     if solution.df_resid > 0 and not solution.residual_norm:
         what, undefined = "fit is exact", "t, p, F"
         if not solution.explained_norm:

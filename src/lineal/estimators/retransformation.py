@@ -32,14 +32,17 @@ class Inverse(NamedTuple):
         return self.function in LOG_OF_BASE
 
     def quantile(self, fit: Any, library: Any = np) -> Any:
-        """Monotone, so it carries medians and limits across."""
+        """Undoes the function. It is monotone, so it carries medians and limits across."""
         if not self.is_logarithm:
             return fit.clip(0) ** 2
         undo = library.expm1 if self.function == "log1p" else library.exp
         return undo(fit * LOG_OF_BASE[self.function])
 
     def mean(self, fit: Any, correction: Any, library: Any = np) -> Any:
-        """The correction is added to a logarithm before it is undone, and to a square after."""
+        """Returns the mean in the target's units.
+
+        The correction is added to a logarithm before it is undone, and to a square after.
+        """
         if self.is_logarithm:
             return self.quantile(fit + correction, library)
         return self.quantile(fit) + correction
@@ -55,7 +58,7 @@ class Inverse(NamedTuple):
         return np.where(np.isfinite(correction), correction, 0.0)
 
     def amounts(self, logarithms: Floats, weights: Floats | None) -> Floats:
-        """Weight times the undone logarithm, with a row of `logarithms` for each weight."""
+        """Returns weight times the undone logarithm. `logarithms` has a row for each weight."""
         with np.errstate(over="ignore"):
             values: Floats = np.exp(logarithms * LOG_OF_BASE[self.function])
             return values if weights is None else (values.T * weights).T
@@ -163,7 +166,10 @@ class OneOutTotals:
             self._matrix = self._matrix.sum(axis=0, keepdims=True) / self._fitted
 
     def corrections(self, tile: Block, changes: Floats, fitted: Floats) -> Floats:
-        """`changes` has a row of changes in the coefficients, and `fitted` what they predict."""
+        """Returns the correction of the fit without each row of a tile.
+
+        `changes` has a row of changes in the coefficients, and `fitted` what they predict.
+        """
         inverse, step = self._inverse, (1 << 20) // len(self._matrix)
         parts = np.split(changes, range(step, len(changes), step))
         totals = [inverse.amounts(self._matrix @ part.T, self._fitted).sum(0) for part in parts]

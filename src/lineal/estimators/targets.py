@@ -113,7 +113,7 @@ class _Solver:
 
 
 def _geometry(dataset: Dataset, sums: SharedSums, allowed: float, target: int) -> Factorisation:
-    """From the sums if they are enough, and else from the careful fit of one target."""
+    """Factorises the terms, from the sums if they are enough, and else by a fit of one target."""
     dense = sums.moments.dense.map(np.copy)
     dense.high[-1, -1] = dense.high[0, 0]  # as of a target that no term explains
     moments = replace(sums.moments, dense=dense)

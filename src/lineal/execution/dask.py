@@ -21,7 +21,7 @@ def is_dask(data: Any) -> bool:
 
 @dataclass(frozen=True)
 class Item:
-    """Made from delayed inputs inside the task that uses it.
+    """A part of the data, made from delayed inputs inside the task that uses it.
 
     In a task of its own it would look small to Dask, which would move its rows between workers.
     """
@@ -67,7 +67,7 @@ def _packed(function: Callable[..., Any]) -> bytes:
 
 
 class Cluster:
-    """Without a client, Dask's default scheduler does the work."""
+    """Runs tasks on a Dask client. Without a client, Dask's default scheduler does the work."""
 
     def __init__(self, client: Any = None) -> None:
         self.dask = import_extra("dask", "dask")
@@ -82,7 +82,7 @@ class Cluster:
         return max(1, sum(self._client.nthreads().values())) if self._client else 4
 
     def _shared(self, function: Callable[..., Any]) -> Any:
-        """Sent once, as part of the graph, so that it survives the loss of a worker."""
+        """Packs a function into the graph, which is sent once and survives the loss of a worker."""
         return self.dask.delayed(_packed(function), traverse=False)
 
     def _compute(self, tasks: Sequence[Any]) -> Iterator[Any]:
@@ -98,7 +98,10 @@ class Cluster:
         combine: Callable[[Result, Result], Result] | None = None,
         ahead: bool = True,
     ) -> Iterator[Result]:
-        """With `combine`, neighbours merge until one result is left."""
+        """Yields the function's result for each item, in order.
+
+        With `combine`, neighbours merge until one result is left.
+        """
         shared, delayed = self._shared(function), self.dask.delayed
         tasks = [delayed(_run)(shared, _packed(item.make), *item.inputs) for item in items]
         if combine:

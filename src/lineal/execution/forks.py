@@ -25,14 +25,17 @@ def _thread_names() -> dict[str, str]:
 
 
 def _pool_is_running() -> bool:
-    """Only Linux shows threads' names, so elsewhere it is enough that Polars is loaded."""
+    """Whether Polars has started its threads.
+
+    Only Linux shows threads' names, so elsewhere it is enough that Polars is loaded.
+    """
     if "polars" not in sys.modules:
         return False
     return not _THREADS.is_dir() or any(map(_WORKER.match, _thread_names().values()))
 
 
 def _lost_before_import() -> bool:
-    """For a fork that came before this module could watch for one."""
+    """Whether Polars' threads were lost in a fork before this module could watch for one."""
     if not hasattr(sys.modules.get("polars"), "thread_pool_size") or not _THREADS.is_dir():
         return False
     before = _thread_names()

@@ -16,6 +16,7 @@ def report(activity: str, fraction: float | None) -> None:
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
+    """Sends the progress of the work within it to `listener`."""
     token = _listener.set(listener)
     try:
         yield

@@ -20,7 +20,10 @@ _AS_IT_IS = nullcontext()
 
 
 class _SingleThreadedBlas:
-    """The limit is process-wide, so the first map to start sets it and the last lifts it."""
+    """A context that holds BLAS to one thread.
+
+    The limit is process-wide, so the first map to start sets it and the last lifts it.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -34,7 +37,7 @@ class _SingleThreadedBlas:
             )
 
     def _start_afresh(self) -> None:
-        """The threads that would have lifted the limit are gone in a forked child."""
+        """Lifts the limit in a forked child, where the threads that would have are gone."""
         self._lock.release()
         if self._users:
             self._users.clear()
@@ -105,7 +108,7 @@ def _idle_pool(threads: int) -> Iterator[Any]:
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`, with only a few items in flight, so that memory stays bounded."""
+    """Maps on threads, in order, with only a few items in flight, so that memory stays bounded."""
     items = iter(items)
     head = list(itertools.islice(items, 2))
     if len(head) < 2:

@@ -57,7 +57,10 @@ def _cells(grouping: Grouping, keys: Mapping[str, Ints]) -> _Cells:
 
 
 def _add_sparse(dataset: Dataset, scores: Scores, parts: Sequence[tuple[_Cells, Products]]) -> None:
-    """A row that is alone in its cell adds its products at once, and needs no sums held."""
+    """Adds the products of each cell's scores, for intersections with few rows to a cell.
+
+    A row that is alone in its cell adds its products at once, and needs no sums held.
+    """
     size, count = dataset.columns.size, len(parts[0][0].owners)
     totals = [np.zeros((cells.shared + 1, size)) for cells, _ in parts]
     for span, rows in score_rows(dataset, scores, count):
@@ -80,7 +83,10 @@ def _one_way(way: GroupSums, scores: Scores, misfit: float) -> Meat:
 
 
 def _difference(added: Products, taken: Products, misfit: float, ways: list[GroupSums]) -> Meat:
-    """Negative eigenvalues become 0. They are those of whitened columns, so units do not matter."""
+    """Returns the meat of some products less others.
+
+    Negative eigenvalues become 0. They are those of whitened columns, so units do not matter.
+    """
     if not added.precise:
         (root, lacking), both = square_root(added.total - taken.total), added.total + taken.total
         repaired = lacking is not None and -lacking.trace() > PROMISED_ERROR * both.max()

@@ -51,6 +51,8 @@ class Meat:
 
 
 class Sandwich(NamedTuple):
+    """The root of a robust covariance, with the terms in doubt and its rounding error."""
+
     root: Floats  # in the target's units, without any small-sample factor
     withheld: tuple[int, ...]
     confined: tuple[int, ...]
@@ -59,7 +61,10 @@ class Sandwich(NamedTuple):
 
 
 def misfit_of(total: Floats, share: float) -> float:
-    """From the sum of all scores, which is 0 but for rounding, and the most rows summed at once."""
+    """Estimates what the rounding in the solution adds to a score.
+
+    `total` sums all the scores, and is 0 but for rounding. `share` is the most rows summed at once.
+    """
     return math.hypot(*total.tolist()) * math.sqrt(min(share, 1.0))
 
 
@@ -77,7 +82,7 @@ def sandwich(
         return precise, summed(precise, rounding.condition)
 
     def kept(root: Floats) -> Floats:
-        """Where each cluster has a fit of its own, the sums are nothing but rounding."""
+        """Returns the root, or zeros if it is only rounding, as if each cluster has a fit."""
         lost = max(root.max(), -root.min()) <= NEGLIGIBLE * rounding.sigma / scores.unit
         return np.zeros(root.shape) if lost else np.ascontiguousarray(root)
 
@@ -107,7 +112,7 @@ def sandwich(
 def _in_doubt(
     dataset: Dataset, scores: Scores, rounding: Rounding, way: GroupSums, root: Floats
 ) -> tuple[set[int], set[int]]:
-    """The terms that are nested in the groups, and the others that rest on one group."""
+    """Returns the terms nested in the groups, and the others that rest on one group."""
     columns, solution = dataset.columns, scores.solution
     withheld, confined = way.nesting.terms(columns, way.sizes)
     if dataset.layout.design.absorbed:  # demeaned columns single out no group

@@ -25,6 +25,8 @@ _STRIP = 256
 
 @dataclass(frozen=True)
 class Covariance:
+    """The covariance of the coefficients, as a factorisation (the bread) and a root of the meat."""
+
     kind: str  # "classical", "hc0" to "hc3", "cluster", "hac", "driscoll-kraay" or "kernel"
     bread: Factorisation
     root: Floats | float
@@ -65,7 +67,10 @@ class Covariance:
         return root[:, : np.flatnonzero(root.any(axis=0)).max(initial=-1) + 1]
 
     def as_in_the_fit(self) -> AbstractContextManager[None]:
-        """BLAS threads sway the last bit of what is `known`, and a loaded model must agree."""
+        """Returns a context with the fit's number of BLAS threads.
+
+        They sway the last bit of what is `known`, and a loaded model must agree.
+        """
         return blas_for(0, len(self.bread.coef))
 
     def standard_errors(self, intercept: bool) -> Floats:

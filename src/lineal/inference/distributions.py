@@ -16,7 +16,7 @@ def check_level(level: float) -> None:
 
 
 def t_multiplier(level: float, df: float) -> float:
-    """Standard errors to either side of an estimate for this confidence."""
+    """Returns how many standard errors lie to either side of an estimate for this confidence."""
     from scipy.special import stdtrit
 
     check_level(level)

@@ -13,7 +13,10 @@ _MARGIN = 4.0  # times a relation's slack: a smaller part of it may only fit rou
 
 
 class Tableau:
-    """A row for each relation. Row i has 1 at `left_out[i]`, where the others have 0."""
+    """The relations among aliased terms, as rows to pivot on.
+
+    Row i has 1 at `left_out[i]`, where the others have 0.
+    """
 
     def __init__(self, solution: Factorisation) -> None:
         self.left_out = np.array([alias.term for alias in solution.aliases])
@@ -30,7 +33,7 @@ class Tableau:
         return np.where(parts > _MARGIN * self.slack[row], parts, 0.0)
 
     def leave_out(self, row: int, term: int) -> None:
-        """Leave out `term`, and take back the one that this relation left out."""
+        """Leaves out `term`, and takes back the one that this relation left out."""
         self.slack[row] /= abs(self.rows[row, term])
         self.rows[row] /= self.rows[row, term]
         self.left_out[row] = term
@@ -42,7 +45,7 @@ class Tableau:
         self.slack[others] += np.abs(multiples) * self.slack[row]
 
     def gather(self, into: Mask, kept_out: Mask) -> None:
-        """Leave out as many terms of `into` as can be, and still those of `kept_out`."""
+        """Leaves out as many terms of `into` as can be, and still those of `kept_out`."""
         for row in np.flatnonzero(~(into | kept_out)[self.left_out]).tolist():
             if (parts := self.parts(row) * into).any():
                 self.leave_out(row, int(parts.argmax()))
@@ -52,7 +55,7 @@ class Tableau:
 def broken_relations(
     solution: Solution, intercept: bool, combinations: Floats, geometry: Solution
 ) -> Mask:
-    """For each combination and each alias, whether it breaks that relation of the training rows.
+    """Marks, for each combination and each alias, whether it breaks that relation.
 
     One that breaks none is identified. The answer does not depend on a combination's scale, which
     is measured in rows of `geometry` if that is a factorisation.
@@ -91,7 +94,7 @@ def identified_part(solution: Factorisation, combinations: Floats) -> Floats:
 def zero_hypothesis(
     solution: Factorisation, intercept: bool, terms: Sequence[int], without: Sequence[int]
 ) -> tuple[Floats, int]:
-    """The combinations that are 0 if the model can do without both sets of terms.
+    """Returns the combinations that are 0 if the model can do without both sets of terms.
 
     Also how many of them, the first ones, stand for `without` alone. A term whose column the
     remaining terms span takes nothing away, and so adds no combination.

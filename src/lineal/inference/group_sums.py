@@ -54,7 +54,7 @@ class Grouping(NamedTuple):
 
 
 class GroupSums(NamedTuple):
-    """Both arrays have an entry for each group, even one without rows."""
+    """Each group's sum of scores and count of rows, even of a group without rows."""
 
     grouping: Grouping
     scores: Floats
@@ -94,7 +94,10 @@ class _Adder:
 
 @dataclass(frozen=True)
 class _FusedAdder(_Adder):
-    """For dense columns. It whitens each group's sum, and not each row."""
+    """Does the same by one kernel, for dense columns.
+
+    It whitens each group's sum, and not each row.
+    """
 
     def __call__(self, sums: Floats, owners: Ints, block: Block) -> None:
         from lineal.linalg.backends.numba.scatter import add_scores

@@ -20,7 +20,10 @@ _LEAST_LEVELS = 32
 
 
 class Levels:
-    """Level 0 is the baseline, and holds all the rows that have no term in the category."""
+    """The largest category's part in the whitened rows.
+
+    Level 0 is the baseline, and holds all the rows that have no term in the category.
+    """
 
     def __init__(
         self, solution: Factorisation, columns: Columns, factors: tuple[int, ...], terms: Ints
@@ -61,7 +64,7 @@ class Levels:
         )
 
     def corrected(self, readers: Floats, means: Double, shares: Floats) -> Self:
-        """With a basis and rests that undo the rounding in the whitener.
+        """Returns the levels with a basis and rests that undo the rounding in the whitener.
 
         Here t is (other terms)·readers less its level's `means`, and `shares` is 1 over each
         level's weight. What each part does to the coefficients is then known, and is solved for.
@@ -80,7 +83,7 @@ class Levels:
         return levels
 
     def sums_in_full(self, sums: Floats, owners: Ints, block: Block, factors: Floats) -> Floats:
-        """From each owner's sum of factor·t over its rows, the same sum of the whitened rows."""
+        """Turns each owner's sum of factor·t into the same sum of the whitened rows."""
         from scipy.sparse import csr_array
 
         by_level = csr_array((factors, (owners, self.of(block))), (len(sums), len(self)))
@@ -107,7 +110,7 @@ class Levels:
 
 
 def largest_category(solution: Factorisation, columns: Columns) -> Levels | None:
-    """None if no category has enough levels to repay it."""
+    """Returns the category with the most levels, or None if none has enough to repay this."""
     found = [
         (group.factors, positions[..., group.values.index(ONES)])
         for group, positions in zip(columns.groups, columns.positions, strict=True)

@@ -78,7 +78,7 @@ class Nesting:
         return any((self._low[factor] == self._high[factor]).all() for factor in factors)
 
     def terms(self, columns: Columns, sizes: Floats) -> tuple[set[int], set[int]]:
-        """Those of nested factors, and the others that rest on a level within one cluster.
+        """Returns the terms of nested factors, and others that rest on a level within one cluster.
 
         `sizes` counts the rows of each cluster.
         """

@@ -24,6 +24,8 @@ _FEW_PERIODS = 20
 
 @dataclass(frozen=True)
 class Heteroskedastic:
+    """HC0 to HC3 errors, with their notes."""
+
     kind: str  # "hc0" to "hc3"
 
     def __call__(
@@ -43,6 +45,8 @@ class Heteroskedastic:
 
 @dataclass(frozen=True)
 class Clustered:
+    """Clustered errors, with their notes."""
+
     named: bool = True  # whether the clusters came as columns, and not as an array
 
     def __call__(
@@ -61,6 +65,8 @@ class Clustered:
 
 @dataclass(frozen=True)
 class Autocorrelated:
+    """Newey-West or Driscoll-Kraay errors, with their notes."""
+
     kind: str  # "hac" or "driscoll-kraay"
     lags: int | None
 

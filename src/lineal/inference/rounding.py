@@ -31,7 +31,7 @@ class Squared(NamedTuple):
 
 
 def _column_norms(solution: Factorisation) -> Floats:
-    """Of the shifted and weighted columns. For many terms they are estimated."""
+    """Returns the norms of the shifted and weighted columns. For many terms they are estimated."""
     if len(solution.coef) < MANY_TERMS:
         factor = solution.factor()
     else:
@@ -46,7 +46,7 @@ def _column_norms(solution: Factorisation) -> Floats:
 
 
 class Rounding:
-    """Sizes are in the target's own units."""
+    """Estimates the relative error of robust errors. Sizes are in the target's own units."""
 
     def __init__(self, solution: Factorisation, columns: Columns) -> None:
         norms = _column_norms(solution)
@@ -66,7 +66,7 @@ class Rounding:
             self.cancellation += float(sizes.sum() / solution.unit_se[0])
 
     def overall(self, noise: float) -> float:
-        """For an error of the classical size, given the noise in the scores."""
+        """Estimates it for an error of the classical size, given the noise in the scores."""
         return noise / self.sigma + self.of_the_whitener if self.sigma else 0.0
 
     def of_plain(
@@ -77,9 +77,10 @@ class Rounding:
         misfit: Floats,
         doubted: Sequence[int],
     ) -> float:
-        """For a root in the residuals' unit. The `doubted` terms have a warning of their own.
+        """Estimates it after float64 passes, for a root in the residuals' unit.
 
-        The scores are off by `noise` in any direction, and by `misfit` along one.
+        The `doubted` terms have a warning of their own. The scores are off by `noise` in any
+        direction, and by `misfit` along one.
         """
         readers, (errors, counts) = self.readers, self._errors(root, doubted)
         moved = self.of_the_whitener * row_norms(readers @ (root @ sketched(root.T)))
@@ -93,7 +94,10 @@ class Rounding:
         return max(overall, float((moved[counts] / errors[counts] ** 2).max(initial=0.0)))
 
     def of_precise(self, root: Floats, doubted: Sequence[int], levels: bool) -> float:
-        """Only the root itself is still rounded to float64, and what corrects the `levels`."""
+        """Estimates it after double-double passes.
+
+        Only the root itself is still rounded to float64, and what corrects the `levels`.
+        """
         errors, counts = self._errors(root, doubted)
         errors[0] /= self.cancellation if levels else 1.0
         return float(2 * EPSILON * np.abs(root).max() / errors[counts].min(initial=np.inf))

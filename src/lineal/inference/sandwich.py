@@ -35,7 +35,10 @@ class _ByLevel(NamedTuple):
     residuals: Array  # their sum: 0, but for rounding
 
     def joined(self, other: "_ByLevel") -> tuple["_ByLevel", Floats]:
-        """Also the rows whose products make up for moving the means, as in Chan's update."""
+        """Returns the sums of both parts, as in Chan's update.
+
+        Also returns the rows whose products make up for moving the means.
+        """
         weights, gaps = self.weights + other.weights, other.means - self.means
         share = other.weights / np.where(weights > 0, weights, 1.0)
         means = self.means + gaps * share[:, None]
@@ -125,7 +128,10 @@ def _meat(dataset: Dataset, scores: Scores, power: float) -> _Meat:
 def precise_scores(
     solution: Factorisation, dataset: Dataset, rounding: Rounding, levels: Levels | None
 ) -> Scores:
-    """Levels are corrected in float64, which is too little for an intercept that cancels."""
+    """Returns the scores in double-double, by level if that keeps the digits.
+
+    Levels are corrected in float64, which is too little for an intercept that cancels.
+    """
     levels = levels if rounding.cancellation <= _MOST_CANCELLATION else None
     return PreciseScores(solution, dataset, rounding.norms, levels)
 

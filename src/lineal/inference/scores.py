@@ -20,12 +20,12 @@ _SUMMED_ROWS = 2048
 
 
 def residual_unit(solution: Factorisation) -> float:
-    """Residuals are counted in this power of two, which keeps their squares in range."""
+    """Returns the power of two in which residuals are counted, to keep their squares in range."""
     return math.ldexp(1.0, math.frexp(solution.residual_norm)[1] - 1)
 
 
 class Scores:
-    """In float64. Predictors and residuals are both multiplied by √weight.
+    """Gives a tile's whitened predictors and residuals in float64, both times √weight.
 
     With `levels`, the predictors lack the part that depends on the level alone.
     """
@@ -52,7 +52,7 @@ class Scores:
         return mapped[:, :-1], mapped[:, -1] / self.unit
 
     def with_freedom(self, tile: Block) -> tuple[Floats, Floats, Floats]:
-        """Also 1 − leverage."""
+        """Returns the predictors, the residuals and 1 − leverage."""
         z, residuals = self(tile)
         freedom = 1 - row_squares(z)
         if self.levels:
@@ -68,7 +68,7 @@ class Scores:
 
 
 class PreciseScores(Scores):
-    """In double-double, and free of the rounding in the solution, which takes a pass to measure.
+    """Scores in double-double, free of the rounding in the solution, which a pass measures.
 
     The whitener W is taken as exact. Z = XWᵀ is then only nearly orthonormal, so each row is
     multiplied by (ZᵀZ)⁻¹, and the residuals lose the part that Z explains. With `levels`, an

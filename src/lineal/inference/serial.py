@@ -28,6 +28,8 @@ _WINDOW_CELLS = 1 << 16
 
 
 class Serial(NamedTuple):
+    """A covariance for errors that are correlated over time, with what its notes need."""
+
     covariance: Covariance
     apart: bool  # no two rows are within the lags of each other
     lone: list[Callable[[], Place]]  # rows of leverage 1
@@ -55,7 +57,10 @@ class _Schedule(NamedTuple):
 
 
 def _lags(given: int | None, periods: int, span: float) -> int:
-    """`span` counts the periods from the first to the last, with any gaps."""
+    """Returns the given lags, checked, or else the default.
+
+    `span` counts the periods from the first to the last, with any gaps.
+    """
     if periods < 2:
         raise LinealError(
             "The rows used have only one period, and these errors compare periods. Check "
@@ -72,7 +77,7 @@ def _lags(given: int | None, periods: int, span: float) -> int:
 
 
 def _time_values(dataset: Dataset, present: Ints) -> Floats:
-    """The times that have rows: whole numbers as they are, and others as their ranks."""
+    """Returns the times that have rows: whole numbers as they are, and others as their ranks."""
     design = dataset.layout.design
     assert design.time
     if not isinstance(values := dataset.layout.keys[design.time].values, np.ndarray):
@@ -86,7 +91,10 @@ def _time_values(dataset: Dataset, present: Ints) -> Floats:
 
 
 def _times(steps: Floats, lags: int) -> Ints:
-    """A step beyond the lags might as well be just beyond them."""
+    """Returns rising times from the steps between them.
+
+    A step beyond the lags might as well be just beyond them.
+    """
     times = np.zeros(len(steps) + 2, np.int64)
     np.cumsum(np.minimum(steps, lags + 1).astype(np.int64), out=times[1:-1])
     times[-1] = times[-2] + lags + 1
@@ -148,7 +156,7 @@ def _pieces(rows: Floats) -> Iterator[Floats]:
 def _bartlett(
     pieces: Iterable[Floats], schedule: _Schedule, scores: Scores
 ) -> tuple[Products, Floats]:
-    """Of rows in the order of their times: their weighted products, and their sum."""
+    """Returns the Bartlett-weighted products of rows in the order of their times, and their sum."""
     from lineal.linalg.backends.numba.windows import moving_sums
 
     products, size = Products(scores), scores.columns.size
@@ -171,7 +179,10 @@ def _bartlett(
 def _covariance(
     kind: str, solution: Factorisation, found: Sandwich, schedule: _Schedule
 ) -> Covariance:
-    """The factor and the degrees of freedom are fixest's, which counts every absorbed effect."""
+    """Applies the small-sample factor.
+
+    The factor and the degrees of freedom are fixest's, which counts every absorbed effect.
+    """
     factor = schedule.periods / (schedule.periods - 1) * (solution.rows - 1) / solution.df_resid
     return Covariance(
         kind,
@@ -186,7 +197,10 @@ def _covariance(
 
 
 def newey_west(dataset: Dataset, solution: Factorisation, lags: int | None) -> Serial:
-    """Holds every row's scores only if the rows are out of order."""
+    """Returns the Newey-West covariance.
+
+    Holds every row's scores only if the rows are out of order.
+    """
     schedule, lone = _schedule_of_rows(dataset, solution.rows, lags), list[Callable[[], Place]]()
 
     def summed(scores: Scores, _: float) -> Meat:
@@ -206,7 +220,10 @@ def newey_west(dataset: Dataset, solution: Factorisation, lags: int | None) -> S
 
 
 def driscoll_kraay(dataset: Dataset, solution: Factorisation, lags: int | None) -> Serial:
-    """Newey-West on each period's sum of scores, which is all that it holds."""
+    """Returns the Driscoll-Kraay covariance.
+
+    It is Newey-West on each period's sum of scores, which is all that it holds.
+    """
     time, schedules = dataset.layout.design.time, []
     assert time
 

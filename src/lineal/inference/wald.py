@@ -58,7 +58,10 @@ def are_zero(
 
 
 def _last_are_zero(covariance: Covariance, terms: Ints) -> FTest:
-    """The whitener is triangular, so the last terms are 0 if the last whitened effects are."""
+    """Tests that the last terms are 0, without a factorisation.
+
+    The whitener is triangular, so the last terms are 0 if the last whitened effects are.
+    """
     solution, df = covariance.bread, len(terms)
     if why := _objection(covariance, bool(np.isin(covariance.withheld, terms).any())):
         return FTest(math.nan, df, covariance.df, why)
@@ -125,7 +128,10 @@ def _objection(covariance: Covariance, withheld: bool) -> str | None:
 def _test(
     covariance: Covariance, in_basis: Callable[[Floats], Floats], gaps: Floats, ignoring: int
 ) -> FTest:
-    """`gaps` are in an orthonormal basis, to which `in_basis` takes whitened columns."""
+    """Tests that some gaps are 0.
+
+    `gaps` are in an orthonormal basis, to which `in_basis` takes whitened columns.
+    """
     df, blind = len(gaps) - ignoring, covariance.blind
     if isinstance(covariance.root, float):
         return FTest(_mean_square(gaps[ignoring:] / covariance.root), df, covariance.df)

@@ -19,7 +19,10 @@ def is_sparse(matrix: Any) -> bool:
 
 
 def as_matrix(columns: Sequence[Floats]) -> Floats | None:
-    """Without a copy, if they are evenly spaced columns of one array, as a frame's often are."""
+    """Returns columns as a matrix, without a copy.
+
+    None unless they are evenly spaced columns of one array, as a frame's often are.
+    """
     if len(columns) < 2 or (first := columns[0]).base is None:
         return None
     if any(each.base is not first.base or each.strides != first.strides for each in columns):
@@ -42,7 +45,10 @@ def row_norms(matrix: Floats) -> Floats:
 
 
 def row_squares(matrix: Floats) -> Floats:
-    """vecdot starts more quickly, and einsum copes better with a layout by column."""
+    """Returns each row's sum of squares.
+
+    vecdot starts more quickly, and einsum copes better with a layout by column.
+    """
     by_row = matrix.flags.c_contiguous or len(matrix) < 100
     squares: Floats = np.vecdot(matrix, matrix) if by_row else np.einsum("ij,ij->i", matrix, matrix)
     return squares

@@ -32,12 +32,16 @@ class _LazyPlace(partial[Place]):
 
 
 class Group(NamedTuple):
+    """The columns that one combination of categories gives rise to."""
+
     factors: tuple[int, ...]  # indices into Block.codes, ascending
     values: tuple[int, ...]  # columns of Block.slopes, or ONES
 
 
 @dataclass(slots=True)
 class Block:
+    """Some rows: their dense numbers, their levels' codes, their target and their weights."""
+
     numbers: Array  # (rows, dense columns), in any real dtype and layout, or SciPy CSR
     target: Floats
     weights: Floats | None = None  # all positive
@@ -72,7 +76,10 @@ class Block:
         )
 
     def place(self, row: int) -> Callable[[], Place]:
-        """Naming a row can take reading the file again, so it waits to be called."""
+        """Returns a function that names a row.
+
+        It waits to be called, since that can take reading the file again.
+        """
         return _LazyPlace(self.where or partial(Place, None, "row"), row)
 
     @property
@@ -95,7 +102,7 @@ class Block:
         return 0.0 if self.weights is None else float(np.log(self.weights).sum())
 
     def tiles(self, width: int, least: int = 64) -> Iterator["Block"]:
-        """Dense pieces that stay in cache with `width` numbers for each row."""
+        """Yields dense pieces that stay in cache with `width` numbers for each row."""
         return (tile for _, tile in self.tiles_with_spans(width, least))
 
     def tiles_with_spans(self, width: int, least: int = 64) -> Iterator[tuple[slice, "Block"]]:
@@ -150,7 +157,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class LinearMap:
-    """block -> (design matrix − shift) @ matrix, where the matrix has a row for each term."""
+    """Maps a block to (design matrix − shift) @ matrix, which has a row for each term."""
 
     columns: Columns
     matrix: Floats

@@ -10,6 +10,7 @@ from lineal.linalg.pairings import pairings
 
 
 def gram_matrix(moments: Moments, columns: Columns) -> Double:
+    """Returns the products between all the terms and the target."""
     if not columns.groups:
         return moments.dense if columns.intercept else moments.dense[1:, 1:]
     # One spare row and column, at index NO_TERM, take the products of baseline levels.
@@ -35,7 +36,7 @@ def _spread(columns: Columns, group: int, factors: tuple[int, ...]) -> Ints:
 
 
 def by_term(columns: Columns, dense: Floats | float, other: float = 0.0) -> Floats:
-    """Spread a value for each dense column and for the target over the terms and the target."""
+    """Spreads a value for each dense column and for the target over the terms and the target."""
     values = np.full(columns.size + 1, other) if other else np.zeros(columns.size + 1)
     if isinstance(dense, float):
         values[columns.dense] = values[-1] = dense
@@ -45,13 +46,13 @@ def by_term(columns: Columns, dense: Floats | float, other: float = 0.0) -> Floa
 
 
 def indicators(columns: Columns) -> Mask:
-    """For each term and the target, whether it is the intercept or holds only a level's ones."""
+    """Marks, of the terms and the target, the intercept and the dummies."""
     slopes = max((value + 1 for group in columns.groups for value in group.values), default=0)
     return np.equal(slopes_by_term(columns, by_term(columns, 1.0), np.ones(slopes)), 0)
 
 
 def slopes_by_term(columns: Columns, values: Floats, slopes: Floats) -> Floats:
-    """`values`, with the entry of its slope column at each term that has one."""
+    """Returns `values`, with the entry of its slope column at each term that has one."""
     spread = np.append(values, 0.0)
     for group, positions in zip(columns.groups, columns.positions, strict=True):
         for index, value in enumerate(group.values):

@@ -18,7 +18,7 @@ def _scale(origin: Origin) -> Floats:
 
 
 def _all_zero(moments: Moments, origin: Origin) -> Mask:
-    """For each of the tile's columns."""
+    """Marks the tile's columns that are 0 in every row."""
     width = len(origin.shift) + 1
     used = np.zeros(len(_scale(origin)), bool)
     used[:width] = (moments.dense.high.diagonal() != 0) | (np.append(1, origin.shift) != 0)
@@ -37,7 +37,10 @@ def common_origin(*sides: tuple[Moments, Origin]) -> Origin:
 
 
 def rebased(moments: Moments, old: Origin, new: Origin) -> Moments:
-    """Each tile column becomes ratio · itself + offset · the first, all in double-double."""
+    """Returns the sums about a new origin.
+
+    Each tile column becomes ratio · itself + offset · the first, all in double-double.
+    """
     width, ratio = len(old.shift) + 1, _scale(new) / _scale(old)
     offset = Double(*two_sum(np.append(0.0, old.shift), np.append(0.0, -new.shift)))
     offset = offset.map(lambda part: part * _scale(new)[:width])
@@ -49,7 +52,7 @@ def rebased(moments: Moments, old: Origin, new: Origin) -> Moments:
         return table.map(lambda part: part * along(ratio[list(columns)], table, axis))
 
     def moved(table: Double) -> Double:
-        """Along its second axis, which runs over the dense columns."""
+        """Rebases a table along its second axis, which runs over the dense columns."""
         return scaled(table, range(width), 1) + table[:, :1] * offset.map(
             lambda part: along(part, table, 1)
         )
@@ -64,7 +67,10 @@ def rebased(moments: Moments, old: Origin, new: Origin) -> Moments:
 
 
 def renumbered(moments: Moments, places: Sequence[Ints], sizes: Sequence[int]) -> Moments:
-    """Level i of factor f becomes level places[f][i] of sizes[f]."""
+    """Returns the sums with their levels renumbered.
+
+    Level i of factor f becomes level places[f][i] of sizes[f].
+    """
     tables = []
     for pairing, table in zip(
         pairings(moments.groups, len(moments.dense.high)), moments.tables, strict=True

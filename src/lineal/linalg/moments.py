@@ -58,7 +58,7 @@ def summarise(block: Block, origin: Origin, job_cells: int = 0) -> Moments:
 
 
 def _products(block: Block, origin: Origin, job_cells: int) -> tuple[Double, list[Double]]:
-    """By Numba where the job repays the time that it takes to load, and by NumPy otherwise."""
+    """Sums by Numba where the job repays the time that it takes to load, and else by NumPy."""
     width, matrix = len(origin.shift) + 1, cast(Any, block.numbers)
     cells = job_cells or len(block) * (width + 4 * len(block.codes))  # a file goes block by block
     wanted = pairings(block.groups, width) if block.groups else []

@@ -33,12 +33,15 @@ _PROBE_MARGIN = 1.4  # about one estimate in 2,000 is still too low, and then on
 
 
 def _largest(values: Floats) -> Any:
-    """As `max`, NaN and all, at a third of the cost on a few values."""
+    """Returns `max`, NaN and all, at a third of the cost on a few values."""
     return values[values.argmax()]
 
 
 def sensitivities(readers: Floats, whitener: Floats, norms: Floats) -> Floats:
-    """‖Cⱼ ∘ d‖ for each j. For many terms it is estimated from random directions, and raised."""
+    """Returns ‖Cⱼ ∘ d‖ for each j.
+
+    For many terms it is estimated from random directions, and raised.
+    """
     if len(norms) < MANY_TERMS:
         return row_norms(readers.dot(whitener * norms))
     return row_norms(readers @ (whitener @ (probes(len(norms)) * norms[:, None]))) * _PROBE_MARGIN
@@ -52,7 +55,7 @@ def solve_plain(
     rounding: Floats | float,
     without: Ints | None = None,
 ) -> Factorisation | None:
-    """By Cholesky in float64. None where it takes more digits to tell rank or an exact fit.
+    """Solves by Cholesky in float64. None where it takes more digits to tell rank or an exact fit.
 
     The terms that it goes `without` get NaN, and must have no part in the origin's guess.
     """
@@ -146,7 +149,7 @@ def solve_plain(
 def solve_extended(
     moments: Moments, origin: Origin, columns: Columns, rounding: Floats | float, job_cells: int = 0
 ) -> Factorisation:
-    """In double-double, deciding rank as it goes."""
+    """Solves in double-double, deciding rank as it goes."""
     assert origin.scale is not None
     size, weight = columns.size, float(moments.dense.high[0, 0])
     gram, shift, scale, norms, _, tolerance = balanced(moments, origin, columns, rounding)

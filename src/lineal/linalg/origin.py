@@ -9,9 +9,10 @@ from lineal.linalg.block import Block
 
 
 class Origin(NamedTuple):
-    """The *tile* is summed: √weight · [1, X − shift, y − shift − (X − shift)·guess, slopes].
+    """The shift, guess and scale under which a pass takes its sums.
 
-    A float64 pass may have a guess, and an extended one has a scale for each of the tile's columns.
+    The *tile* is summed: √weight · [1, X − shift, y − shift − (X − shift)·guess, slopes]. A float64
+    pass may have a guess, and an extended one has a scale for each of the tile's columns.
     """
 
     shift: Floats  # for each dense column, then for the target
@@ -24,7 +25,10 @@ class Origin(NamedTuple):
 
 
 def central_origin(block: Block, intercept: bool) -> Origin:
-    """Shift by medians. Being values of the data, they keep whole numbers and constants exact."""
+    """Returns the origin at the medians.
+
+    Being values of the data, they keep whole numbers and constants exact.
+    """
     if not intercept:
         return Origin(np.zeros(block.numbers.shape[1] + 1))
     shift = np.empty(block.numbers.shape[1] + 1)

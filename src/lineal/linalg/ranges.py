@@ -54,7 +54,7 @@ def _sparse_ranges(matrix: Any) -> Floats:
 
 
 def joined_ranges(a: Floats | None, b: Floats | None) -> Floats | None:
-    """None stands for no rows."""
+    """Returns the ranges of two sets of rows together. None stands for no rows."""
     if a is None or b is None:
         return b if a is None else a
     return np.array([np.minimum(a[0], b[0]), np.maximum(a[1], b[1])])

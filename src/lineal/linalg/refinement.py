@@ -20,7 +20,7 @@ _STRIP_CELLS = 1 << 15
 
 
 def with_exact_totals(moments: Moments, columns: Columns) -> Moments | None:
-    """With each column's total taken from its sums by cell. None if no term is a category."""
+    """Returns the sums with each column's total from its sums by cell; None without categories."""
     width = len(moments.dense.high)
     for pairing, table in zip(pairings(columns.groups, width), moments.tables, strict=True):
         values = columns.groups[pairing.groups[0]].values
@@ -33,6 +33,7 @@ def with_exact_totals(moments: Moments, columns: Columns) -> Moments | None:
 
 
 def refined(coef: Floats, gram: Double, whitener: Floats) -> Floats:
+    """Returns the coefficients after one step of iterative refinement against `gram`."""
     # Products are exact relative to a row's largest entry.
     balance = power_of_two_above(np.sqrt(gram.high.diagonal()))
     mix = Double(np.append(coef, -1.0)[None] * balance)

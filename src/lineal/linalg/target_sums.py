@@ -32,7 +32,10 @@ class TargetSums:
             return TargetSums(self.dense + other.dense, tables, self.groups)
 
     def renumbered(self, places: Sequence[Ints], sizes: Sequence[int]) -> "TargetSums":
-        """Level i of factor f becomes level places[f][i] of sizes[f]."""
+        """Returns the sums with their levels renumbered.
+
+        Level i of factor f becomes level places[f][i] of sizes[f].
+        """
         tables = []
         for group, table in zip(self.groups, self.tables, strict=True):
             values, *known, count = table.high.shape
@@ -140,7 +143,7 @@ def _squares(tile: Floats) -> Floats:
 def _cell_columns(
     piece: Block, roots: Floats, tables: Sequence[Floats]
 ) -> Iterator[tuple[Floats, Ints, Floats]]:
-    """For each value of each group: its sums, each row's cell, and the values or their dummies."""
+    """Yields for each value of each group its sums, each row's cell, and the values or dummies."""
     for group, table in zip(piece.groups, tables, strict=True):
         cells = piece.cells(group.factors, piece.sizes)
         for out, value in zip(table, group.values, strict=True):

@@ -15,12 +15,12 @@ def is_tensor(values: Any) -> bool:
 
 
 def library(values: Any) -> Any:
-    """NumPy or PyTorch, for the functions that they spell alike."""
+    """Returns NumPy or PyTorch, for the functions that they spell alike."""
     return sys.modules["torch"] if is_tensor(values) else np
 
 
 def on_host(values: Any) -> Floats:
-    """For a tensor, this waits until its device has caught up."""
+    """Returns an array. For a tensor, it waits until the device has caught up."""
     return values.cpu().double().numpy() if is_tensor(values) else values  # type: ignore[no-any-return]
 
 

@@ -35,7 +35,10 @@ _MOST_SAMPLED_COLUMNS = 200
 def weighted_norm(
     values: Floats, weights: Floats, shift: float = 0.0, squares: float = math.nan
 ) -> float:
-    """Of the values less `shift`: the root of their `squares`, unless those are out of range."""
+    """Returns the weighted norm of the values less `shift`.
+
+    It is the root of their `squares`, unless those are out of range.
+    """
     if 1e-250 < squares < 1e250:
         return math.sqrt(squares)
     with np.errstate(all="ignore"):
@@ -100,7 +103,7 @@ class Column(Demeaned):
         self.sums /= self.norm or 1.0
 
     def take_off(self, effects: Floats) -> None:
-        """`effects` are in units of the norm."""
+        """Subtracts `effects`, which are in units of the norm."""
         effects *= self.norm
         effects[self._factors.spans[0]] += self._shift
         most = max(effects.max(), -effects.min()) * len(self._factors)
@@ -112,7 +115,10 @@ class Column(Demeaned):
         self.effects = self.effects + effects if len(self.effects) else effects
 
     def is_done(self, error: float, tolerance: float) -> bool:
-        """Given its error over its norm. Where rounding stops the progress, the promise will do."""
+        """Whether it needs no more rounds, given its error over its norm.
+
+        Where rounding stops the progress, the promise will do.
+        """
         if not len(self.effects):
             return False
         stalled, self.error = error * self.norm > self.error / 4, error * self.norm

@@ -23,7 +23,10 @@ def effects_of(
     levels: dict[int, tuple[KeyValues, ...]],
     null: Floats,
 ) -> Effects:
-    """`levels` is by factor, in the formula's order. Any `null` vector is taken further."""
+    """Returns the model's effects.
+
+    `levels` is by factor, in the formula's order. Any `null` vector is taken further.
+    """
     estimates, random = target.effects.copy(), np.random.default_rng(1)
     null = null.copy() if len(null) else np.zeros(factors.levels)
     of_terms, slack = _null_of_terms(solution, terms, random)

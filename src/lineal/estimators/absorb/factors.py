@@ -16,7 +16,7 @@ _FEW_LEVELS = 512  # up to which a factor's sums are taken in short runs
 
 
 class Patterns(NamedTuple):
-    """Levels of the first factor whose rows are alike in all the others share a pattern.
+    """The levels of the first factor, grouped where their rows are alike in all the others.
 
     So do all the workers who stay in one firm for the same years, and a solver visits only one.
     """
@@ -36,7 +36,10 @@ class Components(NamedTuple):
 
 
 class Factors:
-    """The factors stand in falling order of size, and `codes` has a row for each."""
+    """Each row's level in each absorbed factor.
+
+    The factors stand in falling order of size, and `codes` has a row for each.
+    """
 
     def __init__(self, codes: Ints, sizes: Sequence[int], weights: Floats | None) -> None:
         self.codes, self.sizes = codes, sizes

@@ -42,6 +42,8 @@ def _factors(rows: Rows, design: Design) -> tuple[list[int], Factors]:
 
 
 class Held(Within):
+    """The demeaned rows, in memory."""
+
     def __init__(self, dataset: Dataset) -> None:
         layout = without_intercept(dataset.layout)
         design = layout.design

@@ -304,7 +304,7 @@ def schur_product(
     out: Floats,
     only_means: bool,
 ) -> None:
-    """For some patterns, adds to `out` the sums by level of the fit less each pattern's mean.
+    """Adds to `out` the sums by level of the fit less each pattern's mean, for some patterns.
 
     Any `totals` are spread over their patterns' rows as well. Or `out` takes only those means.
     """
@@ -322,7 +322,7 @@ def schur_product(
 
 @kernel
 def update(y: Floats, a: Floats, x: Floats, b: Floats, by_row: Floats, dots: Floats) -> None:
-    """y = a·y + b·x in each lane, with x times any `by_row`. `dots` takes the sums of x·y."""
+    """Sets y = a·y + b·x in each lane, with x times any `by_row`. `dots` takes the sums of x·y."""
     of_y, of_x, total = load(a, 0, 0), load(b, 0, 0), splat(0.0)
     for i in range(len(y)):
         given = load(x, i, 0)

@@ -28,7 +28,7 @@ def edges_within(
 
 
 class Laplacian:
-    """Of the edges between `ends`, among `size` vertices."""
+    """The approximate factor for the edges between `ends`, among `size` vertices."""
 
     def __init__(self, ends: Ints, weights: Floats, size: int, negated: int) -> None:
         """The vertices from `negated` on have the opposite sign, as a second factor's do."""

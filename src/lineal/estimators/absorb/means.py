@@ -152,7 +152,10 @@ def less_means(block: Block, columns: Columns, levels: Ints, means: Floats) -> F
 
 @dataclass(frozen=True)
 class Scatter:
-    """Of the columns and the target, within levels. The `norms` hold where `products` overflow."""
+    """The products of the columns and the target within levels.
+
+    The `norms` hold where `products` overflow.
+    """
 
     products: Double
     norms: Floats
@@ -177,7 +180,10 @@ class Scatter:
 
 
 class LevelMeans(NamedTuple):
-    """The arrays have an entry for each level, in the order of the keys' values."""
+    """Each level's weight, count and means, and the scatter about those.
+
+    The arrays have an entry for each level, in the order of the keys' values.
+    """
 
     codes: tuple[Ints, ...]  # for each key that the effect crosses
     weights: Floats

@@ -57,7 +57,10 @@ def _with_dense_columns(dataset: Dataset) -> Iterable[tuple[Block, Iterable[Arra
 
 
 class Rows:
-    """`values` has a row for each of the `columns`, and then the target."""
+    """The usable rows, copied into memory.
+
+    `values` has a row for each of the `columns`, and then the target.
+    """
 
     def __init__(self, dataset: Dataset, columns: Columns) -> None:
         layout, width = dataset.layout, columns.size + 1
@@ -144,7 +147,7 @@ class Rows:
         return table
 
     def levels(self, effect: tuple[str, ...], codes: Ints, size: int) -> tuple[KeyValues, ...]:
-        """For each column that an effect crosses, its value in each level."""
+        """Returns each level's value in each column that an effect crosses."""
         if len(effect) == 1:
             return (self.keys[effect[0]].values,)
         return tuple(

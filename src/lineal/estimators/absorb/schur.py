@@ -52,7 +52,7 @@ class _Preconditioner(NamedTuple):
 
 
 class Schur:
-    """What all the columns share."""
+    """The Schur complement's products and preconditioners, which all the columns share."""
 
     def __init__(self, factors: Factors) -> None:
         self.factors, self.patterns = factors, (patterns := factors.patterns)
@@ -73,7 +73,10 @@ class Schur:
         self._lock = threading.Lock()
 
     def _has_few_movers(self) -> bool:
-        """If so, the diagonal is sure to be slow, and the graph is quick to factorise."""
+        """Whether most levels of the first factor stay in one level of the second.
+
+        If so, the diagonal is sure to be slow, and the graph is quick to factorise.
+        """
         of_levels, leaders, starts, others, _ = self.patterns
         some = of_levels[:: len(of_levels) // _GLIMPSED_LEVELS + 1]
         staying = others[starts[some], 0] == others[starts[some + 1] - 1, 0]
@@ -98,7 +101,7 @@ class Schur:
         return first
 
     def means(self, effects: Floats) -> Floats:
-        """Of the later factors' effects, in each pattern."""
+        """Returns the mean of the later factors' effects in each pattern."""
         out = lanes(len(self._shares))
         list(ordered_map(lambda at: self._visit(at, effects, _NO_TOTALS, out, True), self._chunks))
         return out
@@ -125,7 +128,10 @@ class Schur:
 
 
 class Solver:
-    """For one set of columns. It keeps the preconditioner that they turned out to need."""
+    """Conjugate gradients for one set of columns.
+
+    It keeps the preconditioner that they turned out to need.
+    """
 
     def __init__(self, schur: Schur) -> None:
         self._schur, self._stage, self._solved = schur, 0, False

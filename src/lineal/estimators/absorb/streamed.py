@@ -61,7 +61,7 @@ def _place(where: Callable[[int], Place] | None, numbers: Ints, row: int) -> Pla
 
 @dataclass(frozen=True)
 class _Demeaning:
-    """All that a worker needs, to turn a block of the data into those of the view."""
+    """Turns a block of the data into demeaned ones. It holds all that a worker needs."""
 
     crossing: _Crossing
     columns: Columns
@@ -100,7 +100,7 @@ class _Demeaning:
         merge: Callable[[Result, Result], Result],
         block: Block,
     ) -> list[Result]:
-        """One result, or none if each row is a singleton."""
+        """Returns one result, or none if each row is a singleton."""
         results = ([function(each)] for each in self._blocks(block))
         return functools.reduce(partial(_joined, merge), results, [])
 
@@ -145,6 +145,8 @@ def _measured(found: LevelMeans, kept: Mask | slice, rounding: Floats) -> Iterat
 
 
 class Streamed(Within):
+    """The rows less their level's means, which come off as they are read."""
+
     cells_in_memory = 0
 
     def __init__(self, dataset: SourceDataset) -> None:
@@ -189,7 +191,7 @@ class Streamed(Within):
         return name in self._holders
 
     def sample(self) -> Block:
-        """Some levels' anchors."""
+        """Returns some levels' anchors, less their means."""
         means, kept = self._demeaning.means, self._demeaning.kept
         levels = np.arange(len(means)) if kept is None else np.flatnonzero(kept)
         values = -means[levels[:: len(levels) // SAMPLE_ROWS + 1], 1]
@@ -236,7 +238,10 @@ class Streamed(Within):
 
 
 def _moments(found: LevelMeans, alone: Mask, absorbed: list[int]) -> Moments | None:
-    """Those of the view, unless they overflowed. Singletons added nothing to the products."""
+    """Returns the sums of the demeaned rows, unless they overflowed.
+
+    Singletons added nothing to the products.
+    """
     dense = found.scatter.products.map(lambda part: np.pad(part, (1, 0)))
     for part in (dense.high, dense.low):
         part[1:][absorbed] = part[:, 1:][:, absorbed] = 0.0

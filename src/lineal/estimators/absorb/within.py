@@ -43,7 +43,10 @@ _NO_PROJECTION = Unavailable("absorbed effects take a part of the fit that is no
 
 
 def without_intercept(layout: Layout) -> Layout:
-    """The effects stand in for it, so categories keep their baselines."""
+    """Returns the layout without its intercept.
+
+    The effects stand in for it, so categories keep their baselines.
+    """
     return replace(layout, design=replace(layout.design, intercept=False))
 
 
@@ -53,7 +56,10 @@ def roundings(dataset: Dataset, columns: Columns) -> Floats:
 
 
 def has_logarithm(design: Design) -> bool:
-    """If so, the blocks' offset is all that the target lost, for the way back to its units."""
+    """Whether the target is a logarithm.
+
+    If so, the blocks' offset is all that the target lost, for the way back to its units.
+    """
     return design.target.kind == "call" and design.target.value in LOG_OF_BASE
 
 
@@ -65,7 +71,10 @@ def only_singletons(design: Design) -> LinealError:
 
 
 class Within(Dataset):
-    """`degrees` are those that the effects take. The `aliased` columns are absorbed, and all 0."""
+    """The rows less their absorbed effects.
+
+    `degrees` are those that the effects take. The `aliased` columns are absorbed, and all 0.
+    """
 
     intercept = False
     moments: Moments | None = None  # its plain sums about 0, if finding the effects gave them
@@ -91,7 +100,7 @@ class Within(Dataset):
 
     @abstractmethod
     def _levels(self, effect: tuple[str, ...], factor: int) -> tuple[KeyValues, ...]:
-        """For each column that an effect crosses, its value in each level."""
+        """Returns each level's value in each column that an effect crosses."""
 
     @abstractmethod
     def _is_nested(self, effect: tuple[str, ...], factor: int, name: str) -> bool:

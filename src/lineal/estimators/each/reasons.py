@@ -94,7 +94,7 @@ def with_reasons(fits: Fits, design: Design, no_baseline: Mask, lone: Mask | Non
 def _leave_out_coarser(
     fits: Fits, design: Design, some: Ints, involved: Mask, coef: Floats, se: Floats
 ) -> None:
-    """As in a single fit, a term that a finer category absorbs is the aliased one."""
+    """Makes a term that a finer category absorbs the aliased one, as a single fit does."""
     for rows in _patterns(involved.reshape(len(some), -1)) if len(some) else ():
         for fit in some[rows].tolist():
             estimate = fits.estimate(fit, design)

@@ -21,6 +21,8 @@ _PIECE_CELLS = 1 << 22  # of a design matrix with its dummies
 
 
 class Rows(NamedTuple):
+    """Columns in which each group's rows lie together, from its start."""
+
     columns: list[Floats]  # the weights or a stand-in, the terms, the target, and any others
     starts: Ints
     sizes: Ints
@@ -28,7 +30,10 @@ class Rows(NamedTuple):
 
     @property
     def arguments(self) -> tuple[Floats, Ints, Ints, Ints, bool]:
-        """One array that spans all the columns, so that a frame's need no copy into a matrix."""
+        """The kernels' first arguments.
+
+        One array spans all the columns, so that a frame's need no copy into a matrix.
+        """
         addresses = np.array([column.ctypes.data for column in self.columns], np.int64)
         offsets, lowest = (addresses - addresses.min()) // 8, self.columns[addresses.argmin()]
         shape = 1, int(offsets.max()) + len(lowest)

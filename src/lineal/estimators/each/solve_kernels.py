@@ -30,7 +30,10 @@ def solve_plain(
     triangle: Floats,
     facts: Floats,
 ) -> None:
-    """`empty` marks the columns that are 0 about their shift. A hard fit's error is infinite."""
+    """Solves each group by Cholesky in float64.
+
+    `empty` marks the columns that are 0 about their shift. A hard fit's error is infinite.
+    """
     size = coef.shape[1]
     first = shifts.shape[1] - size - 1
     for g in range(len(coef)):

@@ -45,6 +45,10 @@ def count_runs(codes: Ints, starts: Ints, sizes: Ints) -> float:
 
 @kernel
 def scatter(values_in: Floats, codes: Ints, cursors: Ints, out: Floats) -> None:
+    """Sorts values by their groups' codes.
+
+    `cursors` are where each group starts, and are used up.
+    """
     address, last = np.intp(out.ctypes.data), len(codes) - 1
     for row in range(len(codes)):
         prefetch_near(address + 8 * cursors[np.uintp(codes[np.uintp(min(row + _AHEAD, last))])])

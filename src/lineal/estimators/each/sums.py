@@ -99,6 +99,7 @@ def _of_block(design: Design, block: Block, batch: Batch, codes: Ints, count: in
 
 
 def group_sums(dataset: SourceDataset) -> tuple[Groups, Sums]:
+    """Returns the groups that have usable rows, and their sums."""
     _ = dataset.columns  # which takes a pass for the levels, if there are factors
     design = dataset.layout.design if dataset.design.factors else dataset.design
     run = functools.partial(_of_block, design)

@@ -33,6 +33,8 @@ from lineal.notes import Note, Unavailable
 
 @dataclass(frozen=True)
 class TwoStage(Estimator):
+    """Two-stage least squares, after any absorbed effects are taken off."""
+
     option = "instruments"
     supports = frozenset({"absorbed", "se", "cluster", "client", "counts"})
     refusal = "two-stage least squares has a closed form, with squared loss and no penalty"
@@ -76,7 +78,10 @@ class TwoStage(Estimator):
     def _estimate(
         self, dataset: Dataset, stages: Stages, solution: Factorisation, absorbed: list[int]
     ) -> Estimate:
-        """The `absorbed` columns have a note from the effects."""
+        """Returns the estimate with its tests and notes.
+
+        The `absorbed` columns have a note from the effects.
+        """
         names, split = dataset.layout.design.names, stages.split
         testing = Testing(dataset, stages, solution.absorbed, self.errors, self.kind)
         endogenous = [names[i] for i in split.endogenous]
@@ -101,9 +106,9 @@ class TwoStage(Estimator):
 
 
 def _stages(dataset: Dataset, at_hand: Moments | None) -> Stages:
-    """From one float64 pass if that keeps the promised digits. A small job can afford more.
+    """Solves both stages, from one float64 pass if that keeps the promised digits.
 
-    Sums that are `at_hand` stand in for that pass.
+    A small job can afford more. Sums that are `at_hand` stand in for that pass.
     """
 
     def solved(origin: Origin, moments: Moments | None = None) -> Stages:

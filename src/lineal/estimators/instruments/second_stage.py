@@ -19,7 +19,7 @@ from lineal.linalg.solution import Factorisation
 
 
 class _Rows:
-    """block -> its exogenous columns, and X̂ as further dense ones."""
+    """Maps a block to its exogenous columns, and X̂ as further dense ones."""
 
     def __init__(self, stages: Stages, solution: Factorisation) -> None:
         products, split = stages.products, stages.split

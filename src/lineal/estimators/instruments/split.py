@@ -24,6 +24,7 @@ class Split(NamedTuple):
 
 
 def split_of(layout: Layout) -> Split:
+    """Returns the role of each column, or refuses a design that leaves them unclear."""
     design = layout.design
     _refuse_imputed(layout)
     model = _without_instruments(design)
@@ -64,7 +65,10 @@ def _without_instruments(design: Design) -> Design:
 
 
 def _refuse_imputed(layout: Layout) -> None:
-    """A missing() term would be taken as exogenous, and a mean does not follow the instruments."""
+    """Refuses imputed values in endogenous terms and instruments.
+
+    A missing() term would be taken as exogenous, and a mean does not follow the instruments.
+    """
     design = layout.design
     terms = (*design.endogenous, *design.instruments)
     names = dict.fromkeys(name for term in terms for v in term for name in v.columns)
@@ -76,7 +80,10 @@ def _refuse_imputed(layout: Layout) -> None:
 
 
 def _check_constant(design: Design) -> None:
-    """Without an intercept the first category stands in for it, and later ones lose a level."""
+    """Refuses a design in which an instrument would lose its baseline level.
+
+    Without an intercept the first category stands in for it, and later ones lose a level.
+    """
     if design.intercept or design.absorbed or not design.factors:
         return
     stands_in = any(design.factors[0] in term for term in design.endogenous)

@@ -24,7 +24,9 @@ from lineal.linalg.solution import EXTENDED_NOISE, PLAIN_NOISE, Factorisation, s
 
 
 class Stages:
-    """Its matrices hold combinations of the balanced columns of `Products`.
+    """The solution of both stages, and what their tests need.
+
+    Its matrices hold combinations of the balanced columns of `Products`.
 
     basis: orthonormal, and spans Q. Its last `excluded` rows are what the instruments add.
     predicted, unpredicted: X̂ and V, for each endogenous column.
@@ -98,7 +100,7 @@ class Stages:
         return gram[-1, -1] - gram[0, -1] * gram[0, -1] * gram[0, 0].reciprocal()
 
     def _solved(self, gram: Double) -> Factorisation:
-        """Least squares on these products, taken as those of dense columns."""
+        """Solves least squares on these products, taken as those of dense columns."""
         products, intercept = self.products, self.products.columns.intercept
         size, scale = len(self.split.kept), products.scale[self._model]
         dense = self._model[intercept:]
@@ -119,7 +121,10 @@ class Stages:
         )
 
     def _error(self, solution: Factorisation) -> float:
-        """To first order, if each cross-product is off by the noise in a random direction."""
+        """Estimates the solution's relative error.
+
+        It is of first order, with each cross-product off by the noise in a random direction.
+        """
         products, split = self.products, self.split
         if not products.extended and (len(self.idle) or solution.aliases):
             return math.inf
@@ -145,7 +150,7 @@ class Stages:
         return float(worst if products.extended else max(worst, self._error_of_the_tests()))
 
     def _error_of_the_tests(self) -> float:
-        """Of the first stages' F, after a float64 pass."""
+        """Estimates the relative error of the first stages' F, after a float64 pass."""
         lengths = self.products.lengths(self.unpredicted)
         if not lengths.all():
             return math.inf

@@ -38,7 +38,7 @@ def _bare(combined: Combined, block: Block) -> Block:
 
 
 def _mixed(columns: Floats | slice, residual: Floats, block: Block) -> Block:
-    """Of a block's numbers, some or some mixtures as its columns, and one mixture as its target."""
+    """Returns a block with some columns or mixtures of them, and one mixture as its target."""
     given = block.numbers
     numbers = given[:, columns] if isinstance(columns, slice) else (columns.T @ given.T).T
     used = np.flatnonzero(residual)
@@ -47,7 +47,7 @@ def _mixed(columns: Floats | slice, residual: Floats, block: Block) -> Block:
 
 
 def _unnamed(layout: Layout, width: int) -> tuple[Layout, Columns]:
-    """With so many plain numbers for terms, and the same keys."""
+    """Returns a layout and columns with so many plain numbers for terms, and the same keys."""
     names, design = [f"\0{i}" for i in range(width)], layout.design
     design = replace(
         design,
@@ -61,10 +61,11 @@ def _unnamed(layout: Layout, width: int) -> tuple[Layout, Columns]:
 
 
 class Testing:
-    """Classical tests need no rows. Each robust one takes a pass over a few columns.
+    """The tests of the instruments.
 
-    Those are the instruments, made orthonormal and free of the exogenous terms, and the residuals
-    of both stages. `kind` is the option `se`, or "cluster".
+    Classical ones need no rows. Each robust one takes a pass over a few columns: the instruments,
+    made orthonormal and free of the exogenous terms, and the residuals of both stages. `kind` is
+    the option `se`, or "cluster".
     """
 
     def __init__(
@@ -128,7 +129,7 @@ class Testing:
         return (sums.T @ sums)[:-1, :-1].reshape(*shape, *shape), clusters
 
     def _quick_square(self, mix: Floats, basis: Floats, effects: Floats) -> float | None:
-        """effects' · meat⁻¹ · effects, unless the meat is so near singular that rounding shows."""
+        """Returns effectsᵀ·meat⁻¹·effects, unless rounding shows in a nearly singular meat."""
         if not self._clustered:
             return None
         whole = self._clustered[0]
@@ -143,7 +144,7 @@ class Testing:
         return float(self._stages.products.lengths(combination)[0])
 
     def _classical(self, mix: Floats) -> FTest:
-        """That the instruments do not move this mixture of the endogenous columns."""
+        """Tests that the instruments do not move this mixture of the endogenous columns."""
         if self.df <= 0:
             return FTest(math.nan, self._count, 0, "it has no residual degrees of freedom")
         length, effects = self._length(mix), self._effects @ mix
@@ -167,7 +168,10 @@ class Testing:
     def _regression(
         self, columns: Floats | slice, size: int, residual: Floats, length: float
     ) -> tuple[Dataset, Factorisation]:
-        """Of a residual of that length on so many orthonormal columns, with coefficients of 0."""
+        """Returns the regression of a residual of that length on so many orthonormal columns.
+
+        Its coefficients are 0.
+        """
         change, zeros = functools.partial(_mixed, columns, residual), np.zeros(size)
         rows = MappedDataset(self._reduced, change, *_unnamed(self._stages.split.model, size))
         solution = self._stages.solution
@@ -177,7 +181,7 @@ class Testing:
         return rows, Factorisation(zeros, zeros, 0.0, *sums, (), *geometry, absorbed=absorbed)
 
     def _wald(self, rows: Dataset, bread: Factorisation, effects: Floats, tested: int) -> FTest:
-        """That the last effects are 0, given the regression of what they all leave."""
+        """Tests that the last effects are 0, given the regression of what they all leave."""
         assert self._errors
         covariance = replace(self._errors(rows, bread)[0], bread=replace(bread, coef=effects))
         return are_zero(covariance, False, range(len(effects) - tested, len(effects)))
@@ -187,7 +191,7 @@ class Testing:
 
     @functools.cached_property
     def first_stages(self) -> list[FTest]:
-        """For each endogenous column."""
+        """The F test of the instruments, for each endogenous column."""
         aliased = FTest(math.nan, self._count, max(self.df, 0), "the term is aliased")
         return [
             self._own_kind(self._alone(column)) if column in self.estimated else aliased
@@ -241,7 +245,7 @@ class Testing:
 
 
 def _hansen(rows: Dataset, bread: Factorisation, totals: Floats) -> float:
-    """Wooldridge's score test, which is the J of two-step GMM."""
+    """Returns Wooldridge's score test, which is the J of two-step GMM."""
     scores = Scores(bread, rows.columns)
     if clusters := rows.layout.design.clusters:
         sums = sums_by(rows, scores, [Grouping.by(rows, *clusters)], condition=1.0)[0].present

@@ -115,6 +115,7 @@ def _sum_of_squares(gram: Double, combination: Floats) -> float:
 def solution_of(
     whole: Quadratic, totals: Folded | Moments, coef: Floats, squares: float
 ) -> Solution:
+    """Returns the solution with these coefficients and this residual sum of squares."""
     return solution_at_shift(
         coef,
         whole.shift[:-1],

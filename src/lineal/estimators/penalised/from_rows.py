@@ -27,7 +27,7 @@ class WideRows:
 
     @cached_property
     def mean(self) -> Floats:
-        """Of each column, or 0 without an intercept."""
+        """The mean of each column, or 0 without an intercept."""
         mean: Floats = self.weights / self.weights.sum() @ self.design * self.intercept
         return mean
 

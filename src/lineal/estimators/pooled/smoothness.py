@@ -16,6 +16,7 @@ class Waves(NamedTuple):
 
 
 def spline_waves(function: str, state: bases.State) -> Waves:
+    """Returns the eigenvectors of the penalty on differences between neighbouring B-splines."""
     mixing = bases.b_spline_weights(function, state)
     # The first B-spline is left out of the basis, so its coefficient is 0.
     differences = np.diff(mixing, axis=1, prepend=0)

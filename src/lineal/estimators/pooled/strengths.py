@@ -31,6 +31,8 @@ class Sums(NamedTuple):
 
 
 class Prior(NamedTuple):
+    """A normal prior on the coefficients, with a size and a smoothness for each term."""
+
     terms: Ints  # for each column
     roughness: Floats  # for each column
     size: Floats  # for each term
@@ -57,7 +59,7 @@ class Prior(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """In units of each coefficient's prior deviation."""
+    """The posterior of the coefficients, in units of each coefficient's prior deviation."""
 
     prior: Prior
     coef: Floats
@@ -76,6 +78,7 @@ def precision(gram: Floats, deviations: Floats) -> Floats:
 
 
 def posterior(sums: Sums, prior: Prior) -> Posterior:
+    """Returns the posterior under a prior, with its marginal likelihood."""
     deviations = prior.deviations
     upper = np.asarray(np.linalg.cholesky(precision(sums.gram, deviations), upper=True), np.float64)
     root = invert_upper(upper)

@@ -32,6 +32,8 @@ from lineal.notes import Note, Unavailable
 
 @dataclass(frozen=True)
 class Quantile(Estimator):
+    """Quantile regression, with Powell's kernel errors."""
+
     quantile: float
 
     option = "quantile"
@@ -137,7 +139,10 @@ def _null_loss(rows: AllRows, quantile: float) -> float:
 
 
 def _sigma(residuals: Floats, counts: Floats | None, rank: int, quantile: float) -> float:
-    """From the median distance of the residuals from their centre, which for a median is 0."""
+    """Estimates sigma from the median distance of the residuals from their centre.
+
+    For a median, that centre is 0.
+    """
     total, skipped = len(residuals) if counts is None else counts.sum(), 0
     if quantile != 0.5:
         residuals = residuals - quantiles(residuals, counts, [0.5])[0]

@@ -21,7 +21,7 @@ _TIES = Unavailable("so many rows lie exactly on the fit that the noise has no d
 
 
 def quantiles(values: Floats, counts: Floats | None, shares: Sequence[float]) -> list[float]:
-    """As `np.quantile` of each value repeated by its count. The shares must ascend."""
+    """Returns `np.quantile` of each value repeated by its count. The shares must ascend."""
     if counts is not None:
         order = values.argsort()
         ends = counts[order].cumsum()

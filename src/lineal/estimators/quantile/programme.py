@@ -11,7 +11,7 @@ TINY = 1e-300  # keeps the gap between a row and the fit positive
 
 
 class Programme(NamedTuple):
-    """To minimise Σ count · pinball(target − row · b) − pull · b over b.
+    """The problem of minimising Σ count · pinball(target − row · b) − pull · b over b.
 
     At the optimum each row has a dual value: count · quantile if it lies above the fit,
     count · (quantile − 1) if below, and between the two if on it. Σ dual · row + pull is then 0.
@@ -27,7 +27,7 @@ class Programme(NamedTuple):
 
 
 def typical_size(values: Floats) -> float:
-    """About the median size of the values that are not zero, or else 1."""
+    """Returns about the median size of the values that are not zero, or else 1."""
     sizes = np.abs(values[:: len(values) // 1024 + 1])
     if not sizes.any():
         sizes = np.abs(values)

@@ -34,6 +34,8 @@ _BLUR = 1024 * EPSILON
 
 
 class Vertex(NamedTuple):
+    """A fit that passes through as many rows as it has terms."""
+
     coef: Floats  # NaN where aliased
     level: float  # the intercept of the shifted columns
     residuals: Floats  # times √weight, and exactly 0 where they are within rounding of it
@@ -125,7 +127,10 @@ class _Solver:
                 doubtful, basis = doubtful | strays, chosen[simplex.basis]
 
     def _sample_fit(self, target: Floats) -> Floats:
-        """Rows of high leverage are drawn more often, so that no rare level is missed."""
+        """Returns the whitened coefficients of a rough fit to a sample.
+
+        Rows of high leverage are drawn more often, so that no rare level is missed.
+        """
         rows, size = self._rows, self._size
         shares = np.square(rows.lengths)
         shares += self._rank / rows.total

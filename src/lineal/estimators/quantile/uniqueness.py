@@ -9,10 +9,11 @@ _ROUNDING = 1e-9
 
 
 def is_unique(rows: AllRows, edges: Floats, tied: Ints, sides: Floats) -> bool:
-    """Each column of `edges` is a direction in which the loss is flat, but for the tied rows.
+    """Whether a vertex is the only optimum.
 
-    Those lie on the fit, and the loss rises if one leaves it against its side. So there are other
-    optima just if some mix of the edges takes no tied row against its side.
+    Each column of `edges` is a direction in which the loss is flat, but for the tied rows. Those
+    lie on the fit, and the loss rises if one leaves it against its side. So there are other optima
+    just if some mix of the edges takes no tied row against its side.
     """
     if not len(tied):
         return False

@@ -30,6 +30,8 @@ _METHODS = {"huber": "Huber regression", "laplace": "least absolute deviations"}
 
 @dataclass(frozen=True)
 class Robust(Estimator):
+    """Huber regression, or under Laplace noise the regression of the median."""
+
     noise: Noise
 
     option = "noise"

@@ -39,7 +39,7 @@ def robust_scale(residuals: Floats) -> float:
 
 
 def typical_size(values: Floats) -> float:
-    """About the median size of the values that are not zero."""
+    """Returns about the median size of the values that are not zero."""
     places = np.flatnonzero(values != 0)
     sizes = np.abs(values[places[:: len(places) // 4096 + 1]])
     return float(np.quantile(sizes, 0.5, method="lower")) if sizes.size else 0.0

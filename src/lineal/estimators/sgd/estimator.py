@@ -24,6 +24,8 @@ from lineal.notes import Note, Unavailable
 
 @dataclass(frozen=True)
 class StochasticGradient(Estimator):
+    """Fits by minibatch SGD, under any noise or with a penalty."""
+
     settings: SGD
     noise: Noise = "gaussian"
     penalty: ElasticNet | None = None
@@ -83,7 +85,7 @@ class StochasticGradient(Estimator):
 
 
 def _given(settings: SGD) -> dict[str, Setting]:
-    """Those that are not at their defaults, as plain values that can be saved."""
+    """Returns the settings that are not at their defaults, as plain values that can be saved."""
     return {
         f"sgd_{field.name}": np.asarray(value).item()
         for field in fields(settings)

@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 
 class Hessian:
-    """Of squared loss with each row's weight times `weights`, plus ½ `ridge` · θ².
+    """The Hessian of squared loss with each row's weight times `weights`, plus ½ `ridge` · θ².
 
     Only parameters where `free` is 1 move.
     """

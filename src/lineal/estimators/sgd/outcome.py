@@ -8,6 +8,8 @@ from lineal.linalg.solution import Solution
 
 
 class Outcome(NamedTuple):
+    """The solution that a run reached, with the steps that it took."""
+
     solution: Solution
     history: tuple[float, ...]  # the loss after each epoch
     batch_size: int

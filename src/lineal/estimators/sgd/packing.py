@@ -15,6 +15,8 @@ from lineal.linalg.tensors import is_tensor
 
 
 class Packed(NamedTuple):
+    """Rows as the kernels read them."""
+
     numbers: Floats  # C order
     target: Floats
     weights: Floats  # empty if there are none
@@ -57,6 +59,7 @@ _NO_ENTRIES = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0)
 
 
 def joined(pieces: Sequence[Packed]) -> Packed:
+    """Returns the rows of all the pieces, in order."""
     if len(pieces) == 1:
         return pieces[0]
     whole = Packed(*map(np.concatenate, zip(*pieces, strict=True)))

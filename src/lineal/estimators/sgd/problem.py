@@ -38,6 +38,8 @@ _MOST_PASSES = 10_000
 
 
 class Point(NamedTuple):
+    """Parameters, with the loss and its gradient there."""
+
     theta: Floats
     loss: float
     gradient: Floats

@@ -36,7 +36,7 @@ def describe(rows: Packed, state: Floats) -> Floats:
 
 
 def gradient(rows: Packed, state: Floats, measure: bool) -> tuple[float, float, Floats]:
-    """Σ weight · residual², the longest row if asked to `measure`, and the summed gradient."""
+    """Returns Σ weight · residual², the longest row to `measure`, and the summed gradient."""
     torch = library(rows.target)
     centre, theta, gain = beside(rows.target, state[[CENTRE, THETA, GAIN]])
     found = centre.new_zeros(2 + len(centre))

@@ -19,7 +19,7 @@ _SAMPLE_ROWS = 256
 
 
 class Fits(NamedTuple):
-    """For each input row, but `states`, which is for each window."""
+    """The results for each input row, and the `states` of each window."""
 
     coef: Floats
     se: Floats
@@ -31,7 +31,10 @@ class Fits(NamedTuple):
 
 
 def _scale(values: Floats, used: Ints) -> float:
-    """The power of 4 that takes typical values near 1. It changes no digit of any result."""
+    """Returns the power of 4 that takes typical values near 1.
+
+    It changes no digit of any result.
+    """
     sizes = np.abs(values[used[:: len(used) // _SAMPLE_ROWS + 1]])
     if not sizes.any():
         sizes = np.abs(values[used])
@@ -42,7 +45,10 @@ def _scale(values: Floats, used: Ints) -> float:
 
 @np.errstate(all="ignore")
 def _scales_and_units(rows: Rows, design: Design, used: Ints) -> tuple[Floats, Floats]:
-    """The scales are of the terms, the target and the weights."""
+    """Returns the kernels' `scales` and `units`.
+
+    The scales are of the terms, the target and the weights.
+    """
     columns = design.columns
     scales = np.ones(columns.size + 2)
     scales[design.intercept : -1] = [_scale(each, used) for each in (*rows.numbers.T, rows.target)]

@@ -162,7 +162,7 @@ def _blank(work: Floats, lines: Floats, units: Floats, lane: int, intercept: boo
 
 @inner
 def _forecast(values: Floats, scales: Floats, work: Floats, lines: Floats, lane: int) -> float:
-    """Of one row. It is NaN if the row breaks a relation that made a term aliased."""
+    """Forecasts one row. It is NaN if the row breaks a relation that made a term aliased."""
     terms = len(scales) - 2
     first = terms - len(values)
     for k in range(terms + 1):

@@ -36,6 +36,7 @@ _ON_STATES = {
 
 
 def window_notes(design: Design, plan: Plan, states: Array, least: int) -> Iterator[Note]:
+    """Yields a note for each kind of window that lacks a result, with their number."""
     counts = plan.stops - plan.starts
     if (most := int(counts.max())) < least:
         yield Note.warning(

@@ -23,6 +23,7 @@ class Plan(NamedTuple):
 
 
 def plan_windows(rows: Rows, span: Span) -> Plan:
+    """Sorts the rows by panel and time, and finds where each window starts and stops."""
     firsts = np.arange(len(rows.target) + 1)
     order, times, panels = firsts[:-1], rows.times, rows.panels
     if rows.placed is not None:

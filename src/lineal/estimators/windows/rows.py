@@ -20,7 +20,7 @@ from lineal.linalg.arrays import Array, Floats, Ints, Mask, is_sparse
 
 @dataclass
 class Rows:
-    """In the order of the input. A mask of None is true of every row."""
+    """Every input row as numbers, in order. A mask of None is true of every row."""
 
     numbers: Floats  # the terms but the intercept; NaN where unknown
     target: Floats  # less the offset
@@ -51,7 +51,10 @@ def _usable(batch: Batch, design: Design, missing: Missing) -> tuple[Mask | None
 
 
 def array_rows(source: BatchSource, design: Design, missing: Missing) -> tuple[Rows, RowCounts]:
-    """Of an array that is read as one batch. If it is dense and of float64, it is not copied."""
+    """Returns the rows of an array that is read as one batch.
+
+    If it is dense and of float64, it is not copied.
+    """
     (batch,) = source.map(design.types, lambda batch: batch)
     usable, counts = _usable(batch, design, missing)
     if not counts.used:
@@ -93,7 +96,10 @@ def _part(design: Design, missing: Missing, batch: Batch) -> _Part | None:
 
 
 def table_rows(source: BatchSource, design: Design, layout: Layout, missing: Missing) -> Rows:
-    """One pass, after the one that found the `layout` and refused what a fit would."""
+    """Reads the rows of a table.
+
+    An earlier pass has found the `layout`, and refused what a fit would.
+    """
     design, count = replace(design, levels=layout.design.levels), layout.counts.read
     # Rows that are to be sorted are read one by one, and others a column at a time.
     shape = count, design.columns.size - design.intercept

@@ -18,6 +18,8 @@ _LONGEST = 2**61  # microseconds, which is longer than any calendar
 
 
 class Span(NamedTuple):
+    """The length of a window, in the unit that `kind` names."""
+
     kind: Literal["rows", "expanding", "microseconds", "months", "numbers"]
     length: float
     text: str
@@ -83,7 +85,7 @@ class Span(NamedTuple):
             )
 
     def earliest(self, times: Floats) -> Ints:
-        """For each of some rising times, the place of the first that its window holds."""
+        """Returns for each of some rising times the place of the first that its window holds."""
         if self.kind == "numbers":
             # 0.3 - 0.1 is a little less than 0.2, which must still be outside.
             rounding = np.where(times == np.floor(times), 0.0, 4 * EPSILON * np.abs(times))
@@ -96,7 +98,10 @@ class Span(NamedTuple):
 
 
 def microseconds(days: Floats) -> Ints:
-    """Since 1970. More than 179 years away from it, float64 days hold only milliseconds."""
+    """Returns microseconds since 1970.
+
+    More than 179 years away from it, float64 days hold only milliseconds.
+    """
     whole = np.floor(days)
     part = np.rint((days - whole) * DAY)
     if (far := np.abs(whole) >= 2**16).any():

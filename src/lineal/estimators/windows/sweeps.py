@@ -56,7 +56,7 @@ def _reader(lines: Floats, j: int) -> Any:
 
 @inner
 def sweep_plain(work: Floats, lines: Floats, size: int, intercept: bool) -> None:
-    """In float64, with every term. A pivot that is not positive leaves NaN."""
+    """Sweeps every term in float64. A pivot that is not positive leaves NaN."""
     terms, zero = size - 1, splat(0.0)
     explained = zero
     for k in range(terms):
@@ -103,7 +103,10 @@ def sweep_plain(work: Floats, lines: Floats, size: int, intercept: bool) -> None
 
 @inner
 def _set_tolerances(work: Floats, lines: Floats, units: Floats, first: int) -> None:
-    """As `linalg.rank` has them. With an intercept, `first` is 1 and the sums are now centred."""
+    """Sets each column's tolerance, as `linalg.rank` does.
+
+    With an intercept, `first` is 1 and the sums are now centred.
+    """
     zero, root_weight = splat(0.0), square_root(load(lines, FACTS, WEIGHT))
     for j in range(first, units.shape[1]):
         norm = square_root(maximum(load(work, 0, place(j, j)), zero))
@@ -116,7 +119,7 @@ def _set_tolerances(work: Floats, lines: Floats, units: Floats, first: int) -> N
 
 @inner
 def sweep_precise(work: Floats, lines: Floats, units: Floats, intercept: bool) -> None:
-    """In double-double, passing over each term that depends on earlier ones.
+    """Sweeps in double-double, passing over each term that depends on earlier ones.
 
     Such a term's row keeps that relation, and its column is zero below it.
     """

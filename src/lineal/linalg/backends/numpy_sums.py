@@ -21,7 +21,10 @@ _MOST_PAIRWISE_WIDTH = 6  # BLAS takes longer to pack so few columns than to mul
 
 
 class _Scratch(threading.local):
-    """Dask's workers map fresh pages for each large array, which costs more than filling it."""
+    """A buffer for each thread.
+
+    Dask's workers map fresh pages for each large array, which costs more than filling it.
+    """
 
     held = np.empty(0)
 
@@ -40,6 +43,7 @@ _SCRATCH = _Scratch()
 def products(
     block: Block, origin: Origin, pairings: Sequence[Pairing]
 ) -> tuple[Double, list[Double]]:
+    """Returns the products of the dense columns, and a table for each pairing."""
     width = len(origin.shift) + 1
     if len(block) <= TILE_ROWS and not pairings and not origin.extended:  # where calls count
         return Double(_plain_products(_tile(block, origin))), []

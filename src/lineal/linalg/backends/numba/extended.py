@@ -75,7 +75,10 @@ def exact_product(a: Any, a_low: Any, b: Any, b_low: Any) -> tuple[Any, Any]:
 
 @inlined
 def add_product(sums: Floats, at: Any, a: float, a_low: float, b: float, b_low: float) -> None:
-    """In three words, since a cell may take so many additions that their errors matter."""
+    """Adds a·b to a cell's sum.
+
+    The sum has three words, since a cell may take so many additions that their errors matter.
+    """
     value, rest = exact_product(a, a_low, b, b_low)
     value, error = two_sum(sums[at, 0], value)
     middle, error = two_sum(sums[at, 1], rest + error)
@@ -100,7 +103,10 @@ def extended_pass(
     high: Floats,
     low: Floats,
 ) -> None:
-    """Double-double throughout: `tail` holds what rounding takes from each value in `tile`."""
+    """Adds a block's cross-products in double-double.
+
+    `tail` holds what rounding takes from each value in `tile`.
+    """
     count, dense = numbers_in.shape
     step, unshifted, norms = tile.shape[1] - PADDING, spare[0], spare[1]
     for start in range(0, count, step):

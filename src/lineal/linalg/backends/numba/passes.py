@@ -28,6 +28,7 @@ _SPARE = 4  # the kernels work on panels of columns, and the last may overhang
 def products(
     block: Block, origin: Origin, pairings: Sequence[Pairing]
 ) -> tuple[Double, list[Double]]:
+    """Returns the products of the dense columns, and a table for each pairing."""
     width = len(origin.shift) + 1
     numbers = in_kernel_dtype(block.numbers)
     data: Any = (numbers, block.target[:, None], _NONE if block.weights is None else block.weights)
@@ -70,6 +71,7 @@ def products(
 
 @np.errstate(all="ignore")  # the caller looks at the sums instead
 def sparse_products(block: Block, origin: Origin) -> Double:
+    """Returns the products of the columns of a sparse block."""
     matrix: Any = block.numbers
     width = len(origin.shift) + 1
     shift = np.append(0.0, origin.shift)
@@ -100,6 +102,7 @@ def sparse_products(block: Block, origin: Origin) -> Double:
 
 
 def whitened_lengths(whiten: LinearMap, block: Block) -> Floats:
+    """Returns the length of each whitened row of a dense block."""
     width, step = block.numbers.shape[1] + 1, 128
     terms = slice(width - whiten.columns.size, width)  # the ones are always there
     lower, shift = np.zeros((width + width % 2,) * 2), np.zeros(width)
@@ -111,7 +114,10 @@ def whitened_lengths(whiten: LinearMap, block: Block) -> Floats:
 
 
 def fitted_and_ranges(numbers: Array, shift: Floats, coef: Floats) -> tuple[Floats, Floats]:
-    """`shift` and `coef` begin with the intercept's. Without any `coef`, there are only ranges."""
+    """Returns each row's fitted value and each column's range.
+
+    `shift` and `coef` begin with the intercept's. Without any `coef`, there are only ranges.
+    """
     count, width = numbers.shape
     out, reach = np.empty((1, count * bool(len(coef)) + 2 * LANES)), _no_reach(width)
     tile = new_tile(width + 1, 16 * min(32, max(4, 128 // (width + 1))))
@@ -130,7 +136,7 @@ def _ranges(reach: Floats) -> Floats:
 
 
 def in_kernel_dtype(numbers: Array) -> Array:
-    """In a dtype for which the kernels are compiled."""
+    """Returns the numbers in a dtype for which the kernels are compiled."""
     if numbers.dtype in _NATIVE:
         return numbers
     return numbers.astype(np.float32 if numbers.itemsize < 4 else np.float64)

@@ -104,7 +104,10 @@ def plain_pass(
     low: Floats,
     reach: Floats,
 ) -> None:
-    """float64 products within a tile, double-double sums across tiles and within cells."""
+    """Adds a block's cross-products.
+
+    They are float64 within a tile, and their sums across tiles and within cells are double-double.
+    """
     count, dense = numbers_in.shape
     step = tile.shape[1] - PADDING
     address, stride = np.intp(numbers_in.ctypes.data), numbers_in.strides[0]
