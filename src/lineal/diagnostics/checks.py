@@ -96,6 +96,7 @@ def caveats(found: Scan) -> list[str]:
 
 
 def check(model: Fitted, data: Any, y: Any = None, weights: Any = None) -> Checks:
+    """Reads the data once, and returns the tests and the findings."""
     found = scan(model, data, y, weights, named=3)
     sentences = [f"{finding.problem} {finding.remedy}" for finding in findings(found, data)]
     tests = pl.DataFrame([tuple(test) for test in found.tests], _SCHEMA, orient="row")

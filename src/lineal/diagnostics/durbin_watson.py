@@ -111,6 +111,8 @@ def p_value(statistic: float, basis: Series, rank: int) -> float:
 
 
 class Sums(NamedTuple):
+    """What the test keeps of a block of rows."""
+
     products: Floats  # of the residual, a constant and the prediction, each times √weight
     line: Series  # of the same three
     design: Series | None  # of the whitened columns

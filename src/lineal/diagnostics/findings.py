@@ -47,6 +47,8 @@ _MOST_CODES = 100
 
 
 class Finding(NamedTuple):
+    """A fault of a fit, in words."""
+
     title: str
     problem: str
     remedy: str

@@ -12,6 +12,8 @@ _SPREAD_OF_SIZES = 0.76  # the standard deviation of |noise| over its mean, for 
 
 
 class Contrast(NamedTuple):
+    """How much larger the residuals are in the widest group than in the narrowest."""
+
     evidence: float = 0.0  # the ratio's logarithm, in standard errors
     ratio: float = 1.0  # of the mean absolute residuals
     wide: str = ""  # "high" or "low", or a label

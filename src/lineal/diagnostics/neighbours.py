@@ -45,6 +45,7 @@ def _effect_key(index: int) -> str:
 
 
 def keys_of(model: Fitted, rows: NewRows, used: Ints) -> Keys:
+    """Returns the used rows' times, panels, clusters and absorbed levels."""
     batch = rows.batch
     found: dict[str, Floats | Labels] = {
         _effect_key(index): levels[used].astype(float) for index, levels in enumerate(rows.levels)

@@ -22,6 +22,7 @@ def logged_target(scan: Scan) -> str | None:
 
 
 def search_call(scan: Scan) -> str:
+    """Advises a search for curves and interactions, or adding them where none can run."""
     design = scan.model.design
     if design.by_position or design.counts or scan.model.quantile or scan.model.search:
         return "interactions (a*b), or curves in the main predictors"
@@ -39,6 +40,7 @@ def clashing_options(scan: Scan, wanted: str) -> list[str]:
 
 
 def robust_loss(scan: Scan) -> str | None:
+    """Advises Huber's loss, if this model could take it."""
     design = scan.model.design
     if not scan.model.estimated.predicts_mean:  # it has such a loss already
         return None

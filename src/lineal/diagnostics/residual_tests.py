@@ -7,6 +7,8 @@ from scipy.special import chdtrc
 
 
 class Test(NamedTuple):
+    """A test's name, the assumption that it is `of`, and its result."""
+
     test: str
     of: str
     statistic: float = math.nan

@@ -174,6 +174,7 @@ def category_names(model: Fitted) -> set[str]:
 
 
 def as_labels(model: Fitted, name: str, values: Array) -> Array:
+    """Spells a column's values as levels, with "" for a gap."""
     if values.dtype == object:
         return values
     codes, labels = labels_of_numbers(values, model.design.types[name].kind)

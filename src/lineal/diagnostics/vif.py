@@ -34,6 +34,7 @@ def factor_of(model: Fitted) -> Factorisation | Unavailable:
 
 
 def warn_if_unavailable(model: Fitted, lack: str) -> None:
+    """Warns with `lack` and the reason, if the model has no factorisation."""
     if isinstance(factor := factor_of(model), Unavailable):
         remedy = "See first_stage()" if model.estimated.instruments else "Fit by least squares"
         warn(f"{lack}: {factor.reason}." + (f" {remedy}." if model.terms else ""))

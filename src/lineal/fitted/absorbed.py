@@ -27,6 +27,7 @@ def _labels(values: KeyValues, kind: Kind) -> "pl.Series":
 
 
 def absorbed_effects(design: Design) -> "pl.DataFrame":
+    """Returns the table of `Model.absorbed_effects`."""
     import polars as pl
 
     if not design.effects:

@@ -30,6 +30,7 @@ OUR_NAMES = {
 
 
 def check_model(*given: Any) -> None:
+    """Raises unless each is a fitted model."""
     for each in given:
         if not isinstance(each, Fitted):
             raise LinealError(

@@ -12,6 +12,7 @@ from lineal.place import describe_places
 
 
 def design_notes(design: Design, solution: Solution) -> Iterator[Note]:
+    """Yields the notes that follow from the formula: on F, on R² and on the predictions' scale."""
     if design.absorbed and not solution.rank:
         yield Note.remark("no-terms", "With no term beside the effects, F is undefined.")
     elif solution.rank == design.intercept:

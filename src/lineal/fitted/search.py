@@ -17,6 +17,8 @@ SELECTED = Unavailable("the terms were selected from these rows, so tests of the
 
 
 class SearchStep(NamedTuple):
+    """One change to the formula, in words."""
+
     change: str
     error: float  # after it, as the selection judged it on its own rows
     gain: float  # the share of the error before it that it took away; NaN for the first

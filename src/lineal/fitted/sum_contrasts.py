@@ -19,6 +19,8 @@ from lineal.linalg.arrays import Floats
 
 
 class SumContrasts:
+    """Builds the type III hypothesis of each of a design's terms."""
+
     def __init__(self, design: Design) -> None:
         self._design, self._spans = design, list(design.spans.values())
         self._levels = dict(zip(design.factors, map(len, design.levels), strict=True))

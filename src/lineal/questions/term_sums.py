@@ -163,6 +163,7 @@ class Term(NamedTuple):
 
 
 def terms_of(design: Design) -> list[Term]:
+    """Returns each whole term with the shape and the places of its coefficients."""
     counts = dict(zip(design.factors, map(len, design.levels), strict=True))
     dropped = baseline_dropped(
         design.terms, design.has_constant, design.is_factor, design.loose_baselines

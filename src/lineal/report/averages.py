@@ -23,6 +23,8 @@ _Record = dict[str, Any]
 
 
 class Averages(NamedTuple):
+    """The table of average effects, with what its caption must explain."""
+
     table: Table
     notes: list[str]
     slopes: bool = False  # whether a row is a slope

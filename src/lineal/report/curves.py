@@ -22,6 +22,8 @@ _STEPS = 48
 
 
 class Line(NamedTuple):
+    """The predictions along a curve, with their band."""
+
     label: str  # the value of the column that it interacts with, if there is one
     prediction: Floats
     lower: Floats  # of the expected value
@@ -30,6 +32,8 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Curve:
+    """The predictions as one column varies."""
+
     name: str
     at: Array  # numbers, dates, or the names of levels
     lines: list[Line]
@@ -41,6 +45,8 @@ class Curve:
 
 
 class Curves(NamedTuple):
+    """Several curves, and the values at which they hold the other columns."""
+
     each: list[Curve]
     held: list[str]  # such as "educ = 12", the most important first
     rule: str  # how those values were chosen

@@ -59,11 +59,13 @@ def new_figure(width: float = 5.2, height: float = 3.7) -> Figure:
 
 
 def shortened(text: str, most: int = 40) -> str:
+    """Returns a printable label, without its middle if it is too long."""
     text = printable(text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def style_axes(axes: Axes, x: str, y: str) -> None:
+    """Labels the axes, and gives them the look that all plots share."""
     # Without parse_math, a label with two $ would be read as TeX.
     axes.set_xlabel(shortened(x), parse_math=False, color=_INK)
     axes.set_ylabel(shortened(y, 32), parse_math=False, color=_INK)
@@ -149,6 +151,7 @@ def coefficients(axes: Axes, model: Fitted, terms: list[int], level: float) -> N
 
 
 def predictions(axes: Axes, scan: Scan) -> None:
+    """Draws actual against predicted values."""
     rows, target = scan.shown, plain_name(scan.model.design.target)
     style_axes(axes, f"Predicted {target}", f"Actual {target}")
     _dots(axes, rows["fitted"], rows["actual"])
@@ -157,6 +160,7 @@ def predictions(axes: Axes, scan: Scan) -> None:
 
 
 def residuals(axes: Axes, scan: Scan) -> None:
+    """Draws residuals against predictions, with their local mean or quantile."""
     rows, sample = scan.shown, scan.sample
     key = "scaled" if scan.model.weighted else "residual"
     label = f"Weighted residual, in {scan.unit}" if scan.model.weighted else "Residual"
@@ -173,6 +177,7 @@ def residuals(axes: Axes, scan: Scan) -> None:
 
 
 def qq(axes: Axes, scan: Scan) -> None:
+    """Draws the residuals' quantiles against the normal's."""
     values, count = np.sort(scan.sample["scaled"]), scan.rows
     quartiles = np.quantile(values, [0.25, 0.75])
     ranks = np.arange(len(values)) + 0.5
@@ -192,6 +197,7 @@ def qq(axes: Axes, scan: Scan) -> None:
 
 
 def influence(axes: Axes, scan: Scan) -> None:
+    """Draws studentized residuals against leverage, and ranks five rows."""
     rows, top = scan.shown, scan.influential
     style_axes(axes, "Leverage", "Studentized residual")
     _dots(axes, rows["leverage"], rows["studentized"])
@@ -203,6 +209,7 @@ def influence(axes: Axes, scan: Scan) -> None:
 
 
 def effect(axes: Axes, model: Fitted, curve: Curve) -> None:
+    """Draws the predictions along one column."""
     target = f"Predicted {own_name(model)}"
     if curve.at.dtype == object:
         style_axes(axes, target, "")
@@ -280,6 +287,7 @@ def cv_curve(axes: Axes, model: Fitted) -> None:
 
 
 def path(axes: Axes, model: Fitted) -> None:
+    """Draws each coefficient against the penalty's strength."""
     table, names, first = model.path(), model.terms, int(model.design.intercept)
     alphas = table["alpha"].to_numpy()[:: len(names)]
     coef = table["coef"].to_numpy().reshape(len(alphas), -1)[:, first:]

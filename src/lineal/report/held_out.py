@@ -12,6 +12,8 @@ from lineal.validation.result import CrossValidation
 
 
 class HeldOut(NamedTuple):
+    """The table of held-out scores, if there are any, and the notes on them."""
+
     table: Table | None
     has_forward: bool
     notes: list[str]

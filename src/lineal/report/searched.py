@@ -18,6 +18,7 @@ SHORTENED = "Terms are shown without their clip(), and the steps only if they ga
 
 
 def is_long(model: Fitted) -> bool:
+    """Whether a search found a formula so long that the summary shortens it."""
     return model.search is not None and len(model.formula) > _LONG_FORMULA
 
 

@@ -85,6 +85,7 @@ def _finer(slot: tuple[Variable, ...], held: Slots) -> Iterator[Candidate]:
 
 
 def line(number: Number, form: int = 0) -> Candidate:
+    """Returns the term with a single slope in one of a number's forms."""
     return Candidate((Part("plain", number.lines[form]),), (number,))
 
 

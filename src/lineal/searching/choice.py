@@ -22,6 +22,8 @@ class Sample:
 
 
 class Step(NamedTuple):
+    """One change that the selection made."""
+
     action: Literal["start", "add", "replace", "remove", "log"]
     term: str  # for "replace", the new term; for "log", the new left side
     columns: int  # of the model after the step
@@ -30,6 +32,8 @@ class Step(NamedTuple):
 
 
 class Choice(NamedTuple):
+    """The selected formula, and how the selection came to it."""
+
     formula: str
     options: dict[str, Any]  # for `fit`: any `penalty` and `missing`
     steps: Sequence[Step]

@@ -27,6 +27,8 @@ _MOST_DECIMALS = 6
 
 
 class Leak(NamedTuple):
+    """Some columns, and how they give the target away."""
+
     columns: list[str]
     relation: str  # a clause
 

@@ -20,6 +20,8 @@ _MANY_COPIES = 5
 
 
 class Split(NamedTuple):
+    """The rows on which a formula is chosen, and those on which it is scored."""
+
     training: pl.DataFrame
     held_out: pl.DataFrame
     description: str

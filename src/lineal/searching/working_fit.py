@@ -15,12 +15,16 @@ _SIGNALS = np.logspace(-2, 11, 53)  # of a candidate's strongest direction, over
 
 
 class Score(NamedTuple):
+    """What a term would gain, and the prior with which it does."""
+
     gain: float  # in log marginal likelihood, at the best size of the term's prior
     size: float
     smoothness: float
 
 
 class Held(NamedTuple):
+    """A term of the working fit, with its prior."""
+
     columns: TermColumns
     size: float
     smoothness: float
