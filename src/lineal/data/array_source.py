@@ -26,7 +26,10 @@ _DEVICE_BLOCK_CELLS = 1 << 28  # the host waits for each block, and one with gap
 
 @dataclass
 class ArrayBatch(Batch):
-    """Its cells come unchecked: `gappy` is empty until `suspects` has looked."""
+    """Some rows of an array.
+
+    Its cells come unchecked: `gappy` is empty until `suspects` has looked.
+    """
 
     whole: bool = False  # whether its source is read as one batch, in the form that it has
 
@@ -73,7 +76,7 @@ class ArrayBatch(Batch):
         return self.take(np.delete(np.arange(self.rows), suspects.index[~usable]))
 
     def thinned(self) -> Batch:
-        """The source has spread its first rows already. These are dense, and on the host."""
+        """Returns a sample that is dense and on the host. The source has spread its rows."""
         if self.whole or not (is_sparse(self.matrix) or is_tensor(self.matrix)):
             return self
         if is_sparse(self.matrix):
@@ -82,10 +85,8 @@ class ArrayBatch(Batch):
             few.matrix = few.matrix.toarray()
             return few
         few = self.take(np.arange(0, self.rows, -(-self.rows // _MOST_DEVICE_SAMPLE_ROWS)))
-        few.matrix, few.numbers = (
-            on_host(few.matrix),
-            {n: on_host(v) for n, v in few.numbers.items()},
-        )
+        few.matrix = on_host(few.matrix)
+        few.numbers = {name: on_host(values) for name, values in few.numbers.items()}
         return few
 
 
@@ -121,7 +122,7 @@ class _TensorBatch(ArrayBatch):
 
 
 class ArraySource:
-    """`beside` holds the columns that go with the matrix, such as y and the weights.
+    """A matrix, with the columns `beside` it, such as y and the weights.
 
     If `whole`, all the rows make one batch. A sparse matrix stays sparse, and a tensor where it is.
     """

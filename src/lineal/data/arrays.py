@@ -22,7 +22,7 @@ _FROM_BFLOAT16 = np.dtype(np.float32, metadata={"rounding": _BFLOAT16_ROUNDING})
 
 
 def is_array(data: Any) -> bool:
-    """As opposed to a table with named columns, a Dask collection, or a path."""
+    """Whether data is an array, and not a table with names, a Dask collection or a path."""
     if isinstance(data, np.ndarray):
         return data.dtype.names is None
     if isinstance(data, list | tuple):
@@ -62,12 +62,15 @@ def real_array(data: Any, name: str) -> Array:
 
 
 def stays_on_device(data: Any) -> bool:
-    """NumPy reads a CPU tensor in place, and Apple's GPUs have no float64."""
+    """Whether data is a tensor that is fitted where it lies.
+
+    NumPy reads a CPU tensor in place, and Apple's GPUs have no float64.
+    """
     return is_tensor(data) and data.device.type not in ("cpu", "mps")
 
 
 def real_tensor(data: Any, name: str) -> Any:
-    """As `real_array`, but a dense tensor stays where it is."""
+    """Checks numbers as `real_array` does, but leaves a dense tensor where it is."""
     if not is_tensor(data) or str(data.layout) != "torch.strided":
         return real_array(data, name)
     real_array(data.new_empty(0), name)  # refuses the same types
@@ -75,7 +78,7 @@ def real_tensor(data: Any, name: str) -> Any:
 
 
 def matrix(data: Any, read: Callable[[Any, str], Array] = real_array) -> Array:
-    """2-D. A sparse matrix stays sparse, as CSR."""
+    """Returns X as a 2-D array. A sparse matrix stays sparse, as CSR."""
     if is_sparse(data) and data.ndim == 2 and data.dtype.kind in "fiub":
         data = data.tocsr()
         if not data.has_canonical_format:
@@ -139,7 +142,7 @@ def _labels(data: Any, name: str) -> Array:
 
 
 def _codes(labels: Array) -> Ints:
-    """-1 where a label is missing."""
+    """Numbers the labels, with -1 where one is missing."""
     exact = labels.dtype.kind in "fb" or (
         labels.dtype.kind in "iu"
         and labels.max(initial=0) < 2**53
@@ -174,7 +177,7 @@ def cells_in_a_row(array: Any) -> int:
 
 
 def row_ranges(rows: int, width: int) -> list[slice]:
-    """Equal blocks, by shape alone, so that the number of threads changes no result."""
+    """Cuts rows into equal blocks by shape alone, so that threads change no result."""
     most = max(min(_BLOCK_CELLS // (width + 1), _MOST_BLOCK_ROWS), min(16 * width, 1 << 15))
     if rows * (width + 1) <= _BLOCK_CELLS // 8:
         return [slice(0, rows)]

@@ -44,6 +44,8 @@ class Unit(NamedTuple):
 
 @dataclass(frozen=True)
 class ColumnType:
+    """How a column is read: its kind, and what its training cells have shown."""
+
     kind: Kind
     # How the training file spelled it, to settle what a short file leaves open.
     spelling: str | None = None  # a decimal mark, or "dmy" or "mdy"
@@ -69,6 +71,8 @@ class ColumnType:
 
 
 class Labels(NamedTuple):
+    """A column of text, as a code for each row and the text of each code."""
+
     codes: Ints  # into `values`; -1 is missing
     values: Sequence[str]  # may repeat, and may hold some that no row has; many are `Texts`
 
@@ -77,7 +81,7 @@ class Labels(NamedTuple):
 
 
 class StoredLabels(Labels):
-    """Each that is missing was a null, and not an empty cell. It may once have been a word."""
+    """Labels whose gaps were nulls, not empty cells, and so may once have been words."""
 
 
 class StoredNumbers(StoredLabels):
@@ -243,13 +247,18 @@ def number_label(value: float, kind: Kind = "number") -> str:
     return repr(value + 0.0).removesuffix(".0")
 
 
+def spelled(value: object) -> str:
+    """Writes a stored value as a label, so that 2.0 and 2 are one level."""
+    return number_label(float(value)) if isinstance(value, float) else str(value)
+
+
 def labels_of_numbers(values: Floats, kind: Kind = "number") -> Labels:
     codes, distinct = codes_of_numbers(values)
     return Labels(codes, [number_label(value, kind) for value in distinct.tolist()])
 
 
 def codes_of_numbers(values: Floats) -> tuple[Ints, Floats]:
-    """Each value's place among the distinct ones, or -1 where it is missing."""
+    """Returns each value's place among the distinct ones, or -1 if missing, and those."""
     low, high = (values.min(), values.max()) if len(values) else (np.nan, np.nan)
     whole = (values - low).astype(np.intp) if low + len(values) > high else None
     if whole is not None and (whole + low == values).all():

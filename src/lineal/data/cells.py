@@ -163,7 +163,7 @@ def _comes_in_runs(text: pl.Series) -> bool:
 
 
 def _spelled(cells: Cells) -> "Labels | pl.Series":
-    """Stored numbers as text. Each is spelled the same, whatever else its chunk holds."""
+    """Writes stored numbers as text, each the same whatever else its chunk holds."""
     numbers = stored_numbers(cells)
     if not (np.abs(numbers) >= 2**53).any():  # or long identifiers would collide as float64
         kind = stored_kind(cells)
@@ -185,7 +185,7 @@ def _are_many_ids(numbers: Floats) -> bool:
 
 
 def _compacted(cells: Labels) -> Labels:
-    """Without the values that no row has."""
+    """Drops the values that no row has."""
     used, codes = np.unique(np.append(-1, cells.codes), return_inverse=True)
     if isinstance(cells.values, Texts):
         return Labels(codes[1:] - 1, cells.values.take(used[1:]))

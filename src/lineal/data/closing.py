@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from lineal.data import spelling
 from lineal.data.cells import is_text
+from lineal.data.csv.header import is_value
 from lineal.data.source import Partition, Source
 from lineal.errors import LinealError
 from lineal.place import Place
@@ -21,6 +22,8 @@ _Kind = Literal["data", "broken", "names", "note", "total", "empty"]
 
 
 class Line(NamedTuple):
+    """A line of a table, split into its fields."""
+
     place: Place
     fields: Sequence[str]
     fits: bool  # whether it has the table's columns
@@ -44,6 +47,8 @@ class Lined(Source):
 
 
 class Closing(NamedTuple):
+    """The lines at the end of a table that are not data."""
+
     place: Place  # of the first line that is not data
     content: str
 
@@ -111,12 +116,7 @@ def _heads(names: Line, below: Iterable[Line]) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(cell) and (
-        spelling.is_number(cell)
-        or spelling.is_date(cell)
-        or spelling.is_period(cell)
-        or cell.lower() in spelling.BOOLEANS
-    )
+    return is_value(cell) or spelling.is_period(cell) or cell.lower() in spelling.BOOLEANS
 
 
 def _begins_with_values(sample: Sequence[str]) -> bool:

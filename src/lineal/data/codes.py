@@ -21,12 +21,12 @@ def is_code(cell: str) -> bool:
 
 
 def number_of(code: str) -> float | str:
-    """Equal for codes that are one number. Long ones stay text, as float64 would merge them."""
+    """Returns a code's value. A long one stays text, as float64 would merge it with others."""
     return code.lstrip("0") if len(code) > 15 and code.lstrip("-").isdigit() else float(code)
 
 
 def twins(cells: Iterable[str]) -> tuple[str, str] | None:
-    """Two codes that are the same number. 1 and 1.0 are one code."""
+    """Finds two codes that are the same number. 1 and 1.0 are one code."""
     seen: dict[float | str, str] = {}
     for code in filter(is_code, cells):
         first = seen.setdefault(number_of(code), code)
@@ -36,7 +36,7 @@ def twins(cells: Iterable[str]) -> tuple[str, str] | None:
 
 
 def common_width(cells: Iterable[str]) -> int | None:
-    """0 if none is padded, or the number of digits that all have. Either rules out twins."""
+    """Returns 0 if no code is padded, or the length that all have. Either rules out twins."""
     codes = list(filter(is_code, set(cells)))
     if not any(map(re.compile(_PADDED).match, codes)):
         return 0
@@ -65,7 +65,7 @@ def as_integers(text: "pl.Series", width: int) -> "pl.Series | None":
 
 
 def first_misfit(text: "pl.Series", width: int) -> int | None:
-    """The first row whose code does not keep to a `common_width`."""
+    """Finds the first row whose code does not keep to a `common_width`."""
     if width:
         rows = text.str.contains(f"^{_CODE.pattern}$") & ~text.str.contains(f"^[0-9]{{{width}}}$")
     else:

@@ -15,7 +15,7 @@ import polars as pl
 
 from lineal.data import periods
 from lineal.data.arrays import vector
-from lineal.data.batch import ColumnType, Labels, number_label
+from lineal.data.batch import ColumnType, Labels, spelled
 from lineal.data.cells import Cells, factorised
 from lineal.data.distinct import is_varied, labels_of_texts
 from lineal.data.spelling import is_plain_number
@@ -108,11 +108,11 @@ def _label(value: object) -> str:
     """Spells a value as it is in a column of numbers or dates, so that the levels match."""
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return ""
-    if isinstance(value, float):
-        return "" if math.isnan(value) else number_label(float(value))
+    if isinstance(value, float) and math.isnan(value):
+        return ""
     if isinstance(value, datetime):
         return value.isoformat().removesuffix("T00:00:00")
-    return str(value)
+    return spelled(value)
 
 
 def _from_pandas(column: Any, name: str) -> Cells:
@@ -154,7 +154,7 @@ def _from_pandas(column: Any, name: str) -> Cells:
 
 
 def _in_arrow(column: Any) -> Texts | None:
-    """Text or integers from pandas, unless Arrow cannot hold them."""
+    """Converts pandas' text or integers to Arrow, or returns None if it cannot hold them."""
     import pyarrow as pa
 
     with suppress(pa.ArrowException, UnicodeError):

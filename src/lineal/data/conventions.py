@@ -12,7 +12,10 @@ from lineal.errors import LinealError, file_option, quoted
 
 
 class Conventions:
-    """Each answer depends on the source and the options alone, and not on what has been read."""
+    """The decimal marks and date orders of one source's text columns.
+
+    Each answer depends on the source and the options alone, and not on what has been read.
+    """
 
     def __init__(self, source: Source, options: File) -> None:
         self._source, self._options = source, options
@@ -102,10 +105,8 @@ class Conventions:
         ways = "day first or month first" if dates else "with a decimal mark or with thousands"
         advice = ""
         if dates and spelling.may_be_year_first(cell):
-            ways, advice = (
-                f"year first, {ways}",
-                " If the year is first, write it with four digits.",
-            )
+            ways = f"year first, {ways}"
+            advice = " If the year is first, write it with four digits."
         remedy = f"Say which with {file_option(*one)}, or {other}."
         if not self._options.path:
             remedy = f"Convert the column to {'dates' if dates else 'numbers'} first."

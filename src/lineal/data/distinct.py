@@ -76,7 +76,7 @@ class _HashTable:
 
 
 def _keys(values: Values, seed: int = 0) -> Array:
-    """A number's own bits, or a text's hash."""
+    """Returns each number's own bits, or each text's hash."""
     if not isinstance(values, Texts):
         return np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # which makes -0 into 0
     keys = np.empty(len(values), np.uint64)
@@ -100,7 +100,7 @@ def _hashed(values: Values, seed: int = 0) -> tuple[Ints, _HashTable]:
 
 
 def _steps(numbers: Array, ends: tuple[float, float] | None = None) -> tuple[float, Mask] | None:
-    """The least number and which whole steps from it occur, unless the numbers are sparse."""
+    """Returns the least number and which whole steps from it occur, or None if sparse."""
     low, high = map(float, ends or (numbers.min(), numbers.max()))
     if high - low >= _TABLE_SPREAD * len(numbers):
         return None
@@ -132,7 +132,7 @@ def recoded(codes: Ints, table: Ints) -> Ints:
 
 
 def used(codes: Ints, count: int) -> Mask:
-    """Which of so many codes occur. None may be -1."""
+    """Marks which of so many codes occur. No code may be -1."""
     present = np.zeros(count, bool)
     if len(codes) < _COMPILED_FROM_ROWS:
         present[codes] = True
@@ -142,7 +142,7 @@ def used(codes: Ints, count: int) -> Mask:
 
 
 def distinct(values: Values, ends: tuple[float, float] | None = None) -> Values:
-    """In any order. `ends` are the least and the greatest number, if they are known."""
+    """Returns the distinct values in any order. `ends` are the extremes, if known."""
     if isinstance(values, Texts) or len(values) < _COMPILED_FROM_ROWS:
         return numbered(values)[1]
     if steps := _steps(values, ends):

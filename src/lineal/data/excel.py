@@ -18,6 +18,7 @@ from lineal.data.batch import RowPlaces
 from lineal.data.cells import strings
 from lineal.data.closing import Line, Lined
 from lineal.data.csv.header import (
+    HEAD_ROWS,
     Record,
     column_names,
     find_header,
@@ -27,11 +28,11 @@ from lineal.data.csv.header import (
     no_header,
     top_rows,
 )
-from lineal.data.faults import BadRow
+from lineal.data.faults import BadRow, cause_of
 from lineal.data.options import File
 from lineal.data.source import SAMPLE_ROWS, Chunk, Partition
 from lineal.data.spelling import filled, folded, number_pattern
-from lineal.errors import LinealError, file_option, listed, printable, quoted, suggestion
+from lineal.errors import LinealError, file_option, listed, quoted, suggestion
 from lineal.place import Place
 
 MOST_UNPACKED_BYTES = 1 << 30
@@ -158,10 +159,9 @@ def open_sheet(path: Path, name: str, options: File, wanted: Collection[str]) ->
         EOFError,
         RuntimeError,
     ) as error:
-        cause = printable(str(error).partition("\n")[0][:120])
         raise LinealError(
             f"{name} cannot be read as a workbook; it may be truncated, damaged, locked or another "
-            f"kind of archive ({cause}). Save it as .xlsx or CSV."
+            f"kind of archive ({cause_of(error)}). Save it as .xlsx or CSV."
         ) from None
     sheet = Sheet(f"{name}, sheet {quoted(titles[0])}", text, doubtful, options, wanted)
     if titles[1:] and not has_names(sheet.header, wanted):
@@ -227,7 +227,7 @@ def _candidates(book: Any, name: str, chosen: str | int | None, wanted: set[str]
         return
     used, fitting = [], []
     for title in titles if titles[1:] else ():
-        head = book.load_sheet(title, header_row=None, n_rows=120, dtypes="string")
+        head = book.load_sheet(title, header_row=None, n_rows=HEAD_ROWS, dtypes="string")
         if head.visible == "visible" and head.height:
             used.append(title)
             if wanted <= {folded(cell) for row in head.to_polars().rows() for cell in row if cell}:
@@ -256,7 +256,7 @@ def _as_text(book: Any, title: str, decimal: str | None) -> tuple[pl.DataFrame, 
                 columns[i] = days.cast(pl.String).zip_with(durations[i], column).alias(column.name)
 
     def stored(i: int) -> pl.Series:
-        """Only a stored number converts to a boolean, which tells it from text that looks alike."""
+        """Marks stored numbers. Only they convert to booleans; text that looks alike does not."""
         return load("boolean")[i].is_not_null() | durations.get(i, False)
 
     doubtful = any(
@@ -311,7 +311,7 @@ def _may_be_misread(column: pl.Series, commas: bool) -> bool:
 
 
 def _unmistakable(column: pl.Series, stored: pl.Series, commas: bool) -> pl.Series:
-    """1.125 becomes 1.1250 or, where text may have decimal commas, 1125e-3."""
+    """Rewrites stored numbers: 1.125 as 1.1250 or, beside decimal `commas`, as 1125e-3."""
     parts = column.str.extract_groups(_POINTED).struct.unnest()
     whole, fraction, exponent = (parts[name] for name in ("whole", "fraction", "exponent"))
     shift = exponent.cast(pl.Int64).fill_null(0) - fraction.str.len_bytes().cast(pl.Int64)

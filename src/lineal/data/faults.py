@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lineal.data import spelling
 from lineal.data.batch import ColumnType, StrayWord, Where
 from lineal.data.cells import Cells, is_text, rows_of, strings
-from lineal.errors import LinealError, counted, listed, option, quoted
+from lineal.errors import LinealError, counted, listed, option, printable, quoted
 from lineal.linalg.arrays import Ints
 
 FEW_WORDS = 5  # that are worth naming one by one
@@ -24,6 +24,11 @@ class Fault(LinealError):
     def __init__(self, problem: str, advice: str = "", suspect: str = "") -> None:
         super().__init__(" ".join(filter(None, [problem, advice, as_is_advice([suspect])])))
         self.problem, self.advice, self.suspect = problem, advice, suspect
+
+
+def cause_of(error: BaseException) -> str:
+    """Returns the start of a library's message, to be quoted in one of ours."""
+    return printable(str(error).partition("\n")[0][:200])
 
 
 def as_is_advice(suspects: Iterable[str]) -> str:
@@ -69,6 +74,8 @@ class TotalRow(Fault):
 
 
 class MissingCodes(Fault):
+    """A refusal of codes for missing values, such as -999."""
+
     codes: Sequence[str] = ()  # that `na` can take, with no harm to other columns
 
 
@@ -97,7 +104,7 @@ def stray_note(strays: Mapping[str, Strays]) -> str:
 
 
 def describe_strays(strays: Mapping[str, Strays]) -> str:
-    """As in: 3 stray cells: 2 in 'x' ('none', '-') and 1 in 'y' ('tbd')."""
+    """Lists them, as in: 3 stray cells: 2 in 'x' ('none', '-') and 1 in 'y' ('tbd')."""
     columns = []
     for name, each in strays.items():
         words = [*map(quoted, each.words[:FEW_WORDS]), *["..." for _ in each.words[FEW_WORDS:]]]

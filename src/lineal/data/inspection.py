@@ -115,7 +115,7 @@ class _Column:
             yield "0 is frequent, and far from the rest: does it mean none or missing?"
 
     def _has_far_zeros(self) -> bool:
-        """As among years. A fit takes them as data, since 0 is often meant."""
+        """Whether many zeros lie far below the rest, as among years. A fit takes them as data."""
         low, second, *_ = sorted(self.ends.counts)
         far = low == 0 and second > 5 * (self.high - second)
         return far and self.ends.counts[low] >= max(3, (self.rows - self.missing) / 100)
@@ -128,7 +128,10 @@ def _see_na(cells: list[str], options: File) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """Print it, or use `table`: a row for each column, with its type, gaps, values and hints."""
+    """How a table is read.
+
+    Print it, or use `table`: a row for each column, with its type, gaps, values and hints.
+    """
 
     reading: list[str]  # a line for each file
     rows: int
@@ -150,7 +153,11 @@ class Inspection:
 
 
 def inspect(data: Any) -> Inspection:
-    """Read a table as `fit` would, and describe it. A column that `fit` refuses gets a note."""
+    """Read a table as `fit` would, and describe it.
+
+    What `fit` would refuse becomes a note. Closing lines, such as totals, are left out of the
+    description.
+    """
     with open_table(data) as opened, ExitStack() as cleanup:
         table, notes = _with_distinct_names(opened, cleanup)
         columns, unusable = _columns(table)

@@ -23,7 +23,7 @@ def nearly_unique(distinct: int, filled: int) -> bool:
 
 
 def has_long_codes(sample: Iterable[str]) -> bool:
-    """Whole numbers that float64 could not tell apart."""
+    """Whether any is a whole number too long for float64 to tell from its neighbours."""
     return any(len(cell) > 15 and cell.lstrip("-").isdigit() for cell in sample)
 
 
@@ -66,7 +66,10 @@ def _periods(distinct: Collection[str]) -> set[str]:
 
 
 def kind_of_text(sample: list[str], use: Use, digits_are_codes: bool) -> Kind:
-    """`sample` has no missing cells. A doubtful column is a number, so that its words get named."""
+    """Tells what a column holds, from a sample of its cells.
+
+    `sample` has no missing cells. A doubtful column is a number, so that its words get named.
+    """
     distinct = set(sample)
     if not distinct:
         return "number"

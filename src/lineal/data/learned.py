@@ -17,7 +17,10 @@ class Currency(NamedTuple):
 
 @dataclass(frozen=True)
 class Learned:
-    """Whatever is known before a chunk is read only saves it a search: it changes no value."""
+    """What some cells of a text column have shown of its spelling and unit.
+
+    Whatever is known before a chunk is read only saves it a search: it changes no value.
+    """
 
     settled: bool = False  # whether the spelling has been sought
     spelling: str | None = None  # a decimal mark or a date order

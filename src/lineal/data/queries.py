@@ -2,26 +2,27 @@
 
 import copy
 import hashlib
-import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 
-import numpy as np
 import polars as pl
 
 from lineal.data.columns import with_unwrapped
+from lineal.data.frame_spool import FrameSpool
 from lineal.data.record_batches import RecordBatches, partition_rows
 from lineal.data.source import Partition
-from lineal.errors import LinealError, printable
-from lineal.execution.spool import Spool
+from lineal.errors import LinealError
 from lineal.place import IN_MEMORY
 
 
 class Query(RecordBatches):
-    """A query may give its rows in another order each time it runs, unless they are `held`."""
+    """A lazy frame, whose query runs again in each pass.
+
+    A query may give its rows in another order each time it runs, unless they are `held`.
+    """
 
     name = IN_MEMORY
-    _spool: Spool
+    _spool: FrameSpool
     _spooled: Sequence[int] = ()  # columns
 
     def __init__(self, query: pl.LazyFrame) -> None:
@@ -36,10 +37,10 @@ class Query(RecordBatches):
         must show that the order is always the same.
         """
         held, columns = copy.copy(self), sorted(columns) or [0]
-        held._spool, held._spooled = Spool(cleanup), columns
+        held._spool, held._spooled = FrameSpool("the lazy frame", cleanup), columns
         with self._reading():
             for frame in self._frames(columns):
-                _write(held._spool, frame)
+                held._spool.add(frame)
             if paired and _digest(held._frames(columns)) != _digest(self._frames(columns)):
                 raise LinealError(
                     "The lazy frame gives other rows, or another order, each time it runs, so an "
@@ -51,7 +52,7 @@ class Query(RecordBatches):
     def _frames(self, columns: Sequence[int]) -> Iterator[pl.DataFrame]:
         if {*columns} <= {*self._spooled}:
             for piece in range(len(self._spool)):
-                frame = pl.read_ipc(self._spool.read(piece)[0].tobytes())
+                frame = self._spool.read(piece)
                 yield frame[:, list(map(self._spooled.index, columns))]
         else:
             chosen = self._query.select(pl.nth(*columns))
@@ -77,16 +78,6 @@ class Query(RecordBatches):
                 if len(found := rows.filter(alike).head(1).collect()):
                     return found.row(0)
         return tuple(cells[i][row] if i in cells else None for i in range(len(self.header)))
-
-
-def _write(spool: Spool, frame: pl.DataFrame) -> None:
-    try:
-        spool.add([np.frombuffer(frame.write_ipc(None).getbuffer(), np.uint8)])
-    except OSError as error:
-        raise LinealError(
-            f"Cannot keep the lazy frame's rows in {printable(tempfile.gettempdir())}: "
-            f"{error.strerror or error}. Set TMPDIR to a folder with more room."
-        ) from None
 
 
 def _digest(frames: Iterator[pl.DataFrame]) -> bytes:

@@ -3,8 +3,9 @@
 import functools
 import sys
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -13,8 +14,9 @@ from lineal.data import clocks
 from lineal.data.batch import ColumnType, RowPlaces
 from lineal.data.cells import strings
 from lineal.data.columns import from_arrow, type_of
+from lineal.data.faults import cause_of
 from lineal.data.source import SAMPLE_ROWS, Chunk, Partition, Source
-from lineal.errors import LinealError, printable
+from lineal.errors import LinealError
 
 _LEAST_PARTITION_ROWS = 8192
 _PARTITION_CELLS = 1 << 20
@@ -25,19 +27,22 @@ def partition_rows(columns: Sequence[int]) -> int:
 
 
 class RecordBatches(Source):
-    """A format gives an Arrow or Polars schema, and defines `batches`.
+    """A source of record batches. A format gives its schema, and defines `batches`.
 
     A column is typed only when it is used, so that an odd one beside it does no harm.
     """
 
     first_row = 0  # of a share, in the whole
     schema: Any = None  # a format without one defines `_dtype`
+    _orders: Mapping[int, tuple[str, ...]] = {}  # of the categories, where the format keeps it
 
     def __init__(self, name: str, schema: Any) -> None:
         self.name, self.schema = name, schema
         self.header = self._names = (
             schema.names() if isinstance(schema, pl.Schema) else schema.names
         )
+        saved = (getattr(schema, "pandas_metadata", None) or {}).get("index_columns", ())
+        self.index_columns = [name for name in saved if isinstance(name, str)]
 
     @abstractmethod
     def batches(self, columns: Sequence[int], rows: int) -> Iterator[Sequence[Any]]:
@@ -87,7 +92,7 @@ class RecordBatches(Source):
         try:
             yield
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, arrow) as error:
-            raise self._damaged(printable(str(error).partition("\n")[0][:200])) from None
+            raise self._damaged(cause_of(error)) from None
 
     def _damaged(self, cause: str) -> LinealError:
         return LinealError(
@@ -97,7 +102,15 @@ class RecordBatches(Source):
 
     def native_type(self, column: int) -> ColumnType | None:
         with self._reading():
-            return type_of(self._dtype(column), self.header[column])
+            found = type_of(self._dtype(column), self.header[column])
+        if not found or not (order := self._orders.get(column)):
+            return found
+        # A category of numbers is still one.
+        return (
+            ColumnType("label", order=order)
+            if found.kind == "number"
+            else replace(found, order=order)
+        )
 
     def sample(self, column: int) -> list[str]:
         with self._reading():

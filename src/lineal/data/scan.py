@@ -232,10 +232,12 @@ class Scheduler:
         if not self.readers[1:]:
             return
         found = {each: each.source.value_labels(each.find(name)) for each in self.readers}
-        for reader, labels in itertools.islice(((r, v) for r, v in found.items() if v), 1):
-            for other in (each for each, own in found.items() if not own):
-                if labels.has_codes_among(other.first_cells(other.find(name))):
-                    raise labels.mismatch(name, reader.source.name, other.source.name)
+        labelled = next((each for each in found if found[each]), None)
+        if not labelled or not (labels := found[labelled]):
+            return
+        for other in (each for each in found if not found[each]):
+            if labels.has_codes_among(other.first_cells(other.find(name))):
+                raise labels.mismatch(name, labelled.source.name, other.source.name)
 
     def run(self, request: Request, known: Sequence[Known]) -> Iterator[Step]:
         """Makes a pass, which starts from what is `known` of each file."""

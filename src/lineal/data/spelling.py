@@ -43,7 +43,7 @@ _SIGN = "[-+−]?"
 
 
 def digits(decimal: str) -> str:
-    """An unsigned number with this decimal mark, and maybe thousands in threes, or lakhs."""
+    """Returns the pattern of an unsigned number, maybe grouped in thousands or lakhs."""
     mark, group = (r"\.", ",") if decimal == "." else (",", r"\.")
     grouped = "|".join(rf"[1-9][0-9]{{0,2}}(?:{by}[0-9]{{3}})+" for by in (group, GAPS)) + (
         r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""
@@ -52,7 +52,7 @@ def digits(decimal: str) -> str:
 
 
 def number_pattern(decimal: str) -> str:
-    """With a sign, a currency, a percent sign or an accountant's parentheses."""
+    """Returns the pattern of a number, with any sign, currency, % or parentheses."""
     money, body = rf"(?:(?:{CURRENCY})\s?)?", digits(decimal)
     unit = rf"(?:\s?(?:{CURRENCY}|%))?"
     signed = rf"{_SIGN}\s?{money}{body}{unit}|(?:{CURRENCY})\s*{_SIGN}{body}"
@@ -108,12 +108,12 @@ PERIODS = [
 
 
 def is_period(cell: str) -> bool:
-    return bool(_any_period().match(cell))
+    return bool(_any_of(*PERIODS).match(cell))
 
 
 @functools.cache
-def _any_period() -> re.Pattern[str]:
-    return re.compile(re.sub(r"\?P<\w+>", "?:", "|".join(PERIODS)))
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile(re.sub(r"\?P<\w+>", "?:", "|".join(patterns)))
 
 
 def date_patterns(order: str) -> list[str]:
@@ -121,21 +121,16 @@ def date_patterns(order: str) -> list[str]:
 
 
 def is_date(cell: str) -> bool:
-    return bool(_any_date().match(cell))
-
-
-@functools.cache
-def _any_date() -> re.Pattern[str]:
-    return re.compile(re.sub(r"\?P<\w+>", "?:", "|".join(date_patterns("dmy"))))
+    return bool(_any_of(*_UNMISTAKABLE, _ORDERED["dmy"]).match(cell))
 
 
 def may_be_year_first(cell: str) -> bool:
-    """24-01-15 may be an ISO date cut short, so its 24 is no proof of a day."""
+    """Whether a cell such as 24-01-15 may be an ISO date cut short, so that 24 is no day."""
     return bool(re.match(r"[0-9]{2}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])\b", cell))
 
 
 def date_orders(cell: str) -> set[str]:
-    """The orders in which a cell such as 01/02/2024 is a date; none if it needs no order."""
+    """Returns the orders in which a cell such as 01/02/2024 is a date, if it needs one."""
     found = re.match(_ORDERED["dmy"], cell)
     if may_be_year_first(cell):
         return {"dmy", "mdy"}
@@ -153,9 +148,10 @@ def is_plain_number(cell: str) -> bool:
 
 
 def bare_numbers(cells: Collection[str]) -> tuple[str, list[float]] | None:
-    """If all are like 1.5, all like 1,5 or all whole: that mark or "", and their values.
+    """Returns the decimal mark and the values, if all are like 1.5, all like 1,5 or whole.
 
-    Most columns are, and this is several times faster than asking cell by cell.
+    The mark of whole numbers is "". Most columns pass, and this is several times faster than asking
+    cell by cell.
     """
     joined = "".join(cells)
     mark = "," if "," in joined else "." if "." in joined or re.search("[^-+0-9]", joined) else ""
@@ -178,7 +174,7 @@ def is_number_or_gap(cell: str) -> bool:
 
 
 def decimal_marks(cell: str) -> set[str]:
-    """The marks with which a cell is a number; none if it needs no mark."""
+    """Returns the marks with which a cell is a number, if it needs one."""
     if "." not in cell and "," not in cell:
         return set()
     marks = {mark for mark, pattern in _NUMBERS.items() if pattern.match(cell)}
@@ -198,12 +194,12 @@ def is_note(cell: str) -> bool:
 
 
 def mentions_total(cell: str) -> bool:
-    """As in "North Total". This alone is no sign of a total, since a name may do so too."""
+    """Whether a cell has a word for a total, as "North Total" has. A firm's name may too."""
     return bool(_SUBTOTAL.search(cell))
 
 
 def number_and_mark(cell: str) -> tuple[str, str] | None:
-    """The parts of a number that has a unit or a flag: 120 sqft, 12*, <5, 7 (e)."""
+    """Splits a number from its unit or flag, as in 120 sqft, 12*, <5 or 7 (e)."""
     found = _MARKED.fullmatch(cell)
     if not found or not (mark := found[1] + found[3]) or is_number(cell):
         return None
@@ -215,13 +211,13 @@ def has_unit(cell: str) -> bool:
 
 
 def filled(cells: Iterable[str], markers: frozenset[str]) -> list[str]:
-    """Without the cells that would be missing in a number column."""
+    """Strips the cells, and drops those that would be missing in a number column."""
     stripped = map(str.strip, cells)
     return [cell for cell in stripped if cell.lower() not in MISSING and cell not in markers]
 
 
 def in_formula(name: str) -> str:
-    """A column's name for a hint that is to be pasted into a formula."""
+    """Writes a column's name as a formula needs it."""
     return name if name.replace(".", "_").isidentifier() else f"`{printable(name)}`"
 
 
@@ -241,6 +237,6 @@ def stata_hint(name: str, header: Collection[str]) -> str | None:
 
 
 def folded(name: str) -> str:
-    """A column name without what an export may have changed, or the # of a comment before it."""
+    """Strips a name of what an export may change: case, padding, a comment's #."""
     plain = " ".join(clean_label(name).casefold().split())
     return plain.lstrip("# ") or plain

@@ -45,11 +45,8 @@ class Table:
         self._scheduler, self._cleanup, self._unchanged = scheduler, cleanup, unchanged
         self.readers, self.is_spread = scheduler.readers, scheduler.is_spread
         self.rows_in_memory, first = scheduler.rows_in_memory, scheduler.readers[0]
-        self.options, self.case, self.header = (
-            first.options,
-            first.options.case,
-            first.source.header,
-        )
+        self.options, self.case = first.options, first.options.case
+        self.header = first.source.header
         self.takes_options = bool(first.options.path)
         self.name = first.source.name + (" and the other files" if self.readers[1:] else "")
         self._auditor: Auditor | None = Auditor()
@@ -200,10 +197,8 @@ class Table:
         strays: Mapping[str, Strays] = {}
 
         def finish(file: int) -> None:
-            summary, look = (
-                found[file].summary,
-                functools.partial(self._scheduler.look, file, found[file]),
-            )
+            summary = found[file].summary
+            look = functools.partial(self._scheduler.look, file, found[file])
             check_totals(summary, found[file].last_fields, self.readers[file], look)
             ends.update(
                 {n: ends[n] + each if n in ends else each for n, each in summary.ends.items()}

@@ -17,7 +17,10 @@ _FEW = 4096
 
 
 class Texts(Sequence[str]):
-    """`array` is a large_string array. Only `cleaned` and `among` need Polars' threads."""
+    """Many labels, kept in Arrow without a Python string each.
+
+    `array` is a large_string array. Only `cleaned` and `among` need Polars' threads.
+    """
 
     def __init__(self, array: Any) -> None:
         self.array = array
@@ -111,7 +114,7 @@ class Texts(Sequence[str]):
         return np.asarray(valid[self.array.offset :][: len(self)] == 0)
 
     def cleaned(self) -> "Texts":
-        """Each as `clean_label` makes it."""
+        """Returns each text as `clean_label` makes it."""
         return self._cleaned or self
 
     @cached_property
@@ -136,14 +139,14 @@ class Texts(Sequence[str]):
         return Texts.of(map(str.casefold, self))
 
     def among(self, markers: frozenset[str]) -> Mask:
-        """Which are empty, or one of the markers."""
+        """Marks the texts that are empty, or one of the markers."""
         found = self._offsets[1:] == self._offsets[:-1]
         if markers - {""}:
             found |= self.series().is_in(markers).to_numpy()
         return np.asarray(found)
 
     def order(self) -> Ints:
-        """The rows in the order of their texts, which is that of Python's `sorted`."""
+        """Returns the rows in the order of their texts, as Python's `sorted` has it."""
         import pyarrow.compute as pc
 
         from lineal.linalg.backends.numba.numbering import leading_words

@@ -23,7 +23,7 @@ _NEARLY_NINES = re.compile(r"9+(\.9+|[0-9])?")  # surveys put 997 and 998 beside
 
 
 def _written(value: float) -> str:
-    """Without the digits that float32 adds to -9.99."""
+    """Writes a value without the digits that float32 adds to -9.99."""
     return f"{value:.0f}" if value.is_integer() else f"{value:.7g}"
 
 

@@ -20,6 +20,8 @@ _LARGEST_ROWS = 4
 
 @dataclass(eq=False)
 class Match:
+    """A row whose numbers agree with a statistic of other rows."""
+
     row: int
     kind: str  # "total", "above" or "below" its group, or the name of a statistic
     group: int  # how many rows it stands for
@@ -33,7 +35,10 @@ class Match:
 
 
 class Search:
-    """Works on the marked rows, between an empty row above the table and one below it."""
+    """Looks for rows that are totals, subtotals or statistics of the others.
+
+    Works on the marked rows, between an empty row above the table and one below it.
+    """
 
     def __init__(self, sums: Sums) -> None:
         self.sums, edge = sums, np.zeros((len(sums.values), 1))
@@ -42,7 +47,10 @@ class Search:
         self.above = np.hstack([edge, sums.above, sums.powers[:, 1:2]])
 
     def totals(self) -> Iterator[Match]:
-        """A total is half of its column's sum, or a third of it if there are subtotals too."""
+        """Yields the rows that may be the sum of all the others.
+
+        A total is half of its column's sum, or a third of it if there are subtotals too.
+        """
         everything = np.arange(len(self.rows))
         for copies in (1, 2):
             others = (self.above[:, -1:] - self.values) / copies

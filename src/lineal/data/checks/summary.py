@@ -21,6 +21,8 @@ class Condition(NamedTuple):
 
 
 class Searched(NamedTuple):
+    """The columns that a pass searches for totals and codes, and the rows that count."""
+
     columns: tuple[str, ...] = ()
     weights: str | None = None  # a column
     condition: Condition | None = None
@@ -28,7 +30,10 @@ class Searched(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
-    """Small and picklable. `a + b` stands for the rows of `a` and then those of `b`."""
+    """What the search for totals and codes keeps of some rows.
+
+    Small and picklable. `a + b` stands for the rows of `a` and then those of `b`.
+    """
 
     rows: int = 0
     ends: Mapping[str, Ends] = field(default_factory=dict)

@@ -20,7 +20,7 @@ _LARGEST_ROWS = 64  # the sum of a group that is longer than the first rows is a
 
 
 class Measures(NamedTuple):
-    """Of a long column without gaps."""
+    """What is measured of a long column without gaps."""
 
     low: float
     high: float
@@ -43,9 +43,10 @@ class Measures(NamedTuple):
 
 @dataclass(frozen=True)
 class Sums:
-    """Marks the first rows, the last rows and the largest, however the rows came in chunks.
+    """The sums of some columns, with the rows that may be totals.
 
-    Each array has a row for each column.
+    Marks the first rows, the last rows and the largest, however the rows came in chunks. Each array
+    has a row for each column.
     """
 
     rows: int
@@ -95,7 +96,7 @@ class Sums:
         return Sums(rows, marks[kept], values[:, kept], above[:, kept], powers, floors)
 
     def ending(self) -> Ints:
-        """Which marks are the last rows, without those that have no number, such as notes."""
+        """Returns the marks of the last rows, without those that have no number."""
         numbered = np.isfinite(self.values).any(axis=0)
         return np.flatnonzero(numbered & (self.marks >= self.rows - _LAST_ROWS))
 

@@ -144,7 +144,7 @@ class _Labels:
             self._fields.update(zip(rows, self._look(rows, texts_of), strict=True))
 
     def first_closing_row(self) -> float:
-        """Of the last rows, if each is named for a statistic."""
+        """Returns the first of the last rows that are each named for a statistic."""
         self._read(self._ending)
         first = math.inf
         for row in reversed(self._ending):
@@ -186,7 +186,7 @@ class _Labels:
 
 
 def _proven(matches: list[Match], labels: _Labels, last: int) -> tuple[Match, list[str]] | None:
-    """The first row that is no data, with the signs of it. Subtotals add up their evidence."""
+    """Finds the first row that is no data, with its signs. Subtotals add up their evidence."""
     chains: dict[Match | None, tuple[float, Match, list[str]]] = {}
     for match in matches:
         word, gap = labels.of(match)

@@ -6,8 +6,9 @@ import re
 import polars as pl
 
 from lineal.data.csv.header import records
+from lineal.data.csv.text import QUOTED
 
-_QUOTED = re.compile(rb'"(?:[^"]++|"")*+"')
+_QUOTED = re.compile(QUOTED)
 _QUOTED_NA = re.compile(rb'"NA"(?<!""NA")(?!")')
 _LABEL = "\x01NA"  # stands for a quoted NA while a piece is parsed
 

@@ -45,6 +45,8 @@ _Types = Mapping[int, type[pl.DataType]]  # of the columns that are not parsed a
 
 
 class Delimited(Lined):
+    """A text file of rows, whose fields are separated by a character or by blanks."""
+
     typed = False
     separator: str
 
@@ -76,14 +78,8 @@ class Delimited(Lined):
         self.header = [field.strip() for field in header.fields[: self._width]]
         if footer:  # which may begin in the first piece
             head, whole = next(self._body.joined())
-        later = itertools.islice(self._body.pieces(), 1, _SAMPLED_PIECES)
         first = self._body.compact(self._body.rows_of(head, True, whole))
-        pieces = itertools.chain([first], () if whole else map(self._body.compact, later))
-        rows = itertools.islice(
-            itertools.chain.from_iterable(map(self._body.data_records, pieces)),
-            min(SAMPLE_ROWS, max(50, _SAMPLE_CELLS // self._width)),
-        )
-        full = [row.fields for row in rows if len(row.fields) == self._width]
+        full = self._first_rows(first, whole)
         self._sample = list(zip(*full, strict=True))  # by column
         while self.header[1:] and not self.header[-1]:
             if not is_blank(self.sample(len(self.header) - 1)):
@@ -100,6 +96,16 @@ class Delimited(Lined):
         names = head.split(b"\n", self.header_line)[: self.header_line][-1].lstrip()
         quoted_names = header.present and names.startswith(b'"')
         self._quoted = bare_na.quoted_columns(first, self.separator, len(full), quoted_names)
+
+    def _first_rows(self, first: bytes, is_all: bool) -> list[list[str]]:
+        """Returns the whole rows by which columns are typed, from the `first` piece onwards."""
+        later = () if is_all else itertools.islice(self._body.pieces(), 1, _SAMPLED_PIECES)
+        pieces = itertools.chain([first], map(self._body.compact, later))
+        rows = itertools.islice(
+            itertools.chain.from_iterable(map(self._body.data_records, pieces)),
+            min(SAMPLE_ROWS, max(50, _SAMPLE_CELLS // self._width)),
+        )
+        return [row.fields for row in rows if len(row.fields) == self._width]
 
     def _check_grid(self, layout: Layout, has_labels: bool) -> None:
         """Refuses a fixed-width table with more columns than any of its rows has cells."""
@@ -170,11 +176,8 @@ class Delimited(Lined):
         else:
             lined = self._body.lined(raw)
             rows = self._checked_rows(bare_na.marked(lined) if labels else lined, number)
-            tidy, count, blank = (
-                False,
-                len(rows),
-                len(self._bare_row.findall(self._body.trimmed(piece))),
-            )
+            tidy, count = False, len(rows)
+            blank = len(self._bare_row.findall(self._body.trimmed(piece)))
             cells = {i: pl.Series([row[i] for row in rows], dtype=pl.String) for i in columns}
         if labels:
             marks = len(parsed) > len(piece)

@@ -13,13 +13,15 @@ from lineal.data.options import File
 from lineal.data.spelling import MISSING, folded, is_date, is_number
 from lineal.errors import LinealError, counted, file_option
 
-_HEAD_ROWS = 120
+HEAD_ROWS = 120
 _TYPED_ROWS = 20  # that show whether a column holds numbers
 _RULE = re.compile(r"[-=+:|\s]+")
 _YEAR = re.compile(r"(?:1[89]|20)[0-9]{2}(?:\.0)?|2100")
 
 
 class Record(NamedTuple):
+    """A row's fields, with the lines that it stands on."""
+
     first_line: int  # from 0
     end_line: int
     fields: list[str]
@@ -78,8 +80,8 @@ def numbered(count: int) -> list[str]:
 
 
 def top_rows(options: File) -> int:
-    """How many are searched for the header."""
-    return _HEAD_ROWS + (options.header or 0)
+    """Returns how many rows are searched for the header."""
+    return HEAD_ROWS + (options.header or 0)
 
 
 def usual_width(rows: Sequence[Record]) -> int:
@@ -233,7 +235,7 @@ def header_notes(header: Header, count: int, options: File) -> list[str]:
 
 
 def header_advice(header: Header, options: File) -> str:
-    """What to try when a column is not found in a table whose columns were numbered."""
+    """Says what to try when a column is not found in a table without a header."""
     if header.present or options.names is not None:
         return ""
     return (

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from lineal.data.csv.header import Record, holds_values, is_blank, is_value, no_header
 from lineal.data.csv.layout import Layout, Top
+from lineal.data.csv.text import QUOTED
 from lineal.data.options import File
 from lineal.data.spelling import is_number_or_gap
 
 _SEPARATORS = "\t;|,"  # on a tie, the one least likely to be inside a cell
 _JUDGED_ROWS = 5
-_QUOTED = r'"(?:[^"]++|"")*+"'
 
 
 def find_layout(head: bytes, name: str, options: File, wanted: Collection[str]) -> Layout:
@@ -63,7 +63,7 @@ def _holds_in_cells(layout: Layout, other: Layout, top: Top) -> bool:
     if layout is other or not other.splits or layout.has_wanted < other.has_wanted:
         return False
     edge = r"\s" if layout.aligned else rf"\r\n{re.escape(layout.separator)}"
-    cell = re.compile(rf" *{_QUOTED} *?(?![^{edge}])|([^{edge}]+)")
+    cell = re.compile(rf" *{QUOTED.decode()} *?(?![^{edge}])|([^{edge}]+)")
     header = [other.header] if other.header.present else []
     bare = cell.findall(top.written([*header, *other.rows[:_JUDGED_ROWS]]))
     return all(other.separator not in each or is_value(each) for each in bare)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lineal.data.csv.text import QUOTED
 from lineal.linalg.arrays import Array, Ints, Mask
 
-_QUOTED = re.compile(rb'(?<![^ \t\r\n])"(?:[^"]++|"")*+"')
+_QUOTED = re.compile(rb"(?<![^ \t\r\n])" + QUOTED)
 _SPACE, _TAB, _QUOTE, _FEED, _RETURN = b' \t"\n\r'
 _BEFORE_A_QUOTE = np.isin(np.arange(256), list(b' \t\r\n"'))
 _BLOCK_BYTES = 1 << 18

@@ -19,6 +19,8 @@ from lineal.execution import progress
 PIECE_BYTES = 8 << 20
 MOST_LINE_BYTES = 32 << 20
 
+QUOTED = rb'"(?:[^"]++|"")*+"'  # a cell, with its quotes
+
 # In order of preference: Windows-1252 decodes almost anything, and UTF-8 hardly ever by chance.
 _NARROW = ["utf_8", "cp1252"]
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be"]
@@ -33,7 +35,7 @@ def count_byte(data: bytes, byte: str) -> int:
 
 
 def _is_wide(raw: bytes) -> bool:
-    """UTF-16 has a NUL in each digit and separator; a stray one is only damage."""
+    """Whether text is UTF-16, which has a NUL in each digit. A stray NUL is only damage."""
     marked = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return raw[:1024].count(0) > (0 if marked else len(raw[:1024]) // 16)
 
@@ -49,6 +51,8 @@ def _rest_of_line(file: BinaryIO, size: int) -> int:
 
 @dataclass(frozen=True)
 class TextFile:
+    """A text file in any encoding and compression, or a range of its bytes."""
+
     path: Path
     name: str
     encoding: str | None  # None while all is ASCII
@@ -77,6 +81,18 @@ class TextFile:
                 piece = piece.removeprefix(codecs.BOM_UTF8)
                 first, bare_returns = False, b"\r\n" not in piece[:65536] and b"\r" in piece[:65536]
             yield piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if bare_returns else piece
+
+    def whole_lines(self, remedy: str) -> Iterator[tuple[int, bytes]]:
+        """Yields runs of whole lines, each with the number of its first line."""
+        rest, first = b"", 1
+        for piece in itertools.chain(self.pieces(), [b"\n"]):
+            whole, newline, rest = (rest + piece).rpartition(b"\n")
+            if len(rest) > MOST_LINE_BYTES:
+                raise LinealError(
+                    f"{self.name} has a line longer than {MOST_LINE_BYTES >> 20} MB. {remedy}"
+                )
+            yield first, whole
+            first += count_byte(whole, "\n") + len(newline)
 
     def _raw_pieces(self) -> Iterator[bytes]:
         size = self.path.stat().st_size
@@ -142,7 +158,10 @@ class TextFile:
 
 
 def _may_end_in_quotes(data: bytes, end: int, separator: str) -> bool:
-    """Counting quotes would not tell, since some may be inch marks. The last lone one does."""
+    """Whether a cell's quotes may still be open at `end`.
+
+    Counting quotes would not tell, since some may be inch marks. The last lone one does.
+    """
     for _ in range(1000):
         end = data.rfind(b'"', 0, end)
         if end <= 0:
@@ -156,7 +175,7 @@ def _may_end_in_quotes(data: bytes, end: int, separator: str) -> bool:
 def closed_quotes(separator: str) -> re.Pattern[bytes]:
     """Matches text up to the first quote that opens a cell and is not closed."""
     opening = rb"(?<![^%s\r\n ])" % re.escape(separator).encode()
-    return re.compile(rb'(?:[^"]++|%s"(?:[^"]++|"")*+"|(?!%s)")*+' % (opening, opening))
+    return re.compile(rb'(?:[^"]++|%s%s|(?!%s)")*+' % (opening, QUOTED, opening))
 
 
 def whole_records(

@@ -89,10 +89,10 @@ class Partitions:
         return cls(parts, unordered, apart=True)
 
     def in_one_order(self, client: Any, numbered: bool) -> "Partitions":
-        """The same, refusing rows that come in another order when they are computed again.
+        """Returns partitions that refuse rows which come in another order a second time.
 
-        Where rows are `numbered`, for folds or to meet an array, every partition is watched.
-        The first is enough to tell whether columns that are computed apart stay in step.
+        Where rows are `numbered`, for folds or to meet an array, every partition is watched. The
+        first is enough to tell whether columns that are computed apart stay in step.
         """
         watched = self.parts if numbered else self.parts[: self.apart]
         marks = Cluster(client).map(operator.methodcaller("mark"), watched)
@@ -114,7 +114,7 @@ def _unmoved(mark: bytes, partition: "PartitionFrame") -> "PartitionFrame":
 
 
 def _check_shape(name: str, shape: tuple[float, ...], rows: float) -> None:
-    """A length that Dask does not know is NaN."""
+    """Refuses anything but one column of so many rows. An unknown length is NaN."""
     if not shape or shape[1:] not in ((), (1,)) or abs(shape[0] - rows) > 0:
         raise LinealError(f"{name} has shape {shape}, and needs one value for each row.")
 
@@ -201,7 +201,7 @@ class PartitionFrame(Frame):
 
 
 def _spelled(cells: Any) -> bytes:
-    """Other objects may show their address, which says nothing of the order."""
+    """Spells text and integers. Other objects may show an address, which proves nothing."""
     return ascii([cell if isinstance(cell, str | int) else None for cell in cells]).encode()
 
 
@@ -223,6 +223,6 @@ class _ArrayBlock(PartitionFrame):
         return {name: column[:_HEAD_ROWS].copy() for name, column in self._data.items()}
 
     def _ranges(self, width: int) -> list[slice]:
-        """Short, so that the steps from rows to columns to sums all work in the cache."""
+        """Cuts the rows short, so that the steps from rows to sums all work in the cache."""
         count, step = self.rows_in_memory, max(_LEAST_PART_ROWS, _CACHED_CELLS // (width + 1))
         return [slice(at, min(at + step, count)) for at in range(0, count or 1, step)]

@@ -76,7 +76,10 @@ class _Workers(Scheduler):
 
 
 class SpreadFiles(_Workers):
-    """Large files are cut, by size alone, unless a cut would fall inside a quoted field."""
+    """Has workers read files.
+
+    Large files are cut, by size alone, unless a cut would fall inside a quoted field.
+    """
 
     def __init__(self, readers: Sequence[Reader], cluster: Cluster) -> None:
         shares = []
@@ -97,7 +100,10 @@ class SpreadFiles(_Workers):
 
 
 class SpreadCollection(_Workers):
-    """Columns are typed from the first rows, which are all that comes to this process."""
+    """Has workers read a Dask frame or array.
+
+    Columns are typed from the first rows, which are all that comes to this process.
+    """
 
     def __init__(self, data: Any, cluster: Cluster) -> None:
         data = data if isinstance(data, Partitions) else Partitions.of(data, {})

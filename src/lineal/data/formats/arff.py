@@ -4,7 +4,6 @@ import itertools
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -25,25 +24,13 @@ _TYPES: dict[str, pl.DataType] = {
 _CONVERT = "Save the table as CSV."
 
 
-class _Lines(NamedTuple):
-    first: int  # its number, from 1
-    lines: list[str]
-
-
-def _pieces(file: text.TextFile) -> Iterator[_Lines]:
-    rest, first = b"", 1
-    for piece in itertools.chain(file.pieces(), [b"\n"]):
-        whole, newline, rest = (rest + piece).rpartition(b"\n")
-        if len(rest) > text.MOST_LINE_BYTES:
-            raise LinealError(
-                f"{file.name} has a line longer than {text.MOST_LINE_BYTES >> 20} MB. {_CONVERT}"
-            )
+def _pieces(file: text.TextFile) -> Iterator[tuple[int, list[str]]]:
+    """Yields runs of lines, each with the number of its first line."""
+    for first, whole in file.whole_lines(_CONVERT):
         try:
-            lines = whole.decode().split("\n") if newline else []
+            yield first, whole.decode().split("\n")
         except UnicodeError:
             raise file.not_text("UTF-8") from None
-        yield _Lines(first, lines)
-        first += len(lines)
 
 
 def _statements(file: text.TextFile) -> Iterator[tuple[int, str]]:
@@ -76,7 +63,7 @@ def _fields(lines: list[str]) -> tuple[pl.Series, Ints]:
 
 
 class Arff(Spooled):
-    """A nominal attribute is a category, with its levels in the declared order."""
+    """An ARFF file. A nominal attribute is a category, in its declared order."""
 
     def __init__(self, file: text.TextFile, cleanup: ExitStack) -> None:
         super().__init__(file.name, [], cleanup)

@@ -3,17 +3,17 @@
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from lineal.data.batch import ColumnType, number_label
+from lineal.data.batch import spelled
+from lineal.data.faults import cause_of
 from lineal.data.formats import packing
 from lineal.data.formats.arrow_sizes import largest_batch
 from lineal.data.record_batches import RecordBatches
-from lineal.errors import LinealError, printable
+from lineal.errors import LinealError
 from lineal.execution import progress
 from lineal.place import IN_MEMORY
 
@@ -49,8 +49,6 @@ class ArrowFile(RecordBatches):
                 file.seek(0)
                 super().__init__(name, self._reader(file).schema)
                 self._check_sizes(file)
-            saved = (self.schema.pandas_metadata or {}).get("index_columns", ())
-            self.index_columns = [name for name in saved if isinstance(name, str)]
             self._orders = self._dictionary_orders()
 
     def _reader(self, file: Any, columns: Sequence[int] = ()) -> Any:
@@ -81,16 +79,10 @@ class ArrowFile(RecordBatches):
         ]
         for arrays in self._batches(columns) if columns else ():
             return {
-                column: tuple(map(_spelled, array.dictionary.to_pylist()))
+                column: tuple(map(spelled, array.dictionary.to_pylist()))
                 for column, array in zip(columns, arrays, strict=True)
             }
         return {}
-
-    def native_type(self, column: int) -> ColumnType | None:
-        found, order = super().native_type(column), self._orders.get(column)
-        if order and found and found.kind == "number":  # a category of numbers is still one
-            return ColumnType("label", order=order)
-        return replace(found, order=order) if found and order else found
 
     def _batches(self, columns: Sequence[int]) -> Iterator[list[Any]]:
         chosen = sorted(set(columns))
@@ -106,10 +98,6 @@ class ArrowFile(RecordBatches):
 
     def batches(self, columns: Sequence[int], rows: int) -> Iterator[Sequence[Any]]:
         return _joined(self._batches(columns), rows)
-
-
-def _spelled(level: object) -> str:
-    return number_label(level) if isinstance(level, float) else str(level)
 
 
 class ArrowDataset(RecordBatches):
@@ -151,7 +139,7 @@ def _read_once(stream: Any) -> Iterator[Any]:
         yield reader.schema
         yield from reader
     except (pa.ArrowException, OSError) as error:
-        cause = printable(str(error).partition("\n")[0][:200])
         raise LinealError(
-            f"The data is a stream that cannot be read as a table ({cause}). Check what makes it."
+            f"The data is a stream that cannot be read as a table ({cause_of(error)}). "
+            "Check what makes it."
         ) from None

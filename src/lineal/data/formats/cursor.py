@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from lineal.data.faults import cause_of
 from lineal.data.formats import spooled
-from lineal.errors import LinealError, printable
+from lineal.errors import LinealError
 from lineal.place import IN_MEMORY
 
 _FIRST_ROWS = 1000
@@ -35,5 +36,6 @@ def _fetched(cursor: Any, rows: int) -> Any:
     try:
         return cursor.fetchmany(rows)
     except Exception as error:  # each driver has errors of its own
-        cause = printable(str(error).partition("\n")[0][:200])
-        raise LinealError(f"The cursor cannot give its rows ({cause}). {_AGAIN}") from error
+        raise LinealError(
+            f"The cursor cannot give its rows ({cause_of(error)}). {_AGAIN}"
+        ) from error

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -23,10 +22,14 @@ _REMEDY = "Write one object on each line, as pandas' to_json(orient='records', l
 
 
 class JsonLines(spooled.Spooled):
+    """A file of JSON lines, with a column for each key."""
+
     def __init__(self, path: Path, name: str, options: File, cleanup: ExitStack) -> None:
         super().__init__(name, [], cleanup)
         positions: dict[str, int] = {}
-        for rows in self._objects(text.TextFile(path, name, options.encoding or "utf_8", 1)):
+        file = text.TextFile(path, name, options.encoding or "utf_8", 1)
+        for first, lines in file.whole_lines(_REMEDY):
+            rows = self._parsed(lines, first)
             for key in (keys := _keys(rows)):
                 positions.setdefault(key, len(positions))
             if len(positions) > MOST_KEYS:
@@ -55,17 +58,6 @@ class JsonLines(spooled.Spooled):
     @property
     def description(self) -> str:
         return "JSON lines"
-
-    def _objects(self, file: text.TextFile) -> Iterator[list[dict[str, Any]]]:
-        rest, line = b"", 1
-        for piece in itertools.chain(file.pieces(), [b"\n"]):
-            whole, newline, rest = (rest + piece).rpartition(b"\n")
-            if len(rest) > text.MOST_LINE_BYTES:
-                raise LinealError(
-                    f"{self.name} has a line longer than {text.MOST_LINE_BYTES >> 20} MB. {_REMEDY}"
-                )
-            yield self._parsed(whole, line)
-            line += text.count_byte(whole, "\n") + len(newline)
 
     def _parsed(self, lines: bytes, first: int) -> list[dict[str, Any]]:
         with suppress(ValueError, RecursionError):

@@ -4,7 +4,6 @@ import copy
 import itertools
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lineal.data.batch import ColumnType
 from lineal.data.record_batches import RecordBatches
 from lineal.data.source import SAMPLE_ROWS, Source
 from lineal.execution import progress
@@ -22,6 +20,8 @@ _MOST_SHARES_OF_A_GROUP = 8  # each must decode the rows of its group that come 
 
 
 class Parquet(RecordBatches):
+    """A Parquet file, or a share of its rows."""
+
     def __init__(self, path: Path, name: str) -> None:
         self._path, self.name = path.absolute(), name
         self._footer: Any = None
@@ -32,8 +32,6 @@ class Parquet(RecordBatches):
             self._edges = [0, *itertools.accumulate(group.num_rows for group in groups)]
             self._end = self._edges[-1]  # of a share, in the whole
             self._orders = self._pandas_orders()
-            saved = (self.schema.pandas_metadata or {}).get("index_columns", ())
-            self.index_columns = [name for name in saved if isinstance(name, str)]
 
     def _opened(self) -> Any:
         return pq.ParquetFile(
@@ -61,10 +59,6 @@ class Parquet(RecordBatches):
             return {i: order for i, order in found if len(order) == counts[self.header[i]]}
         return {}
 
-    def native_type(self, column: int) -> ColumnType | None:
-        found, order = super().native_type(column), self._orders.get(column)
-        return replace(found, order=order) if found and order else found
-
     def cut(self, size: int) -> list[Source]:
         step, cuts = max(1, size // (8 * len(self.header))), [0]
         for start, stop in itertools.pairwise(self._edges):
@@ -91,10 +85,8 @@ class Parquet(RecordBatches):
             at = self._edges[groups.start]
             for batch in file.iter_batches(step, groups, list(dict.fromkeys(names))):
                 if at + len(batch) > start:
-                    rows, find = (
-                        batch[max(0, start - at) : stop - at],
-                        batch.schema.get_all_field_indices,
-                    )
+                    rows = batch[max(0, start - at) : stop - at]
+                    find = batch.schema.get_all_field_indices
                     yield [rows[find(name)[twin]] for name, twin in zip(names, twins, strict=True)]
                 if (at := at + len(batch)) >= stop:
                     return

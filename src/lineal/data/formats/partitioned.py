@@ -52,7 +52,7 @@ def with_keys(sources: Sequence[Source], keys: Sequence[Mapping[str, str | None]
 
 
 class Partitioned(Source):
-    """The file's own columns come first."""
+    """A file, and after its own columns those that its folders' names give."""
 
     def __init__(
         self, file: Source, keys: Mapping[str, _Key], own: Mapping[str, str | None]

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lineal.data.batch import ColumnType, number_label
-from lineal.data.formats.packing import keeping
+from lineal.data.batch import ColumnType, spelled
+from lineal.data.frame_spool import FrameSpool
 from lineal.data.record_batches import RecordBatches
-from lineal.execution.spool import Spool
 
 PIECE_CELLS = 1 << 19
 
@@ -27,14 +26,17 @@ _PLAIN: dict[type, pl.DataType] = {
 
 
 class Spooled(RecordBatches):
-    """A format calls `keep` for each piece. A column's type is the one that fits all its pieces."""
+    """A source whose rows are kept in a temporary file.
+
+    A format calls `keep` for each piece. A column's type is the one that fits all its pieces.
+    """
 
     is_copy = True
 
     def __init__(self, name: str, header: list[str], cleanup: ExitStack) -> None:
         self.name = name
         self.header = self._names = header
-        self._spool = Spool(cleanup)
+        self._spool = FrameSpool(name, cleanup)
         self._rows: dict[int, int] = {}  # by piece
         self._kept: dict[tuple[int, int], int] = {}  # in the spool, by piece and column
         self._dtypes: dict[int, set[pl.DataType]] = defaultdict(set)
@@ -47,9 +49,7 @@ class Spooled(RecordBatches):
         for column, cells in columns.items():
             if cells.dtype == pl.Null:
                 continue
-            with keeping(self.name):
-                stored = np.frombuffer(cells.to_frame().write_ipc(None).getbuffer(), np.uint8)
-                self._kept[piece, column] = self._spool.add([stored])
+            self._kept[piece, column] = self._spool.add(cells.to_frame())
             (dtypes := self._dtypes[column]).add(cells.dtype)
             if len(dtypes) > 1 and any(dtype.is_numeric() for dtype in dtypes):
                 self._mixed.add(column)
@@ -80,7 +80,7 @@ class Spooled(RecordBatches):
     def stored(self, piece: int, column: int) -> pl.Series | None:
         if (at := self._kept.get((piece, column))) is None:
             return None
-        return pl.read_ipc(self._spool.read(at)[0].tobytes()).to_series()
+        return self._spool.read(at).to_series()
 
     def _cells(self, piece: int, column: int) -> pl.Series:
         dtype, cells = self._dtype(column), self.stored(piece, column)
@@ -111,11 +111,13 @@ def _series(values: Sequence[Any], classes: Collection[type]) -> pl.Series:
         return pl.Series(dtype=pl.List(pl.Null))
     if any(issubclass(each, bytes | bytearray | memoryview) for each in classes):
         return pl.Series(dtype=pl.Binary)
-    return pl.Series([None if value is None else _text(value) for value in values], dtype=pl.String)
+    return pl.Series(
+        [None if value is None else spelled(value) for value in values], dtype=pl.String
+    )
 
 
 def _numbers(values: Sequence[Any], classes: Collection[type]) -> pl.Series:
-    """Whole numbers stay whole, since float64 would merge long identifiers."""
+    """Makes a column of numbers. Whole ones stay whole, as float64 would merge long ids."""
     floats = np.array(values, np.float64)
     known = floats[~np.isnan(floats)]
     largest = np.abs(known).max(initial=0)
@@ -134,9 +136,5 @@ def _as_time(value: datetime.date) -> datetime.datetime:
 
 
 def _has_offset(value: object) -> bool:
-    """Only text can keep an offset for each time."""
+    """Whether a time has an offset from UTC, which only text can keep for each cell."""
     return isinstance(value, datetime.datetime) and bool(value.utcoffset())
-
-
-def _text(value: object) -> str:
-    return number_label(value) if isinstance(value, float) else str(value)

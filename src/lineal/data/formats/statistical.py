@@ -12,13 +12,14 @@ import numpy as np
 import polars as pl
 import pyreadstat
 
-from lineal.data.batch import ColumnType, clean_label
+from lineal.data.batch import ColumnType, clean_label, spelled
+from lineal.data.faults import cause_of
 from lineal.data.formats import packing, stata_parts
 from lineal.data.formats.spooled import Spooled
-from lineal.data.formats.value_labels import ValueLabels, spelled
+from lineal.data.formats.value_labels import ValueLabels
 from lineal.data.options import File
 from lineal.data.spelling import folded
-from lineal.errors import LinealError, file_option, printable, quoted, suggestion
+from lineal.errors import LinealError, file_option, quoted, suggestion
 from lineal.execution import progress
 
 _PIECE_BYTES = 128 << 20  # as Python's objects, which the library makes
@@ -48,7 +49,10 @@ _DTYPES = {"string": pl.String(), "float": pl.Float32(), "double": pl.Float64()}
 
 
 class Statistical(Spooled):
-    """Tagged and user-defined missing values are missing, and value labels are levels."""
+    """A Stata, SPSS or SAS file.
+
+    Tagged and user-defined missing values are missing, and value labels are levels.
+    """
 
     def __init__(
         self,
@@ -110,10 +114,10 @@ class Statistical(Spooled):
                     f"The text in {self.name} is not in the encoding that was expected. Name its "
                     f"encoding, as in {file_option('encoding', 'latin1')}."
                 ) from None
-            raise self._damaged(printable(str(error)[:200])) from None
+            raise self._damaged(cause_of(error)) from None
 
     def _from_catalog(self) -> dict[str, dict[Any, str]]:
-        """SAS keeps value labels in a file of their own."""
+        """Reads the value labels that SAS keeps in a file of their own."""
         catalogs = (self._path.with_suffix(".sas7bcat"), self._path.with_name("formats.sas7bcat"))
         for path in filter(Path.is_file, catalogs if self._program == "SAS" else ()):
             sets = self._read("sas7bcat", path)[1].value_labels
@@ -149,10 +153,8 @@ class Statistical(Spooled):
 
     def _own_labels(self, column: int) -> dict[Any, str]:
         """Leaves out the labels of tagged missing values, whose codes are letters."""
-        given, is_text = (
-            self._declared.get(self._names[column], {}),
-            self._stored_dtype(column) == pl.String,
-        )
+        given = self._declared.get(self._names[column], {})
+        is_text = self._stored_dtype(column) == pl.String
         return {code: label for code, label in given.items() if isinstance(code, str) == is_text}
 
     def _decode(self, columns: Collection[int]) -> None:
@@ -195,10 +197,8 @@ class Statistical(Spooled):
         self._decoded.update(columns)
 
     def _converted(self, column: int, values: list[Any]) -> pl.Series:
-        cells, markers = (
-            pl.Series(values, dtype=self._stored_dtype(column)),
-            self._options.missing_markers,
-        )
+        cells = pl.Series(values, dtype=self._stored_dtype(column))
+        markers = self._options.missing_markers
         cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
         labels = self._own_labels(column).items() if markers else ()
         if gaps := [c for c, label in labels if markers & {spelled(c), clean_label(label)}]:
@@ -256,10 +256,8 @@ def _dates(counts: pl.Series, unit: str, epoch: str) -> pl.Series:
     values = np.where(known, values, 0)
     start: Any = np.datetime64(epoch, "us")
     if unit in _MONTHS:
-        start, values = (
-            np.datetime64(epoch, "M") + values.astype(np.int64) * _MONTHS[unit],
-            0 * values,
-        )
+        start = np.datetime64(epoch, "M") + values.astype(np.int64) * _MONTHS[unit]
+        values = 0 * values
     elif unit == "W":  # each of Stata's years has 52
         start, values = np.datetime64(epoch, "Y") + (values // 52).astype(np.int64), values % 52
     elapsed = np.rint(values * _MICROSECONDS.get(unit, 0)).astype("m8[us]")

@@ -6,15 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from lineal.data.batch import clean_label, number_label
+from lineal.data.batch import clean_label, spelled
 from lineal.data.spelling import in_formula, is_plain_number
 from lineal.errors import LinealError, file_option, listed, quoted
 
 _MOST_ORDERED = 10_000  # values without a label
-
-
-def spelled(code: Any) -> str:
-    return code if isinstance(code, str) else number_label(float(code))
 
 
 @dataclass(frozen=True)
@@ -73,16 +69,15 @@ class ValueLabels:
 
     def refusal(self, column: str, source: str) -> LinealError:
         """Says why the column cannot be taken for numbers without being asked."""
-        shown = self._shown
         codes, start = file_option("codes", column), f"Column {quoted(column)} of {source}"
         if not self.bare:
             return LinealError(
-                f"{start} holds labelled categories ({shown}), and is used as a number. To use "
-                f"its codes, give {codes}."
+                f"{start} holds labelled categories ({self._shown}), and is used as a number. "
+                f"To use its codes, give {codes}."
             )
         missing = file_option("na", self.labels[max(self.used, key=lambda c: (c < 0, c))])
         return LinealError(
-            f"{start} has labels on only some of its numbers: {shown}. Call each label that "
+            f"{start} has labels on only some of its numbers: {self._shown}. Call each label that "
             f"stands for no answer missing, as in {missing}. If the labelled values are amounts, "
             f"such as the ends of a scale, give {codes}. For categories, write "
             f"factor({in_formula(column)})."
