@@ -10,6 +10,7 @@ from lineal.design.design import Design
 from lineal.design.groups import Groups
 from lineal.design.source_dataset import SourceDataset
 from lineal.estimators.each.fits import Fits
+from lineal.estimators.each.huge_rows import refine
 from lineal.estimators.each.penalised import solve_penalised
 from lineal.estimators.each.precise import solve_precisely
 from lineal.estimators.each.reasons import with_reasons
@@ -106,7 +107,9 @@ def fit_together(
     if penalty:
         fields |= solve_penalised(sums, design, penalty)
     else:
-        fields |= _least_squares(dataset, groups, sums, errors)
+        found = _least_squares(dataset, groups, sums, errors)
+        refine(dataset, groups, sums, errors, found)
+        fields |= found
     lone = fields.pop("lone", None)
     fits = Fits(**fields)
     if inverse:

@@ -9,7 +9,7 @@ from lineal.design.design import Design
 from lineal.design.groups import Groups
 from lineal.design.source_dataset import SourceDataset
 from lineal.estimators.each.fits import packed, unpacked
-from lineal.estimators.each.rows import Rows, total_of
+from lineal.estimators.each.rows import Change, Rows, total_of
 from lineal.estimators.each.solve_kernels import eliminate_each
 from lineal.estimators.each.sum_kernels import precise_sums, row_scores
 from lineal.estimators.each.sums import Sums, centred_columns
@@ -85,12 +85,17 @@ def _meat(
 
 @np.errstate(all="ignore")
 def solve_precisely(
-    dataset: SourceDataset, groups: Groups, sums: Sums, chosen: Ints, errors: str
+    dataset: SourceDataset,
+    groups: Groups,
+    sums: Sums,
+    chosen: Ints,
+    errors: str,
+    change: Change | None = None,
 ) -> dict[str, Array]:
-    """Returns fields of `Fits` for the chosen groups."""
+    """Returns fields of `Fits` for the chosen groups, after any `change` to their rows."""
     design = dataset.layout.design
     origins, rows = _Origins.of(sums, chosen, design), sums.totals[chosen, 0]
-    products = total_of(dataset, groups, chosen, functools.partial(_products, origins))
+    products = total_of(dataset, groups, chosen, functools.partial(_products, origins), change)
     first, size = 1 - design.intercept, design.columns.size
     offsets = origins.shifts * origins.scales
     factors, maps, slack = _eliminated(
@@ -147,7 +152,7 @@ def solve_precisely(
         return found
     power = LEVERAGE_POWERS.get(errors, 0.0)
     meat = functools.partial(_meat, origins, maps, power, design.counts is not None)
-    meats = total_of(dataset, groups, chosen, meat)
+    meats = total_of(dataset, groups, chosen, meat, change)
     # The last column is never eliminated, so an empty one follows the scores.
     padded = np.pad(meats[:, :, 0], ((0, 0), (0, 0), (0, size + 2)))
     upper = _eliminated(padded, np.zeros((len(rows), size + 2)), rows, np.zeros(size + 1))[0]

@@ -45,6 +45,12 @@ class Rows(NamedTuple):
         order = np.argsort(self.starts)
         return order.repeat(self.sizes[order])
 
+    def terms_and_target(self, design: Design) -> tuple[Floats, Floats]:
+        """Returns the design matrix and the target."""
+        end = design.columns.size + 1 - design.intercept
+        ones = [np.ones(len(self.columns[end]))] if design.intercept else []
+        return np.column_stack([*ones, *self.columns[1:end]]), self.columns[end]
+
 
 def _grouped(columns: Sequence[Floats], weights: Floats | None, codes: Ints, count: int) -> Rows:
     given = [np.require(column, np.float64, ["C", "A"]) for column in columns]
@@ -87,6 +93,7 @@ def pieces(
         yield int(own[0]), _grouped(columns, tile.weights, own - own[0], own[-1] - own[0] + 1)
 
 
+Change = Callable[[Rows, Ints], Rows]  # of some rows, given their groups' places among the chosen
 _Parts = list[tuple[Ints, Floats]]  # some groups' numbers, and their sums as (groups, 2, ...)
 
 
@@ -112,6 +119,7 @@ class _Pass:
     groups: Groups
     slots: Ints  # each group's place among the chosen, or -1
     function: Callable[[Rows, Ints], Floats]
+    change: Change | None
 
     def __call__(self, block: Block, batch: Batch) -> _Parts:
         slots = distinct.recoded(self.groups.find(batch, self.design), self.slots)
@@ -124,12 +132,18 @@ class _Pass:
         for first, rows in pieces(self.design, block, batch, codes, len(ids), others, some):
             own = ids[first : first + len(rows.starts)]
             with np.errstate(all="ignore"):
-                parts.append((own, self.function(rows, own)))
+                parts.append(
+                    (own, self.function(self.change(rows, own) if self.change else rows, own))
+                )
         return parts
 
 
 def total_of(
-    dataset: SourceDataset, groups: Groups, chosen: Ints, function: Callable[[Rows, Ints], Floats]
+    dataset: SourceDataset,
+    groups: Groups,
+    chosen: Ints,
+    function: Callable[[Rows, Ints], Floats],
+    change: Change | None = None,
 ) -> Floats:
     """Makes a further pass over some groups' rows, and adds their sums in double-double.
 
@@ -138,7 +152,7 @@ def total_of(
     """
     slots = np.full(len(groups), -1, np.int32)
     slots[chosen] = np.arange(len(chosen))
-    run = _Pass(dataset.layout.design, groups, slots, function)
+    run = _Pass(dataset.layout.design, groups, slots, function, change)
     parts = dataset.reduce_batches(run, _joined, apart=True).value
     with np.errstate(all="ignore"):
         return _added(parts)[1]

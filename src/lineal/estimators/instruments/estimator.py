@@ -12,6 +12,7 @@ from lineal.errors import LinealError, counted, listed
 from lineal.estimators.coarser_terms import with_absorbed_aliased
 from lineal.estimators.estimate import Estimate, InstrumentTests
 from lineal.estimators.estimator import Estimator, Options
+from lineal.estimators.huge_rows import with_true_residuals
 from lineal.estimators.instruments.products import products_of
 from lineal.estimators.instruments.second_stage import rounding_error, second_stage
 from lineal.estimators.instruments.split import split_of
@@ -59,13 +60,14 @@ class TwoStage(Estimator):
             dataset = within = within_effects(dataset)
         with blas_for(dataset.cells_in_memory, dataset.sample().rough_terms):
             stages = _stages(dataset, within.moments if within else None)
-            split, solution = stages.split, stages.solution
             if len(stages.unidentified):
                 raise _unidentified(stages, dataset.layout.design.names)
+            tested, stages, solution = _refined(dataset, stages)
+            split = stages.split
             absorbed = within.absorbed_degrees(solution) if within else 0
             design = split.model.design
             solution = with_absorbed_aliased(design, replace(solution, absorbed=absorbed))
-            estimate = self._estimate(dataset, stages, solution, within.aliased if within else [])
+            estimate = self._estimate(tested, stages, solution, within.aliased if within else [])
             if within:
                 design, estimate = within.finished(estimate, design, split.kept)
                 if np.isin(within.aliased, split.instruments).all():  # which are not terms
@@ -124,6 +126,21 @@ def _stages(dataset: Dataset, at_hand: Moments | None) -> Stages:
         return solved(extended_origin(first, origin.shift))
     except NotFinite:
         raise too_wide_a_range() from None
+
+
+def _refined(dataset: Dataset, stages: Stages) -> tuple[Dataset, Stages, Factorisation]:
+    """Returns the rows and the stages for the tests, and the solution.
+
+    Beside huge rows, the former two are of the residuals, which changes no test.
+    """
+    rounds = [(dataset, stages)]
+
+    def refit(left: Dataset) -> Factorisation:
+        rounds.append((left, _stages(left, None)))
+        return rounds[-1][1].solution
+
+    solution = with_true_residuals(dataset, stages.solution, refit, stages.split.kept)
+    return *rounds[-1], solution
 
 
 def _adding_nothing(stages: Stages, names: list[str]) -> str:

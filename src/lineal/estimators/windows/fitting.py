@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.design.design import Design
+from lineal.estimators.huge_rows import is_missed
 from lineal.estimators.windows import kernels, sums, sweeps
 from lineal.estimators.windows.plan import Plan
 from lineal.estimators.windows.rows import Rows
@@ -13,9 +14,12 @@ from lineal.execution.threads import ordered_map
 from lineal.linalg.arrays import Array, Floats, Ints, aligned_zeros
 from lineal.linalg.backends.numba.simd import LANES
 from lineal.linalg.rank import roundings
+from lineal.linalg.tensors import pieces
 
 _LEAST_RUN = 1 << 15  # windows
 _SAMPLE_ROWS = 256
+_PIECE_CELLS = 1 << 17
+_GROSS_ROUNDING = 1e-9  # so that an exact fit to values of very unequal sizes is not withheld
 
 
 class Fits(NamedTuple):
@@ -90,6 +94,33 @@ def _workspace(size: int, places: Ints, checkpoints: int) -> tuple[Any, ...]:
     )
 
 
+def _withhold_false_exact_fits(rows: Rows, design: Design, plan: Plan, fits: Fits) -> None:
+    """Sets to NaN the windows that seem exact, and yet miss two of three rows that are tried.
+
+    A huge row does that, as `estimators.huge_rows` explains. Sums cannot recover the residuals.
+    """
+    windows = np.flatnonzero((fits.states | kernels.ALIASED) == kernels.HARD | kernels.ALIASED)
+    windows = windows[fits.sigma[plan.order[plan.firsts[windows]]] == 0]
+    hidden = np.zeros(len(fits.states), bool)
+    rounding = np.maximum(design.rounding, _GROSS_ROUNDING)
+    for part in pieces(len(windows), design.columns.size, _PIECE_CELLS):
+        some = windows[part]
+        coef = np.nan_to_num(fits.coef[plan.order[plan.firsts[some]]])
+        first, last, misses = plan.starts[some], plan.stops[some] - 1, np.zeros(len(some))
+        for tried in plan.used[[first, (first + last) // 2, last]]:
+            ones = np.ones((len(tried), int(design.intercept)))
+            matrix = np.hstack([ones, rows.numbers[tried]])
+            misses += is_missed(matrix, rows.target[tried], coef, rounding)
+        hidden[some] = misses >= 2
+    if not hidden.any():
+        return
+    fits.states[hidden] = kernels.HARD | kernels.HIDDEN_RESIDUALS
+    lengths = np.diff(plan.firsts)
+    for values in (fits.coef, fits.se, fits.sigma, fits.r2):
+        values[plan.order[hidden.repeat(lengths)]] = np.nan
+    fits.forecast[plan.order[np.roll(hidden & plan.continues, 1).repeat(lengths)]] = np.nan
+
+
 def fit_windows(
     rows: Rows, design: Design, plan: Plan, least: int, expanding: bool
 ) -> tuple[Fits, Ints]:
@@ -127,6 +158,8 @@ def fit_windows(
 
     for _ in ordered_map(run, range(0, len(counts), step)):
         pass
+    if fits.states.any():
+        _withhold_false_exact_fits(rows, design, plan, fits)
     n = counts
     if not in_place:
         n = np.zeros(count, np.int64)

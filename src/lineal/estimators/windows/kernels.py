@@ -33,7 +33,7 @@ from lineal.linalg.rank import NEGLIGIBLE, RELATION_TOLERANCE
 from lineal.linalg.solution import PROMISED_ERROR
 
 # The bits of a window's state.
-HARD, ALIASED, ABSENT_LEVEL, FEW_DIGITS, OVERFLOWED = 1, 2, 4, 8, 16
+HARD, ALIASED, ABSENT_LEVEL, FEW_DIGITS, OVERFLOWED, HIDDEN_RESIDUALS = 1, 2, 4, 8, 16, 32
 
 
 @inlined

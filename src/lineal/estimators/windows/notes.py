@@ -6,7 +6,13 @@ import numpy as np
 
 from lineal.design.design import Design
 from lineal.errors import counted, option
-from lineal.estimators.windows.kernels import ABSENT_LEVEL, ALIASED, FEW_DIGITS, OVERFLOWED
+from lineal.estimators.windows.kernels import (
+    ABSENT_LEVEL,
+    ALIASED,
+    FEW_DIGITS,
+    HIDDEN_RESIDUALS,
+    OVERFLOWED,
+)
 from lineal.estimators.windows.plan import Plan
 from lineal.linalg.arrays import Array
 from lineal.notes import Note
@@ -26,6 +32,11 @@ _ON_STATES = {
         "digits",
         "In {}, the fit is so nearly exact, or the terms so nearly dependent, that fewer than ten "
         "digits may be right.",
+    ),
+    HIDDEN_RESIDUALS: (
+        "huge-row",
+        "In {}, a row is so large that the others' residuals are lost in its rounding, and all "
+        "results are NaN. Correct that row, or call lineal.fit on those windows.",
     ),
     OVERFLOWED: (
         "overflow",
