@@ -147,6 +147,7 @@ FORMULAS = [
     "y ~ I(x^0.5) + I(x * z)",
     "y ~ clip(x / z * 100, 50, 200) + clip(log(z), lo=0) + exp(-1 / z)",
     "y ~ clip(log(x) - log(z), hi=0.5)",
+    "y ~ clip(x / -z, -2, 2)",
     "y ~ I(log(x) > 0 | z < 1) + I(sqrt(z) >= 1 & !(k <= 2)) + I(k != m)",
     "y ~ I(k %in% c(1, 3)) + I(b == TRUE) + I(log10(10^k) >= 3) + I(log2(8 * k) < 5)",
     "y ~ I(g == 'ash') + I(g != h) + I(g %in% c('Zürich', 'ash')):x",

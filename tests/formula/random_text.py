@@ -38,7 +38,7 @@ class Written(NamedTuple):
 
 def joined(rng, left: Written, symbol, right: Written, rank, function: Callable) -> Written:
     """Only a power groups from the right, and comparisons do not group at all."""
-    first = left.within(rank + (rank in (POWER, COMPARE)))
+    first = left.within(rank + (rank in (POWER, COMPARE, IN)))
     second = right.within(SIGN if rank == POWER else rank + 1)
     gap = " " if symbol.isalpha() else rng.choice(["", " ", " ", "\n"])
     with np.errstate(all="ignore"):

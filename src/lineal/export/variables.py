@@ -57,9 +57,12 @@ def _negative(x: Expression) -> Expression:
     return constant(-x.value) if x.is_constant else apply("negative", x)
 
 
-_OWN_NAME = (
-    "log1p log2 log10 sqrt exp abs sin cos asinh year month weekday hour * / == != < <= > >="
-)
+def _divide(a: Expression, b: Expression) -> Expression:
+    """Takes a divisor's minus outside, since SQL loses the sign of a zero."""
+    return _negative(_divide(a, b.operands[0])) if b.op == "negative" else apply("/", a, b)
+
+
+_OWN_NAME = "log1p log2 log10 sqrt exp abs sin cos asinh year month weekday hour * == != < <= > >="
 # The exported form of each function and operator that works on the values of its operands.
 FORMS: dict[str, Callable[..., Expression]] = {
     **{name: functools.partial(apply, name) for name in (*_OWN_NAME.split(), "&", "|")},
@@ -68,6 +71,7 @@ FORMS: dict[str, Callable[..., Expression]] = {
     "clip": _clip,
     "+": _add,
     "-": lambda a, b: _add(a, _negative(b)),
+    "/": _divide,
     "^": _power,
 }
 FROM_THE_DESIGN = {"scale", "poly", "bs", "ns", "missing"}  # these need what the fit learned
