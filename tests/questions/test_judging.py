@@ -83,6 +83,24 @@ def test_saved_fits_without_a_factorisation_keep_their_means(options, tmp_path):
     assert_allclose(parts.drop("baseline").mean().row(0), 0, atol=1e-10)
 
 
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"counts": "k"}])
+@pytest.mark.parametrize(
+    "formula",
+    ["y ~ x * h + I(z^2) | g", "y ~ x * z + offset(w) | g + h", "y ~ 1 | g:h", "y ~ x + h | g + h"],
+)
+def test_beside_absorbed_effects_the_baseline_is_the_mean_fit(formula, options, tmp_path):
+    (d := rows()).to_csv(tmp_path / "d.csv", index=False)
+    weights = d[next(iter(options.values()))] if options else None
+    for data in (d, tmp_path / "d.csv"):
+        lineal.fit(data, formula, **options).save(tmp_path / "m.json")
+        parts = (model := lineal.load(tmp_path / "m.json")).explain(d)
+        assert_allclose(parts.sum_horizontal(), model.predict(d), rtol=1e-11)
+        baseline, *means = np.average(parts.drop("offset(w)", strict=False), 0, weights)
+        offset = d.w if "offset" in formula else 0
+        assert baseline == pytest.approx(np.average(d.y - offset, weights=weights), rel=1e-10)
+        assert_allclose(means, 0, atol=1e-9)
+
+
 def test_arrays():
     X, y = (d := rows())[["x", "z"]].to_numpy(), d.y.to_numpy()
     model = lineal.fit(X, y)

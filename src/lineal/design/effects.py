@@ -59,6 +59,7 @@ class Effect:
     levels: tuple[KeyValues, ...]  # for each column that it crosses
     estimates: Floats
     null: Floats
+    mean: float  # of the estimates, over the training rows
 
     @cached_property
     def crossing(self) -> Crossing:
@@ -75,6 +76,7 @@ class Effects:
     """
 
     each: tuple[Effect, ...]
+    means: Floats  # of each term, over the training rows
     null: Floats  # for each term
     slack: float  # how far from 0 that sum may come by rounding alone
     connected: bool = False  # whether every combination of levels is known to be identified

@@ -8,7 +8,7 @@ from lineal.data.batch import ColumnType
 from lineal.data.texts import Texts
 from lineal.design.design import Design
 from lineal.design.effects import Effect, Effects, KeyValues, as_values
-from lineal.export.document import Size, from_bytes, require, to_bytes
+from lineal.export.document import Number, Size, from_bytes, require, to_bytes
 
 _WRONG = "its absorbed effects are wrong"
 
@@ -23,12 +23,14 @@ class SavedIds(Struct, omit_defaults=True):
 class SavedEffect(Struct, omit_defaults=True):
     ids: list[SavedIds]  # for each column
     estimates: bytes
+    mean: Number
     codes: list[bytes] = []  # for each of several columns, each level's id, as uint32
     null: bytes | None = None
 
 
 class SavedEffects(Struct, omit_defaults=True):
     each: list[SavedEffect]
+    means: bytes
     null: bytes
     slack: Size
     connected: bool = False
@@ -67,6 +69,7 @@ def _saved_effect(effect: Effect, with_null: bool) -> SavedEffect:
     return SavedEffect(
         [saved_ids(as_values(ids)) for ids in columns],
         to_bytes(effect.estimates),
+        effect.mean,
         [codes.astype("<u4").tobytes() for codes in effect.crossing.codes] if crossed else [],
         to_bytes(effect.null) if with_null else None,
     )
@@ -82,7 +85,7 @@ def _effect(saved: SavedEffect, names: tuple[str, ...], design: Design) -> Effec
         levels[column] = ids[codes] if isinstance(ids, np.ndarray) else ids.gather(codes)
     require(all(len(ids) == size for ids in levels), _WRONG)
     null = np.zeros(size) if saved.null is None else from_bytes(saved.null, size)
-    effect = Effect(tuple(levels), estimates, null)
+    effect = Effect(tuple(levels), estimates, null, saved.mean)
     require(len(names) == 1 or len(effect.crossing) == size, _WRONG)
     return effect
 
@@ -103,6 +106,7 @@ def _saved_singletons(design: Design, effects: Effects) -> dict[str, SavedIds] |
 def saved_effects(design: Design, effects: Effects) -> SavedEffects:
     return SavedEffects(
         [_saved_effect(effect, not effects.identify_all) for effect in effects.each],
+        to_bytes(effects.means),
         to_bytes(effects.null),
         float(effects.slack),
         bool(effects.connected),
@@ -122,6 +126,7 @@ def effects_from(saved: SavedEffects, design: Design) -> Effects:
     pairs = zip(saved.each, design.absorbed, strict=True)
     effects = Effects(
         tuple(_effect(effect, names, design) for effect, names in pairs),
+        from_bytes(saved.means, len(design.names)),
         from_bytes(saved.null, len(design.names)),
         saved.slack,
         saved.connected,

@@ -16,17 +16,13 @@ def centre_of(model: Fitted) -> Floats:
     design, solution = model.design, model.solution
     if not design.has_constant:
         return -solution.shift
-    if design.intercept and isinstance(solution, Factorisation):
+    if design.effects:
+        return design.effects.means - solution.shift
+    if isinstance(solution, Factorisation):
         return _training_means(solution)
     if solution.means is not None:
         return np.append(0.0, solution.means[1:])
-    centre = _equal_levels(design.columns)
-    if design.absorbed and model.ranges is not None:  # such a fit has no shift
-        middles = dict(zip(design.measured, (model.ranges / 2).sum(axis=0), strict=True))
-        for (variable, *others), span in zip(design.terms, design.spans.values(), strict=True):
-            if variable.kind == "name" and not (others or design.is_factor(variable)):
-                centre[span] = middles[variable.value] - solution.shift[span]
-    return centre
+    return _equal_levels(design.columns)
 
 
 def _training_means(solution: Factorisation) -> Floats:

@@ -53,12 +53,11 @@ class TermParts:
             line = LinearMap(own, coef, centre if stop > start else None)
             mean = 0.0 if stop > start else float(coef[span] @ centre[span])
             self._wide.append(_Wide(part, slice(start, stop), line, mean))
-        self._effects = [each.estimates for each in design.effects.each] if design.effects else []
-        self._means = [float(estimates.mean()) for estimates in self._effects]
+        self._effects = design.effects.each if design.effects else ()
         if design.intercept:
             self.baseline = solution.level + float(coef @ (centre - solution.shift))
         else:
-            self.baseline = float(coef @ centre) + sum(self._means)
+            self.baseline = float(coef @ centre) + sum(each.mean for each in self._effects)
         offsets = (offset.text for offset in design.offsets)
         self.names = _distinct(["baseline", *design.spans, *offsets, *effect_names(design)])
 
@@ -80,8 +79,8 @@ class TermParts:
         others = iter(parts[1 + len(design.terms) :])
         for offset in design.offsets:
             next(others)[:] = design.evaluate(offset, rows.filled or rows.batch)
-        for estimates, levels, mean in zip(self._effects, rows.levels, self._means, strict=True):
-            np.subtract(estimates.take(levels), mean, next(others))
+        for effect, levels in zip(self._effects, rows.levels, strict=True):
+            np.subtract(effect.estimates.take(levels), effect.mean, next(others))
         return parts
 
     def _fill(self, run: _Run, block: Block, out: Floats) -> None:

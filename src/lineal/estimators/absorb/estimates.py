@@ -22,10 +22,11 @@ def effects_of(
     factors: Factors,
     levels: dict[int, tuple[KeyValues, ...]],
     null: Floats,
+    weights: Floats,
 ) -> Effects:
-    """Returns the model's effects.
+    """Returns the model's effects. Any `null` vector is taken further.
 
-    `levels` is by factor, in the formula's order. Any `null` vector is taken further.
+    `levels` is by factor, in the formula's order, and `weights` has the total of each level.
     """
     estimates, random = target.effects.copy(), np.random.default_rng(1)
     null = null.copy() if len(null) else np.zeros(factors.levels)
@@ -42,11 +43,13 @@ def effects_of(
         for values, move in zip((estimates, null), moves, strict=True):
             values[factors.spans[child]] -= move[labels[child]]
             values[factors.spans[parent]] += move[labels[parent]] if total > 1 else move
-    each = (
-        Effect(values, estimates[factors.spans[factor]], null[factors.spans[factor]])
-        for factor, values in levels.items()
-    )
-    return Effects(tuple(each), of_terms, slack)
+    shares, each = weights / weights[factors.spans[0]].sum(), []
+    for factor, ids in levels.items():
+        own = factors.spans[factor]
+        each.append(Effect(ids, estimates[own], null[own], float(shares[own] @ estimates[own])))
+    # What the effects leave of a column averages 0, so they hold all of its mean.
+    means = np.array([shares @ column.effects for column in terms])
+    return Effects(tuple(each), means, of_terms, slack)
 
 
 def _null_of_terms(

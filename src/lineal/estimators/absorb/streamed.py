@@ -157,6 +157,7 @@ class Streamed(Within):
             raise only_singletons(design)
         kept: Mask | slice = ~alone if singletons else slice(None)
         self._codes = [codes[kept] for codes in found.codes]
+        self._weights = found.weights[kept]
         count, (effect,) = len(self._codes[0]), design.absorbed
         rounding = roundings(dataset, design.columns)
         with single_threaded_blas():
@@ -184,6 +185,9 @@ class Streamed(Within):
     def _levels(self, effect: tuple[str, ...], factor: int) -> tuple[KeyValues, ...]:
         each = zip(effect, self._codes, strict=True)
         return tuple(picked(self._layout.keys[name].values, codes) for name, codes in each)
+
+    def _totals(self) -> Floats:
+        return self._weights
 
     def _is_nested(self, effect: tuple[str, ...], factor: int, name: str) -> bool:
         if name in self._open:

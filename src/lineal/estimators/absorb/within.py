@@ -106,6 +106,10 @@ class Within(Dataset):
     def _is_nested(self, effect: tuple[str, ...], factor: int, name: str) -> bool:
         """Whether each level of an effect has only one value of a key."""
 
+    def _totals(self) -> Floats:
+        """Returns the weight of each level of each factor."""
+        return self._factors.totals
+
     @cached_property
     def nested_degrees(self) -> int:  # type: ignore[override]
         design = self._layout.design
@@ -180,7 +184,7 @@ class Within(Dataset):
             at = self._order.index(index)
             levels[at] = self._levels(effect, at)
         solution, terms = estimate.solution, [self._demeaned[index] for index in kept]
-        effects = effects_of(solution, terms, target, factors, levels, self._null)
+        effects = effects_of(solution, terms, target, factors, levels, self._null, self._totals())
         residual, absorbed = solution.residual_norm, self.absorbed_degrees(solution)
         within_r2 = math.nan if target.is_absorbed else 1 - (residual / target.norm) ** 2
         if estimate.projection and not target.is_absorbed:  # which keeps a small one's digits
