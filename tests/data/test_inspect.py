@@ -88,6 +88,7 @@ def test_a_hint_can_be_pasted_into_a_formula():
     [
         ("x,y\n1,1\n2,3\nsoon,2\n", "line 4, column 'x': 'soon' is not a number"),
         ("x,y\n01/02/2024,1\n03/04/2024,3\n05/04/2024,2\n", "'01/02/2024' is ambiguous"),
+        ("x,y\n1,1\n2,3\n4,2\n\nMade by us\n", "give --footer 1"),
         ("x,x,y\n1,2,1\n2,1,3\n5,5,2\n", "2 columns are named 'x'"),
         ("x,y\n1,1\n2,3\n3,2\n4,5\n5,4\n15,15\n", "totals"),
     ],

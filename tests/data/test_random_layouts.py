@@ -125,6 +125,10 @@ def test_a_mark_inside_numbers_or_quotes_is_no_separator(pattern, factor, save):
     [
         ("row 0 1 2\nr1 0.5 3 1\nr2 1.5 2 7\n", ["row", "0", "1", "2"], 2),
         ("row,0,1\nr1,0.5,3\nr2,1.5,2\n", ["row", "0", "1"], 2),
+        ("Sales, by town\n\ntown,2020,2021\nu,1.5,3\nv,2.5,4\n", ["town", "2020", "2021"], 2),
+        ("g;y\n#blue;4\n#red;2\nSource: us\n", ["g", "y"], 2),
+        ("Sales, by town\n\n,a,y\n0,1.5,3\n1,2.5,4\n", ["(column 1)", "a", "y"], 2),
+        ("# | a | y\n1 | 1.5 | 3\n2 | 2.5 | 4\n", ["#", "a", "y"], 2),
         ("u,0,1\nv,5,3\nu,1,2\n", ["x1", "x2", "x3"], 3),
         ("Report 2021\n\nc d\nNA red\nNA blue\n" + "5 red\n7 blue\n" * 3, ["c", "d"], 8),
         ("# a note\n-15.5; no; 1\n32.4; yes; 2\n", ["x1", "x2", "x3"], 2),

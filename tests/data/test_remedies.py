@@ -144,6 +144,19 @@ def test_several_findings_are_each_said_once(formula, save):
     assert (found.rows, found.table["type"].to_list()) == (120, ["number"] * 3)
 
 
+def test_inspect_skips_the_totals_under_a_column_without_a_name(save):
+    rows = "".join(f"{i},{row}" for i, row in enumerate(ROWS))
+    found = lineal.inspect(save(f",g,x,y\n{rows},{TOTAL}"))
+    assert found.rows == 120
+    assert [in_python(note) for note in found.notes] == [{"footer": 1}]
+
+
+@pytest.mark.parametrize("end", ["120 rows", "Exported 2021-01-04", "Source: our office"])
+def test_a_closing_line_of_spaced_text(end, save):
+    rows = "".join(f"{x} {y} {g}\n" for g, x, y in zip(G, X, Y, strict=True))
+    assert_mended(save(f"x y g\n{rows}{end}\n"), {"footer": 1})
+
+
 def test_inspect_gives_one_remedy_for_all_the_columns(save):
     (note,) = lineal.inspect(save(among("a,none,1", "b,2,tbd"))).notes
     assert sorted(in_python(note)["na"]) == ["none", "tbd"]

@@ -79,7 +79,7 @@ def find_closing(source: Lined) -> Closing | None:
                 return Closing(start.place if start else title or line.place, content)
             elif start:
                 others += kind == "broken"
-            elif line.after_gap or kind in ("note", "total") or (kind == "names" and not line.fits):
+            elif line.after_gap or kind in ("note", "total") or _is_prose(line, kind, len(labels)):
                 start = Closing(line.place, TOTALS if kind == "total" else "closing notes")
             else:
                 title = line.place if _is_title(line) else None
@@ -101,9 +101,17 @@ def _is_cut_short(
     """
     if len(line.fields) >= len(labels):
         return False
-    pairs = zip(map(str.strip, line.fields), labels, strict=False)
+    pairs = list(zip(map(str.strip, line.fields), labels, strict=False))
+    values = spelling.filled((cell for cell, each in pairs if each is None), frozenset())
     known = [cell in each for cell, each in pairs if each is not None]
-    return (kind == "broken" and not is_apart) or (bool(known) and all(known))
+    follows = kind == "broken" and not is_apart
+    return all(map(_is_value, values)) and (follows or (bool(known) and all(known)))
+
+
+def _is_prose(line: Line, kind: _Kind, width: int) -> bool:
+    """Whether a line that is no row begins as a note does, or lacks the table's columns."""
+    is_misfit = not line.fits and (kind == "names" or len(line.fields) < width)
+    return is_misfit or spelling.is_note(line.fields[0].strip())
 
 
 def _heads(names: Line, below: Iterable[Line]) -> bool:

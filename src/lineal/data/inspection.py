@@ -160,12 +160,18 @@ def inspect(data: Any) -> Inspection:
     """
     with open_table(data) as opened, ExitStack() as cleanup:
         table, notes = _with_distinct_names(opened, cleanup)
-        columns, unusable = _columns(table)
-        refusal = _refusal(table, columns)
+        columns, unusable = _typed(table)
+        try:
+            columns = _filled(table, columns)
+            refusal = _refusal(table, columns)
+        except Fault as fault:  # of a line, which closing lines may explain
+            if not fault.footers:
+                raise
+            refusal = _refusal(table, columns) or fault
         if isinstance(refusal, Fault) and refusal.footers:
-            readers = map(with_footer, opened.readers, refusal.footers)
-            table, _ = _with_distinct_names(Table(Scheduler(list(readers)), cleanup), cleanup)
-            columns, unusable = _columns(table)
+            table = Table(Scheduler([*map(with_footer, table.readers, refusal.footers)]), cleanup)
+            columns, unusable = _typed(table)
+            columns = _filled(table, columns)
         own = [c.problem for c in columns if c.problem and not isinstance(c.problem, Fault)]
         notes += map(str, filter(None, [*unusable, *table.notes, *own, refusal]))
         rows = [
@@ -184,19 +190,24 @@ def inspect(data: Any) -> Inspection:
     return Inspection(reading, columns[0].rows if columns else 0, frame, notes)
 
 
-def _columns(table: Table) -> tuple[list[_Column], list[LinealError]]:
-    """Reads every column, and returns them with the reasons why any others are unusable."""
+def _typed(table: Table) -> tuple[list[_Column], list[LinealError]]:
+    """Returns the columns that have a type, and the reasons why any others have none."""
     columns, unusable = [], []
     for name in table.header:
         try:
             columns.append(_Column(name, table.column_type(name, "any")))
         except LinealError as error:
             unusable.append(error)
+    return columns, unusable
+
+
+def _filled(table: Table, columns: list[_Column]) -> list[_Column]:
+    """Reads the columns together or, if one is at fault, each by itself."""
     try:
         _fill(table, columns)
     except LinealError:
-        columns = [_alone(table, column) for column in columns]
-    return columns, unusable
+        return [_alone(table, column) for column in columns]
+    return columns
 
 
 def _refusal(table: Table, columns: list[_Column]) -> LinealError | None:

@@ -175,6 +175,8 @@ def with_footer(reader: Reader, footer: int | None) -> Reader:
     if footer is None or not isinstance(file := reader.source.file, Lined):
         return reader
     source = reader.source.with_file(file.with_footer(footer))
+    if len(source.header) == len(reader.source.header):
+        source.header = reader.source.header  # which `inspect` has made distinct
     return Reader(source, replace(reader.options, footer=footer))
 
 

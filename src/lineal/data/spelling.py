@@ -190,7 +190,7 @@ def is_total(cell: str) -> bool:
 
 def is_note(cell: str) -> bool:
     """Whether a cell begins as the line under a published table does."""
-    return bool(re.match(r"(?i)(?:sources?|notes?|quelle):\s", cell))
+    return bool(re.match(r"(?i)(?:sources?|notes?|quelle):(?:\s|$)", cell))
 
 
 def mentions_total(cell: str) -> bool:

@@ -130,16 +130,27 @@ def find_header(
         return Header(*max(named, key=_filled))
     if start is None:
         return Header(*full[0])
+    if _is_under_a_title(full, start, width):
+        return Header(*full[start])
     if prose and (last := _end_of_preface(rows, near, width)):
         return Header(*last)
     if above := [row for row in full[:start] if not _is_data(row, full[start:])]:
-        return Header(*(above[-1] if prose else max(above, key=_filled)))
+        fullest = max(above, key=lambda row: (_filled(row), len(row.fields) == width))
+        return Header(*(above[-1] if prose else fullest))
     valued = [any(map(is_value, row.fields)) for row in full[1:4]]
     if any(valued) and not valued[0] and not _is_data(full[1], full[2:]):
         return Header(*full[1])  # under a title that has a number
     if options.header or not _is_data(full[0], full[1:] or full):
         return Header(*full[0])
     return _no_header(rows, full[0], width)
+
+
+def _is_under_a_title(full: Sequence[Record], start: int, width: int) -> bool:
+    """Whether the first row with a number holds names, such as years, apart from what is above."""
+    row, above = full[start], full[:start]
+    is_apart = bool(above) and above[-1].end_line < row.first_line
+    fits_alone = len(row.fields) == width and all(len(each.fields) != width for each in above)
+    return is_apart and fits_alone and not _is_data(row, full[start + 1 :] or full)
 
 
 def _end_of_preface(rows: Sequence[Record], near: Sequence[Record], width: int) -> Record | None:

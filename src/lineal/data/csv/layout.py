@@ -72,7 +72,7 @@ class Top:
         if not header:
             return None
         body = [row for row in rows if row.first_line >= header.end_line]
-        body = [row for row in body if not row.fields[0].lstrip().startswith("#")] or body
+        body = [row for row in body if not _may_be_comment(row, header)] or body
         while body and len(header.fields) > 1 and is_rule(body[0], self._options):
             header = header._replace(end_line=body.pop(0).end_line)
         if aligned and body and _has_caption(header, body):
@@ -181,7 +181,8 @@ def _names_in(
         is_name = has_names(kept, wanted) or line + 1 == rows[0].first_line
         return kept if len(kept) == width and is_name else fields
     counts = comment.startswith(b"# of ") or any(field.startswith("# ") for field in kept[1:])
-    return kept if len(fields) < len(kept) == width or (counts and '"' not in kept[0]) else fields
+    is_name = len(kept) == width and kept[0].strip() == "#"
+    return kept if is_name or (counts and '"' not in kept[0]) else fields
 
 
 def _end_blank(rows: Sequence[Record], width: int) -> bool:
@@ -199,6 +200,11 @@ def _width_under(header: Header, rows: Sequence[Record]) -> tuple[int, float]:
     )
     width, count = fitting.most_common(1)[0] if fitting else (len(header.fields), 0)
     return width, count / max(len(rows), 1)
+
+
+def _may_be_comment(row: Record, header: Header) -> bool:
+    is_row = len(row.fields) == len(header.fields) and any(map(is_value, row.fields[1:]))
+    return row.fields[0].lstrip().startswith("#") and not is_row
 
 
 def _has_caption(header: Header, rows: Sequence[Record]) -> bool:
