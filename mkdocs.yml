@@ -36,6 +36,8 @@ plugins:
             show_signature_annotations: false
             show_source: false
             docstring_section_style: list
+            docstring_style: google
+            docstring_options: {returns_multiple_items: false, returns_named_value: false}
 
 nav:
   - Overview: index.md

@@ -9,11 +9,11 @@ from typing import Any
 
 
 class LinealError(ValueError):
-    """Bad input. The message names the cause and the remedy."""
+    """The `ValueError` that bad input raises. Its message names the cause and the remedy."""
 
 
 class LinealWarning(UserWarning):
-    """Something about a result that a script must not miss."""
+    """The `UserWarning` for something that a script must not miss, such as dropped rows."""
 
 
 def warn(message: str) -> None:

@@ -16,8 +16,9 @@ def squared_loss(predicted: Any, actual: Any) -> Any:
     A column of shape (n, 1) is matched with one of shape (n,), where broadcasting would silently
     give n² losses.
 
-    >>> squared_loss(np.array([1.0, 5.0]), np.array([2.0, 3.0]))
-    array([0.5, 2. ])
+    Examples:
+        >>> squared_loss(np.array([1.0, 5.0]), np.array([2.0, 3.0]))
+        array([0.5, 2. ])
     """
     check_pairing({"predicted": predicted, "actual": actual})
     # As arrays, since pandas would pair the rows by their labels.

@@ -23,10 +23,22 @@ Columns: TypeAlias = str | Sequence[str]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Tested):
-    """A fitted linear model, which predicts, tests and checks itself. Print it for a summary.
+    """A fitted linear model. Print it for a summary.
 
     `fit`, `search` and `load` return one, and it is immutable. `coef`, `se`, `t_values` and
-    `p_values` are aligned with `terms`. A value that is undefined is NaN, and `notes` says why.
+    `p_values` are in the order of `terms`. A value that is undefined is NaN, and `notes` says why.
+
+    Attributes:
+        rows_read (int): The number of rows in the data, including those that were left out.
+        search (Search | None): How `lineal.search` found the formula. It is None for other models.
+
+    Examples:
+        >>> import lineal
+        >>> model = lineal.fit({"x": [1, 2, 3, 4], "y": [2, 5, 5, 9]}, "y ~ x")
+        >>> round(model["x"].coef, 2), round(model.r2, 2)
+        (2.1, 0.89)
+        >>> model.predict({"x": [5, 6]})
+        array([10.5, 12.6])
     """
 
     @cached_property
@@ -34,10 +46,16 @@ class Model(Tested):
         return Predictor(self)
 
     def predict(self, data: Any, *, scale: Scale = "target", client: Any = None) -> Floats:
-        """Predict each row, in the target's own units. A row that cannot be predicted gets NaN.
+        """Predict the target for each row.
 
-        `data` is whatever `fit` takes, or rows by name: a dict, a pandas Series, a list of dicts.
-        `scale="formula"` leaves a transformed target as the formula has it.
+        Args:
+            data: Anything that `fit` takes. A single row may be a dict or a pandas Series.
+            scale: For a model of `log(price)`, `"target"` gives prices and `"formula"` gives their
+                logarithms.
+            client: A Dask client, whose workers then read the files.
+
+        Returns:
+            An array with a value for each row, which is NaN if the row cannot be predicted.
         """
         return predictions(self._predictor, data, scale, client)
 
@@ -51,11 +69,20 @@ class Model(Tested):
         keep: str | Sequence[str] = (),
         client: Any = None,
     ) -> "pl.DataFrame":
-        """Predict each row of `data` with its intervals, as a table.
+        """Predict each row, with its prediction interval and its confidence interval.
 
-        `lower` and `upper` bound a new observation, `mean_lower` and `mean_upper` its expected
-        value, and `note` says why a value is NaN. `scale="formula"` leaves a transformed target
-        as the formula has it. `keep` copies columns of `data`.
+        Args:
+            data: The rows, as for `predict`.
+            level: The confidence level.
+            scale: As for `predict`.
+            weights: The weights of the new rows, if the model is weighted.
+            keep: Columns of `data` to copy to the result.
+            client: As for `predict`.
+
+        Returns:
+            A row for each input row, with its `prediction`, the prediction interval from `lower` to
+            `upper`, the confidence interval of the mean from `mean_lower` to `mean_upper`, and a
+            `note` on any doubt. A transformed target also has its `median`.
         """
         import polars as pl
 
@@ -87,7 +114,17 @@ class Model(Tested):
     ) -> "pl.DataFrame":
         """Estimate the mean at each level of a column, adjusted for the other predictors.
 
-        Other categories are weighted equally, and numbers stand at their mean in `data`.
+        Other categories are weighted equally, and numbers are held at their means.
+
+        Args:
+            data: The rows from which those means are taken, usually the training data.
+            column: The column whose levels to compare, or a list of columns.
+            by: Columns for each of whose levels the means are given separately.
+            level: The confidence level.
+            scale: As for `predict`.
+
+        Returns:
+            A row for each level, with its `estimate`, `se`, `t`, `p`, `lower` and `upper`.
         """
         from lineal.questions.means import means
 
@@ -103,9 +140,19 @@ class Model(Tested):
         level: float = 0.95,
         scale: Scale = "target",
     ) -> "pl.DataFrame":
-        """Compare the `means` in pairs: each earlier level minus each later one.
+        """Compare the adjusted `means` in pairs: each earlier level minus each later one.
 
-        `adjust` says how p-values and limits allow for the number of pairs.
+        Args:
+            data: As for `means`.
+            column: The column whose levels to compare, or a list of columns.
+            by: Columns within each of whose levels the pairs are compared.
+            adjust: How p-values and intervals allow for the number of pairs: `"tukey"`, `"holm"` or
+                `"none"`.
+            level: The confidence level.
+            scale: As for `predict`.
+
+        Returns:
+            A row for each pair, with its `estimate`, `se`, `t`, `p`, `lower` and `upper`.
         """
         from lineal.questions.means import contrasts
 
@@ -120,22 +167,41 @@ class Model(Tested):
         level: float = 0.95,
         scale: Scale = "target",
     ) -> "pl.DataFrame":
-        """Estimate how a column, or each one, moves the prediction, on average over `data`.
+        """Estimate the average marginal effect of each column on the prediction.
 
-        That is a slope for a number, and a difference for a 0/1 column or a level.
+        The effect is a slope for a number, and a difference for a 0/1 column or a level.
+
+        Args:
+            data: The rows to average over.
+            column: A column, or a list of columns. The default is all that the model uses.
+            by: Columns for each of whose levels the effects are averaged separately.
+            level: The confidence level.
+            scale: As for `predict`.
+
+        Returns:
+            A row for each effect, with its `estimate`, `se`, `t`, `p`, `lower` and `upper`.
         """
         from lineal.questions.effects import effects
 
         return effects(self._predictor, data, column, by, level, scale)
 
     def explain(self, data: Any) -> "pl.DataFrame":
-        """Split each row's fit, on the formula's scale, into a `baseline` and each term's part."""
+        """Split the prediction for each row of `data` into what each term adds.
+
+        Returns:
+            A row for each input row, with a `baseline` and a column for each term. They add up to
+            the prediction on the formula's scale.
+        """
         from lineal.questions.explanation import explain
 
         return explain(self._predictor, data)
 
     def importance(self, data: Any) -> "pl.DataFrame":
-        """Rank the columns by how much each moves the fit over `data`: column, importance."""
+        """Rank the columns by how much each moves the prediction over the rows of `data`.
+
+        Returns:
+            A row for each `column`, with its `importance` on the formula's scale, largest first.
+        """
         from lineal.questions.importance import importance
 
         return importance(self._predictor, data)
@@ -149,47 +215,69 @@ class Model(Tested):
         weights: Any = None,
         all_rows: bool = False,
     ) -> "Score":
-        """Measure the errors on labelled rows, in the target's own units.
+        """Measure the prediction errors, in the target's units, on rows whose target is known.
 
-        Give `y` and `weights` where the fit took them as arrays. The fit's `where` applies here
-        too, unless `all_rows`.
+        Args:
+            data: The rows to score.
+            y: The target, if the fit took it as an array.
+            level: The level of the prediction intervals whose coverage is measured.
+            weights: The weights, if the fit took them as an array.
+            all_rows: Also score the rows that do not meet the fit's `where`.
+
+        Returns:
+            The errors, such as `rmse` and `mae`.
         """
         from lineal.questions.scoring import score
 
         return score(self._predictor, data, y, level, weights, all_rows)
 
     def to_sql(self, dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb") -> str:
-        """Write `predict` as one SQL expression over the raw columns."""
+        """Return one SQL expression that computes `predict` from the raw columns.
+
+        Args:
+            dialect: `"duckdb"`, `"sqlite"` or `"postgres"`.
+        """
         from lineal.export.sql import to_sql
 
         return to_sql(self, dialect)
 
     def to_python(self) -> str:
-        """Write the source of a module with `predict(row)`, on the standard library alone."""
+        """Return the source of a module whose `predict(row)` needs only the standard library."""
         from lineal.export.python import to_python
 
         return to_python(self)
 
     def diagnostics(self, data: Any, y: Any = None, *, weights: Any = None) -> "pl.DataFrame":
-        """Compute each training row's residual and influence.
+        """Compute each training row's residual and influence. The arguments are those of `check`.
 
-        The columns are fitted, residual, leverage, studentized and cooks_distance. Give `y` and
-        `weights` where the fit took them as arrays.
+        Returns:
+            A row for each input row, with `fitted`, `residual`, `leverage`, `studentized` and
+            `cooks_distance`.
         """
         from lineal.diagnostics.influence import row_diagnostics
 
         return row_diagnostics(self, data, y, weights)
 
     def check(self, data: Any, y: Any = None, *, weights: Any = None) -> "Checks":
-        """Test the model's assumptions on its training data, and give findings in plain words."""
+        """Test the model's assumptions, and say in plain words what to do about any that fail.
+
+        Args:
+            data: The training data.
+            y: The target, if the fit took it as an array.
+            weights: The weights, if the fit took them as an array.
+
+        Returns:
+            The findings, and the tests behind them.
+        """
         from lineal.diagnostics.checks import check
 
         return check(self, data, y, weights)
 
     def vif(self) -> "pl.DataFrame":
-        """Compute each coefficient's variance inflation factor, as a table: term, vif.
+        """Compute each coefficient's variance inflation factor, a measure of collinearity.
 
-        With absorbed effects, it is of the columns as those leave them.
+        Returns:
+            A row for each `term`, with its `vif`. Any fixed effects are taken out first.
         """
         from lineal.diagnostics.vif import variance_inflation
 
@@ -204,7 +292,14 @@ class Model(Tested):
         return condition_number(self)
 
     def report(self, data: Any, path: AnyPath, y: Any = None, *, weights: Any = None) -> None:
-        """Write findings, held-out scores, tables and plots on the training data to one page."""
+        """Write one HTML page with the findings, cross-validated scores, tables and plots.
+
+        Args:
+            data: The training data.
+            path: The file to write.
+            y: The target, if the fit took it as an array.
+            weights: The weights, if the fit took them as an array.
+        """
         from lineal.report.page import write_report
         from lineal.validation.held_out import held_out_scores
 
@@ -213,9 +308,10 @@ class Model(Tested):
         write_report(self, data, path, y, weights, scores)
 
     def to_torch(self) -> Any:
-        """Build an `nn.Module` that predicts the same, as a column, from numeric features.
+        """Build a PyTorch `nn.Module` that predicts the same from numeric features.
 
-        It takes a column for each of `terms` after the intercept: for a fit on arrays, X itself.
+        It takes a column for each of `terms` after the intercept, which for a fit on arrays is X
+        itself. It returns one column.
         """
         from lineal.export.torch_module import as_module
 
@@ -224,8 +320,10 @@ class Model(Tested):
     def summary(self, level: float = 0.95, *, all_levels: bool = False) -> str:
         """Return the text that `print` shows: coefficients, measures of fit and notes.
 
-        A term with many levels takes one line, and a long list gives its largest terms first,
-        unless `all_levels`.
+        Args:
+            level: The level of the confidence intervals.
+            all_levels: Show every coefficient, in order. Otherwise a term with many levels takes
+                one line, and a long list gives its largest terms first.
         """
         from lineal.report.summary import as_text
 
@@ -247,7 +345,7 @@ class Model(Tested):
         return as_html(self)
 
     def save(self, path: AnyPath | IO[Any]) -> None:
-        """Write JSON, to a path or an open file, that `lineal.load` reads back bit for bit."""
+        """Write the model as JSON, to a path or an open file. `lineal.load` restores it exactly."""
         from lineal.export.model_file import write_model
 
         write_model(self, path)

@@ -35,11 +35,22 @@ def synthetic_blocks(
 def synthetic_data(
     w: Any, b: float, n: int = 1000, noise: float = 0.01, seed: int | None = None
 ) -> tuple[Floats, Floats]:
-    """Generate X ~ N(0, 1) of shape (n, d), and y = Xw + b + N(0, noise²) of shape (n,).
+    """Generate standard normal predictors X, and a target y = Xw + b + noise.
 
-    >>> X, y = synthetic_data([2, -3.4], 4.2, seed=0)
-    >>> X.shape, y.shape
-    ((1000, 2), (1000,))
+    Args:
+        w: The true coefficients, one for each column of X.
+        b: The true intercept.
+        n: The number of rows.
+        noise: The standard deviation of the normal noise.
+        seed: Fixes the random numbers.
+
+    Returns:
+        The arrays X and y.
+
+    Examples:
+        >>> X, y = synthetic_data([2, -3.4], 4.2, seed=0)
+        >>> X.shape, y.shape
+        ((1000, 2), (1000,))
     """
     features, targets = zip(*synthetic_blocks(w, b, n, noise, seed), strict=True)
     return np.concatenate(features), np.concatenate(targets)

@@ -72,14 +72,20 @@ class _SavedAccumulator(Struct):
 
 
 class Accumulator:
-    """Add batches as they arrive, merge other accumulators, and fit at any time.
+    """A least-squares fit that grows batch by batch.
 
-    It keeps only sums, in extended precision, so the model is that of one fit on all the rows,
+    It keeps only sums, in extended precision, so its model is that of one fit to all the rows,
     however they were split or ordered. A batch that is refused leaves it unchanged.
 
-    >>> running = Accumulator("y ~ x")
-    >>> running.add({"x": [0, 1], "y": [1, 3]}).add({"x": [2], "y": [5]}).fit().coef
-    array([1., 2.])
+    Args:
+        formula: The formula for batches that are tables. Leave it out to add arrays X and y.
+        intercept: Whether a fit on arrays has an intercept.
+        **others: Any other option of `lineal.fit` is refused, with the reason.
+
+    Examples:
+        >>> running = Accumulator("y ~ x")
+        >>> running.add({"x": [0, 1], "y": [1, 3]}).add({"x": [2], "y": [5]}).fit().coef
+        array([1., 2.])
     """
 
     def __init__(
@@ -94,13 +100,20 @@ class Accumulator:
 
     @property
     def n(self) -> int:
-        """Rows used so far."""
+        """The number of rows used so far."""
         return self._counts.used
 
     def add(
         self, data: Any, y: Any = None, *, weights: Any = None, as_is: bool = False, **others: Any
     ) -> "Accumulator":
-        """Add a batch: a table or a file for the formula or, without a formula, X and y."""
+        """Add a batch of rows, and return this accumulator.
+
+        Args:
+            data: A table or a file if there is a formula, and otherwise the array X.
+            y: The target, if there is no formula.
+            weights: As for `lineal.fit`.
+            as_is: As for `lineal.fit`.
+        """
         refuse_options("Accumulator.add", others, _REFUSALS, ["y", "weights", "as_is"])
         if (y is None) == (self.formula is None):
             raise LinealError(
@@ -119,7 +132,7 @@ class Accumulator:
         return self._absorb(summary, counts, weights is not None)
 
     def merge(self, other: "Accumulator") -> "Accumulator":
-        """Take in the rows of another, which stays as it is."""
+        """Add the rows of another accumulator, which stays as it is, and return this one."""
         if not isinstance(other, Accumulator):
             raise LinealError(f"merge takes an Accumulator, not a {type(other).__name__}. Use add.")
         if (
@@ -140,7 +153,12 @@ class Accumulator:
         return self
 
     def fit(self, penalty: ElasticNet | None = None, **others: Any) -> Model:
-        """Returns the model of the rows so far. A penalty needs its alpha: there are no folds."""
+        """Return the model of the rows so far.
+
+        Args:
+            penalty: A `Ridge`, `Lasso` or `ElasticNet` with a given `alpha`. An accumulator has no
+                folds with which to choose one.
+        """
         refuse_options("Accumulator.fit", others, _REFUSALS, ["penalty"])
         model = self._unwarned_fit(penalty)
         warn_of_notes(model.coded_notes)
@@ -174,7 +192,7 @@ class Accumulator:
         )
 
     def save(self, path: PathOrFile) -> None:
-        """Writes JSON that `Accumulator.load` reads back bit for bit."""
+        """Write the sums as JSON, to a path or an open file. `load` reads them back exactly."""
         counts, summary = self._counts, self._summary.saved() if self._summary else None
         facts = self._weighted, counts.read, counts.weightless, dict(counts.missing)
         saved = _SavedAccumulator(self.formula, self.intercept, *facts, summary)
@@ -182,7 +200,7 @@ class Accumulator:
 
     @classmethod
     def load(cls, path: PathOrFile) -> "Accumulator":
-        """Reads an accumulator that `save` wrote."""
+        """Read an accumulator that `save` wrote, from a path or an open file."""
 
         def build(saved: _SavedAccumulator) -> "Accumulator":
             summary = RunningSummary.restored(saved.summary) if saved.summary else None

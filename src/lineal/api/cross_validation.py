@@ -28,14 +28,27 @@ def cross_validate(
     groups: Any = None,
     **options: Any,
 ) -> CrossValidation:
-    """Score `lineal.fit(data, target, **options)` on rows that it has not seen.
+    """Measure how well a fit predicts rows that it has not seen.
 
-    folds: how many, or "loo" to leave out each row in turn.
-    groups: a column's name or an array. Rows of one group stay in one fold.
-    time: as for `fit`. The folds are then runs of times, each scored by a fit on the earlier ones,
-        and `seed` has no effect. Without it, a date among the predictors gives `result.forward`.
+    Everything that the fit learns is learned anew in each fold, including scales, knots, imputed
+    values and a penalty's alpha.
 
-    All that the fit learns is learned inside the folds: scales, knots, imputed values and alpha.
+    Args:
+        data: Anything that `fit` takes.
+        target: A formula, a column's name or an array, as for `fit`.
+        folds: The number of folds, or `"loo"` to leave out each row in turn.
+        seed: Fixes which rows go in which fold.
+        groups: A column's name or an array. The rows of one group stay in one fold.
+        **options: Options of `fit`. With `time`, each fold is a run of times that is scored by a
+            fit to the earlier ones, and `seed` has no effect.
+
+    Returns:
+        The errors on the held-out rows.
+
+    Examples:
+        >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [2, 5, 5, 9, 9, 13]}
+        >>> round(cross_validate(data, "y ~ x", folds="loo").rmse, 2)
+        1.39
     """
     check_folds(folds, groups, options)
     check_whole("seed", seed, 0)

@@ -46,41 +46,54 @@ def fit(
     client: Any = None,
     as_is: bool = False,
 ) -> Model:
-    """Fit ŷ = Xw + b, by least squares unless told otherwise.
+    """Fit a linear model, by least squares unless an option chooses another method.
 
-    data: a 2-D array, tensor or sparse matrix; a pandas, Polars or Arrow table; a dict of
-        columns; a list of dicts; a database cursor; an Arrow dataset or stream; or files, as a
-        path, a glob, a folder, an open file or a list. `lineal.File` adds options.
-    target: a formula such as "log(price) ~ log(area) + district"; a column's name, to fit it
-        on all the others; or an array with a value for each row. "y ~ x | firm + year" absorbs
-        effects, and "y ~ x | d ~ z" makes z an instrument for d.
-    intercept: for arrays; a formula drops the intercept with "0 +".
-    weights: precision weights, as a column's name or an array. A row of weight 0 counts nowhere.
-    counts: a column's name or an array. Each row stands for that many identical rows.
-    where: a condition such as "year > 1990 & state == 'CA'". Only rows that meet it are used.
-    missing: "drop" the rows that miss a value, "impute" it, or raise an "error".
-    time, panel: the columns that order the rows and name each series, for lag() and diff() and
-        for the errors of a series. With `time`, a penalty's folds go forward in time.
-    se: "classical"; "hc0" to "hc3" for errors that hold when the noise's variance varies; "hac"
-        (Newey-West) or "driscoll-kraay" for noise that is correlated over time.
-    cluster: a column's name, a list of up to three, or an array, for errors that allow
-        correlation within their groups.
-    lags: how many periods "hac" and "driscoll-kraay" reach over. By default it grows with them.
-    noise: "gaussian", or "huber" or "laplace" for fits that outliers pull less.
-    quantile: such as 0.9, to fit that quantile of the target and not its mean.
-    spread: what the size of the noise follows, such as "~ area + district" or "~ .fitted". It
-        sets each row's limits for a new observation, and changes no coefficient or standard error.
-    penalty: None, or `lineal.Ridge()`, `lineal.Lasso()`, `lineal.ElasticNet()` or
-        `lineal.Pooling()`.
-    solver: None for the closed form, or `lineal.SGD()`, which builds no matrix of terms by terms.
-    client: a `dask.distributed.Client`, whose workers then read the files. Dask arrays and frames
-        need none.
-    as_is: take the table as it stands, without looking for totals or codes for missing values.
+    Args:
+        data: A table (pandas, Polars, Arrow, a dict of columns or a list of dicts), a matrix (a 2-D
+            array, tensor or sparse matrix), a database cursor, or files. Give files as a path, a
+            glob, a folder, an open file, a list or a `lineal.File`.
+        target: A formula such as `"log(price) ~ area + district"`, a column to fit on all the
+            others, or an array with a value for each row. `"y ~ x | firm + year"` has fixed
+            effects, and `"y ~ x | d ~ z"` makes z an instrument for d.
+        intercept: Whether a fit on arrays has an intercept. A formula drops it with `0 +`.
+        weights: How precise each row is, as a column's name or an array. A row of weight 0 is left
+            out.
+        counts: How many identical rows each row stands for, as a column's name or an array.
+        where: A condition such as `"year > 1990 & state == 'CA'"`. Only rows that meet it are used.
+        missing: What to do about a missing value: `"drop"` the row, `"impute"` the value, or raise
+            an `"error"`.
+        time: The column that orders the rows, for `lag`, `diff` and the standard errors of a
+            series. It also makes a penalty's folds go forward in time.
+        panel: The column that says which series each row belongs to.
+        se: The kind of standard errors. Beside `"classical"`, `"hc0"` to `"hc3"` allow for unequal
+            variances, and `"hac"` (Newey-West) and `"driscoll-kraay"` for correlation over time.
+        cluster: The groups for clustered standard errors: a column's name, a list of up to three,
+            or an array.
+        lags: How many periods `"hac"` and `"driscoll-kraay"` reach over. The default grows with the
+            number of periods.
+        noise: `"gaussian"` for least squares, or `"huber"` or `"laplace"` for a fit that outliers
+            pull less.
+        quantile: A quantile of the target, such as 0.9, to fit in place of its mean.
+        spread: What the size of the noise depends on, such as `"~ area"` or `"~ .fitted"`. It
+            changes the prediction intervals, but no coefficient or standard error.
+        penalty: `lineal.Ridge()`, `lineal.Lasso()`, `lineal.ElasticNet()` or `lineal.Pooling()`, to
+            shrink the coefficients.
+        solver: `lineal.SGD()`, to fit by gradient descent. That needs no matrix of terms by terms.
+        client: A `dask.distributed.Client`, whose workers then read the files. Dask arrays and
+            frames need none.
+        as_is: Take the table as it stands, without looking for totals or codes for missing values.
 
-    Bad input raises `LinealError`. Dropped rows and aliased terms are warned of, and in `notes`.
+    Returns:
+        The fitted model. Its `notes` list any dropped rows and collinear terms, which also give a
+        `LinealWarning`.
 
-    >>> fit([[1.0], [2.0], [3.0], [4.0]], [3.0, 5.0, 7.0, 9.0]).coef
-    array([1., 2.])
+    Raises:
+        LinealError: If the data or an option cannot be used.
+
+    Examples:
+        >>> model = fit({"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]}, "y ~ x")
+        >>> model.terms, model.coef
+        (['Intercept', 'x'], array([1., 2.]))
     """
     method: dict[str, Any] = {"se": se, "cluster": cluster, "lags": lags, "noise": noise}
     method |= {"quantile": quantile, "penalty": penalty, "solver": solver, "client": client}

@@ -20,19 +20,24 @@ def _is_several(target: Any) -> bool:
 def fit_each(data: Any, target: Any, *, by: Any = None, **options: Any) -> Models:
     """Fit the same terms to each group of rows, to each of several targets, or both.
 
-    data: whatever `fit` takes.
-    target: a formula, whose left side may be `cbind(y1, y2)`; a column's name; or an array, with
-        a column for each target.
-    by: the column whose values name the groups, a list of such columns, or an array of labels.
-    options: those of `fit`, such as `weights`, `se` and `penalty`.
-
     Levels, knots and imputed means are learned once, from all the rows, so that a term means the
     same in every fit. A group that is too small, or lacks a level, gets NaN there and a note.
 
-    >>> data = {"shop": [*"aaabbb"], "x": [1, 2, 3, 1, 2, 3], "y": [3, 5, 7, 4, 3, 2]}
-    >>> fit_each(data, "y ~ x", by="shop").coef
-    array([[ 1.,  2.],
-           [ 5., -1.]])
+    Args:
+        data: Anything that `fit` takes.
+        target: A formula, whose left side may be `cbind(y1, y2)`, a column's name, or an array with
+            a column for each target.
+        by: The groups: a column's name, a list of names, or an array of labels.
+        **options: Any option of `fit` except `spread`.
+
+    Returns:
+        All the fits, by group or target.
+
+    Examples:
+        >>> data = {"shop": [*"aaabbb"], "x": [1, 2, 3, 1, 2, 3], "y": [3, 5, 7, 4, 3, 2]}
+        >>> fit_each(data, "y ~ x", by="shop").coef
+        array([[ 1.,  2.],
+               [ 5., -1.]])
     """
     if unknown := [name for name in options if name not in FIT_OPTIONS]:
         hint = suggestion(unknown[0], [*FIT_OPTIONS, "by"])

@@ -66,18 +66,30 @@ def rolling(
 ) -> Windows:
     """Fit least squares to the window that ends at each row.
 
-    data, target, weights, where, intercept, as_is: as for `fit`.
-    window: a number of rows; a length of time such as "90d", "12h", "6mo" or a timedelta; for
-        times that are numbers, a length such as "10i"; or None, for all the rows so far.
-    min_rows: the usable rows below which a window is NaN. By default it is `window`, or for a
-        window of time or an expanding one, one more than there are terms.
-    time: the column that orders the rows. Without it, they are taken as they come. Rows of one
-        time share a window, and are forecast from the window of the time before.
-    panel: the column that names each series. No window crosses from one to another.
-    missing: "drop" or "error". A dropped row still takes up its place in a window of rows.
+    Args:
+        data: Anything that `fit` takes.
+        target: A formula, a column's name or an array, as for `fit`.
+        window: A number of rows, a length of time (`"90d"`, `"12h"`, `"6mo"` or a timedelta), or
+            None for all the rows so far. For times that are numbers, write a length as `"10i"`.
+        min_rows: A window with fewer usable rows is NaN. The default is `window` if that is a
+            number of rows, and otherwise one more than the number of terms.
+        time: The column that orders the rows, which are otherwise taken as they come. Rows of one
+            time share a window.
+        panel: The column that says which series each row belongs to. No window crosses from one
+            series to another.
+        weights: As for `fit`.
+        where: As for `fit`.
+        missing: `"drop"` or `"error"`. A dropped row still takes up its place in a window of rows.
+        intercept: As for `fit`.
+        as_is: As for `fit`.
+        **others: Any other option of `fit` is refused, with the reason.
 
-    >>> rolling([[1.0], [2.0], [3.0], [4.0]], [3.0, 5.0, 7.0, 10.0], window=2).coef[:, 1]
-    array([nan,  2.,  2.,  3.])
+    Returns:
+        A fit for each input row.
+
+    Examples:
+        >>> rolling({"x": [1, 2, 3, 4], "y": [3, 5, 7, 10]}, "y ~ x", window=2).coef[:, 1]
+        array([nan,  2.,  2.,  3.])
     """
     refuse_options("rolling", others, _REFUSALS, keywords_of(rolling), _OTHER_NAMES)
     span = Span.of(window)

@@ -77,21 +77,29 @@ def search(
     client: Any = None,
     **others: Any,
 ) -> Model:
-    """Find a formula that predicts a target well, and return its fit on all the rows.
+    """Find a formula that predicts a target well, and fit it to all the rows.
 
-    data: whatever `fit` takes, but a sparse matrix. An array's columns are x1, x2, ...
-    target: a column, which may then be logged; a left side such as "log(price)"; or, beside an
-        array, an array.
-    exclude: columns to leave out. Identifiers and constants are left out anyway, with a note.
-    time: a column. The score is then from the latest times.
-    groups: a column, which is no predictor. The score is then from whole groups.
-    seed: fixes the sample of a large table, and the rows that are held out.
-    seconds: stop adding terms after about this long. The final fit comes on top.
-    trust: columns to use although they look like identifiers, or seem to give the target away.
-    weights, where, as_is, client: as for `fit`.
+    Args:
+        data: Anything that `fit` takes, except a sparse matrix.
+        target: A column, whose logarithm is also tried, or a left side such as `"log(price)"`,
+            which is kept. If `data` is an array, this can be one too.
+        exclude: Columns to leave out. Identifiers and constants are left out anyway, with a note.
+        time: A column of times. The latest rows are then held out for the score.
+        groups: A column of groups, which is not used as a predictor. Whole groups are then held out
+            for the score.
+        seed: Fixes the held-out rows, and the sample of a large table.
+        seconds: Stop adding terms after about this long. The final fit takes further time.
+        trust: Columns to use although they look like identifiers, or seem to give the target away.
+        weights: As for `fit`.
+        where: As for `fit`.
+        as_is: As for `fit`.
+        client: As for `fit`.
+        **others: Any other option of `fit` is refused, with the reason.
 
-    `model.search` has the `call` that reproduces the model, the `steps`, and a `score` from a fifth
-    of the rows, set aside before any choice. The terms are selected, so they have no p-values.
+    Returns:
+        An ordinary model. Its `search` has the steps, the call that reproduces it, and a score on a
+        fifth of the rows that had no part in any choice. It has no p-values, because its terms were
+        selected from the data.
     """
     refuse_options("search", others, _REFUSALS, keywords_of(search))
     check_whole("seed", seed, 0)

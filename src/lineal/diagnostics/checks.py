@@ -33,12 +33,13 @@ _COLUMNS = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Checks:
-    """Whether a model's assumptions hold on some data. Print it for a summary.
+    """Whether a model's assumptions hold, as `model.check` returns it. Print it for a summary.
 
-    tests: a row for each test: test, of, statistic, df, p, note.
-    findings: the faults that are significant and large enough to matter, each with its remedy.
-    notes: what limits these checks.
-    rows: how many were usable.
+    Attributes:
+        findings: The faults that are significant and large enough to matter, each with its remedy.
+        tests: A row for each test, with `test`, `of`, `statistic`, `df`, `p` and `note`.
+        notes: Which checks were left out, or hold only roughly.
+        rows: The number of rows that were checked.
     """
 
     tests: pl.DataFrame

@@ -98,10 +98,16 @@ def forward(times: Floats, firsts: Floats) -> Folding:
 
 
 def fold_numbers(rows: int, folds: int = 10, seed: int = 0) -> Ints:
-    """Returns the fold, from 0, that `cross_validate` and the penalties give each input row.
+    """Return the fold, from 0, that `cross_validate` and the penalties give each input row.
 
-    >>> np.bincount(fold_numbers(25, folds=5)).tolist()
-    [5, 5, 5, 5, 5]
+    Args:
+        rows: The number of rows in the data.
+        folds: The number of folds.
+        seed: The seed of the cross-validation or the penalty.
+
+    Examples:
+        >>> np.bincount(fold_numbers(25, folds=5)).tolist()
+        [5, 5, 5, 5, 5]
     """
     for name, value, least in (("rows", rows, 0), ("folds", folds, 2), ("seed", seed, 0)):
         check_whole(name, value, least)

@@ -11,7 +11,17 @@ from lineal.inference.restrictions import no_such_term
 
 
 class Coefficient(NamedTuple):
-    """A row of a model's `table()`, with its confidence limits."""
+    """One coefficient, as `model["age"]` returns it.
+
+    Attributes:
+        term: Its name.
+        coef: The estimate.
+        se: The standard error.
+        t: The t statistic.
+        p: The two-sided p-value.
+        lower: The lower end of the 95% confidence interval.
+        upper: The upper end of that interval.
+    """
 
     term: str
     coef: float

@@ -37,10 +37,18 @@ def _column_keys(model: Fitted) -> list[frozenset[Hashable]]:
 
 
 def compare(first: Fitted, second: Fitted) -> FTest:
-    """Test whether the larger of two nested models fits better, with that model's errors.
+    """Test whether the larger of two nested models fits better than the smaller.
 
-    Refuses models that are not nested, or were not fitted to the same rows, target and weights,
-    or do not absorb the same effects.
+    Args:
+        first: One of the models. Their order does not matter.
+        second: The other model.
+
+    Returns:
+        The F test, with the larger model's kind of standard errors.
+
+    Raises:
+        LinealError: If the models are not nested least-squares fits, or differ in their rows,
+            target, weights or fixed effects.
     """
     check_model(first, second)
     small, large = sorted((first, second), key=lambda model: model.rank)

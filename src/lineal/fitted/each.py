@@ -99,7 +99,7 @@ class FittedEach:
 
     @cached_property
     def keys(self) -> Any:
-        """Each fit's group, its target, or a tuple of several such. An array for arrays."""
+        """Each fit's group or target, or a tuple of them. It is an array if they came as one."""
         if self.groups is None:
             return np.arange(len(self)) if isinstance(self.targets, range) else self.target_keys
         columns = self.groups.columns
@@ -197,7 +197,7 @@ class FittedEach:
 
     @cached_property
     def coef(self) -> Floats:
-        """The coefficients, as (fits, terms). One that a fit cannot tell is NaN."""
+        """The coefficients, as (fits, terms). One that a fit cannot estimate is NaN."""
         return self.gathered(self.fits.coef, lambda model: model.coef)
 
     @cached_property
@@ -276,5 +276,5 @@ class FittedEach:
 
     @property
     def notes(self) -> list[str]:
-        """What you must know, with one sentence for all the fits that share a cause."""
+        """What to know about the fits, with one sentence for all that share a problem."""
         return [note.text for note in self.coded_notes]

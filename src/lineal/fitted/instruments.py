@@ -13,7 +13,14 @@ if TYPE_CHECKING:
 
 
 class ChiSquaredTest(NamedTuple):
-    """A named test. Where it is undefined, `statistic` and `p` are NaN and `note` says why."""
+    """A chi-squared test, as `model.overidentification` returns it.
+
+    Attributes:
+        name: Which test it is.
+        statistic: The chi-squared statistic.
+        df: Its degrees of freedom.
+        note: Why `statistic` and `p` are NaN, if the test is undefined.
+    """
 
     name: str
     statistic: float
@@ -22,6 +29,7 @@ class ChiSquaredTest(NamedTuple):
 
     @property
     def p(self) -> float:
+        """The p-value."""
         from scipy.special import chdtrc
 
         return float(chdtrc(self.df, self.statistic))

@@ -26,11 +26,17 @@ class SearchStep(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Search:
-    """How `lineal.search` came to a model.
+    """How `lineal.search` found a model's formula, as kept in `model.search`.
 
-    `call` and `command` are the fit that reproduces it, in Python and for a shell. `score` is from
-    rows that had no part in any choice, which `held_out` describes. `mean_rmse` and `main_rmse`
-    are the errors there of the plain mean and of main effects; the latter may be NaN.
+    Attributes:
+        call: The Python call that reproduces the model, with the table as `data`.
+        command: The same fit as a shell command, with the table as `DATA`.
+        score: The errors on held-out rows, which had no part in any choice.
+        held_out: Which rows were held out, in words.
+        rows: The number of rows on which the formula was chosen.
+        mean_rmse: The RMSE of the plain mean on the held-out rows.
+        main_rmse: That of least squares on every column as it stands. It is NaN if that fit is too
+            large, or cannot predict the rows.
     """
 
     call: str
@@ -44,7 +50,7 @@ class Search:
 
     @property
     def steps(self) -> "pl.DataFrame":
-        """A row for each step: step, change, error, gain."""
+        """A row for each `step`: the `change`, the `error` after it and the `gain` from it."""
         import polars as pl
 
         rows = [(place, *step) for place, step in enumerate(self.changes)]

@@ -59,7 +59,7 @@ class Fitted:
 
     @property
     def noise(self) -> str:
-        """The noise model: gaussian, huber or laplace, which is also that of a quantile fit."""
+        """The noise model: `"gaussian"`, `"huber"` or `"laplace"`. A quantile fit has the last."""
         return str(self.estimated.settings.get("noise", "gaussian"))
 
     @property
@@ -84,7 +84,10 @@ class Fitted:
 
     @property
     def se_type(self) -> str:
-        """The kind of errors: classical, hc0 to hc3, cluster, hac, driscoll-kraay or kernel."""
+        """The kind of standard errors.
+
+        It is classical, hc0 to hc3, cluster, hac, driscoll-kraay or, for a quantile fit, kernel.
+        """
         return covariance.kind if (covariance := self.estimated.covariance) else "classical"
 
     @property
@@ -99,7 +102,7 @@ class Fitted:
 
     @property
     def notes(self) -> list[str]:
-        """What you must know about this fit, in sentences."""
+        """Sentences on what to know about this fit, such as dropped rows and undefined values."""
         return [note.text for note in self.coded_notes]
 
     @property
@@ -121,7 +124,10 @@ class Fitted:
 
     @property
     def coef(self) -> Floats:
-        """The coefficient of each term; NaN where it is aliased, or its baseline has no rows."""
+        """The coefficient of each term.
+
+        It is NaN if the term is aliased (collinear with earlier ones), or its baseline has no rows.
+        """
         return _frozen(self._measured(self.solution.coef))
 
     @cached_property
@@ -144,7 +150,7 @@ class Fitted:
 
     @property
     def df_tests(self) -> int:
-        """The degrees of freedom of t and F tests, which clustered errors lower."""
+        """The degrees of freedom of t and F tests, which clustered standard errors lower."""
         return covariance.df if (covariance := self.estimated.covariance) else self.df_resid
 
     @property
@@ -200,15 +206,15 @@ class Fitted:
 
     @property
     def within_r2(self) -> float:
-        """The share that the terms explain of what the absorbed effects leave; NaN without any."""
+        """The share that the terms explain of what the fixed effects leave; NaN without any."""
         return _or_nan(self.estimated.within_r2)
 
     @property
     def r2(self) -> float:
-        """R², the share of the target's variation that is explained, by absorbed effects too.
+        """R², the share of the target's variation that the terms and any fixed effects explain.
 
-        It is uncentred if nothing fits the mean, and may be negative with instruments. It
-        always measures squared error, so judge a quantile fit by `pseudo_r1`.
+        It is uncentred if nothing fits the mean, and may be negative with instruments. It always
+        measures squared error, so judge a quantile fit by `pseudo_r1`.
         """
         explained, residual = self.solution.explained_norm, self.solution.residual_norm
         if explained < 0:  # not least squares, and by that measure worse than no fit
@@ -228,7 +234,7 @@ class Fitted:
 
     @cached_property
     def f_test(self) -> FTest:
-        """The test that all the terms but the intercept are 0, given any absorbed effects."""
+        """The test that all the terms but the intercept are 0, given any fixed effects."""
         plain = self.estimated.projection and self.se_type == "classical" and not self.search
         if plain and self.df_model and self.sigma > 0:
             ratio = self.solution.explained_norm / self.sigma
@@ -264,7 +270,7 @@ class Fitted:
 
     @property
     def aic(self) -> float:
-        """Akaike's information criterion. Sigma and absorbed effects count as parameters."""
+        """Akaike's information criterion. Sigma and fixed effects count as parameters."""
         return 2 * self._parameters - 2 * self.loglik
 
     @property
@@ -274,7 +280,7 @@ class Fitted:
 
     @np.errstate(all="ignore")
     def limits(self, level: float = 0.95) -> tuple[Floats, Floats]:
-        """Return the lower and the upper confidence limit of each coefficient."""
+        """Return the coefficients' confidence intervals, as arrays of lower and upper ends."""
         reach = distributions.t_multiplier(level, self.df_tests) * self._testable_se
         return self.coef - reach, self.coef + reach
 
@@ -288,7 +294,11 @@ class Fitted:
         return np.asarray(factor @ factor.T)
 
     def table(self, level: float = 0.95) -> "pl.DataFrame":
-        """Return a row for each term: term, coef, se, t, p, lower, upper."""
+        """Return the coefficients as a Polars frame, with confidence intervals at `level`.
+
+        Returns:
+            A row for each `term`, with its `coef`, `se`, `t`, `p`, `lower` and `upper`.
+        """
         import polars as pl
 
         lower, upper = self.limits(level)
@@ -296,7 +306,12 @@ class Fitted:
         return pl.DataFrame({"term": self.terms, **numbers, "lower": lower, "upper": upper})
 
     def cv_curve(self) -> "pl.DataFrame":
-        """Return, for each alpha tried, the held-out `mse`, its `se`, and the `nonzero` terms."""
+        """Return the cross-validated errors from which a penalty's alpha was chosen.
+
+        Returns:
+            A row for each `alpha`, with the held-out `mse`, its `se`, and the number of `nonzero`
+            coefficients.
+        """
         import polars as pl
 
         path = self._path
@@ -306,7 +321,11 @@ class Fitted:
         )
 
     def path(self) -> "pl.DataFrame":
-        """Return the coefficients at each alpha that was tried: alpha, term, coef."""
+        """Return the coefficients at each alpha that a penalty tried.
+
+        Returns:
+            A row for each `alpha` and `term`, with its `coef`.
+        """
         import polars as pl
 
         alphas, coef = self._path.alphas, self._path.coef

@@ -18,7 +18,11 @@ class Tested(Fitted):
     __iter__ = None  # or Python would iterate by calling __getitem__ with 0, 1, ...
 
     def __getitem__(self, term: str) -> Coefficient:
-        """Return one row of `table()`, with `coef`, `se`, `t`, `p`, `lower` and `upper`."""
+        """Look up one coefficient by its name, as in `model["age"]`.
+
+        Returns:
+            Its row of `table()`, with a 95% confidence interval.
+        """
         return coefficient(self, term)
 
     def __contains__(self, term: object) -> bool:
@@ -26,46 +30,68 @@ class Tested(Fitted):
         return isinstance(term, str) and term in self.design.names
 
     def estimate(self, combinations: Any, level: float = 0.95) -> "pl.DataFrame":
-        """Estimate linear combinations of the coefficients, such as "a + 2 * b - 1".
+        """Estimate linear combinations of the coefficients, with their standard errors.
 
-        Give one, a list, or a matrix with a column for each of `terms`. A baseline level counts
-        as 0. Returns a row for each: combination, estimate, se, t, p, lower, upper, note.
+        Args:
+            combinations: Text such as `"a + 2 * b - 1"`, a list of such texts, or a matrix with a
+                column for each of `terms`. A baseline level counts as 0.
+            level: The confidence level.
+
+        Returns:
+            A row for each `combination`, with its `estimate`, `se`, `t`, `p`, `lower`, `upper` and
+            `note`.
         """
         return hypotheses.estimate(self, combinations, level)
 
     def term_tests(self, type: Literal[1, 2, 3] = 2) -> "pl.DataFrame":
-        """Test whether each whole term matters, as a table: term, df, sum_sq, f, p, note.
+        """Test whether each whole term matters, as in an analysis of variance.
 
-        Type 1 tests a term after the earlier ones, type 2 after all that do not contain it, and
-        type 3 after all the others, with sum contrasts whatever the baselines.
+        Args:
+            type: Type 1 tests a term after the earlier ones, and type 2 after all that do not
+                contain it. Type 3 tests it after all the others, with sum contrasts.
+
+        Returns:
+            A row for each `term`, with its `df`, `sum_sq`, `f`, `p` and `note`.
         """
         return anova.anova_table(self, type)
 
     def test(self, restrictions: Any, values: Any = None) -> FTest:
-        """Test linear restrictions jointly, as in "area = 2 * age, district[North] = 0".
+        """Test linear restrictions on the coefficients jointly.
 
-        A baseline level counts as 0. A matrix tests that matrix @ coef is `values`, or else 0.
+        Args:
+            restrictions: Text such as `"area = 2 * age, district[North] = 0"`, or a matrix with a
+                column for each of `terms`. A baseline level counts as 0.
+            values: For a matrix, what `matrix @ coef` is tested against. The default is 0.
+
+        Returns:
+            The F test, with the model's own kind of standard errors.
         """
         return hypotheses.restriction_test(self, restrictions, values)
 
     def absorbed_effects(self) -> "pl.DataFrame":
-        """Return a row for each level of each absorbed effect: column, level, estimate.
+        """Return the estimates of the fixed effects.
 
         The first effect carries the constant. Each later one is 0 at its first level, in each set
         of levels that the rows connect, and only differences within such a set have a meaning.
+
+        Returns:
+            A row for each level of each effect, with its `column`, `level` and `estimate`.
         """
         return absorbed_effects(self.design)
 
     def first_stage(self) -> "pl.DataFrame":
-        """Test that the instruments move each endogenous term. Returns a row for each: term, f, p.
+        """Test that the instruments move each endogenous term.
 
-        The tests use the model's own kind of errors.
+        Returns:
+            A row for each such `term`, with `f` and `p` by the model's own kind of standard errors.
         """
         return instruments.first_stage(self)
 
     def overidentification(self) -> instruments.ChiSquaredTest:
-        """Test that the instruments agree, if there are more than endogenous terms.
+        """Test that the instruments agree, if there are more of them than endogenous terms.
 
-        A small `p` says that some are related to the noise, or that the effect differs among rows.
+        Returns:
+            The test. A small `p` says that some instruments are related to the noise, or that the
+            effect differs among rows.
         """
         return instruments.overidentification(self)

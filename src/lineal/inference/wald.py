@@ -19,7 +19,14 @@ _WELL_CONDITIONED = 1e-2  # of a matrix whose square still gives 12 digits
 
 
 class FTest(NamedTuple):
-    """An F test. Where it is undefined, `f` and `p` are NaN and `note` says why."""
+    """An F test, as `model.test` and `lineal.compare` return it.
+
+    Attributes:
+        f: The F statistic.
+        df: The degrees of freedom of its numerator.
+        df_resid: The degrees of freedom of its denominator.
+        note: Why `f` and `p` are NaN, if the test is undefined.
+    """
 
     f: float
     df: int
@@ -28,6 +35,7 @@ class FTest(NamedTuple):
 
     @property
     def p(self) -> float:
+        """The p-value."""
         return f_p_value(self.f, self.df, self.df_resid)
 
     def __repr__(self) -> str:

@@ -12,7 +12,14 @@ from lineal.models.models import Models
 
 # With `Model | Models`, a typed program that loads one model would have to narrow it first.
 def load(path: AnyPath | IO[Any]) -> Any:
-    """Read the `Model` or the `Models` that `save` or `lineal fit -o` wrote."""
+    """Read a model that `save` or `lineal fit -o` wrote.
+
+    Args:
+        path: A path or an open file.
+
+    Returns:
+        The `Model`, or the `Models` if the file holds many fits.
+    """
     readers: Any = model_file.READERS
     found = read_document(path, "model", readers, models=models_file.READERS)
     return (Models if isinstance(found, FittedEach) else Model)(**vars(found))

@@ -27,10 +27,10 @@ class UnknownKey(LinealError, KeyError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Models(FittedEach):
-    """A fit for each group, each target, or both. `lineal.fit_each` returns one.
+    """A fit for each group, each target, or both, as `lineal.fit_each` returns them.
 
     `coef`, `se`, `n`, `sigma` and `r2` have a row for each of `keys`. `models[key]` is an ordinary
-    `Model`. As with a dict, iterating gives the keys, and `items()` each key with its model.
+    `Model`. As with a dict, iterating gives the keys, and `len` and `in` work.
     """
 
     @cached_property
@@ -72,9 +72,11 @@ class Models(FittedEach):
                 yield key, self._model(number)
 
     def table(self, level: float = 0.95) -> "pl.DataFrame":
-        """Return a row for each fit and term.
+        """Return all the coefficients as a Polars frame, with confidence intervals at `level`.
 
-        The columns are the keys, and then term, coef, se, t, p, lower, upper, n and note.
+        Returns:
+            A row for each fit and term: the keys, and then `term`, `coef`, `se`, `t`, `p`, `lower`,
+            `upper`, `n` and `note`.
         """
         from lineal.models.showing import tidy_table
 
@@ -87,10 +89,17 @@ class Models(FittedEach):
     def predict(
         self, data: Any, *, by: Any = None, scale: Scale = "target", client: Any = None
     ) -> Floats:
-        """Predict each row by its own group's fit, with a column for each of several targets.
+        """Predict each row by the fit of its own group.
 
-        A row gets NaN if its group is unseen, or its fit does not identify it. `by` has each
-        row's group, where that is not a column of the data.
+        Args:
+            data: The rows, as for `Model.predict`.
+            by: Each row's group, if the groups are not a column of the data.
+            scale: As for `Model.predict`.
+            client: As for `Model.predict`.
+
+        Returns:
+            An array with a row for each input row, and a column for each of several targets. A row
+            is NaN if its group is unseen, or if its group's fit cannot predict it.
         """
         given = None
         if by is not None:

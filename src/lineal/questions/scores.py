@@ -14,13 +14,21 @@ _OF_QUANTILES = ("quantile", "pinball", "below")
 
 @dataclass(frozen=True, repr=False)
 class Score:
-    """A model's errors on labelled rows, in the own units of its `target`.
+    """A model's prediction errors in the target's units, as `model.score` returns them.
 
-    `bias` is the mean prediction less the mean target. `coverage` is the share of rows inside
-    their limits at `level`. `notes` counts the rows that were left out, and explains a NaN.
-
-    A model of a `quantile` also has its mean `pinball` loss, and the share of the rows that lie
-    `below` their predictions. For other models these are None.
+    Attributes:
+        n: The number of rows scored.
+        rmse: The root mean squared error.
+        mae: The mean absolute error.
+        r2: R², measured about the mean of these rows.
+        bias: The mean prediction minus the mean target.
+        coverage: The share of the rows inside their prediction intervals.
+        level: The level of those intervals.
+        target: The name of the target.
+        notes: Sentences that count the rows left out, and explain any NaN.
+        quantile: The quantile that was fitted. This and the next two are None for other models.
+        pinball: The mean pinball loss.
+        below: The share of the rows that lie below their predictions.
     """
 
     n: int
@@ -49,7 +57,7 @@ class Score:
 
 
 class Scores(Mapping[str, Score]):
-    """The `Score` of each of several models on the same rows, by name."""
+    """A mapping from each model's name to its `Score`, as `lineal.scores` returns it."""
 
     def __init__(self, scores: Mapping[str, Score]) -> None:
         self._scores = dict(scores)

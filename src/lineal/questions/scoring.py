@@ -184,11 +184,18 @@ def scores(
     weights: Any = None,
     all_rows: bool = False,
 ) -> Scores:
-    """Score models of one target on the same rows: those that all of them can score.
+    """Score several models of one target on the rows that all of them can score.
 
-    models: a dict of them by name, or a list, in which they are named "1", "2" and so on.
-    y, weights: a column's name or an array, in place of the models' own.
-    all_rows: also score the rows that do not meet the `where` of a model's fit.
+    Args:
+        models: A dict of models by name, or a list, in which they are named "1", "2" and so on.
+        data: The rows to score.
+        y: The target, as a column's name or an array, in place of the models' own.
+        level: The level of the prediction intervals whose coverage is measured.
+        weights: The weights, as a column's name or an array, in place of the models' own.
+        all_rows: Also score the rows that do not meet the `where` of a model's fit.
+
+    Returns:
+        Each model's score, by name.
     """
     check_level(level)
     named = _named(models)

@@ -92,10 +92,18 @@ def plot_effects(
     columns: str | Sequence[str] | None = None,
     level: float = 0.95,
 ) -> Figure:
-    """Plot the prediction and its band along `columns`; by default the 12 most important.
+    """Plot how the prediction changes along each column, with a confidence band.
 
     A column that interacts has a line for each level of the other one, or for three values of a
     number. A footnote says where the rest are held.
+
+    Args:
+        model: A fitted model.
+        data: Its training data.
+        y: The target, if the fit took it as an array.
+        weights: The weights, if the fit took them as an array.
+        columns: The columns to plot. The default is the 12 most important.
+        level: The confidence level of the bands.
     """
     check_model(model)
     check_level(level)

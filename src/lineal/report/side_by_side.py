@@ -63,11 +63,17 @@ def side_by_side(
     stars: bool | Sequence[float] = False,
     digits: int = 3,
 ) -> SideBySide:
-    """Set models side by side: each estimate above its standard error, then facts of each fit.
+    """Make a regression table for a paper, with a column for each model.
 
-    `names` head the columns; a dict of models gives its keys. `keep` lists the coefficients or
-    whole terms to show, in order. `stars=True` marks p below 0.05, 0.01 and 0.001, and a list gives
-    other thresholds. Estimates get `digits` significant digits, or more if their errors are small.
+    Args:
+        models: A list of models, or a dict of them by heading.
+        names: The headings of the columns.
+        keep: The coefficients or whole terms to show, in order. The default is all of them.
+        stars: True marks p-values below 0.05, 0.01 and 0.001. A list gives other thresholds.
+        digits: The significant digits of an estimate. It gets more if its standard error is small.
+
+    Returns:
+        The table, with each estimate above its standard error, and then the facts of each fit.
     """
     fits, headings = _named(models, names)
     thresholds = _thresholds(stars)

@@ -28,8 +28,11 @@ def plot_windows(
 ) -> Figure:
     """Plot each coefficient against the end of its window, with its confidence band.
 
-    terms: by default, the first 12.
-    panel: one panel's name, or a list of up to six. By default, the first six.
+    Args:
+        windows: The result of `lineal.rolling`.
+        terms: The terms to plot. The default is the first 12.
+        panel: One panel's name, or a list of up to six. The default is the first six.
+        level: The confidence level of the bands.
     """
     if not isinstance(windows, Windows):
         raise LinealError(

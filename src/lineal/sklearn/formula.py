@@ -31,11 +31,15 @@ def _check_name(name: str, known: list[str], owner: str) -> None:
 
 
 class FormulaRegressor(RegressorMixin, BaseEstimator):
-    """`lineal.fit` as an estimator on data frames.
+    """`lineal.fit` as a scikit-learn estimator on data frames.
 
-    `formula` is a right side, such as "~ ns(area, df=4) + district". `options` are those of
-    `lineal.fit`, and a search can set those of a penalty too, as in `penalty__alpha`.
-    `fit` sets `model_`, the `lineal.Model`.
+    Args:
+        formula: The right side of a formula, such as `"~ ns(area, df=4) + district"`.
+        **options: Options of `lineal.fit`. A grid search can also set those of a penalty, as in
+            `penalty__alpha`.
+
+    Attributes:
+        model_ (lineal.Model): The fitted model.
     """
 
     def __init__(self, formula: str = "~ .", **options: Any) -> None:

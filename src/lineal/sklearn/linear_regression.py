@@ -63,7 +63,7 @@ class LinearRegression(linear_model.LinearRegression):
 
     @cached_property
     def model_(self) -> Any:
-        """Set by a fit, except for several targets, whose models are made when first read."""
+        """The fitted `lineal.Model`. For several targets, the list is made when first read."""
         if not hasattr(self, "_past"):
             raise AttributeError("model_ is not there before a fit.")
         return list(self._past)

@@ -12,9 +12,14 @@ from lineal.sklearn.data import fitting
 
 
 class MinibatchSGDRegressor(RegressorMixin, BaseEstimator):
-    """Least squares by minibatch SGD, with the parameters of `lineal.SGD`.
+    """Least squares by minibatch SGD, with `fit_intercept` and the parameters of `lineal.SGD`.
 
-    `fit` sets `coef_`, `intercept_`, `n_iter_` (the epochs run), `loss_curve_` and `model_`.
+    Attributes:
+        coef_ (numpy.ndarray): The coefficients.
+        intercept_ (float): The intercept.
+        n_iter_ (int): The number of epochs that were run.
+        loss_curve_ (list[float]): The loss after each epoch.
+        model_ (lineal.Model): The fitted model.
     """
 
     def __init__(
@@ -48,7 +53,7 @@ class MinibatchSGDRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Any:
-        """X·coef_ + intercept_."""
+        """Predict each row, as `X @ coef_ + intercept_`."""
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse=("csr", "csc"), reset=False)
         return X @ self.coef_ + self.intercept_

@@ -18,17 +18,26 @@ _HEADINGS = ("RMSE", "Mean absolute error", "R²")
 
 @dataclass(frozen=True, repr=False)
 class CrossValidation:
-    """Held-out errors, pooled over all the rows and weighted as in the fit.
+    """The errors on held-out rows, as `lineal.cross_validate` returns them.
 
-    `rmse`, `mae` and `r2` are on the formula's scale. `target_rmse`, `target_mae` and `target_r2`
-    are in the target's own units, which differ for a target such as log(price). With an
-    offset, `r2` is of the target less the offset, and `target_r2` of the whole target.
+    They are pooled over all the folds, and weighted as in the fit.
 
-    A fit of a `quantile` is judged by its mean `pinball` loss, or `target_pinball`, and by the
-    share of the rows that lie `below` their predictions. For other fits these are None.
-
-    If a date is a predictor and the folds ignore it, `forward` has the score forward in that
-    date, or is false and has the `reason` why there is none.
+    Attributes:
+        n: The number of rows scored.
+        rmse: The root mean squared error, on the formula's scale.
+        mae: The mean absolute error, on the formula's scale.
+        r2: R² on the formula's scale. With an offset, it is of the target less the offset.
+        target_rmse: The RMSE in the target's units, which differ for a target such as `log(price)`.
+        target_mae: The mean absolute error in the target's units.
+        target_r2: R² of the whole target, in its units.
+        method: How the folds were made, in words.
+        notes: Sentences on what limits the scores.
+        forward: If a date is a predictor and the folds ignore it, the score forward in that date.
+            If that cannot be computed, this is false and has a `reason`. Without a date it is None.
+        quantile: The quantile that was fitted. This and the next three are None for other fits.
+        pinball: The mean pinball loss, on the formula's scale.
+        target_pinball: The same loss in the target's units.
+        below: The share of the rows that lie below their predictions.
     """
 
     n: int

@@ -14,10 +14,15 @@ from lineal.errors import LinealError, check_whole, quoted
 
 @dataclass(frozen=True)
 class ElasticNet:
-    """Both penalties, mixed by `l1_ratio`. `alpha=None` is chosen by cross-validation.
+    """A penalty that mixes the lasso and ridge, for `lineal.fit(..., penalty=)`.
 
-    With `standardize=False`, the coefficients are penalised in the data's own units. `folds` and
-    `seed` fix the folds, whose held-out errors also give the prediction intervals.
+    Args:
+        alpha: The strength of the penalty. By default it is chosen by cross-validation.
+        l1_ratio: The lasso's share of the penalty, from 0 to 1.
+        standardize: Penalise the coefficients of standardised columns. With False they are
+            penalised in the data's own units.
+        folds: The number of folds that choose alpha and give the prediction intervals.
+        seed: Fixes which rows go in which fold.
     """
 
     alpha: float | None = None
@@ -42,13 +47,19 @@ class ElasticNet:
 
 @dataclass(frozen=True)
 class Ridge(ElasticNet):
-    """Shrinks every coefficient: alpha · ½|w|². See `ElasticNet` for the options."""
+    """The penalty alpha · ½|w|², which shrinks every coefficient towards 0.
+
+    The arguments are those of `ElasticNet`, without `l1_ratio`.
+    """
 
     l1_ratio: float = field(default=0.0, init=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Lasso(ElasticNet):
-    """Sets some coefficients to exactly 0: alpha · |w|₁. See `ElasticNet` for the options."""
+    """The penalty alpha · |w|₁, which sets some coefficients to exactly 0.
+
+    The arguments are those of `ElasticNet`, without `l1_ratio`.
+    """
 
     l1_ratio: float = field(default=1.0, init=False, repr=False)

@@ -8,11 +8,14 @@ from lineal.errors import check_whole
 
 @dataclass(frozen=True, kw_only=True)
 class Pooling:
-    """Shrinks each term by as much as the data calls for, and so rare levels most.
+    """A penalty that learns how much to shrink each term, and shrinks rare levels most.
 
     Each category, spline and interaction gets a strength of its own, by marginal likelihood, and
-    splines are also smoothed. `folds` and `seed` fix the folds whose held-out errors give the
-    prediction intervals. They do not change the coefficients.
+    splines are also smoothed.
+
+    Args:
+        folds: The number of folds that give the prediction intervals. They change no coefficient.
+        seed: Fixes which rows go in which fold.
     """
 
     folds: int = 10

@@ -13,15 +13,23 @@ from lineal.errors import LinealError, check_choice, check_whole, quoted
 
 @dataclass(frozen=True)
 class SGD:
-    """Fit by minibatch SGD: `lineal.fit(data, target, solver=lineal.SGD())`.
+    """Minibatch stochastic gradient descent, for `lineal.fit(..., solver=)`.
 
-    By default it scales the columns, chooses its steps and finishes by conjugate
-    gradients. Given both `learning_rate` and `epochs`, it takes the plain steps
+    By default it scales the columns, chooses its steps and finishes by conjugate gradients. Given
+    both `learning_rate` and `epochs`, it takes only the plain steps
 
         (w, b) ← (w, b) − learning_rate · (mean gradient of ½(ŷ − y)² over the batch)
 
-    from w ~ N(0, 0.01²) and b = 0: on standardised columns or, with `standardize=False`, on the
-    data as it is. `engine="torch"` takes the same steps with `nn.Linear` and `torch.optim.SGD`.
+    from w ~ N(0, 0.01²) and b = 0.
+
+    Args:
+        learning_rate: The size of a step. The default is the largest that is sure to be stable.
+        batch_size: The number of rows in a step. The default grows with the table, from 8 to 256.
+        epochs: The number of passes over the rows. By default it runs until it converges.
+        standardize: Take the steps on standardised columns. The coefficients are in the data's
+            units either way.
+        seed: Fixes the starting point and the order of the rows.
+        engine: `"native"`, or `"torch"` to take the steps with `nn.Linear` and `torch.optim.SGD`.
     """
 
     learning_rate: float | None = None
@@ -52,12 +60,20 @@ def minibatches(
     seed: "int | np.random.Generator | None" = None,
     shuffle: bool = True,
 ) -> Iterator[tuple[Any, ...]]:
-    """Yields one epoch: the rows of arrays or tensors, shuffled alike and cut into batches.
+    """Shuffle arrays or tensors alike, and cut them into the batches of one epoch.
 
-    The last batch may be short. Pass one Generator as `seed` to get a new order in each epoch.
+    Args:
+        *arrays: Arrays or tensors with the same number of rows.
+        batch_size: The number of rows in a batch. The last batch may be shorter.
+        seed: Fixes the order. Pass one NumPy `Generator` to get a new order in each epoch.
+        shuffle: With False, the rows keep their order.
 
-    >>> [len(y) for X, y in minibatches(np.ones((25, 2)), np.ones(25), batch_size=10, seed=0)]
-    [10, 10, 5]
+    Returns:
+        An iterator of tuples, each with one batch of every array.
+
+    Examples:
+        >>> [len(y) for X, y in minibatches(np.ones((25, 2)), np.ones(25), batch_size=10, seed=0)]
+        [10, 10, 5]
     """
     check_whole("batch_size", batch_size, 1)
     arrays = tuple(a if hasattr(a, "shape") else np.asarray(a) for a in arrays)

@@ -83,11 +83,23 @@ class Panels:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Windows:
-    """A fit for each row's window. Every array has the input's rows, in the input's order.
+    """A fit for the window that ends at each row, as `lineal.rolling` returns them.
 
-    coef, se: of shape (rows, terms); NaN where the window is too short, or cannot tell the term.
-    n, df_resid, sigma, r2: each window's usable rows, residual degrees of freedom, sigma and R².
-    forecast: each row's target by the window before its own, on the formula's scale.
+    Every array has a row for each input row, in the input's order.
+
+    Attributes:
+        formula: The formula.
+        window: The window, in words.
+        min_rows: The fewest usable rows with which a window is fitted.
+        terms: The name of each column of `coef`.
+        coef: The coefficients, of shape (rows, terms). They are NaN where the window is too short,
+            or cannot estimate the term.
+        se: Their standard errors.
+        n: The number of usable rows in each window.
+        df_resid: Each window's residual degrees of freedom.
+        sigma: Each window's residual standard deviation.
+        r2: Each window's R².
+        forecast: Each row's prediction from the window before its own, on the formula's scale.
     """
 
     formula: str
@@ -107,7 +119,7 @@ class Windows:
 
     @property
     def notes(self) -> list[str]:
-        """What you must know about these fits, in sentences."""
+        """Sentences on dropped rows, and on windows that are short or have collinear terms."""
         return [note.text for note in self.coded_notes]
 
     def __repr__(self) -> str:
@@ -120,7 +132,7 @@ class Windows:
 
     @np.errstate(all="ignore")
     def limits(self, level: float = 0.95, rows: Any = slice(None)) -> tuple[Floats, Floats]:
-        """Return the lower and the upper confidence limits of `coef`, or of some `rows` of it."""
+        """Return the lower and upper ends of the confidence intervals, for all or some `rows`."""
         from scipy.special import stdtrit
 
         check_level(level)
@@ -129,10 +141,12 @@ class Windows:
         return self.coef[rows] - reach, self.coef[rows] + reach
 
     def table(self, level: float = 0.95) -> "pl.DataFrame":
-        """Return a line for each input row and term.
+        """Return all the coefficients as a Polars frame, with confidence intervals at `level`.
 
-        The columns are row (from 0), the panel and the time, term, coef, se, t, p, lower, upper,
-        and the row's n, sigma, r2 and forecast. A panel or a time named as one of these gains a _.
+        Returns:
+            A line for each input row and term: `row` (from 0), the panel, the time, `term`, `coef`,
+            `se`, `t`, `p`, `lower`, `upper`, `n`, `sigma`, `r2` and `forecast`. A panel or a time
+            with one of these names gains a `_`.
         """
         import polars as pl
 
