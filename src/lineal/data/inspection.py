@@ -128,9 +128,14 @@ def _see_na(cells: list[str], options: File) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """How a table is read.
+    """How a table is read, as `lineal.inspect` returns it. Print it for a summary.
 
-    Print it, or use `table`: a row for each column, with its type, gaps, values and hints.
+    Attributes:
+        reading: A line on how each file was read.
+        rows: The number of rows.
+        table: A row for each `column`, with its `type`, the count of `missing` values, its `values`
+            and a `hint`.
+        notes: Remarks on the table, including what `fit` would refuse.
     """
 
     reading: list[str]  # a line for each file
@@ -153,10 +158,16 @@ class Inspection:
 
 
 def inspect(data: Any) -> Inspection:
-    """Read a table as `fit` would, and describe it.
+    """Read a table as `fit` would, and describe each column.
 
     What `fit` would refuse becomes a note. Closing lines, such as totals, are left out of the
     description.
+
+    Args:
+        data: A table or files, as for `fit`.
+
+    Returns:
+        Each column's type, missing values, and range or levels, with hints.
     """
     with open_table(data) as opened, ExitStack() as cleanup:
         table, notes = _with_distinct_names(opened, cleanup)

@@ -24,24 +24,26 @@ def _checked_names(given: object) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class File:
-    """A path, a glob, a folder, an open file or a list of them, with the options for reading.
+    """Files to read, with options for whatever they leave unclear.
 
-    Every option is worked out from the file where it can be. One that is needed is named in the
-    error that asks for it.
+    Each option is worked out from the file where it can be. If one is needed, an error names it.
 
-    sheet: the worksheet of an Excel workbook, by name or by number from 1.
-    na: more cell values that mean "missing", in every column.
-    stray: "missing" reads any other word in a column of numbers, dates or booleans as missing.
-    decimal: the decimal mark, "." or ",".
-    dates: the order in dates such as 01/02/2024, "dmy" or "mdy".
-    case: "merge" or "keep" labels that differ only in letter case.
-    codes: columns of a Stata, SPSS or SAS file to read as numbers, without their value labels.
-    separator: the character between fields.
-    encoding: any that Python knows.
-    header: the line that holds the column names, from 1. False says that there is none, so the
-        columns are x1, x2, ...; True says that there is one, even if it looks like data.
-    names: a name for each column, in place of the header's or of x1, x2, ...
-    footer: how many rows at the end are not data; 0 says that a row like a total is data.
+    Args:
+        path: A path, a glob, a folder, an open file or a list of them.
+        sheet: The worksheet of an Excel workbook, by name or by number from 1.
+        na: Further cell values that mean "missing", in every column.
+        stray: `"missing"` reads any other word in a column of numbers, dates or booleans as
+            missing.
+        decimal: The decimal mark, `"."` or `","`.
+        dates: The order in dates such as 01/02/2024, `"dmy"` or `"mdy"`.
+        case: Whether to `"merge"` or `"keep"` labels that differ only in letter case.
+        codes: Columns of a Stata, SPSS or SAS file to read as numbers, without their value labels.
+        separator: The character between fields.
+        encoding: Any text encoding that Python knows.
+        header: The line that holds the column names, from 1. False says that there is none, so the
+            columns are x1, x2 and so on. True says that there is one, even if it looks like data.
+        names: A name for each column, in place of those that it would otherwise have.
+        footer: How many rows at the end are not data. 0 says that a row like a total is data.
     """
 
     path: Path | Sequence[Path]
