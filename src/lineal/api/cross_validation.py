@@ -48,7 +48,7 @@ def cross_validate(
     Examples:
         >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [2, 5, 5, 9, 9, 13]}
         >>> round(cross_validate(data, "y ~ x", folds="loo").rmse, 2)
-        1.39
+        1.3
     """
     check_folds(folds, groups, options)
     check_whole("seed", seed, 0)
