@@ -77,6 +77,7 @@ nav:
       - reference/command.md
       - reference/fit.md
       - reference/statistics.md
+      - reference/predictions.md
       - reference/model.md
       - reference/formulas.md
       - reference/reading.md
