@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from lineal.data.batch import Batch, Labels, labels_of_numbers
+from lineal.data.batch import Batch, Labels, as_written, labels_of_numbers, number_label
 from lineal.design.levels import MISSING_LEVEL, UNSEEN, find_level, in_order, recode
 from lineal.design.variables import Variables
 from lineal.errors import LinealError, listed, quoted, suggestion
@@ -163,7 +163,19 @@ class Design(Variables):
 
     def known_codes(self, factor: int, labels: Labels) -> Ints:
         """Returns each row's place among the design's own levels, or else `UNSEEN`."""
-        return recode(self.matchable(labels), self.level_numbers[factor], UNSEEN)
+        return recode(self.matchable(labels), self._known_levels[factor], UNSEEN)
+
+    @cached_property
+    def _known_levels(self) -> list[dict[str, int]]:
+        """Each level's number. One that was saved with float32's digits is also found without."""
+        known = []
+        for factor, numbers in zip(self.factors, self.level_numbers, strict=False):
+            is_numeric = self.type_of(factor).kind == "number"
+            levels = [level for level in numbers if is_numeric and "." in level]
+            written = as_written(np.array(levels, float)).tolist()
+            pairs = zip(map(number_label, written), levels, strict=True)
+            known.append({new: numbers[old] for new, old in pairs} | numbers)
+        return known
 
     @cached_property
     def _target_reads(self) -> list[str]:

@@ -8,7 +8,7 @@ from typing import NoReturn
 import numpy as np
 
 from lineal.data import codes
-from lineal.data.batch import clean_label, number_label
+from lineal.data.batch import clean_label, number_label, values_of_level
 from lineal.design.design import Design
 from lineal.design.levels import MISSING_LEVEL, by_number
 from lineal.errors import LinealError, printable
@@ -249,7 +249,7 @@ class Translator:
             return [_IMPUTED]
         if kind == "date":
             return [float(np.datetime64(level, "s").astype(np.int64))]
-        return [float(level == "True") if kind == "boolean" else float(level)]
+        return [float(level == "True")] if kind == "boolean" else [*values_of_level(level)]
 
     def refusals(self) -> Iterator[Expression]:
         """Yields the tests for a missing or infinite cell, an undefined value, an unseen level."""
