@@ -441,3 +441,17 @@ def test_squares_out_of_range_are_refused(name):
             getattr(ours, name)().fit(X, y * scale)
     constant = getattr(ours, name)().fit(X, np.full(len(y), 3.0))
     assert (constant.intercept_, constant.coef_.any()) == (3, False)
+
+
+def test_the_model_of_a_frame_has_its_names(tmp_path):
+    X, y, w = sample(width=3)
+    frame = pd.DataFrame(X, columns=["y", "x1", "a b"])
+    regression = ours.LinearRegression().fit(frame[:30], y[:30], w[:30])
+    regression.partial_fit(frame[30:], y[30:], w[30:]).model_.save(tmp_path / "m.json")
+    expected = lineal.fit(X, y, weights=w).intervals(X, weights=w)["lower"]
+    for model in (regression.model_, lineal.load(tmp_path / "m.json")):
+        assert model.terms == ["Intercept", *frame]
+        assert_allclose(model.intervals(frame.iloc[:, ::-1], weights=w)["lower"], expected)
+    several = ours.LinearRegression().fit(frame, np.c_[y, w])
+    assert_allclose(several.model_[1].predict(frame), several.predict(frame)[:, 1])
+    assert ours.MinibatchSGDRegressor().fit(frame, y).model_.terms[1:] == [*frame]

@@ -14,6 +14,7 @@ from lineal.estimators.line import Line
 from lineal.model import Model
 from lineal.sklearn.data import Data, fitting, suits_namesake, warned
 from lineal.sklearn.least_squares import Plain, from_model, plain_fit
+from lineal.sklearn.names import with_names
 from lineal.sklearn.targets import is_shared, least_squares_fits
 
 
@@ -21,7 +22,8 @@ class LinearRegression(linear_model.LinearRegression):
     """`sklearn.linear_model.LinearRegression`, with an exact `partial_fit`.
 
     `model_` is the `lineal.Model`, with standard errors and intervals, or a list of them for a 2-D
-    y. It is None with `positive=True`, and after `fit` on fewer rows than coefficients.
+    y. After a fit on a frame, it has the columns' names and takes frames.
+    It is None with `positive=True`, and after `fit` on fewer rows than coefficients.
     `copy_X`, `tol` and `n_jobs` have no effect.
     """
 
@@ -66,7 +68,7 @@ class LinearRegression(linear_model.LinearRegression):
         """The fitted `lineal.Model`. For several targets, the list is made when first read."""
         if not hasattr(self, "_past"):
             raise AttributeError("model_ is not there before a fit.")
-        return list(self._past)
+        return [with_names(model, self) for model in self._past]
 
     @cached_property
     def singular_(self) -> Any:
@@ -96,7 +98,7 @@ class LinearRegression(linear_model.LinearRegression):
         data.store(self, lines or [each.line for each in fits], squeeze=False)
         self.rank_, self._singular = fits[0].rank, fits[0].singular
         self.__dict__.pop("singular_", None)
-        models = [each.model for each in fits]
+        models = [each.model and with_names(each.model, self) for each in fits]
         described = models[0] is not None and not self.positive
         self.model_ = (models[0] if data.y.ndim == 1 else models) if described else None
 

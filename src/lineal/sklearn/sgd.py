@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from lineal.estimators.line import Line
 from lineal.estimators.sgd.settings import SGD
 from lineal.sklearn.data import fitting
+from lineal.sklearn.names import with_names
 
 
 class MinibatchSGDRegressor(RegressorMixin, BaseEstimator):
@@ -45,7 +46,7 @@ class MinibatchSGDRegressor(RegressorMixin, BaseEstimator):
         """Fit one target."""
         solver = SGD(**{name: getattr(self, name) for name in SGD.__dataclass_fields__})
         with fitting(self, X, y, sample_weight, several=False) as data:
-            self.model_ = data.model(data.y, solver=solver)
+            self.model_ = with_names(data.model(data.y, solver=solver), self)
         coef = np.nan_to_num(self.model_.coef)
         data.store(self, [Line(coef[int(data.intercept) :], coef[0])])
         self.loss_curve_ = self.model_.history
