@@ -29,6 +29,25 @@ from lineal.notes import Note, Unavailable
 _MOST_RIDGE_WIDTH = 500  # for leave-one-out by a solve for each row
 
 
+def refuse_counts(options: Options, advice: str = "") -> None:
+    """Refuses `counts` beside a penalty."""
+    if "counts" in options:
+        raise LinealError(
+            f"{option('penalty')} does not go with {option('counts')}: it needs folds, which "
+            f"would have to divide the copies of a row. Repeat the rows.{advice}"
+        )
+
+
+def own_folding(dataset: Dataset, penalty: ElasticNet | Pooling, timed: bool) -> Folding:
+    """Returns the folds that give a penalised fit its intervals, and choose any alpha."""
+    if not timed:
+        return shuffled(penalty.folds, penalty.seed)
+    line = Timeline(dataset)
+    if isinstance(penalty, ElasticNet) and penalty.alpha is None:
+        require_times(len(line.times), str(dataset.layout.design.time))
+    return forward(line.by_row, line.times[line.cuts(penalty.folds + 1)[:-1]])
+
+
 @dataclass(frozen=True)
 class Penalised(Estimator):
     """Minimises the squared loss plus a penalty, from one pass of sums."""
@@ -52,13 +71,9 @@ class Penalised(Estimator):
                 f"penalty is {quoted(penalty)}; it must be None, lineal.Ridge(), "
                 "lineal.Lasso(), lineal.ElasticNet() or lineal.Pooling()."
             )
-        if "counts" in options:
-            raise LinealError(
-                f"{option('penalty')} does not go with {option('counts')}: its alpha and its "
-                "intervals come from folds, which would have to divide the copies of a row. "
-                f"Repeat the rows. With a given alpha, {option('weights')} gives the same "
-                "coefficients."
-            )
+        refuse_counts(
+            options, f" With a given alpha, {option('weights')} gives the same coefficients."
+        )
         return cls(penalty, "time" in options)
 
     @property
@@ -66,7 +81,7 @@ class Penalised(Estimator):
         return MOST_TERMS_WITHOUT_MATRIX
 
     def fit(self, dataset: Dataset) -> Estimate:
-        folding = self._folding(dataset)
+        folding = own_folding(dataset, self.penalty, self.timed)
         with blas_for(dataset.cells_in_memory, dataset.sample().rough_terms):
             found = penalised_fit(dataset, self.penalty, folding, self.most_terms)
         estimate = penalised_estimate(*found)
@@ -79,14 +94,6 @@ class Penalised(Estimator):
             return {}
         folds = {"folds": int(self.penalty.folds), "seed": int(self.penalty.seed)}
         return {"alpha_by": FORWARD if self.timed else SHUFFLED, **folds}
-
-    def _folding(self, dataset: Dataset) -> Folding:
-        if not self.timed:
-            return shuffled(self.penalty.folds, self.penalty.seed)
-        line = Timeline(dataset)
-        if self.penalty.alpha is None:
-            require_times(len(line.times), str(dataset.layout.design.time))
-        return forward(line.by_row, line.times[line.cuts(self.penalty.folds + 1)[:-1]])
 
     def shortcut(
         self, dataset: Dataset, folding: Folding | None, inverse: Inverse | None
@@ -118,7 +125,7 @@ def shrunk_estimate(
     """
     biased = Unavailable("a penalty leaves no count of degrees of freedom")
     kind = "errors on later times" if forward else "held-out errors"
-    source = f"come from {kind}" if errors.size else "are NaN too"
+    source = f"come from {kind}" if errors.size else "are NaN too, as no rows were held out"
     remark = (
         "A penalty biases the coefficients on purpose, so standard errors, p-values, sigma, "
         f"the likelihood and limits for the mean are NaN. Prediction intervals {source}."

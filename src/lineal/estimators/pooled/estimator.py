@@ -8,12 +8,14 @@ import numpy as np
 
 from lineal.design.dataset import Dataset
 from lineal.design.design import Design
-from lineal.design.timeline import Timeline
-from lineal.errors import LinealError, option
 from lineal.estimators.estimate import Estimate
 from lineal.estimators.estimator import Estimator, Options
-from lineal.estimators.folds import Folding, forward, shuffled
-from lineal.estimators.penalised.estimator import Penalised, shrunk_estimate
+from lineal.estimators.penalised.estimator import (
+    Penalised,
+    own_folding,
+    refuse_counts,
+    shrunk_estimate,
+)
 from lineal.estimators.penalised.fit import held_out_errors, solution_of
 from lineal.estimators.penalised.folded import Summarised
 from lineal.estimators.penalised.quadratic import FromSummary
@@ -38,15 +40,11 @@ class Pooled(Estimator):
 
     @classmethod
     def from_options(cls, options: Options) -> Self:
-        if "counts" in options:
-            raise LinealError(
-                f"{option('penalty')} does not go with {option('counts')}: its intervals come "
-                "from folds, which would have to divide the copies of a row. Repeat the rows."
-            )
+        refuse_counts(options)
         return cls(options["penalty"], "time" in options)
 
     def fit(self, dataset: Dataset) -> Estimate:
-        folding = self._folding(dataset)
+        folding = own_folding(dataset, self.penalty, self.timed)
         with single_threaded_blas():
             folded = Summarised(dataset, folding, standardize=False)
             whole = folded.whole()
@@ -72,12 +70,6 @@ class Pooled(Estimator):
             mean_square,
             folding.forward,
         )
-
-    def _folding(self, dataset: Dataset) -> Folding:
-        if not self.timed:
-            return shuffled(self.penalty.folds, self.penalty.seed)
-        line = Timeline(dataset)
-        return forward(line.by_row, line.times[line.cuts(self.penalty.folds + 1)[:-1]])
 
 
 class _Ridge:
