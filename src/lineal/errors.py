@@ -5,21 +5,39 @@ import numbers
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from types import FrameType, TracebackType
 from typing import Any
 
 
 class LinealError(ValueError):
     """The `ValueError` that bad input raises. Its message names the cause and the remedy."""
 
+    def _render_traceback_(self) -> list[str]:
+        """Gives IPython the message below the caller's frames, without those of lineal."""
+        entries, entry, shown = [], self.__traceback__, None
+        while entry and _package(entry.tb_frame) != "lineal":
+            entries.append(entry)
+            entry = entry.tb_next
+        for entry in reversed(entries):
+            if _package(entry.tb_frame) != "IPython":
+                shown = TracebackType(shown, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+        bare = LinealError(str(self))  # which has no cause, with more frames to show
+        formatter = sys.modules["IPython"].get_ipython().InteractiveTB
+        return list(formatter.structured_traceback(type(self), bare, shown, tb_offset=0))
+
 
 class LinealWarning(UserWarning):
     """The `UserWarning` for something that a script must not miss, such as dropped rows."""
 
 
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
 def warn(message: str) -> None:
     """Warn at the caller's line, however deep inside the package this is."""
     frame, depth = sys._getframe(), 1
-    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] == "lineal":
+    while frame.f_back and _package(frame) == "lineal":
         frame, depth = frame.f_back, depth + 1
     warnings.warn(printable(message), LinealWarning, stacklevel=depth)
 

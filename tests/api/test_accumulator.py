@@ -379,3 +379,11 @@ def test_changed_fields_with_a_valid_checksum(tmp_path):
         except LinealError:
             pass
     assert 30 < used < 300
+
+
+def test_a_huge_row_does_not_pass_for_an_exact_fit():
+    X, y, _ = arrays()
+    assert len(Accumulator().add(X, 1 + X[:, 0]).fit().notes) == 1
+    X[0, 0] = y[0] = 1e17
+    with pytest.warns(lineal.LinealWarning, match="may only look exact"):
+        Accumulator().add(X, y).fit()

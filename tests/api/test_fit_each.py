@@ -230,3 +230,24 @@ def test_a_column_cannot_make_the_groups_twice(options, message):
         lineal.fit_each(table, "y ~ 0 + x", **options)
     labelled = lineal.fit_each(table, "y ~ 0 + x", by=table["shop"])
     np.testing.assert_allclose(labelled.coef, [[1], [2]])
+
+
+def test_times_with_a_fixed_offset_are_keys():
+    days = pd.date_range("2020", periods=4, tz="+05:30")
+    d = shops().assign(t=lambda d: days[d.shop])
+    models = lineal.fit_each(d, "y ~ x", by="t")
+    assert models.keys == list(days)
+    assert_allclose(models.coef, lineal.fit_each(d, "y ~ x", by="shop").coef)
+
+
+def test_a_tilde_in_a_targets_name():
+    models = lineal.fit_each(shops().rename(columns={"z": "a~b"}), "cbind(y, `a~b`) ~ x")
+    assert models["a~b"].formula == "`a~b` ~ x"
+
+
+def test_the_summary_says_what_is_lacking():
+    d = shops()
+    models = lineal.fit_each(d.assign(x=d.x.mask(d.shop == 0)), "y ~ x", by="shop")
+    assert "no fit from 0 usable rows" in str(models) and "nan" not in str(models)
+    models = lineal.fit_each(d, "y ~ x", by="shop", penalty=lineal.Ridge(1))
+    assert "hold out no rows" in models.notes[-1] and "held out" in models[0].notes[-1]

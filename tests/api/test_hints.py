@@ -1,5 +1,8 @@
 """Slips that new users make, and the remedy that each one gets."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -24,6 +27,14 @@ SLIPS = {
     "Pass the formula, 'y ~ x": lambda: lineal.cross_validate(FRAME, MODEL),
     "no column 'x' and 'z', which": lambda: MODEL.predict(FRAME[["g"]]),
     "Name the model before the data": lambda: lineal.load("examples/houses.csv"),
+    r"commas: test\('x, z'\)": lambda: MODEL.test("x", "z"),
+    "commas between terms, as in 'x, z'": lambda: MODEL.test("x z"),
+    "not a set of linear": lambda: MODEL.test("1e308 * x = -1e308 * x"),
+    "column with cluster=": lambda: lineal.fit(FRAME, "y ~ x", se="cluster"),
+    r"cluster=\['g', 'z'\]": lambda: lineal.fit(FRAME, "y ~ x", cluster="g + z"),
+    "Did you mean 'weights'": lambda: lineal.fit_each(FRAME, "y ~ x", by="g", wieghts="z"),
+    "too small for float64": lambda: lineal.fit(FRAME, "y ~ I(x * 1e-310)"),
+    "above 1e150": lambda: lineal.fit(FRAME, "y ~ clip(x, 1e308) | g"),
     "Give the name of the file": lambda: MODEL.save(None),
     "write 'NA' in them": lambda: MODEL.predict({"x": ["big"], "z": [1], "g": ["a"]}),
 }
@@ -51,3 +62,12 @@ def test_a_value_in_the_wrong_units_is_predicted_with_a_note(options):
     assert found["note"][1].startswith("far outside the training rows")
     assert found["note"][2].startswith("'x' is far outside its training range")
     assert found["prediction"].is_finite().all()
+
+
+def test_a_notebook_shows_only_the_callers_frames(tmp_path):
+    pytest.importorskip("IPython")
+    cell = "import lineal\ndef mine():\n    lineal.fit({'x': [1]}, 'y ~ x +')\nmine()"
+    command = [sys.executable, "-m", "IPython", f"--ipython-dir={tmp_path}", "--colors=nocolor"]
+    shown = subprocess.run([*command, "-c", cell], capture_output=True, text=True).stdout
+    assert "in mine()" in shown and shown.count("LinealError: The formula needs") == 1
+    assert ".py" not in shown

@@ -300,3 +300,13 @@ def test_the_command(flag, window, tmp_path, monkeypatch):
     expected = lineal.rolling(d, "y ~ a", window=window, time="date").table()
     assert_allclose(pl.read_parquet("o.parquet")["coef"].to_numpy(), expected["coef"].to_numpy())
     assert (tmp_path / "p.png").exists() == (window is None)
+
+
+def test_the_summary_shows_each_coefficient():
+    d = series().sample(frac=1, random_state=0)
+    windows = lineal.rolling(d, "y ~ a", window=30, time="step")
+    slopes, latest = windows.coef[:, 1], lineal.fit(d[d.step >= 370], "y ~ a").coef[1]
+    expected = [*np.nanquantile(slopes, [0, 0.5, 1]), latest]
+    name, *cells = str(windows).splitlines()[-1].split()
+    assert name == "a" and cells[-1] in windows._repr_html_()
+    assert_allclose(list(map(float, cells)), expected, rtol=1e-3)

@@ -74,7 +74,10 @@ def test_groups(table):
         ("score m.json d.csv", "holds 2 fits"),
         ("test m.json", "holds 2 fits"),
         ("export m.json --to sql", "holds 2 fits"),
-        ("show m.json --stars", "holds 2 fits"),
+        ("show m.json m.json", "holds 2 fits, which make a table of their own"),
+        ("rolling d.csv a~x --window 9 --cluster k", "every window's own residuals"),
+        ("fit d.csv a~x --cluster shop,k", "--cluster shop --cluster k"),
+        ("fit d.csv a~x --se cluster", "--cluster"),
     ],
 )
 def test_refusals(line, message):
@@ -88,3 +91,14 @@ def test_score_names_the_argument_that_is_missing(given, missing):
     with pytest.raises(click.UsageError) as error:
         app.main(["score", *given], standalone_mode=False)
     assert missing in error.value.format_message()
+
+
+def test_a_set_is_shown_side_by_side():
+    run("fit", "d.csv", "cbind(a, b) ~ x", "-o", "m.json")
+    assert " & a & b" in run("show", "m.json", "--format", "latex")
+    assert run("show", "m.json", "--names", "A,B").split()[:2] == ["A", "B"]
+
+
+def test_restrictions_without_a_comma():
+    with pytest.raises(click.UsageError, match="commas"):
+        app.main(["test", "m.json", "a", "b"], standalone_mode=False)

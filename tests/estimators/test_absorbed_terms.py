@@ -115,3 +115,10 @@ def test_compare_counts_what_the_finer_category_adds(d):
     f, _, df = full.compare_f_test(smf.ols(small, d).fit())
     found = lineal.compare(lineal.fit(d, small), lineal.fit(d, large))
     assert_allclose([found.f, found.df], [f, df], rtol=1e-9)
+
+
+def test_a_note_names_the_absorbed_effects_that_take_part(d):
+    note = lineal.fit(d, "y ~ x + factor(year) + exper | person").notes[0]
+    assert "exper is a sum of effects of factor(year) and person" in note
+    note = lineal.fit(d, "y ~ year + exper | person").notes[0]
+    assert "exper is a combination of year once the effects are absorbed" in note

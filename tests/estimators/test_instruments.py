@@ -239,7 +239,7 @@ def test_what_the_effects_absorb_is_named_once():
 
 def test_without_spare_instruments_or_any_there_is_a_reason():
     test = lineal.fit(D, "y ~ x | d1 ~ z1").overidentification()
-    assert math.isnan(test.p) and "no more instruments" in repr(test)
+    assert math.isnan(test.p) and "needs more instruments" in repr(test)
     with pytest.raises(lineal.LinealError, match="has no instruments"):
         lineal.fit(D, "y ~ x").first_stage()
 

@@ -74,7 +74,9 @@ def test_estimates_errors_and_facts(models):
     assert by_label["Within R²"] == ["", f"{models['within'].within_r2:.3f}", ""]
     assert by_label["Absorbed: firm"] == ["No", "Yes", "No"]
     assert by_label["Instruments"] == ["", "", "z"]
-    assert by_label["Standard errors"] == ["classical", "clustered by firm", "HC1"]
+    assert by_label["Standard errors"] == ["classical", "clustered", "HC1"]
+    assert by_label["Clustered by"] == ["", "firm", ""]
+    assert by_label["Method"] == ["OLS", "OLS", "2SLS"]
 
 
 def test_decimal_points_line_up(models):
@@ -165,3 +167,27 @@ def test_the_command(models, tmp_path, monkeypatch):
     for more in (["--level", "0.9"], ["--json", "--format", "html"], ["--stars-at", "x"]):
         with pytest.raises(lineal.LinealError, match=more[0]):
             run(*files, *more)
+
+
+def test_a_set_of_fits_has_a_column_for_each(d):
+    data = d.assign(x=d.x.mask(d.g == "b"))
+    with pytest.warns(lineal.LinealWarning, match="leaves out 'b'"):
+        shown = lineal.side_by_side(lineal.fit_each(data, "y ~ x", by="g"))
+    apart = {key: lineal.fit(data[data.g == key], "y ~ x") for key in "ac"}
+    assert str(shown) == str(lineal.side_by_side(apart))
+
+
+def test_a_huber_fit_is_not_described_as_least_squares(d):
+    (facts,) = lineal.side_by_side(lineal.fit(d, "y ~ x", noise="huber")).to_dict()["models"]
+    assert (facts["errors"], facts["r2"]) == ("Huber", None)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_four_panel_models_fit_the_page(d, tmp_path):
+    formulas = "y ~ x + g", "y ~ x | firm", "y ~ x | firm + g", "y ~ x | firm | d ~ z"
+    fits = [lineal.fit(d.assign(y=d.y - 1500), each, cluster="firm") for each in formulas]
+    table = lineal.side_by_side(fits, stars=True).to_latex()
+    page = rf"\documentclass{{article}}\begin{{document}}\noindent{table}\end{{document}}"
+    (tmp_path / "page.tex").write_text(page)
+    command = ["pdflatex", "-interaction=nonstopmode", "page.tex"]
+    assert b"Overfull" not in subprocess.check_output(command, cwd=tmp_path)

@@ -35,6 +35,7 @@ from lineal.jobs.job import Job
 from lineal.linalg.block import NotFinite
 from lineal.linalg.normal_equations import solve_extended
 from lineal.linalg.origin import central_origin, extended_origin
+from lineal.linalg.solution import Solution
 from lineal.model import Model
 from lineal.notes import Note, by_severity, warn_of_notes
 
@@ -54,6 +55,12 @@ _REFUSALS = {
     "penalty": "the sums serve any penalty. Give it to fit().",
     "intercept": "that is for all the batches. Give it to Accumulator().",
 }
+_HUGE = 1e10  # times a typical target
+_HUGE_ROW = Note.warning(
+    "digits",
+    "Some rows are so much larger than the rest that the others' residuals may be lost in the "
+    "sums, so the fit may only look exact. Correct those rows, or use lineal.fit.",
+)
 _GAUSSIAN_FACTOR = Note.remark(
     "gaussian-factor",
     "An accumulator keeps no rows, so predictions in the target's own units assume Gaussian "
@@ -184,6 +191,8 @@ class Accumulator:
         else:
             estimate = ols_estimate(solve_extended(*sums, design.columns, summary.rounding), design)
         notes = [*model_notes(design, estimate, self._counts, on_columns)]
+        if not penalty and _may_hide_residuals(estimate.solution, float(summary.origin.shift[-1])):
+            notes.append(_HUGE_ROW)
         if (inverse := inverse_of(design.target)) and inverse.is_logarithm:
             notes.append(_GAUSSIAN_FACTOR)
         facts = self._counts.read, self._weighted, by_severity(notes)
@@ -222,6 +231,12 @@ def resumed(model: Model, rounding: float) -> Accumulator:
     counts = RowCounts(model.rows_read, model.n, model.rows_read - model.n)
     empty = Accumulator(intercept=model.design.intercept)
     return empty._absorb(summary_behind(model, rounding), counts, model.weighted)
+
+
+def _may_hide_residuals(solution: Solution, typical_target: float) -> bool:
+    """Whether a fit looks exact, and some targets are so huge that others' residuals are lost."""
+    exact = solution.df_resid > 0 and not solution.residual_norm
+    return exact and solution.explained_norm > _HUGE * abs(typical_target) > 0
 
 
 class _PastRows:

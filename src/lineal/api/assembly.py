@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from lineal.design.design import Design
 from lineal.design.layout import Layout
 from lineal.design.selection import RowCounts
@@ -11,9 +9,8 @@ from lineal.estimators.estimate import Estimate
 from lineal.estimators.penalised.alpha_choice import alpha_notes
 from lineal.fitted.notes import design_notes
 from lineal.linalg.arrays import Floats
+from lineal.linalg.ranges import any_size_if_unknown
 from lineal.notes import Note, by_severity
-
-_ANY_SIZE = 1e300
 
 
 def model_notes(
@@ -33,8 +30,5 @@ def model_notes(
 
 
 def model_ranges(layout: Layout) -> Floats:
-    """Returns the inputs' ranges. A lagged column with no value in a used row may have any."""
-    ranges = layout.ranges
-    if layout.design.time is None:
-        return ranges
-    return np.where(np.isfinite(ranges), ranges, [[-_ANY_SIZE], [_ANY_SIZE]])
+    """Returns the inputs' ranges."""
+    return layout.ranges if layout.design.time is None else any_size_if_unknown(layout.ranges)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lineal.api.options import FIT_OPTIONS
-from lineal.errors import LinealError, option, suggestion
+from lineal.api.options import FIT_OPTIONS, refuse_options
+from lineal.errors import LinealError, option
 from lineal.formula.parser import has_several_targets
 from lineal.models.models import Models
 from lineal.notes import warn_of_notes
@@ -39,9 +39,8 @@ def fit_each(data: Any, target: Any, *, by: Any = None, **options: Any) -> Model
         array([[ 1.,  2.],
                [ 5., -1.]])
     """
-    if unknown := [name for name in options if name not in FIT_OPTIONS]:
-        hint = suggestion(unknown[0], [*FIT_OPTIONS, "by"])
-        raise TypeError(f"fit_each() got an unexpected keyword argument {unknown[0]!r}.{hint}")
+    unknown = {name: value for name, value in options.items() if name not in FIT_OPTIONS}
+    refuse_options("fit_each", unknown, {}, [*FIT_OPTIONS, "by"])
     if options.get("spread") is not None:
         raise LinealError(
             f"{option('spread')} is for one fit: a set of fits keeps no model of the noise. Use "

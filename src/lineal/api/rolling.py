@@ -1,6 +1,5 @@
 """`lineal.rolling`: a fit for each window of a series."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from lineal.design.selection import Missing, RowCounts
 from lineal.errors import LinealError, check_whole, counted, option
 from lineal.estimators.ols import OLS
 from lineal.estimators.windows.fitting import fit_windows
-from lineal.estimators.windows.notes import window_notes
+from lineal.estimators.windows.notes import tie_notes, window_notes
 from lineal.estimators.windows.plan import plan_windows
 from lineal.estimators.windows.result import Panels, Times, Windows
 from lineal.estimators.windows.rows import Rows, array_rows, table_rows
@@ -30,13 +29,13 @@ _MOST_TERMS = 500
 _ONE_WINDOW = "Call lineal.fit on the windows that you need."
 _RESIDUALS = f"such errors need every window's own residuals. {_ONE_WINDOW}"
 _ITERATED = f"such a fit cannot be made from a window's sums. {_ONE_WINDOW}"
-_REFUSALS = {
+REFUSALS = {
     **dict.fromkeys(("se", "cluster", "lags"), _RESIDUALS),
     **dict.fromkeys(("noise", "quantile", "solver", "spread"), _ITERATED),
     "penalty": f"each window would have to learn its own scales and alpha. {_ONE_WINDOW}",
     "counts": "a window's edge would divide the copies of a row. Repeat the rows, or use weights=.",
     "client": "the result has every row, so it is made in this process. Leave it out.",
-    "by": "the column that names each series is panel=.",
+    "by": f"the column that names each series is {option('panel')}.",
 }
 _OTHER_NAMES = {"min_periods": "min_rows", "min_nobs": "min_rows", "window_size": "window"}
 _FIXED_FORMS = {
@@ -91,7 +90,7 @@ def rolling(
         >>> rolling({"x": [1, 2, 3, 4], "y": [3, 5, 7, 10]}, "y ~ x", window=2).coef[:, 1]
         array([nan,  2.,  2.,  3.])
     """
-    refuse_options("rolling", others, _REFUSALS, keywords_of(rolling), _OTHER_NAMES)
+    refuse_options("rolling", others, REFUSALS, keywords_of(rolling), _OTHER_NAMES)
     span = Span.of(window)
     if span.is_time and time is None:
         raise LinealError(
@@ -166,19 +165,15 @@ def _read(given: Input, span: Span) -> tuple[Rows, Design, RowCounts]:
 
 def _stored(given: Input, column: Any) -> StoredType | None:
     """Returns the type in which a column came, by its name or as a series beside the data."""
-    import polars as pl
-
     from lineal.data.opening import open_table
     from lineal.design.shifts import ShiftedTable
     from lineal.jobs.group_keys import stored_type
 
-    with suppress(pl.exceptions.ComputeError):  # it has no zone such as +05:30
-        if isinstance(column, str):
-            source: Any = given.source(given.job.estimator)
-            return stored_type(source.table if isinstance(source, ShiftedTable) else source, column)
-        with open_table({"column": column}) as table:
-            return stored_type(table, "column")
-    return StoredType("Datetime", zone="UTC")
+    if isinstance(column, str):
+        source: Any = given.source(given.job.estimator)
+        return stored_type(source.table if isinstance(source, ShiftedTable) else source, column)
+    with open_table({"column": column}) as table:
+        return stored_type(table, "column")
 
 
 def _times(rows: Rows, design: Design, given: Input) -> Times | None:
@@ -208,7 +203,8 @@ def _windows(given: Input, span: Span, min_rows: int | None) -> Windows:
     least = int(min_rows or (span.length if span.kind == "rows" else design.columns.size + 1))
     plan = plan_windows(rows, span)
     fits, n = fit_windows(rows, design, plan, least, span.kind == "expanding")
-    notes = [*counts.notes(), *given.notes(design), *window_notes(design, plan, fits.states, least)]
+    notes = [*counts.notes(), *(note for note in given.notes(design) if note.code != "idle-panel")]
+    notes += [*tie_notes(design, plan, span), *window_notes(design, plan, fits.states, least)]
     arrays = fits.coef, fits.se, n, fits.df, fits.sigma, fits.r2, fits.forecast
 
     return Windows(

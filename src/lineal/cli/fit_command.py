@@ -32,7 +32,7 @@ from lineal.formula.parser import has_several_targets
 _scoring = partial(option, group="Cross-validation")
 _penalty = partial(option, group="Penalties")
 _sgd = partial(option, group="SGD")
-_ERRORS = ["classical", "hc0", "hc1", "hc2", "hc3", "hac", "driscoll-kraay"]
+_ERRORS = "[classical|hc0|hc1|hc2|hc3|hac|driscoll-kraay]"  # `fit` checks it, and has remedies
 _NOISES = ["gaussian", "huber", "laplace"]
 
 
@@ -55,7 +55,13 @@ _NOISES = ["gaussian", "huber", "laplace"]
 @PANEL
 @_model("--missing", ["drop", "impute", "error"], "For a row that misses a value.", default="drop")
 @AS_IS
-@_model("--se", _ERRORS, "Standard errors; hc3 allows uneven noise.", default="classical")
+@_model(
+    "--se",
+    _ERRORS,
+    "Standard errors; hc3 allows uneven noise.",
+    default="classical",
+    type=str.lower,
+)
 @_model("--cluster", "COLUMN", "Allow correlation within its groups. Up to three.", multiple=True)
 @_model("--lags", int, "How many periods hac and driscoll-kraay reach over.")
 @_model("--noise", _NOISES, "Outliers pull huber and laplace fits less.", default="gaussian")

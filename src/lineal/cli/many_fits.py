@@ -23,11 +23,12 @@ def load_one(path: str) -> "Model":
     """Loads a model for a command that has no meaning for many fits."""
     if isinstance(found := lineal.load(path), lineal.Model):
         return found
+    holds = f"{path} holds {counted(len(found), 'fit')}"
+    if (command := click.get_current_context().info_name) == "show":
+        raise LinealError(f"{holds}, which make a table of their own. Show it without other files.")
     raise LinealError(
-        f"{path} holds {counted(len(found), 'fit')}, and lineal "
-        f"{click.get_current_context().info_name} takes single models. Fit one group with --where "
-        f"in place of --by, or one target in place of cbind. lineal show and lineal predict take "
-        "the whole set, by itself."
+        f"{holds}, and lineal {command} takes single models. Fit one group with --where in place "
+        "of --by, or one target in place of cbind. lineal show and lineal predict take the set."
     )
 
 

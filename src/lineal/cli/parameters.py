@@ -32,6 +32,10 @@ class Command(click.Command):
     """Lists its options in groups, and refuses repeated options and surplus arguments."""
 
     allow_extra_args = True
+    on_surplus = (
+        'Put quotes around a formula or a glob, as in "y ~ a + b" or "*.csv", and repeat an option '
+        "for each of its values."
+    )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         values, _, given = self.make_parser(ctx).parse_args(list(args))
@@ -49,10 +53,7 @@ class Command(click.Command):
                 error.param = arguments[-1]
             raise
         if surplus:
-            ctx.fail(
-                f"Too many arguments: {' '.join(surplus)!r}. Put quotes around a formula or a "
-                'glob, as in "y ~ a + b" or "*.csv", and repeat an option for each of its values.'
-            )
+            ctx.fail(f"Too many arguments: {' '.join(surplus)!r}. {self.on_surplus}")
         return surplus
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

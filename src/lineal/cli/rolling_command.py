@@ -19,7 +19,21 @@ _PICTURES = ".png", ".svg", ".pdf"
 _WINDOW = "Rows, as in 250; time, as in 90d, 12h or 6mo; 10i for numeric times; or expanding."
 
 
-@click.command(cls=Command)
+class _Rolling(Command):
+    """Says why an option of `lineal fit` is not one of this command."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            from lineal.api.rolling import REFUSALS
+
+            if reason := REFUSALS.get(error.option_name.removeprefix("--")):
+                raise LinealError(f"rolling does not take {error.option_name}: {reason}") from None
+            raise
+
+
+@click.command(cls=_Rolling)
 @reads_data
 @click.argument("formula", help="Such as 'stock ~ market', or a column to fit on the rest.")
 @OUTPUT

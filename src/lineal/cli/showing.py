@@ -66,14 +66,16 @@ def show(
     if as_json and "form" in given:
         raise LinealError("Give --json or --format, and not both.")
     marks = stars if stars_at is None else _thresholds(stars_at)
-    fits = [load_one(path) for path in models]
-    table = lineal.side_by_side(fits, _headings(models, names), keep or None, marks, digits)
+    fits = [load_one(path) for path in models] if models[1:] else lineal.load(models[0])
+    table = lineal.side_by_side(fits, _headings(models, names, fits), keep or None, marks, digits)
     print(json.dumps(for_json(table.to_dict())) if as_json else getattr(table, _FORMATS[form])())
 
 
-def _headings(paths: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
-    if len(names) == 1 and len(paths) > 1:
+def _headings(paths: tuple[str, ...], names: tuple[str, ...], fits: object) -> list[str] | None:
+    if len(names) == 1 and not isinstance(fits, lineal.Model):
         return [name.strip() for name in names[0].split(",")]
+    if not isinstance(fits, list | lineal.Model):  # a set, whose fits have their keys
+        return list(names) or None
     stems = [PurePath(path).stem for path in paths]
     return list(names or (stems if len(set(stems)) == len(stems) else paths))
 

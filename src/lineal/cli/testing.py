@@ -18,7 +18,11 @@ if TYPE_CHECKING:
     from lineal.model import Model
 
 
-@click.command(cls=Command)
+class _Test(Command):
+    on_surplus = 'Put the restrictions in one pair of quotes, with commas between, as in "a, b".'
+
+
+@click.command(cls=_Test)
 @MODEL
 @click.argument("restrictions", required=False, help="Such as 'area = 2 * age, town[Ely] = 0'.")
 @option("--against", "MODEL", "A nested model to compare with.")

@@ -58,8 +58,14 @@ def _why(alias: Alias, design: Design, solution: Factorisation) -> str:
     if design.factors and (absorbed := _absorbed(alias.term, others, design)):
         return f"{name} {absorbed}"
     if others:
-        return f"{name} is a combination of {listed(design.names[i] for i in others)}"
+        return f"{name} {_combination([design.names[i] for i in others], design)}"
     return f"{name} is 0 in every row"
+
+
+def _combination(names: list[str], design: Design) -> str:
+    """Beside absorbed effects, a relation is known only between the columns that they leave."""
+    proviso = " once the effects are absorbed" if design.absorbed else ""
+    return f"is a combination of {listed(names)}{proviso}"
 
 
 def _absorbed(column: int, others: list[int], design: Design) -> str | None:
@@ -69,8 +75,9 @@ def _absorbed(column: int, others: list[int], design: Design) -> str | None:
     if own in terms or all(fineness.cells[term] <= fineness.cells[own] for term in terms):
         return None
     if not all(fineness.categorical[term] for term in terms):
-        return f"is a combination of {listed(titles[term] for term in terms)}"
+        return _combination([titles[term] for term in terms], design)
     outer = [titles[t] for t in terms if not any(fineness.contains(other, t) for other in terms)]
+    outer += map(":".join, design.absorbed)
     if outer[1:]:
         return f"is a sum of effects of {listed(outer)}, which absorb it"
     return f"never varies within {outer[0]}, which absorbs it"

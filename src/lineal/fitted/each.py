@@ -15,20 +15,26 @@ from lineal.estimators.each.fits import Fits
 from lineal.fitted.names import plain_name
 from lineal.fitted.notes import design_notes
 from lineal.fitted.statistics import Fitted
-from lineal.formula.parser import Node
+from lineal.formula.parser import Node, split_at_target
 from lineal.formula.terms import baseline_dropped
 from lineal.linalg.arrays import Array, Floats, Ints, Mask
+from lineal.linalg.ranges import any_size_if_unknown
 from lineal.notes import Note, by_severity
 
-_ANY_SIZE = 1e300
 _MOST_NAMED = 3
 _LEVELS = "lacks-level", "lacks-baseline"
+_NO_FOLDS = Note.remark(
+    "no-folds",
+    "A penalty gives no standard errors or confidence intervals. With a given alpha these fits "
+    "hold out no rows, so their prediction intervals are NaN too. For those, use alpha=None, or "
+    "lineal.fit on one group.",
+)
 
 
 def ungrouped(design: Design, target: Node | None = None) -> Design:
     """Returns the design of one fit, which reads no column that only other fits need."""
     if target is not None:
-        formula = f"{target.text} ~{design.formula.partition('~')[2]}"
+        formula = f"{target.text} {split_at_target(design.formula)[1]}"
         design = replace(design, target=target, formula=formula)
     elif not design.by:
         return design
@@ -129,12 +135,15 @@ class FittedEach:
             self._designs[target] = ungrouped(self.design, target)
         return self._designs[target]
 
+    def has_fit(self, fit: int) -> bool:
+        return fit in self.whole or bool(self.fits.weight[fit] > 0)
+
     def fitted(self, fit: int) -> Fitted:
         """Builds one of the fits, by its number."""
         if fit in self.whole:
             return self._in_shared_meaning(fit) if self.groups else self.whole[fit]
         fits = self.fits
-        if not fits.weight[fit] > 0:
+        if not self.has_fit(fit):
             why = "; ".join(note.text for note in self._reasons(fit)).removesuffix(".")
             raise LinealError(f"There is no fit for {quoted(self.key_text(fit))}: {why}.")
         estimate = fits.estimate(fit, design := self._design_of(fit))
@@ -148,7 +157,7 @@ class FittedEach:
         ]
         notes += [*estimate.notes, *design_notes(design, estimate.solution)]
         if (ranges := fits.ranges) is not None:
-            ranges = np.where(np.isfinite(ranges[fit]), ranges[fit], [[-_ANY_SIZE], [_ANY_SIZE]])
+            ranges = any_size_if_unknown(ranges[fit])
         facts = int(fits.rows[fit]), self.weighted, by_severity(notes)
         hidden = np.flatnonzero(np.isnan(fits.coef[fit]) & ~np.isnan(estimate.solution.coef))
         correction = float(fits.correction[fit])
@@ -272,7 +281,8 @@ class FittedEach:
 
     @cached_property
     def coded_notes(self) -> tuple[Note, ...]:
-        return by_severity([*self.shared_notes, *self._counted_notes()])
+        on_penalty = [_NO_FOLDS] if self.fits.penalty else []
+        return by_severity([*self.shared_notes, *self._counted_notes(), *on_penalty])
 
     @property
     def notes(self) -> list[str]:

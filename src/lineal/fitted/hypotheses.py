@@ -72,6 +72,9 @@ def restriction_test(model: Fitted, restrictions: Any, values: Any) -> FTest:
     if (texts := _texts(restrictions)) is None:
         matrix, where = _matrix(model, restrictions), "the matrix"
         values = _values(0.0 if values is None else values, len(matrix))
+    elif more := _texts(values):
+        joined = quoted(", ".join(texts + more))
+        raise LinealError(f"To test them together, give one text with commas: test({joined}).")
     elif values is not None:
         raise LinealError('values go with a matrix. In words, write them after =, as in "a = 1".')
     else:
@@ -106,12 +109,13 @@ def _statements(model: Fitted, texts: Sequence[str], complaint: str) -> Iterator
             raise LinealError(f"{quoted(text)} {complaint}") from None
 
 
+@np.errstate(over="ignore")
 def _equations(model: Fitted, texts: Sequence[str]) -> tuple[Floats, Floats]:
     """Returns R and r in R @ coef = r. An expression without = is set equal to 0."""
     size, rows = len(model.coef), list[Floats]()
     for text, sides in _statements(model, texts, _NOT_RESTRICTIONS):
         for row in [a - b for a, b in itertools.pairwise(sides)] or sides:
-            if not row[:-1].any():
+            if not row[:-1].any() or not np.isfinite(row).all():
                 raise LinealError(f"{quoted(text)} {_NOT_RESTRICTIONS}")
             if row[:size].any():
                 rows.append(row)

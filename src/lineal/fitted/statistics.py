@@ -339,5 +339,8 @@ class Fitted:
     @property
     def _path(self) -> PenaltyPath:
         if isinstance(path := self.estimated.path, Unavailable):
-            raise LinealError(f"There is no path: {path.reason}.")
+            raise LinealError(
+                "This model did not try a range of alphas. path() and cv_curve() need a fit "
+                "in closed form whose penalty has alpha=None, such as penalty=lineal.Lasso()."
+            )
         return path

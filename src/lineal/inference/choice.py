@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Protocol, get_args
 
 from lineal.design.dataset import Dataset
-from lineal.errors import LinealError, check_choice, check_whole, option
+from lineal.errors import LinealError, check_choice, check_whole, option, quoted
 from lineal.inference.covariance import SERIAL, Covariance
 from lineal.linalg.solution import Factorisation
 from lineal.notes import Note
@@ -27,7 +27,12 @@ def robust_errors(options: Mapping[str, Any]) -> RobustErrors | None:
     """Returns the errors for the options that were given, or None for classical ones."""
     from lineal.inference.robust_errors import Clustered, Heteroskedastic  # slow to import
 
-    check_choice("se", kind := options.get("se", "classical"), get_args(Errors))
+    if isinstance(kind := options.get("se", "classical"), str) and "cluster" in kind.lower():
+        raise LinealError(
+            f"se is {quoted(kind)}. For clustered errors, leave se out and name the groups' column "
+            f"with {option('cluster')}."
+        )
+    check_choice("se", kind, get_args(Errors))
     if "lags" in options and kind not in SERIAL:
         raise LinealError(
             f"{option('lags')} is for {option('se', 'hac')} and {option('se', 'driscoll-kraay')}. "

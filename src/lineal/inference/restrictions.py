@@ -40,6 +40,8 @@ def no_such_term(name: str, names: Sequence[str]) -> LinealError:
             f" It has a coefficient for each level or column, such as {quoted(own[0])}, and "
             "term_tests() tests all of them together."
         )
+    elif (words := name.split())[1:] and set(words) <= set(names):
+        hint = f" Put commas between terms, as in {quoted(', '.join(words))}."
     else:
         parts = sorted(name.split(":"))  # b:a is far from a:b in spelling, and near to b
         reordered = [other for other in names if sorted(other.split(":")) == parts]

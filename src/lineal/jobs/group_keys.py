@@ -26,7 +26,10 @@ def _dtype(table: Table, column: int) -> pl.DataType | None:
         # Cells have lost a categorical's type, a zone, and whether numbers with gaps are whole.
         values = getattr(given.dtype, "categories", given)
         if values.dtype.kind in "iufbM":
-            return pl.Series(getattr(values, "iloc", values)[:0]).dtype
+            try:
+                return pl.Series(getattr(values, "iloc", values)[:0]).dtype
+            except pl.exceptions.ComputeError:  # Polars has no zone such as +05:30
+                return pl.Datetime(values.dtype.unit, "UTC")
     if not source.typed or (first := next(source.partitions([column]), None)) is None:
         return None
     return as_series(rows_of(first().cells[column], slice(1))).dtype

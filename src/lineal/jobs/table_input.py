@@ -1,7 +1,8 @@
 """A table with a formula bound to it."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +35,7 @@ from lineal.errors import LinealError, listed, option, quoted
 from lineal.execution.dask import is_dask
 from lineal.formula.checks import check_types
 from lineal.inference.choice import ColumnNames
+from lineal.inference.covariance import SERIAL
 from lineal.jobs.group_keys import stored_type
 from lineal.jobs.input import Input
 from lineal.jobs.job import MOST_CLUSTERS, Job
@@ -125,6 +127,8 @@ def table_input(table: Table, formula: Formula, job: Job) -> Input:
         clusters = tuple(filter(None, [named("cluster", job.cluster, arrays.group_numbers)]))
     if not isinstance(by := job.by, ColumnNames):
         by = tuple(filter(None, [named("by", job.by, arrays.vector)]))
+    for role, given_names in (("cluster", clusters), ("by", by)):
+        _refuse_joined_names(table, role, given_names)
     coded = [*by, *clusters, *filter(None, (groups, panel)), *formula.absorbed_columns]
     reserved = [*coded, *filter(None, (counts, time))]
     if job.like is None:
@@ -175,7 +179,8 @@ def table_input(table: Table, formula: Formula, job: Job) -> Input:
 
     def notes(found: Design) -> list[Note]:
         texts = dict.fromkeys((*on_columns, *table.notes, *label_notes(found, table)))
-        return [*(Note.warning("columns", text) for text in texts), *rows()[1]]
+        on_cells = [Note.warning("columns", text) for text in texts]
+        return [*on_cells, *rows()[1], *_idle_panel_notes(found, job)]
 
     def read_groups() -> Ints:
         assert groups is not None
@@ -188,6 +193,23 @@ def table_input(table: Table, formula: Formula, job: Job) -> Input:
     given.spread, given.has = spread, table.has
     given.stored = lambda: [stored_type(table, name) for name in by]
     return given
+
+
+def _idle_panel_notes(design: Design, job: Job) -> Iterator[Note]:
+    """Warns those who expect `panel` to give fixed effects or clusters, as it does elsewhere."""
+    if (panel := design.panel) is None or job.held_out or job.method.get("se") in SERIAL:
+        return
+    if design.shifts or panel in (*design.absorbed_columns, *design.inputs, *design.by):
+        return
+    name = panel if isinstance(job.method.get("panel"), str) else "firm"
+    remedy = f"For fixed effects, write | {in_formula(name)} after the terms."
+    if panel not in design.clusters:
+        remedy += f" For clustered errors, give {option('cluster', name)}."
+    yield Note.warning(
+        "idle-panel",
+        f"{option('panel')} changes nothing in this fit: it only tells the series apart for lags, "
+        f"for errors over time and for check. {remedy}",
+    )
 
 
 def _series_of_groups(by: Sequence[str], design: Design) -> str:
@@ -217,6 +239,16 @@ def _time_column(table: Table, given: Any) -> tuple[str | None, ColumnType]:
         kind = own.column_type("time", "number")
         parts = list(own.map({"time": kind}, lambda batch: batch.numbers["time"]))
     return table.attach("time", np.concatenate([np.empty(0), *parts])), kind
+
+
+def _refuse_joined_names(table: Table, role: str, names: Sequence[str]) -> None:
+    """Refuses one name, such as "firm,year", that stands for several columns."""
+    for name in names:
+        parts = [part.strip() for part in re.split("[,+]", name)]
+        if parts[1:] and not table.has(name) and all(map(table.has, parts)):
+            raise LinealError(
+                f"There is no column {quoted(name)}. For several, give {option(role, parts)}."
+            )
 
 
 def _refuse_many_names(table: Table, cluster: Any) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lineal.errors import LinealError
 from lineal.linalg.arrays import Floats, power_of_two_above
 from lineal.linalg.block import Columns
 from lineal.linalg.double_double import Double
@@ -25,6 +26,7 @@ class Balanced(NamedTuple):
     tolerance: Floats  # how far each column may be from what it stands for
 
 
+@np.errstate(over="ignore")
 def balanced(
     moments: Moments, origin: Origin, columns: Columns, rounding: Floats | float
 ) -> Balanced:
@@ -34,6 +36,8 @@ def balanced(
     if origin.scale is not None:
         given = by_term(columns, origin.scale[1:width], 1.0)
         scale = slopes_by_term(columns, given, origin.scale[width:]) * balance
+    if np.isinf(scale).any():
+        raise LinealError("A column's values are too small for float64, below 1e-300. Rescale it.")
     gram = gram.map(lambda part: part * balance * balance[:, None])
     shift, norms = by_term(columns, origin.shift), np.sqrt(gram.high.diagonal())
     offsets = np.abs(shift) * scale * math.sqrt(moments.dense.high[0, 0])

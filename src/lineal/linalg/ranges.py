@@ -58,3 +58,8 @@ def joined_ranges(a: Floats | None, b: Floats | None) -> Floats | None:
     if a is None or b is None:
         return b if a is None else a
     return np.array([np.minimum(a[0], b[0]), np.maximum(a[1], b[1])])
+
+
+def any_size_if_unknown(ranges: Floats) -> Floats:
+    """Widens the range of a column that had no value in any used row, as a lagged one may not."""
+    return np.where(np.isfinite(ranges), ranges, [[-1e300], [1e300]])

@@ -68,7 +68,7 @@ class Models(FittedEach):
     def items(self) -> Iterator[tuple[Any, Model]]:
         """Yield each key with its model, and pass over those that could not be fitted at all."""
         for number, key in enumerate(self.keys):
-            if number in self.whole or self.fits.weight[number] > 0:
+            if self.has_fit(number):
                 yield key, self._model(number)
 
     def table(self, level: float = 0.95) -> "pl.DataFrame":
@@ -115,17 +115,17 @@ class Models(FittedEach):
 
     def summary(self) -> str:
         """Return the text that `print` shows: the first and last fits, and the notes."""
-        from lineal.models.showing import as_text
+        from lineal.models.showing import overview
 
-        return as_text(self)
+        return overview(self).text()
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        from lineal.models.showing import as_html
+        from lineal.models.showing import overview
 
-        return as_html(self)
+        return overview(self).html()
 
     def save(self, path: AnyPath | IO[Any]) -> None:
         """Write all the fits to one file, which `lineal.load` reads back bit for bit."""

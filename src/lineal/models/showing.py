@@ -1,14 +1,14 @@
 """Many fits as a tidy table, and as a short summary."""
 
-import html
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lineal.errors import counted, listed, printable
+from lineal.estimators.overview import Overview
 from lineal.fitted.each import FittedEach
 from lineal.fitted.statistics import Fitted
-from lineal.formatting import Column, Remark, Row, Table, bullets, number
+from lineal.formatting import Column, Remark, Row, Table, number
 from lineal.inference.distributions import check_level
 from lineal.linalg.arrays import Floats
 
@@ -70,7 +70,7 @@ def tidy_table(models: FittedEach, level: float) -> "pl.DataFrame":
 def _heading(models: FittedEach) -> str:
     names = [*models.groups.names] if models.groups else []
     names += ["target"] if models.targets is not None else []
-    return printable(f"{models.formula}: {counted(len(models), 'fit')}, by {listed(names)}")
+    return f"{models.formula}: {counted(len(models), 'fit')}, by {listed(names)}"
 
 
 def _coefficients(models: FittedEach) -> Table:
@@ -80,7 +80,10 @@ def _coefficients(models: FittedEach) -> Table:
     columns += [Column(term, "point") for term in (*terms, *more)]
 
     def row(fit: int) -> Row:
-        cells = [printable(models.key_text(fit)), f"{models.n[fit]:,}", f"{models.r2[fit]:.3f}"]
+        key, n, r2 = printable(models.key_text(fit)), int(models.n[fit]), models.r2[fit]
+        if np.isnan(r2) and np.isnan(models.coef[fit]).all():
+            return Remark(key, f"no fit from {counted(n, 'usable row')}")
+        cells = [key, f"{n:,}", "NaN" if np.isnan(r2) else f"{r2:.3f}"]
         return [*cells, *map(number, models.coef[fit, :_MOST_TERMS].tolist()), *more]
 
     count, half = len(models), _MOST_FITS // 2
@@ -90,12 +93,5 @@ def _coefficients(models: FittedEach) -> Table:
     return Table(columns, [*map(row, range(half)), gap, *map(row, range(count - half, count))])
 
 
-def as_text(models: FittedEach) -> str:
-    parts = [_heading(models), _coefficients(models).text(), "\n".join(bullets(models.notes))]
-    return "\n\n".join(filter(None, parts))
-
-
-def as_html(models: FittedEach) -> str:
-    notes = "".join(f"<li>{html.escape(note)}</li>" for note in models.notes)
-    table = _coefficients(models).html()
-    return f"<div><p><b>{html.escape(_heading(models))}</b></p>{table}<ul>{notes}</ul></div>"
+def overview(models: FittedEach) -> Overview:
+    return Overview(_heading(models), _coefficients(models), models.notes)

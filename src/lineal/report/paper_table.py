@@ -16,6 +16,8 @@ _GAP = "   "
 _MARKUP = re.compile(r"[\\`*_{}\[\]<>|&~$#^@]")
 _DIGITS = re.compile(r"(\(?-?)([0-9,]+)([^)]*)(\)?)")
 _RULE = "1px solid"
+_SIGN_EM, _STAR_EM, _BRACKET_EM = 0.8, 0.42, 0.4  # their widths in LaTeX
+_CLEAR_EM = 0.3  # between one column's stars and the next one's sign
 
 
 class Number(NamedTuple):
@@ -89,7 +91,10 @@ class PaperTable:
         wholes = [max((n.parts[1] for n in each), key=len, default="") for each in columns]
         fractions = [max((len(n.parts[2]) for n in each), default=0) for each in columns]
         # Signs, brackets and stars take no width, so the gaps leave room for them.
-        spec = rf"l*{{{len(columns) - 1}}}{{@{{\hspace{{2.5em}}}}c}}@{{\hspace{{1.5em}}}}"
+        stars = [max((n.stars for n in each), default=0) for each in columns]
+        after = [max(_STAR_EM * count, _BRACKET_EM) for count in stars]
+        gaps = [rf"@{{\hspace{{{each + _SIGN_EM + _CLEAR_EM:.1f}em}}}}c" for each in after[:-1]]
+        spec = rf"@{{}}l{''.join(gaps)}@{{\hspace{{{after[-1]:.1f}em}}}}"
         lines = [rf"\begin{{tabular}}{{{spec}}}", r"\hline"]
         for section in self.sections:
             lines += [
@@ -98,7 +103,7 @@ class PaperTable:
             lines.append(r"\hline")
         for note in self.notes:
             shown = as_latex(printable(note))
-            lines.append(rf"\multicolumn{{{len(columns)}}}{{l}}{{\footnotesize {shown}}} \\")
+            lines.append(rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{\footnotesize {shown}}} \\")
         return "\n".join([*lines, r"\end{tabular}"])
 
     def html(self) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from lineal.design.design import title
-from lineal.errors import LinealError, check_whole, counted, listed, quoted, suggestion
+from lineal.errors import LinealError, check_whole, counted, listed, quoted, suggestion, warn
+from lineal.fitted.each import FittedEach
 from lineal.fitted.hints import check_model
 from lineal.fitted.names import effect_names, term_names
 from lineal.fitted.statistics import Fitted
@@ -17,6 +18,13 @@ _STARS = (0.05, 0.01, 0.001)
 _MOST_DECIMALS = 8
 _WITHHELD = "(–)"
 _MOST_NAMED = 4
+_MOST_FITS = 100  # of a set
+_SHORT_METHODS = {
+    "least squares": "OLS",
+    "two-stage least squares": "2SLS",
+    "Huber regression": "Huber",
+    "least absolute deviations": "LAD",
+}
 
 
 class _Line(NamedTuple):
@@ -57,7 +65,7 @@ class SideBySide:
 
 
 def side_by_side(
-    models: Iterable[Fitted] | Mapping[Any, Fitted] | Fitted,
+    models: Iterable[Fitted] | Mapping[Any, Fitted] | Fitted | FittedEach,
     names: Sequence[str] | None = None,
     keep: str | Sequence[str] | None = None,
     stars: bool | Sequence[float] = False,
@@ -66,7 +74,7 @@ def side_by_side(
     """Make a regression table for a paper, with a column for each model.
 
     Args:
-        models: A list of models, or a dict of them by heading.
+        models: A list of models, a dict of them by heading, or the result of `fit_each`.
         names: The headings of the columns.
         keep: The coefficients or whole terms to show, in order. The default is all of them.
         stars: True marks p-values below 0.05, 0.01 and 0.001. A list gives other thresholds.
@@ -90,7 +98,11 @@ def side_by_side(
 
 
 def _named(models: Any, names: Sequence[str] | None) -> tuple[list[Fitted], list[str]]:
-    if isinstance(models, Mapping):
+    if isinstance(models, FittedEach):
+        found = _of_a_set(models)
+        keys = list(map(models.key_text, found))
+        names, models = keys if names is None else names, found.values()
+    elif isinstance(models, Mapping):
         names, models = list(models) if names is None else names, models.values()
     fits = list(models) if isinstance(models, Iterable) else [models]
     check_model(*fits)
@@ -103,6 +115,18 @@ def _named(models: Any, names: Sequence[str] | None) -> tuple[list[Fitted], list
         given = f"{counted(len(headings), 'name')} for {counted(len(fits), 'model')}"
         raise LinealError(f"Got {given}. Give a name for each.")
     return fits, headings
+
+
+def _of_a_set(models: FittedEach) -> dict[int, Fitted]:
+    """Returns the fits by their numbers, and warns of any that could not be made."""
+    if len(models) > _MOST_FITS:
+        raise LinealError(
+            f"The set has {len(models):,} fits, and a table has room for {_MOST_FITS}. Choose "
+            "some, as in {key: models[key] for key in keys}, or list all with table() (--table)."
+        )
+    if absent := [quoted(models.key_text(i)) for i in range(len(models)) if not models.has_fit(i)]:
+        warn(f"The table leaves out {listed(absent)}, which could not be fitted.")
+    return {i: models.fitted(i) for i in range(len(models)) if models.has_fit(i)}
 
 
 def _as_texts(given: Any) -> list[str]:
@@ -172,7 +196,7 @@ def _facts(model: Fitted) -> dict[str, Any]:
         "target": title(design.target),
         "method": model.estimated.method,
         "n": model.n,
-        "r2": None if model.quantile else model.r2,
+        "r2": None if model.quantile or _robust_noise(model) else model.r2,
         "quantile": model.quantile,
         "pseudo_r1": model.pseudo_r1 if model.quantile else None,
         "centred": model.centred,
@@ -186,14 +210,21 @@ def _facts(model: Fitted) -> dict[str, Any]:
         "offsets": [offset.text for offset in design.offsets],
         "baselines": {title(factor): levels[0] for factor, levels in factors},
         "errors": _kind_of_errors(model),
+        "clusters": [name for name, _ in model.covariance.ways] if model.covariance else [],
     }
+
+
+def _robust_noise(model: Fitted) -> str | None:
+    """Names the noise of a fit that does not minimise the squares."""
+    noise = str(model.estimated.settings.get("noise", "gaussian"))
+    return None if noise == "gaussian" else noise.title()
 
 
 def _kind_of_errors(model: Fitted) -> str:
     if not (covariance := model.covariance):
         return "none"
     if covariance.kind == "classical":
-        return "classical"
+        return _robust_noise(model) or "classical"
     if covariance.ways:
         return f"clustered by {listed(name for name, _ in covariance.ways)}"
     short = covariance.description.replace(" errors with", ",")
@@ -258,7 +289,8 @@ def _fact_rows(values: Sequence[dict[str, Any]]) -> Iterator[Row]:
 
     rows: list[tuple[str, Sequence[Cell]]] = [("Target", each("target"))]
     if set(each("method")) != {"least squares"}:
-        rows.append(("Method", each("method")))
+        short = (_SHORT_METHODS.get(method, method) for method in each("method"))
+        rows.append(("Method", [method.replace(" regression at", "") for method in short]))
     rows += [
         ("n", [f"{n:,}" for n in each("n")]),
         ("R²", [_share(v["r2"]) if v["centred"] else "" for v in values]),
@@ -280,7 +312,10 @@ def _fact_rows(values: Sequence[dict[str, Any]]) -> Iterator[Row]:
     for name in union("baselines"):  # where they differ, one line holds different contrasts
         if len({found[name] for found in each("baselines") if name in found}) > 1:
             rows.append((f"Baseline: {name}", [found.get(name, "") for found in each("baselines")]))
-    rows.append(("Standard errors", each("errors")))
+    rows += [
+        ("Standard errors", ["clustered" if v["clusters"] else v["errors"] for v in values]),
+        ("Clustered by", list(map(", ".join, each("clusters")))),
+    ]
     return ([label, *cells] for label, cells in rows if any(cells))
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from lineal.estimators.absorb.factors import NOTHING, Factors
 from lineal.estimators.absorb.kernels import lanes
 from lineal.estimators.absorb.schur import Schur, Solver, not_converged
+from lineal.estimators.least_squares import too_wide_a_range
 from lineal.execution.threads import map_if
 from lineal.linalg.arrays import EPSILON, Floats, rough_median
 from lineal.linalg.backends.choice import suits_kernels
@@ -107,6 +108,8 @@ class Column(Demeaned):
         effects *= self.norm
         effects[self._factors.spans[0]] += self._shift
         most = max(effects.max(), -effects.min()) * len(self._factors)
+        if most > 2.0**1020:
+            raise too_wide_a_range()
         coarse = math.ldexp(3.0, math.frexp(most)[1])
         effects += coarse
         effects -= coarse

@@ -1,7 +1,6 @@
 """Least squares on the columns as the absorbed effects leave them, by Frisch, Waugh and Lovell."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
@@ -20,7 +19,7 @@ from lineal.execution.threads import blas_for
 from lineal.linalg.normal_equations import solve_plain
 from lineal.linalg.origin import Origin
 from lineal.linalg.solution import PROMISED_ERROR, Alias, Factorisation
-from lineal.notes import Note, Unavailable
+from lineal.notes import Unavailable
 
 if TYPE_CHECKING:
     from lineal.estimators.absorb.within import Within
@@ -56,7 +55,8 @@ class Absorbed(Estimator):
             error = max(solution.error, within.error_in(solution))
             solution = replace(solution, absorbed=within.absorbed_degrees(solution), error=error)
             solution = with_absorbed_aliased(design, solution)
-            estimate = classical_estimate(solution, tuple(_notes(solution, within)))
+            on_terms = factorisation_notes(solution, design, within.aliased)
+            estimate = classical_estimate(solution, tuple(on_terms))
             design, estimate = within.finished(estimate, design, range(size))
         notes = *estimate.notes, *exact_fit_notes(estimate.solution)
         covariance = estimate.covariance if size else _NO_TERMS
@@ -81,14 +81,6 @@ def with_effects_for_new_rows(design: Design, estimate: Estimate, rows: Dataset)
     )
     effects = replace(design.effects, connected=connected, singletons=singletons)
     return replace(design, effects=effects)
-
-
-def _notes(solution: Factorisation, within: "Within") -> Iterator[Note]:
-    """Leaves out the terms that the effects absorb, which have a note of their own."""
-    others = tuple(alias for alias in solution.aliases if alias.term not in within.aliased)
-    absorbed = solution.absorbed - (len(solution.aliases) - len(others))
-    solution = replace(solution, aliases=others, absorbed=absorbed)
-    return factorisation_notes(solution, within.layout.design)
 
 
 def _least_squares(within: "Within") -> Factorisation:

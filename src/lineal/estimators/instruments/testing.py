@@ -217,7 +217,7 @@ class Testing:
     def overidentification(self) -> tuple[str, float, int] | Unavailable:
         """Returns the test that the spare instruments are unrelated to the residuals."""
         if not self._spare:
-            return Unavailable("there are no more instruments than endogenous terms")
+            return Unavailable("it needs more instruments than endogenous terms")
         residual = self._alone(-1)
         if self.df <= 0 or not (self._stages.solution.residual_norm and self._length(residual)):
             return Unavailable("the fit or its first stage is exact")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lineal.design.design import Design
-from lineal.errors import counted, option
+from lineal.errors import counted, option, quoted
 from lineal.estimators.windows.kernels import (
     ABSENT_LEVEL,
     ALIASED,
@@ -14,6 +14,7 @@ from lineal.estimators.windows.kernels import (
     OVERFLOWED,
 )
 from lineal.estimators.windows.plan import Plan
+from lineal.estimators.windows.spans import Span
 from lineal.linalg.arrays import Array
 from lineal.notes import Note
 
@@ -44,6 +45,22 @@ _ON_STATES = {
         "it, or fit its logarithm.",
     ),
 }
+
+
+def tie_notes(design: Design, plan: Plan, span: Span) -> Iterator[Note]:
+    """Warns if rows of one time make a window of rows larger than was asked."""
+    if span.kind != "rows" or len(plan.stops) == len(plan.order):
+        return
+    lengths = plan.stops - plan.starts if plan.lengths is None else plan.lengths
+    if (most := int(lengths.max())) > span.length:
+        unit = "d" if design.types[str(design.time)].kind == "date" else "i"
+        yield Note.warning(
+            "tied-times",
+            f"Rows share their {quoted(design.time)}, and a window never splits a time, so windows "
+            f"of {span.text} hold up to {most:,}. For a length of time, give a unit, as in "
+            f"{option('window', f'{span.length:.0f}{unit}')}. To fit each series apart, name its "
+            f"column with {option('panel')}.",
+        )
 
 
 def window_notes(design: Design, plan: Plan, states: Array, least: int) -> Iterator[Note]:

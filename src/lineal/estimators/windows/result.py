@@ -8,7 +8,7 @@ import numpy as np
 
 from lineal.data.batch import ColumnType
 from lineal.design.groups import Groups, StoredType
-from lineal.errors import counted, listed, printable
+from lineal.errors import counted, printable
 from lineal.estimators.windows.spans import microseconds
 from lineal.inference.distributions import check_level, t_p_values
 from lineal.linalg.arrays import Array, Floats, Ints
@@ -17,7 +17,10 @@ from lineal.notes import Note
 if TYPE_CHECKING:
     import polars as pl
 
+    from lineal.estimators.overview import Overview
+
 _PIECE_LINES = 1 << 18
+_MOST_SHOWN = 20  # terms
 
 
 def _series_of_numbers(values: Floats) -> "pl.Series":
@@ -123,12 +126,37 @@ class Windows:
         return [note.text for note in self.coded_notes]
 
     def __repr__(self) -> str:
-        fitted = np.count_nonzero(self.n >= self.min_rows)
+        return self._overview().text()
+
+    def _repr_html_(self) -> str:
+        return self._overview().html()
+
+    def _overview(self) -> "Overview":
+        """Returns the range of each coefficient over the windows, and its latest value."""
+        from lineal.estimators.overview import Overview
+        from lineal.formatting import Column, Remark, Row, Table, number
+
+        fitted = np.flatnonzero(self.n >= self.min_rows)
         within = f" within {self.panels.name}" if self.panels else ""
-        return printable(
-            f"<Windows of {self.formula}: {self.window}{within}, fitted at {fitted:,} of "
-            f"{counted(len(self.n), 'row')}; terms {listed(self.terms, 5)}>"
+        heading = (
+            f"{self.formula}: windows of {self.window}{within}, fitted at {len(fitted):,} of "
+            f"{counted(len(self.n), 'row')}"
         )
+        names, last = ["Lowest", "Median", "Highest"], []
+        if len(fitted) and not self.panels:
+            names.append("Latest")
+            last.append(fitted[self.times.values[fitted].argmax() if self.times else -1])
+        rows: list[Row] = []
+        for term, coef in zip(self.terms[:_MOST_SHOWN], self.coef.T, strict=False):
+            if len(known := coef[np.isfinite(coef)]):
+                values = *np.quantile(known, [0, 0.5, 1]), *coef[last]
+                rows.append([printable(term), *map(number, values)])
+            else:
+                rows.append(Remark(printable(term), "no estimate"))
+        if more := self.terms[_MOST_SHOWN:]:
+            rows.append(Remark("...", f"{len(more):,} more, in table()"))
+        columns = [Column("Term"), *(Column(name, "point") for name in names)]
+        return Overview(heading, Table(columns, rows), self.notes)
 
     @np.errstate(all="ignore")
     def limits(self, level: float = 0.95, rows: Any = slice(None)) -> tuple[Floats, Floats]:
