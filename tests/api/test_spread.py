@@ -130,7 +130,7 @@ def test_rows_that_lack_what_the_spread_needs(model):
     found = model.intervals(new)
     assert (found["prediction"] == bare["prediction"][0]).all()
     assert "unseen level 'new'" in found["note"][0] and found["note"][3] is None
-    assert all(note.startswith("rough limits") for note in found["note"][:3])
+    assert all(note.startswith("rough prediction interval") for note in found["note"][:3])
     pooled = np.quantile(abs(table(0).y - model.predict(table(0))), 0.95)
     np.testing.assert_allclose(widths(model, new)[:3], pooled, 0.02)
     with pytest.warns(LinealWarning, match="without limits"):

@@ -13,11 +13,13 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from servers import postgres_server
 
 import lineal
 from lineal import LinealError
+from lineal.cli import shipping
 from lineal.export import variables
 from lineal.formula.functions import FUNCTIONS, OPERATORS
 from lineal.formula.parser import spelled
@@ -278,6 +280,77 @@ def test_the_most_absorbed_levels(engine):
     data = pl.DataFrame({"id": [f"f{i // 2}" for i in range(20_000)], "x": rng.random(20_000)})
     model = lineal.fit(data.with_columns(y=9 + rng.random(20_000)), "y ~ x | id")
     check(engine, model, data[::1000])
+
+
+def test_a_condition_on_a_gap(engine):
+    formula = "y ~ I(x > 1) + I(x > 2 & z < 2):k + I(g == 'ash' | !b) + I(t >= '1970-01-01') + z"
+    for training in (DATA, GAPPY):
+        check(engine, lineal.fit(training, formula, missing="impute"), pl.concat([NEW, GAPPY[:60]]))
+
+
+def test_a_column_goes_by_the_name_that_the_table_has(engine, tmp_path):
+    names = {"x": " Area ", "g": "Tree ", "k": "K"}
+    fitted = lineal.fit(DATA.rename(names), "y ~ area + tree + factor(k)", missing="impute")
+    fitted.save(tmp_path / "m.json")
+    check(engine, model := lineal.load(tmp_path / "m.json"), NEW.rename(names))
+    assert "COLUMNS = [' Area ', 'Tree ', 'K']" in model.to_python()
+
+
+@pytest.mark.parametrize("missing", ["drop", "impute"])
+@pytest.mark.parametrize(
+    "name, texts",
+    [
+        ("x", ["$1,200", "12 m", ""]),
+        ("t", ["13/10/14", "10/13/2014", "20141313", "20141013T10:3", "20141013T103000 pm", ""]),
+        ("b", ["maybe", "2", ""]),
+    ],
+)
+def test_sqlite_gives_null_for_what_it_cannot_read(name, texts, missing):
+    model = lineal.fit(DATA, "y ~ x + t + b", missing=missing)
+    frame = DATA[: len(texts) + 1].with_columns(pl.Series(name, [None, *texts]))
+    (gap,), *others = in_sqlite(model, frame)
+    assert (gap is None) == (missing == "drop") and others == [(None,)] * len(texts)
+
+
+def test_no_engine_imputes_an_unreadable_truth(engine):
+    model = lineal.fit(GAPPY, "y ~ x + b", missing="impute")
+    frame = DATA[:1].with_columns(b=pl.lit("maybe"))
+    if engine is in_python:
+        with pytest.raises(ValueError, match="'b' cannot hold 'maybe'"):
+            engine(model, frame)
+    else:
+        assert engine(model, frame) == [(None,)]
+
+
+@pytest.mark.parametrize("run", [in_sqlite, in_python])
+def test_compact_dates(run):
+    model = lineal.fit(DATA, "y ~ t + hour(t)", missing="impute")
+    compact = ["20141013", "20141013T1030", "20141013T103059", "20141013T103059.5"]
+    moments = pl.DataFrame({"t": list(map(datetime.datetime.fromisoformat, compact))})
+    found = run(model, pl.DataFrame({"t": compact}))
+    assert_allclose(np.ravel(found), model.predict(moments), rtol=1e-12)
+
+
+def test_sqlite_writes_the_fit_once():
+    sql = lineal.fit(DATA, "log(y) ~ x + g").to_sql("sqlite")
+    assert sql.count("\n  + ") == 2
+
+
+def test_a_huge_expression_is_warned_of():
+    rows = {"y": np.arange(8000.0) % 7, "x": np.arange(8000) % 11, "id": np.arange(8000) // 2}
+    with pytest.warns(lineal.LinealWarning, match="kB long"):
+        lineal.fit(rows, "y ~ x | id").to_sql()
+
+
+def test_the_command_names_the_columns(tmp_path):
+    lineal.fit(DATA, "y ~ x + z + g + t").save(path := tmp_path / "m.json")
+    done = CliRunner().invoke(shipping.export, [str(path), "--to", "sql", "--dialect", "sqlite"])
+    assert done.stderr.splitlines()[1:] == [
+        "  numbers: 'x', 'z'",
+        "  text: 'g'",
+        "  dates as ISO text: 't'",
+    ]
+    assert done.stdout == lineal.load(path).to_sql("sqlite") + "\n"
 
 
 def test_sqlite_needs_math_functions_only_for_their_namesakes():

@@ -80,6 +80,8 @@ def export(model: str, to: str, dialect: Any, output: str) -> None:
 
     Example: lineal export model.json --to sql --dialect postgres -o price.sql
     """
+    from lineal.export.requirements import expected_columns
+
     if to == "python":
         refuse_given(["dialect"], "is for --to sql")
     if output != "-":
@@ -90,6 +92,7 @@ def export(model: str, to: str, dialect: Any, output: str) -> None:
         sys.stdout.buffer.write(source.encode())  # the terminal's encoding could change a label
     else:
         write_whole(output, source.encode())
+    print(expected_columns(fitted.design, dialect if to == "sql" else to), file=sys.stderr)
 
 
 COMMANDS = [predict, export]

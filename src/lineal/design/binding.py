@@ -248,6 +248,7 @@ def bind(
             endogenous=endogenous,
             instruments=instruments,
             stacked=formula.stacked,
+            headers=_headers(types, table),
         )
         _check_algebra(expansion, design)
         for expression in (*formula.targets, *design.variables, *offsets):
@@ -268,6 +269,13 @@ def bind(
             f"{quoted(formula.text)} has no terms. Add a column, or keep the intercept."
         )
     return design, list(dict.fromkeys(notes))
+
+
+def _headers(names: Collection[str], table: Table) -> dict[str, str]:
+    """Returns the table's own name for each column that matched only in case or padding."""
+    exact = set(table.header)
+    loose = ((name, table.position(name)) for name in names if name not in exact)
+    return {name: table.header[place] for name, place in loose if place is not None}
 
 
 def _check_algebra(expansion: Expansion, design: Design) -> None:

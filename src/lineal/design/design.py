@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -41,6 +41,16 @@ class Design(Variables):
     fills: Mapping[str, float] | None = None  # for each column that is not labels
     shares: Sequence[Sequence[float]] = ()  # of the training weight, for each factor's levels
     loose_baselines: bool = False  # dropped by R's rule, as older saved files have them
+    # The table's own name for each column that the formula spells in another way.
+    headers: Mapping[str, str] = field(default_factory=dict, kw_only=True, compare=False)
+
+    def header(self, column: str) -> str:
+        return self.headers.get(column, column)
+
+    @property
+    def exported_inputs(self) -> list[str]:
+        """The columns that a prediction needs, as the training table named them."""
+        return list(dict.fromkeys(map(self.header, self.inputs)))
 
     @cached_property
     def _offset_columns(self) -> set[str]:

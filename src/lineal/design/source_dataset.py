@@ -12,7 +12,7 @@ import numpy as np
 from lineal.data.batch import Batch, BatchSource, ColumnType, Combine, Labels, Pass, Result
 from lineal.design.dataset import Dataset, Reduced, Renumber
 from lineal.design.design import Design
-from lineal.design.imputation import with_imputation
+from lineal.design.imputation import with_condition_shares, with_imputation
 from lineal.design.key_columns import EXACT, check_time, refuse_long_times, types_to_read
 from lineal.design.keys import Seen
 from lineal.design.layout import Layout, Levels, Survey
@@ -218,7 +218,8 @@ class SourceDataset(Dataset):
         if missing == "impute" and not settled:
             design = with_imputation(design, source)
         design.check_size([1] * len(design.factors), most_terms)
-        design = design if settled else with_learned(design, source, missing)
+        if not settled:
+            design = with_condition_shares(with_learned(design, source, missing), source)
         self.source, self.intercept, self.rounding = source, design.intercept, design.rounding
         self.cells_in_memory = source.rows_in_memory * (
             design.dense_width + 2 + 4 * len(design.factors)

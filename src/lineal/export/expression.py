@@ -14,8 +14,10 @@ missing number is NaN, and a missing label is "".
     finite(x), filled(x, fill)    x, with NaN for infinity; x, with `fill` for NaN
     + & |                         take any number of operands
     in(x)                         1 if x is among `value`, or else 0, or NaN
-    tests, which are never NaN    is_nan, is_infinite, is_undefined, is_stored_number, exceeds,
-                                  same, among, not_among, any, all
+    tests, which are never NaN    is_nan, is_undefined, is_stored_number, exceeds, same, among,
+                                  not_among, any, all
+    is_unusable(x)                tests whether the column `value`, read as x, is infinite or holds
+                                  something that could not be read
 
 The rest are arithmetic, comparisons and functions under their usual names.
 """

@@ -46,7 +46,7 @@ _FORMS = {
     "weekday": "(({0} // 1 + 3) % 7 + 1)",
     "hour": "_hour({0})",
     "is_nan": "math.isnan({0})",
-    "is_infinite": "math.isinf({0})",
+    "is_unusable": "math.isinf({0})",  # `_read` has raised for a value that it cannot read
     "is_undefined": "not math.isfinite({0})",
     "exceeds": "{0} > {1}",
     "same": "{0} == {1}",
@@ -184,6 +184,6 @@ def to_python(model: Fitted) -> str:
     printer.lines.append(f"return {printer(value)}")
     function = "\n    ".join(["def predict(row: dict) -> float:", _DOCSTRING, *printer.lines])
     imports, definitions = _support("\n".join([*printer.tables, function]))
-    facts = f"FORMULA = {model.formula!a}\nCOLUMNS = {model.design.inputs!a}"
+    facts = f"FORMULA = {model.formula!a}\nCOLUMNS = {model.design.exported_inputs!a}"
     head = "\n\n".join([_HEAD, imports, facts])
     return "\n\n\n".join([head, function, *printer.tables, *definitions]) + "\n"

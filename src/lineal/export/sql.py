@@ -5,8 +5,9 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 
-from lineal.errors import LinealError, check_choice, quoted
+from lineal.errors import LinealError, check_choice, quoted, warn
 from lineal.export.expression import Expression, Piecewise, Polynomial
+from lineal.export.requirements import size_warning
 from lineal.export.sql_dialects import DIALECTS, Dialect
 from lineal.export.sql_labels import cleaned
 from lineal.export.tree import prediction_of
@@ -15,6 +16,7 @@ from lineal.fitted.statistics import Fitted
 _COMPARISONS = {"==": "=", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
 _LOGICAL = {*_COMPARISONS, "&", "|", "not", "in"}
 _MOST_IN_A_CHAIN = 32  # each link is one level, and databases limit an expression's depth
+_SHORT = 100  # characters of an operand that a curve repeats in each piece
 _HARMLESS = 1e290  # adding less than this cannot overflow
 
 
@@ -38,9 +40,11 @@ class _Printer:
             self._stem += "v"
         self.text: Callable[[Expression], str] = functools.cache(self._text)
 
-    def _named(self, value: str, body: Callable[[str], str]) -> str:
+    def _named(self, value: str, body: Callable[[str], str], often: bool = False) -> str:
         """Names a long value that a body repeats, or nested forms would multiply its length."""
-        if len(value) <= self.dialect.longest:
+        # SQLite allows few subqueries inside one another, but can afford an innermost one.
+        is_innermost = often and "SELECT " not in value
+        if len(value) <= (_SHORT if is_innermost else self.dialect.longest):
             return body(value)
         self._count += 1
         name = f"{self._stem}_{self._count}"
@@ -80,6 +84,8 @@ class _Printer:
                 return self._added(operands, parts)
             case "*" | "/" if (scaled := self._scaled(node)) is not None:
                 return scaled
+            case "is_unusable":
+                return self._form(op, parts[0], dialect.column(node.value))
             case "choice":
                 return "CASE WHEN {} THEN {} ELSE {} END".format(*parts)
             case "any" | "all":
@@ -90,7 +96,8 @@ class _Printer:
             case "lookup":
                 return self._lookup(node, *parts)
             case "piecewise":
-                return self._named(parts[0], functools.partial(self._piecewise, node.value))
+                pieces = functools.partial(self._piecewise, node.value)
+                return self._named(parts[0], pieces, often=True)
         return self._form(op, *parts)
 
     def _listed(self, node: Expression) -> str:
@@ -202,7 +209,10 @@ def to_sql(model: Fitted, dialect: str) -> str:
     """Returns an expression over the model's columns that gives `predict`, with NULL for NaN."""
     check_choice("dialect", dialect, tuple(DIALECTS))
     refusals, value = prediction_of(model)
-    _check_names(model.design.inputs, dialect)
-    printer = _Printer(DIALECTS[dialect], model.design.inputs)
+    _check_names(columns := model.design.exported_inputs, dialect)
+    printer = _Printer(DIALECTS[dialect], columns)
     arms = "".join(f"WHEN {printer.text(test)} THEN NULL\n" for test in refusals)
-    return f"CASE\n{arms}ELSE {printer.text(value)}\nEND" if arms else printer.text(value)
+    sql = f"CASE\n{arms}ELSE {printer.text(value)}\nEND" if arms else printer.text(value)
+    if warning := size_warning(sql):
+        warn(warning)
+    return sql

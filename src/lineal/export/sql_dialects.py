@@ -59,7 +59,7 @@ _COMMON = {
     "known": "NULLIF({a}, {nan})",
     "is_nan": "(NULLIF({a}, {nan}) IS NULL)",
     "filled": "COALESCE(NULLIF({a}, {nan}), {b})",
-    "is_infinite": "(abs({a}) = {inf})",
+    "is_unusable": "COALESCE(abs({a}) = {inf}, {b} IS NOT NULL)",  # {b} is the column
     "is_undefined": "((abs({a}) < {inf}) IS NOT TRUE)",
     "exceeds": "({a} > {b})",
     "same": "({a} = {b})",
@@ -94,20 +94,32 @@ def _floor_by_cast(x: str) -> str:
     return f"(CAST({x} AS INTEGER) - ({x} < CAST({x} AS INTEGER)))"
 
 
-def _sqlite_days(zone: str) -> str:
-    """strftime() would round a fraction of a second, so that is read apart."""
-    seconds = f"strftime('%s', substr({{a}}, 1, 19){zone})"
-    fraction = "CASE substr({a}, 20, 1) WHEN '.' THEN round(substr({a}, 20) * 1e6) ELSE 0 END"
-    return f"CASE WHEN {{a}} GLOB '????-*' THEN ({seconds} * 1000000 + {fraction}) / 86400e6 END"
+def _sqlite_days(zoned: bool) -> str:
+    """Reads ISO text, with or without separators. With `zoned`, an offset from UTC counts."""
+
+    def days(moment: str, rest: int) -> str:
+        """strftime() would round a fraction of a second, so that is read apart."""
+        zone = f" || ltrim(substr({{a}}, {rest}), '.0123456789')" if zoned else ""
+        fraction = f"WHEN '.' THEN round(substr({{a}}, {rest}) * 1e6) ELSE 0 END"
+        fraction = f"CASE substr({{a}}, {rest}, 1) {fraction}"
+        return f"(strftime('%s', {moment}{zone}) * 1000000 + {fraction}) / 86400e6"
+
+    length = "19" if zoned else "CASE substr({a}, 17, 1) WHEN ':' THEN 19 ELSE 16 END"
+    # strftime() checks the digits. rtrim() drops the places of a time that is absent.
+    pieces = ", ".join(f"substr({{a}}, {start}, 2)" for start in (5, 7, 10, 12, 14))
+    compact = f"printf('%.4s-%s-%s %s:%s:%s', {{a}}, {pieces})"
+    compact = f"rtrim({compact}, ' :')"
+    return (
+        f"CASE WHEN {{a}} GLOB '????-*' THEN {days(f'substr({{a}}, 1, {length})', 20)} "
+        f"WHEN length({{a}}) = 8 OR {{a}} GLOB '????????T*' THEN {days(compact, 16)} END"
+    )
 
 
 _SQLITE = {
     # A cast alone would read any word as 0.
     "number": "CASE WHEN {a} = CAST({a} AS REAL) THEN CAST({a} AS REAL) END",
-    "date": _sqlite_days(" || ltrim(substr({a}, 20), '.0123456789')"),
-    "clock": _sqlite_days("").replace(
-        "1, 19)", "1, CASE substr({a}, 17, 1) WHEN ':' THEN 19 ELSE 16 END)"
-    ),
+    "date": _sqlite_days(zoned=True),
+    "clock": _sqlite_days(zoned=False),
     "digits": "CAST(CASE WHEN {a} = CAST({a} AS INTEGER) THEN CAST({a} AS INTEGER) "
     "ELSE {a} END AS TEXT)",
     "is_stored_number": "(typeof({a}) IN ('integer', 'real'))",
@@ -115,7 +127,7 @@ _SQLITE = {
     "is_nan": "({a} IS NULL)",
     "filled": "COALESCE({a}, {b})",
     "is_undefined": "((abs({a}) < {inf}) IS NOT 1)",  # TRUE could be a column
-    "finite": "({a} + 0 * {a})",  # infinity times 0 is NULL, and a call would nest deeper
+    "finite": "NULLIF(NULLIF({a}, {inf}), - {inf})",
     "at_least": "max({a}, {b})",
     "at_most": "min({a}, {b})",
     "log10": _in_base(10),

@@ -49,6 +49,7 @@ class SavedDesign(Struct, omit_defaults=True):
     counts: str | None = None
     where: str | None = None
     one_case: list[str] = []
+    headers: dict[str, str] = {}
 
 
 def saved_terms(terms: Iterable[Term]) -> list[list[str]]:
@@ -100,6 +101,7 @@ def saved_design(design: Design) -> SavedDesign:
         counts=design.counts,
         where=design.where.text if design.where else None,
         one_case=list(design.one_case),
+        headers=dict(design.headers),
     )
 
 
@@ -139,6 +141,7 @@ def design_from(saved: SavedDesign, most_terms: int) -> Design:
         counts=saved.counts,
         where=where,
         one_case=tuple(saved.one_case),
+        headers=saved.headers,
     )
     check_expressions(design)
     _check_roles(design)
@@ -202,6 +205,7 @@ def _check(design: Design, most_terms: int) -> None:
     require(filled == imputing, "its imputation is incomplete")
     cells = sum(design.most_columns(term, sizes) for term in design.terms)
     require(cells <= 1024 * most_terms, "its formula has too many terms")
+    require(all(design.learned.values()), "something that it learned is empty")
     for node in design.transforms:
         state = design.learned[node.text]
         rising = sorted(state) == [*state] and state[0] < state[-1]

@@ -28,6 +28,7 @@ from lineal.formula import conditions, evaluation, functions
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Floats
 
+_Reader = Callable[..., Expression]
 _IMPUTED = math.inf  # the key of a number's missing level: a row with a true infinity is refused
 
 
@@ -87,14 +88,19 @@ def _refuse(node: Node, reason: str) -> NoReturn:
 class Translator:
     """Makes expressions of a design's parts, each only once, so a printer sees what is shared."""
 
-    def __init__(self, design: Design) -> None:
-        self.design = design
+    def __init__(self, design: Design, outer: "Translator | None" = None) -> None:
+        """With `outer`, it shares that one's cells but fills no gaps, as inside a condition."""
+        self.design, self._filling = design, design.fills is not None and outer is None
         self._in_offsets = {name for offset in design.offsets for name in offset.columns}
-        self._cell = functools.cache(lambda op, name: apply(op, value=name))
-        self._label = functools.cache(self._read_label)
+        self._cell: _Reader = outer._cell if outer else functools.cache(self._read_cell)
+        self._label: _Reader = outer._label if outer else functools.cache(self._read_label)
         self._number = functools.cache(self._read_number)
         self.value: Callable[..., Expression] = functools.cache(self._value)
         self.key = functools.cache(self._key)
+        self._unfilled = Translator(design, self) if self._filling else self
+
+    def _read_cell(self, op: str, name: str) -> Expression:
+        return apply(op, value=self.design.header(name))
 
     def _is_label(self, node: Node) -> bool:
         return node.kind == "name" and self.design.types[node.value].kind == "label"
@@ -123,7 +129,8 @@ class Translator:
         known, fold = self._known_labels(name), str.casefold if folded else str
         pairs = (pair for each in self.design.comparisons for pair in conditions.pairs(each))
         is_open = any(side.columns == (name,) and other.columns for side, other in pairs)
-        text = apply("label", value=Label(name, folded, None if is_open else [*map(fold, known)]))
+        matched = None if is_open else [*map(fold, known)]
+        text = apply("label", value=Label(self.design.header(name), folded, matched))
         if not any(map(codes.is_code, known)):
             return text
         # Codes may be stored as numbers, and then 7 stands for "007".
@@ -132,7 +139,7 @@ class Translator:
             if labels != [digits := number if isinstance(number, str) else number_label(number)]:
                 spellings[digits] = constant(" or ".join(labels))
         stored = self._cell("digits", name)
-        test = apply("is_stored_number", value=name)
+        test = self._read_cell("is_stored_number", name)
         return apply("choice", test, lookup(stored, spellings, stored), text)
 
     def _read_number(self, name: str, on_clock: bool) -> Expression:
@@ -141,7 +148,7 @@ class Translator:
         fills = self.design.fills
         return (
             apply("filled", given, fills[name])
-            if fills and self.design.imputes_new(name)
+            if fills and self._filling and self.design.imputes_new(name)
             else given
         )
 
@@ -163,6 +170,8 @@ class Translator:
             return self._number(node.value, on_clock)
         if node.kind == "call":
             return self._call(node, on_clock)
+        if self._filling and conditions.is_condition(node):
+            return self._with_share(node)
         if conditions.is_equality(node):
             equal = self._equal(node.parts[0], functions.members(node.parts[1]))
             return apply("not", equal) if node.labels[1] == "!=" else equal
@@ -176,6 +185,15 @@ class Translator:
         for operator, other in zip(node.labels[1:], others, strict=True):
             found = FORMS[operator](found, other)
         return found
+
+    def _with_share(self, condition: Node) -> Expression:
+        """Gives a condition its training share where a gap leaves it undecided."""
+        value, design = self._unfilled.value(condition), self.design
+        gaps = [self._is_missing(name) for name in condition.columns if design.imputes_new(name)]
+        if not gaps:
+            return value
+        share = evaluation.share_of(condition, design.learned)
+        return apply("filled", value, apply("choice", any_of(gaps), share, NAN))
 
     def _call(self, call: Node, on_clock: bool) -> Expression:
         if call.value == "missing" and any(map(functions.is_shift, call.walk())):
@@ -219,8 +237,7 @@ class Translator:
             texts = (self.design.fold(clean_label(s.value)) for s in sides if s.kind == "text")
             found = lookup(columns[0], dict.fromkeys(filter(None, texts), constant(1)), constant(0))
         # Only under imputation does a row get this far without a label.
-        unfilled = (name for name in names if not self.design.imputes_new(name))
-        gaps = [] if self.design.fills is None else list(map(self._is_missing, unfilled))
+        gaps = [] if self.design.fills is None else list(map(self._is_missing, names))
         return apply("choice", any_of(gaps), NAN, found) if gaps else found
 
     def basis(self, call: Node, weights: Floats) -> Expression:
@@ -257,8 +274,10 @@ class Translator:
         labelled = {f.columns[0] for f in design.factors if self._is_label(functions.bare(f))}
         for name in design.inputs:
             if design.types[name].kind != "label":
-                test = "is_infinite" if self.design.imputes_new(name) else "is_undefined"
-                yield apply(test, self.column(name))
+                if design.imputes_new(name):  # a cell that cannot be read is no gap
+                    yield apply("is_unusable", self.column(name), value=design.header(name))
+                else:
+                    yield apply("is_undefined", self.column(name))
             elif design.fills is None and name in design.compared and name not in labelled:
                 yield self._is_missing(name)
         computed = [each for each in map(functions.bare, design.variables) if each.kind != "name"]

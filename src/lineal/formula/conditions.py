@@ -33,6 +33,11 @@ def is_logical(node: Node) -> bool:
     return node.kind == "not" or is_comparison(node) or operator_of(node) in ("&", "|")
 
 
+def is_condition(node: Node) -> bool:
+    """Whether it is logical, and not only by way of what its brackets hold."""
+    return node.kind != "group" and is_logical(node)
+
+
 def pairs(comparison: Node) -> Iterator[tuple[Node, Node]]:
     """Yields each side of a comparison with what it is compared to."""
     left, right = comparison.parts

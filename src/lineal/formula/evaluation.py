@@ -15,7 +15,7 @@ from lineal.formula.functions import FUNCTIONS, OPERATORS
 from lineal.formula.parser import Node, spelled
 from lineal.linalg.arrays import Floats, Ints, Mask
 
-_NO_NUMBER = -math.inf  # stands for a word or an imputed label, which equals no number
+_NO_NUMBER = -math.inf  # stands for a word, which equals no number
 
 
 class Scope(NamedTuple):
@@ -58,6 +58,10 @@ def _computed(node: Node, scope: Scope) -> Floats:
             return np.array(_NO_NUMBER if number is None else number)
         case "call":
             return _called(node, scope)
+    if conditions.is_condition(node):
+        gappy = [name for name in node.columns if functions.gap_key(name) in scope.numbers]
+        if gappy:
+            return _with_share(node, gappy, scope)
     if conditions.is_equality(node):
         found = _equals_any(node.parts[0], functions.members(node.parts[1]), scope)
         return functions.negation(found) if node.labels[1] == "!=" else found
@@ -71,6 +75,24 @@ def _computed(node: Node, scope: Scope) -> Floats:
     for operator, part in zip(node.labels[1:], node.parts[1:], strict=True):
         value = _operated(operator, value, _computed(part, scope))
     return value
+
+
+def _with_share(condition: Node, gappy: Sequence[str], scope: Scope) -> Floats:
+    """Gives a condition its training share in the rows where a gap leaves it undecided."""
+    numbers = dict(scope.numbers)
+    gaps = {name: numbers.pop(functions.gap_key(name)) > 0 for name in dict.fromkeys(gappy)}
+    for name in gaps.keys() & numbers.keys():
+        numbers[name] = np.where(gaps[name], np.nan, numbers[name])
+    value = _computed(condition, scope._replace(numbers=numbers))
+    if not (undecided := np.isnan(value)).any():
+        return value
+    undecided = undecided & np.any(list(gaps.values()), axis=0)
+    return np.where(undecided, share_of(condition, scope.learned), value)
+
+
+def share_of(condition: Node, learned: functions.Learned) -> float:
+    """Returns the share of the training rows that met a condition; NaN if it was not learned."""
+    return learned.get(condition.text, (math.nan,))[0]
 
 
 def _column(name: str, scope: Scope) -> Floats:
@@ -133,8 +155,7 @@ def _gaps(name: str, scope: Scope) -> Floats:
 
 def _by_label(name: str, scope: Scope, values: Sequence[float]) -> Floats:
     """Gives each row the value of its label."""
-    gap = _NO_NUMBER if functions.gap_key(name) in scope.numbers else math.nan
-    return np.array([*values, gap], np.float64)[scope.labels[name][0]]
+    return np.array([*values, math.nan], np.float64)[scope.labels[name][0]]
 
 
 def _spelled_numbers(name: str, scope: Scope, allow_words: bool = False) -> Floats:

@@ -47,7 +47,10 @@ class HeldOutErrors:
         """Returns a sentence if there are no limits at this level."""
         if self._rank(level) <= (count := len(self.sizes)):
             return None
-        return f"{count:,} held-out errors are too few for limits at {level:g}. Lower the level."
+        return (
+            f"{count:,} held-out errors are too few for a prediction interval at {level:g}. "
+            "Lower the level."
+        )
 
 
 @dataclass(frozen=True, slots=True)

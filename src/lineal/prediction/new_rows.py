@@ -1,14 +1,15 @@
 """Rows to predict: every one becomes numbers, and those that have no prediction say why."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from lineal.data.batch import Batch, Labels
 from lineal.design.design import Design, title
+from lineal.design.imputation import what_was_imputed
 from lineal.design.levels import MISSING_LEVEL, UNSEEN
 from lineal.design.needs import Lack, lack_key, needs_of_prediction
 from lineal.design.selection import checked_counts, faults
@@ -22,6 +23,8 @@ from lineal.prediction.restoring import Restorer
 
 if TYPE_CHECKING:
     import polars as pl
+
+_MOST_IMPUTED = 3  # values in one row's note
 
 
 class RowNotes:
@@ -57,6 +60,14 @@ class RowNotes:
         return pl.Series("note", self.texts, pl.String).gather(self.codes)
 
 
+class Unseen(NamedTuple):
+    """The rows that took the average of one factor's levels."""
+
+    factor: int
+    rows: Mask
+    is_gap: Mask  # the level is missing, and not new
+
+
 @dataclass
 class NewRows:
     block: Block  # its weights are NaN where unknown
@@ -70,6 +81,8 @@ class NewRows:
     filled: Batch | None = None  # the columns with any missing values imputed
     unmet: Mask | None = None  # refused because they do not meet the model's condition
     first: Mask | np.bool_ = np.False_  # refused because there is no earlier row for a lag
+    unseen: list[Unseen] = field(default_factory=list)
+    imputed: dict[str, Mask] = field(default_factory=dict)  # the gaps of each input that has any
 
     @property
     def where(self) -> Callable[[int], Place]:
@@ -141,7 +154,7 @@ class Encoder:
         if design.counts in batch.numbers:
             checked_counts(batch, design.counts)
         block, filled, labels, undefined = design.encode(batch)
-        rows, imputed = NewRows(block, batch, RowNotes(batch.rows), filled=filled, unmet=unmet), []
+        rows = NewRows(block, batch, RowNotes(batch.rows), filled=filled, unmet=unmet)
         if unmet is not None:
             rows.refuse(unmet, "left out by the condition")
         inputs = self._refuse_lacks(rows) if self._needs else design.inputs
@@ -151,7 +164,7 @@ class Encoder:
             elif name not in inputs:
                 continue
             elif kind != "infinite" and name in design.inputs and design.imputes_new(name):
-                imputed.append((marked, f"imputed a missing value in {quoted(name)}"))
+                rows.imputed[name] = marked
             else:
                 rows.refuse(marked, f"{kind} value in {quoted(name)}")
         for name in self._needed:
@@ -162,13 +175,26 @@ class Encoder:
         block.codes = tuple(self._codes(rows, *factor) for factor in enumerate(labels))
         if design.effects:
             self._absorb(rows)
-        for marked, text in imputed:
-            rows.notes.add(marked, text)
+        if rows.imputed:
+            self._note_imputed(rows)
         for marked, text, is_doubt in on_labels:
             (rows.doubt if is_doubt and design.fills is not None else rows.notes.extend)(
                 marked, text
             )
         return rows
+
+    def _note_imputed(self, rows: NewRows) -> None:
+        predicted, count, levelled = rows.predicted, np.zeros(rows.batch.rows, np.intp), []
+        for name, gaps in rows.imputed.items():
+            text = f"imputed a missing value in {quoted(name)}"
+            if values := what_was_imputed(self.design, name):
+                count += (marked := gaps & predicted)
+                rows.notes.extend(marked & (count <= _MOST_IMPUTED), f"{text} ({values})")
+            else:
+                levelled.append((gaps, f"{text} (took the level {quoted(MISSING_LEVEL)})"))
+        rows.notes.extend(count > _MOST_IMPUTED, "imputed other values too")
+        for gaps, text in levelled:  # if that level is unseen, the row has a note already
+            rows.notes.add(gaps, text)
 
     def _absorb(self, rows: NewRows) -> None:
         block = rows.block
@@ -204,6 +230,8 @@ class Encoder:
             rows.notes.add_each(unseen, labels.codes, texts)
             if design.shares:
                 rows.averaged = rows.averaged | unseen
+                is_gap = np.array([value == MISSING_LEVEL for value in labels.values])[labels.codes]
+                rows.unseen.append(Unseen(factor, unseen, is_gap))
             else:
                 rows.refuse(unseen)
         # One past a factor's last level stands the average of its levels.

@@ -21,6 +21,7 @@ from lineal.prediction.extrapolation import Extrapolation
 from lineal.prediction.new_rows import NewRows, RowNotes
 from lineal.prediction.relations import Relations
 from lineal.prediction.spread import Sigmas
+from lineal.prediction.unknowns import Unknowns
 
 if TYPE_CHECKING:
     import polars as pl
@@ -180,12 +181,16 @@ class Predictor:
             errors = np.concatenate([covariance.errors(self._for_errors(t)) for t in tiles])
             spread = errors / (model.sigma or 1.0)
             if covariance.blind.size:
-                rows.notes.add(np.isnan(errors), "no limits: it depends on a row of leverage 1")
+                rows.notes.add(np.isnan(errors), "no interval: it depends on a row of leverage 1")
         # A leverage above 1 is beyond every training row, and this one far beyond a typical one.
         edge = math.sqrt(max(model.n, _FAR**2 * model.rank) / self.solution.weight)
         if (far := spread > edge).any():
             rows.notes.add(far, "far outside the training rows: check its values and their units")
         return errors, spread
+
+    @cached_property
+    def _unknowns(self) -> Unknowns:
+        return Unknowns(self.model)
 
     def _reach(self, rows: NewRows, fit: Floats, level: float) -> tuple[Floats, Floats]:
         """How far the limits lie from each row's expected value, and from a new observation."""
@@ -223,10 +228,19 @@ class Predictor:
     def covers(
         self, rows: NewRows, fit: Floats, distances: Floats, level: float, noise: Floats | None
     ) -> tuple[Mask, Mask | None]:
-        """Returns the rows whose limits reach so far from the fit, and any that have no limits.
+        """Returns the rows whose intervals reach so far from the fit, and any that have none."""
+        if not (rows.unseen or rows.imputed):
+            return self._covers(rows, fit, distances, level, noise)
+        unknown = self._unknowns.reach(rows, level)
+        left = np.sqrt(np.maximum((distances - unknown) * (distances + unknown), 0))
+        left = np.where(unknown == 0, distances, left)
+        within, none = self._covers(rows, fit, left, level, noise)
+        return within, np.isnan(unknown) | (False if none is None else none)
 
-        The noise alone gives limits that most rows are within, so few need the fit's own error.
-        """
+    def _covers(
+        self, rows: NewRows, fit: Floats, distances: Floats, level: float, noise: Floats | None
+    ) -> tuple[Mask, Mask | None]:
+        """The noise alone gives limits that most rows are within, so few need the fit's error."""
         rule, covariance = self.model.estimated.intervals, self.model.estimated.covariance
         assert rule
         multiplier = t_multiplier(level, self.model.df_tests)
@@ -260,7 +274,9 @@ class Predictor:
         if not self.model.weighted:
             return np.broadcast_to(1.0, len(rows.block))
         noise = np.full(len(rows.block), np.nan) if weights is None else 1 / weights
-        rows.notes.add(np.isnan(noise), "no limits for a new observation without its weight")
+        rows.notes.extend(
+            np.isnan(noise) & rows.predicted, "no prediction interval without its weight"
+        )
         return noise
 
     @np.errstate(all="ignore")
@@ -273,6 +289,9 @@ class Predictor:
         if self._extrapolation:
             self._extrapolation.mark(rows)
         mean, single = self._reach(rows, fit, level)
+        if (rows.unseen or rows.imputed) and not withheld_limits(self.model):
+            unknown = self._unknowns.reach(rows, level)
+            mean, single = np.hypot(mean, unknown), np.hypot(single, unknown)
         table = {
             "prediction": fit,
             "lower": fit - single,

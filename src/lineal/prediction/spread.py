@@ -9,7 +9,7 @@ from lineal.errors import listed, quoted
 from lineal.linalg.arrays import Floats
 from lineal.prediction.new_rows import Encoder, NewRows
 
-_NO_LIMITS = "no limits for a new observation"
+_ROUGH, _NO_INTERVAL = "rough prediction interval", "no prediction interval"
 
 
 class Sigmas:
@@ -23,7 +23,7 @@ class Sigmas:
         """Returns them up to a constant factor; NaN, with a note in `rows`, where there is none."""
         spread, batch, predicted = self._spread, rows.batch, ~np.isnan(fit)
         if absent := [n for n in spread.types if n not in batch.numbers and n not in batch.labels]:
-            rows.notes.extend(predicted, f"{_NO_LIMITS} without {listed(map(quoted, absent))}")
+            rows.notes.extend(predicted, f"{_NO_INTERVAL} without {listed(map(quoted, absent))}")
             return np.full(len(fit), np.nan)
         numbers = batch.numbers | {FITTED: fit}
         numbers |= {n: numbers[n].clip(low, high) for n, (low, high) in spread.clipped.items()}
@@ -36,7 +36,7 @@ class Sigmas:
         logs[guessed] = np.maximum(logs[guessed], spread.pooled)
         if own.refused is not None:
             logs[own.refused] = np.nan
-        for marked, lead in ((guessed, "rough limits"), (np.isnan(logs), _NO_LIMITS)):
+        for marked, lead in ((guessed, _ROUGH), (np.isnan(logs), _NO_INTERVAL)):
             for code in np.unique(own.notes.codes[marked & predicted]).tolist():
                 reason = own.notes.texts[code] or "too large a value"
                 text = f"{lead}: {reason.removesuffix(': took the average of the levels')}"
