@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 from margin_data import agree, same, table
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, stats
 
 import lineal
 from lineal.cli.commands import app
@@ -194,3 +194,35 @@ def test_the_commands(command, tmp_path, monkeypatch):
     wanted = getattr(model, command)(D, "g", "h", level=0.9)
     agree(pl.DataFrame(json.loads(shown)), lower=wanted["lower"])
     assert CliRunner().invoke(app, arguments).stdout.split()[:8] == wanted.columns[:8]
+
+
+@pytest.mark.parametrize("formula", ["log(y) ~ x * d", "log10(y) ~ x * d + I(2 * z + 1) + z"])
+def test_a_percent_is_the_effect_as_a_share_of_the_mean_prediction(formula):
+    model = lineal.fit(D, formula)
+    found = model.effects(D, ["x", "d"])
+    means = [model.predict(D).mean(), moved(model, D, d=0)]
+    assert_allclose(found["percent"], 100 * found["estimate"].to_numpy() / means)
+
+
+def test_the_interval_of_a_percent_is_by_the_delta_method():
+    x, d, y = (D[name].to_numpy().astype(float) for name in "xdy")
+    X = np.column_stack([x**0, x, d, x * d])
+    coef, squares, *_ = np.linalg.lstsq(X, np.log(y))
+    covariance = squares / (len(x) - 4) * np.linalg.inv(X.T @ X)
+
+    def in_logs(b):
+        off, on = (np.exp((b[1] + b[3] * at) * x + b[2] * at).mean() for at in (0, 1))
+        return np.array([np.average(b[1] + b[3] * d, weights=np.exp(X @ b)), np.log(on / off)])
+
+    steps = 1e-6 * np.eye(4)
+    gradient = np.array([in_logs(coef + h) - in_logs(coef - h) for h in steps]).T / 2e-6
+    errors = np.sqrt(np.diag(gradient @ covariance @ gradient.T))
+    slope, ratio = in_logs(coef) + stats.t.ppf(0.975, len(x) - 4) * errors
+    found = lineal.fit(D, "log(y) ~ x * d").effects(D)
+    assert_allclose(found["percent_upper"], [100 * slope, 100 * np.expm1(ratio)], rtol=1e-6)
+
+
+def test_the_percent_of_a_plain_term_is_exact_beside_absorbed_effects():
+    model = lineal.fit(D, "log(y) ~ x + d | g")
+    x, d = model.limits()[1]
+    assert_allclose(model.effects(D)["percent_upper"], [100 * x, 100 * np.expm1(d)])

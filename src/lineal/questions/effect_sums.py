@@ -16,7 +16,7 @@ from lineal.formula import derivatives
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Floats, Ints
 from lineal.questions.focal import FocalVariables, Setting
-from lineal.questions.margin_tables import rate
+from lineal.questions.margin_tables import has_percent, rate
 from lineal.questions.scenarios import Scenario
 from lineal.questions.term_sums import Factors, Term, Weights
 from lineal.questions.used_rows import UsedRows
@@ -86,12 +86,23 @@ class EffectSums:
         self.actual.known.update(zip(model.design.factors, rows.block.codes, strict=True))
 
     def of(self, change: Change) -> Iterator[Floats]:
+        """Yields the sums of each effect, after those of the prediction that a percent is of."""
         if not change.settings:
+            if has_percent(self._inverse):
+                yield np.column_stack(self._prediction(change))
             yield np.column_stack(self._slope(change))
             return
         found = map(np.column_stack, self._at_settings(change))
         baseline = next(found)
+        if has_percent(self._inverse):
+            yield baseline
         yield from (each - baseline for each in found)
+
+    def _prediction(self, change: Change) -> list[Floats]:
+        """The rows' own predictions under a logarithm, with zeros for the formula's scale."""
+        zeros = np.zeros((self.weights.count, 1 + len(change.places)))
+        gradient = self._of_block(self._rates) if self._full else zeros[:, 1:]
+        return [zeros, self._rates.total / self._base, gradient]
 
     def _offsets(self, change: Change) -> list[Node]:
         return [v for v in self._model.design.offsets if v in self._focals.holders[change.focal]]

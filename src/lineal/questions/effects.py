@@ -9,7 +9,7 @@ import polars as pl
 
 from lineal.data.batch import ColumnType
 from lineal.errors import LinealError, listed, option, quoted, warn
-from lineal.estimators.retransformation import Inverse
+from lineal.estimators.retransformation import LOG_OF_BASE, Inverse
 from lineal.fitted.combinations import estimates
 from lineal.fitted.names import plain_name
 from lineal.fitted.statistics import Fitted
@@ -47,6 +47,7 @@ class _Effect(NamedTuple):
     change: Change
     contrast: str
     means: Floats  # as `EffectSums` lays them out
+    prediction: Floats | None  # likewise, of what a percent in the target's units is of
 
 
 def effects(
@@ -72,7 +73,7 @@ def effects(
             "The data lacks the model's weights, so its rows count alike. To weight the averages, "
             "fit with the name of a column as the weights, and include that column."
         )
-    found, groups = list(_effects(plans, total)), total.groups
+    found, groups = list(_effects(plans, total, tables.has_percent(inverse))), total.groups
     runs = tables.pieces(len(found), len(groups) * len(model.coef))
     table = pl.concat(_table(predictor, inverse, found[run], level) for run in runs)
 
@@ -158,14 +159,15 @@ def _total(parts: Iterator[_Sums], by: Sequence[str]) -> _Sums:
     return part._replace(groups=groups, sums=np.array([sums[g] for g in groups]), binary=binary)
 
 
-def _effects(plans: Sequence[_Plan], total: _Sums) -> Iterator[_Effect]:
+def _effects(plans: Sequence[_Plan], total: _Sums, in_percent: bool) -> Iterator[_Effect]:
     means = iter(np.split(total.sums / total.sums[:, :1], np.cumsum(total.widths), axis=1)[1:])
     binary = {plan.change.focal for plan, is_so in zip(plans, total.binary, strict=True) if is_so}
     for change, if_binary in plans:
         contrasts = ["slope"]
         if settings := change.settings:
             contrasts = [f"{each.label} - {settings[0].label}" for each in settings[1:]]
-        found = [_Effect(change, contrast, next(means)) for contrast in contrasts]
+        prediction = next(means) if in_percent else None
+        found = [_Effect(change, contrast, next(means), prediction) for contrast in contrasts]
         if if_binary in (None, change.focal in binary):
             yield from found
 
@@ -175,21 +177,43 @@ def _table(
 ) -> pl.DataFrame:
     model = predictor.model
     size, groups = len(model.coef), len(found[0].means) if found else 0
-    offsets, values = np.zeros((2, len(found), groups))
-    plain, own = np.zeros((2, len(found), groups, size))
-    for i, (change, _, means) in enumerate(found):
+    offsets, values, ratios = np.zeros((3, len(found), groups))
+    plain, own, relative = np.zeros((3, len(found), groups, size))
+    for i, (change, _, means, prediction) in enumerate(found):
         end = 1 + len(change.places)
         offsets[i], plain[i][:, change.places] = means[:, 0], means[:, 1:end]
         if inverse:
             places = slice(None) if has_full_gradients(model) else change.places
             values[i], own[i][:, places] = means[:, end], means[:, end + 1 :]
+            if prediction is not None:
+                logs = _in_logs(change, means[:, end:], prediction[:, end:])
+                logs /= LOG_OF_BASE[inverse.function]
+                ratios[i], relative[i][:, places] = logs[:, 0], logs[:, 1:]
     table = on_formula = estimates(model, plain.reshape(-1, size), level, constant=offsets.ravel())
     if inverse:
         table = estimates(model, own.reshape(-1, size), level, values=values.ravel())
         table = tables.withdrawn(table, tables.refusals(on_formula))
         if model.design.absorbed:
             table = tables.noted(table, tables.GIVEN_EFFECTS, "se")
-    return tables.with_percent(table, on_formula, predictor.inverse)
+    if tables.has_percent(inverse):
+        of_means = estimates(model, relative.reshape(-1, size), level, values=ratios.ravel())
+        on_formula = tables.withdrawn(of_means, tables.refusals(on_formula))
+    slopes = np.array([not each.change.settings for each in found], bool).repeat(groups)
+    return tables.with_percent(table, on_formula, predictor.inverse, slopes)
+
+
+@np.errstate(all="ignore")
+def _in_logs(change: Change, effect: Floats, prediction: Floats) -> Floats:
+    """Returns the effect on the logarithm of the mean prediction, which has the effect's sign.
+
+    Each array has a size in its first column, and that size's gradient in the rest.
+    """
+    effect, before = effect / prediction[:, :1], prediction[:, 1:] / prediction[:, :1]
+    share = effect[:, :1]
+    gradient = effect[:, 1:] - share * before
+    if change.settings:
+        return np.hstack([np.log1p(share), gradient / (1 + share)])
+    return np.hstack([share, gradient])
 
 
 def _note(focals: FocalVariables, change: Change) -> str | None:

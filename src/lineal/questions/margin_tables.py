@@ -8,7 +8,7 @@ import polars as pl
 from lineal.errors import check_choice
 from lineal.estimators.retransformation import LOG_OF_BASE, Inverse
 from lineal.inference.distributions import check_level
-from lineal.linalg.arrays import Floats
+from lineal.linalg.arrays import Floats, Mask
 from lineal.prediction.predictor import Predictor
 
 Notes = Sequence[str | None]  # for each row of a table
@@ -76,13 +76,25 @@ def joined(notes: Iterable[str | None]) -> str | None:
     return "; ".join(filter(None, notes)) or None
 
 
+def has_percent(inverse: Inverse | None) -> bool:
+    """Whether a difference on the formula's scale is a ratio of the target. One of log1p is not."""
+    return inverse is not None and inverse.function not in ("sqrt", "log1p")
+
+
 @np.errstate(over="ignore")
-def with_percent(table: pl.DataFrame, logs: pl.DataFrame, inverse: Inverse | None) -> pl.DataFrame:
-    """Adds the differences in `logs` as percent. Those of log1p are no ratio of the target."""
-    if inverse is None or inverse.function in ("sqrt", "log1p"):
+def with_percent(
+    table: pl.DataFrame, logs: pl.DataFrame, inverse: Inverse | None, slopes: Mask | bool = False
+) -> pl.DataFrame:
+    """Adds the differences in `logs` as percent.
+
+    A slope is a rate, and is not compounded: a whole unit may lie far beyond the data.
+    """
+    if inverse is None or not has_percent(inverse):
         return table
-    base = LOG_OF_BASE[inverse.function]
-    percents = {new: 100 * np.expm1(base * logs[old].to_numpy()) for new, old in _PERCENTS.items()}
+    percents = {}
+    for new, old in _PERCENTS.items():
+        change = LOG_OF_BASE[inverse.function] * logs[old].to_numpy()
+        percents[new] = 100 * np.where(slopes, change, np.expm1(change))
     return changed(table, percents)
 
 
