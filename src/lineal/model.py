@@ -185,8 +185,12 @@ class Model(Tested):
 
         return effects(self._predictor, data, column, by, level, scale)
 
-    def explain(self, data: Any) -> "pl.DataFrame":
+    def explain(self, data: Any, *, keep: Columns = ()) -> "pl.DataFrame":
         """Split the prediction for each row of `data` into what each term adds.
+
+        Args:
+            data: The rows, as for `predict`.
+            keep: Columns of `data` to copy to the result, such as an id.
 
         Returns:
             A row for each input row, with a `baseline` and a column for each term. They add up to
@@ -194,7 +198,7 @@ class Model(Tested):
         """
         from lineal.questions.explanation import explain
 
-        return explain(self._predictor, data)
+        return explain(self._predictor, data, keep)
 
     def importance(self, data: Any) -> "pl.DataFrame":
         """Rank the columns by how much each moves the prediction over the rows of `data`.
@@ -247,7 +251,9 @@ class Model(Tested):
 
         return to_python(self)
 
-    def diagnostics(self, data: Any, y: Any = None, *, weights: Any = None) -> "pl.DataFrame":
+    def diagnostics(
+        self, data: Any, y: Any = None, *, weights: Any = None, all_rows: bool = False
+    ) -> "pl.DataFrame":
         """Compute each training row's residual and influence. The arguments are those of `check`.
 
         Returns:
@@ -256,22 +262,25 @@ class Model(Tested):
         """
         from lineal.diagnostics.influence import row_diagnostics
 
-        return row_diagnostics(self, data, y, weights)
+        return row_diagnostics(self, data, y, weights, all_rows)
 
-    def check(self, data: Any, y: Any = None, *, weights: Any = None) -> "Checks":
+    def check(
+        self, data: Any, y: Any = None, *, weights: Any = None, all_rows: bool = False
+    ) -> "Checks":
         """Test the model's assumptions, and say in plain words what to do about any that fail.
 
         Args:
-            data: The training data.
+            data: The training data, or newer rows.
             y: The target, if the fit took it as an array.
             weights: The weights, if the fit took them as an array.
+            all_rows: Also check the rows that do not meet the fit's `where`.
 
         Returns:
             The findings, and the tests behind them.
         """
         from lineal.diagnostics.checks import check
 
-        return check(self, data, y, weights)
+        return check(self, data, y, weights, all_rows)
 
     def vif(self) -> "pl.DataFrame":
         """Compute each coefficient's variance inflation factor, a measure of collinearity.
@@ -291,7 +300,15 @@ class Model(Tested):
         warn_if_unavailable(self, "There is no condition number")
         return condition_number(self)
 
-    def report(self, data: Any, path: AnyPath, y: Any = None, *, weights: Any = None) -> None:
+    def report(
+        self,
+        data: Any,
+        path: AnyPath,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        all_rows: bool = False,
+    ) -> None:
         """Write one HTML page with the findings, cross-validated scores, tables and plots.
 
         Args:
@@ -299,13 +316,14 @@ class Model(Tested):
             path: The file to write.
             y: The target, if the fit took it as an array.
             weights: The weights, if the fit took them as an array.
+            all_rows: As for `check`.
         """
         from lineal.report.page import write_report
         from lineal.validation.held_out import held_out_scores
 
         # Folds would flatter a formula that was chosen on their rows, and a search has its score.
         scores = None if self.search else held_out_scores(self, data, y, weights)
-        write_report(self, data, path, y, weights, scores)
+        write_report(self, data, path, y, weights, scores, all_rows)
 
     def to_torch(self) -> Any:
         """Build a PyTorch `nn.Module` that predicts the same from numeric features.

@@ -45,7 +45,7 @@ def test_check_says_that_the_limits_follow_an_uneven_spread():
     data = uneven(500)
     model = lineal.fit(data, "y ~ a + b", penalty=lineal.Pooling(), spread="~ log(a)")
     notes = model.check(data).notes
-    assert "The spread is uneven. The limits for a new observation follow it." in notes
+    assert "The spread is uneven. The prediction intervals follow it." in notes
 
 
 @pytest.mark.parametrize("role", ["time", "trust"])

@@ -111,7 +111,8 @@ def test_the_search_is_saved(model):
     assert loaded.search.steps.equals(model.search.steps)
     assert lineal.fit(houses(), "price ~ area").search is None
     errors, gains = model.search.steps["error"].to_numpy(), model.search.steps["gain"]
-    assert_allclose(gains[1:], 1 - errors[1:] / errors[:-1])
+    assert np.isnan(gains[:2]).all()  # the start, and the logarithm
+    assert_allclose(gains[2:], 1 - errors[2:] / errors[1:-1])
 
 
 def test_the_score_is_from_rows_that_the_selection_never_saw(seen):

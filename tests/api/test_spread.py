@@ -133,7 +133,7 @@ def test_rows_that_lack_what_the_spread_needs(model):
     assert all(note.startswith("rough prediction interval") for note in found["note"][:3])
     pooled = np.quantile(abs(table(0).y - model.predict(table(0))), 0.95)
     np.testing.assert_allclose(widths(model, new)[:3], pooled, 0.02)
-    with pytest.warns(LinealWarning, match="without limits"):
+    with pytest.warns(LinealWarning, match="without a prediction interval"):
         assert np.isnan(model.score(table(1)[["x", "y"]]).coverage)
 
 

@@ -73,7 +73,7 @@ def test_checks_apply_it_and_predictions_do_not(d, tmp_path):
     assert np.isnan(rows).all(axis=1).sum() == 400 - ours.n
     assert_allclose(ours.predict(d), theirs.predict(d))
     assert_allclose(ours.predict({"x": 2}), theirs.predict({"x": 2}))
-    with pytest.raises(lineal.LinealError, match="No row that meets the model's condition"):
+    with pytest.raises(lineal.LinealError, match="No usable row meets the model's condition"):
         ours.check(d[d.year < 2])
 
 

@@ -114,8 +114,8 @@ def test_other_data_is_warned_of():
     with pytest.warns(lineal.LinealWarning, match="100 usable rows, and the fit had 300"):
         model.diagnostics(table(100))
     noisier = table(seed=1).eval("y = mean + 4 * e")
-    with pytest.warns(lineal.LinealWarning, match="residuals differ"):
-        assert "times those on the rows" in model.check(noisier).findings[0]
+    checks = model.check(noisier)
+    assert "times those on the rows" in checks.findings[0] and "residuals differ" in checks.notes[0]
 
 
 def test_refusals():

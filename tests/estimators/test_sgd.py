@@ -226,7 +226,7 @@ def test_a_sparse_matrix_of_100_000_columns():
     residual = y - model.predict(X)
     assert model.loss == pytest.approx(np.mean(residual**2) / 2)
     assert np.abs(X.T @ residual).max() < 1e-3
-    assert "To unfold the table" in str(model)
+    assert "To list all" in str(model)
     with pytest.raises(LinealError, match=r"lineal\.SGD"):
         lineal.fit(X, y)
 

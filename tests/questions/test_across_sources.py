@@ -43,7 +43,7 @@ def test_a_note_of_several_models_is_given_once():
     with pytest.warns(lineal.LinealWarning) as warned:
         notes = lineal.scores(models, d).notes
     assert [note.split(":")[0] for note in notes] == ["x, z", "some"]
-    assert [str(each.message).split(":")[0] for each in warned] == ["Models x, z", "Model some"]
+    assert [str(w.message) for w in warned] == ["These scores have 2 warnings among their notes."]
 
 
 def test_days_in_by_are_spelled_as_dates():

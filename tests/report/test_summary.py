@@ -63,7 +63,7 @@ def test_a_wide_array_folds():
     rng = np.random.default_rng(4)
     text = str(lineal.fit(rng.normal(size=(300, 210)), rng.normal(size=300)))
     assert text.startswith("y ~ x1 + ... + x210\n")
-    assert "170 more terms (folded)" in text
+    assert "170 more terms\n" in text
 
 
 def test_labels_for_the_method_and_the_level():
@@ -107,7 +107,7 @@ def test_zeros_that_are_left_out_are_counted():
     X = np.random.default_rng(4).normal(size=(60, 210))
     model = lineal.fit(X, X[:, 209], penalty=lineal.Lasso(0.2))
     assert "\nx210 " in str(model)
-    assert f"{np.sum(model.coef == 0)} terms at 0 (folded)" in str(model)
+    assert f"{np.sum(model.coef == 0)} terms at 0\n" in str(model)
 
 
 def test_names_from_other_libraries_point_to_ours():

@@ -1,5 +1,6 @@
 """Average effects, interactions and the ranking of terms, in the report, plots and summary."""
 
+import base64
 import html
 import re
 from types import SimpleNamespace
@@ -154,11 +155,15 @@ def test_the_ranking_is_by_the_spread_of_each_terms_part():
     assert listed_terms(model)[1:41] == [f"x{j + 1}" for j in order]
 
 
-def test_a_small_lasso_ranks_computed_terms_and_names_its_zeros():
+def test_a_lasso_ranks_computed_terms_unless_it_is_short():
     data = wages().with_columns(y=pl.col("exper") / 40 + 5 * pl.col("educ").log())
-    model = lineal.fit(data, "y ~ kids + I(exper / 1e6) + log(educ)", penalty=lineal.Lasso(0.05))
+    formula, lasso = "y ~ kids + I(exper / 1e6) + log(educ)", lineal.Lasso(0.05)
+    short = lineal.fit(data, formula, penalty=lasso)
+    assert listed_terms(short) == short.terms and "all_levels" not in str(short)
+    noise = {f"n{j}": x for j, x in enumerate(np.random.default_rng(2).normal(size=(18, 400)))}
+    model = lineal.fit(data.with_columns(**noise), " + ".join([formula, *noise]), penalty=lasso)
     assert listed_terms(model) == ["Intercept", "log(educ)", "I(exper/1000000)", "..."]
-    assert "1 term at 0: kids (folded)" in str(model)
+    assert "19 terms at 0" in str(model)
 
 
 def test_a_wide_lasso_folds_its_zeros_and_leads_with_a_plot(tmp_path):
@@ -189,3 +194,45 @@ def test_held_out_scores_stand_side_by_side_or_say_why_there_are_none(tmp_path):
     assert "|Shuffled|Forward|Root mean square error|77.00|127.0|" in text_of(path)
     write_report(model, data, path, scores=Unavailable("the data can be read only once"))
     assert "no held-out scores: the data can be read only once." in text_of(path)
+
+
+def test_each_column_comes_once_before_any_group_and_a_narrow_one_has_a_smaller_step(tmp_path):
+    data = wages().with_columns(lat=47 + pl.col("exper") / 100)
+    model, text = report(tmp_path, "log(wage) ~ lat * female + educ", data)
+    first, _, groups = text.partition("|Where columns interact|")
+    assert "|educ|per unit|" in first and "where female is" not in first
+    assert "|lat|per 0.1, where female is 1|" in groups
+    slope = model.effects(data, "lat")["estimate"][0]
+    assert f"|lat|per 0.1, over all rows|+{slope / 10:#.3g}|" in first
+    share = slope / 10 / model.predict(data).mean()
+    assert percent(first, "per 0.1, over all rows") == pytest.approx(100 * share, rel=5e-3)
+
+
+def test_a_column_is_drawn_although_its_partner_is_absorbed_and_the_partner_is_named():
+    data = wages().with_row_index().with_columns(nr=pl.col("index") // 4)
+    data = data.with_columns(educ=pl.col("educ").first().over("nr"))
+    model = lineal.fit(data, "wage ~ married * educ + exper | nr")
+    figure = lineal.plot_effects(model, data)
+    panels = {axes.get_title("left"): axes for axes in figure.axes}
+    footnote = " ".join(figure.get_supxlabel().split())
+    assert set(panels) == {"married", "exper"} and "tied to other columns: nr and educ" in footnote
+    educ = int(re.search(r"educ = (\d+)", footnote)[1])
+    gap = model["married"].coef + educ * model["married:educ"].coef
+    assert_allclose(np.diff(panels["married"].lines[0].get_xdata()), gap)
+
+
+def test_a_logged_models_headline_error_is_in_the_targets_units(tmp_path):
+    data, formula = wages().with_columns(w=1 + pl.col("kids")), "log(wage) ~ educ + exper"
+    model, text = report(tmp_path, formula, data, weights="w")
+    error = lineal.cross_validate(data, formula, weights="w").target_rmse
+    assert f"|Typical error|{error:#.3g}|held out, in wage|" in text
+    model.report(data[:99], path := tmp_path / "other.html")
+    assert f"|{model.score(data[:99]).rmse:#.3g}|on these rows, in wage|" in text_of(path)
+    picture = re.search(r'base64,([^"]*)" alt="Predicted against actual"', path.read_text("utf-8"))
+    assert b">Actual wage<" in base64.b64decode(picture[1])
+
+
+def test_a_pooled_summary_gives_its_held_out_error():
+    model = lineal.fit(wages(), "wage ~ educ + factor(kids)", penalty=lineal.Pooling())
+    error = float(re.search(r"Held-out RMSE +(\S+)", str(model))[1])
+    assert 1 < error / model.score(wages()).rmse < 1.05

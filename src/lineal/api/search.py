@@ -149,7 +149,9 @@ def search(
     on_columns += column_notes(split.training, bound, names, choice, model.design)
     notes = [*bound.notes, *on_columns, *_notes(record, drawn, choice.cut_short, oversized)]
     warn_of_notes(notes)
-    return replace(model, coded_notes=by_severity([*notes, *model.coded_notes]), search=record)
+    text = "The terms were selected from the data, so tests would mislead even without the penalty."
+    notes += [*model.coded_notes, Note.remark("selected", text)]
+    return replace(model, coded_notes=by_severity(notes), search=record)
 
 
 def _checked_seconds(seconds: Any) -> float:
@@ -275,5 +277,3 @@ def _notes(
     if len(drawn.rows) < drawn.counts.used:
         text = f"The formula was chosen and scored on a sample of {len(drawn.rows):,} rows."
         yield Note.remark("sampled", text)
-    text = "The terms were selected from the data, so they have no standard errors or p-values."
-    yield Note.remark("selected", text)

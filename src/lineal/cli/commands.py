@@ -84,14 +84,15 @@ def synth(output: str, rows: int, coef: str, intercept: float, noise: float, see
 @reads_data
 @option("-o --output", "FILE", "Also write each row's residual, leverage and influence here.")
 @WEIGHTS
-def check(model: str, data: File, output: str | None, weights: str | None) -> None:
+@judging.ALL_ROWS
+def check(model: str, data: File, output: str | None, **options: Any) -> None:
     """Test a model's assumptions on its training data, and advise."""
     check_name(output, TABLE, model, *data.paths)
     fitted = load_one(model)
     with rereading(data, bool(output)) as read, showing_progress(printing=output == "-"), quietly():
-        found = fitted.check(read(), weights=weights)
+        found = fitted.check(read(), **options)
         if output:
-            write_table(iter([fitted.diagnostics(read(), weights=weights)]), output)
+            write_table(iter([fitted.diagnostics(read(), **options)]), output)
     if output != "-":
         print(found)
 
@@ -101,8 +102,9 @@ def check(model: str, data: File, output: str | None, weights: str | None) -> No
 @reads_data
 @option("-o --output", "FILE", "The HTML file to write.", required=True)
 @WEIGHTS
-def report(model: str, data: File, output: str, weights: str | None) -> None:
+@judging.ALL_ROWS
+def report(model: str, data: File, output: str, **options: Any) -> None:
     """Write an HTML report on a model and its training data."""
     check_name(output, (".html",), model, *data.paths)
     with showing_progress():
-        load_one(model).report(data, output, weights=weights)
+        load_one(model).report(data, output, **options)

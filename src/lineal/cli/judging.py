@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import lineal
 from lineal.cli.output import showing_progress
 from lineal.cli.parameters import KEEP, LEVEL, SCHEDULER, WEIGHTS, option
 from lineal.cli.questions import Answer, question
@@ -17,6 +16,8 @@ if TYPE_CHECKING:
     import polars as pl
 
     from lineal.model import Model
+
+ALL_ROWS = option("--all-rows", bool, "Also use the rows that do not meet a model's --where.")
 
 
 @question
@@ -49,17 +50,20 @@ def importance(model: "Model", data: File) -> Answer:
 @question
 @LEVEL
 @WEIGHTS
-@option("--all-rows", bool, "Also score the rows that do not meet a model's --where.")
+@ALL_ROWS
 def score(models: dict[str, "Model"], data: File, **options: Any) -> Answer:
     """Measure the errors of one model, or several, on the same labelled rows.
 
     Example: lineal score a.json b.json new.csv
     """
+    from lineal.formatting import bullets
+    from lineal.questions.scoring import scores_and_warnings
+
     with showing_progress():
-        scores = lineal.scores(models, data, **options)
+        scores, _ = scores_and_warnings(models, data, **options)
     first = next(iter(scores.values()))
     members = {"target": first.target, "level": first.level, "notes": scores.notes}
-    return Answer(scores.table(), members=members, text=repr(scores))
+    return Answer(scores.table(), "\n".join(bullets(scores.notes)), members, scores.without_notes())
 
 
 COMMANDS: list[click.Command] = [explain, importance, score]

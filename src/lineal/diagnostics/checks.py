@@ -61,6 +61,11 @@ class Checks:
 def caveats(found: Scan) -> list[str]:
     """Returns a sentence on each check that was left out, or holds only roughly."""
     notes = [found.mismatch] if found.mismatch else []
+    if found.mismatch and found.unmet:
+        notes.append(
+            f"Left out {counted(found.unmet, 'row')} outside the model's condition. To include "
+            f"them, use {option('all_rows', True)}."
+        )
     estimate = found.model.estimated
     if isinstance(lacking := estimate.leverage, Unavailable):
         what = "Influence" if factor_of(found.model) else "Influence and collinearity"
@@ -70,9 +75,9 @@ def caveats(found: Scan) -> list[str]:
     if math.isnan((test := found.tests.breusch_pagan).p):
         notes.append(f"The spread went unchecked: {test.note}.")
     if estimate.spread and found.over_spread is None:
-        notes.append("The spread went unchecked: the data lacks what the model's limits follow.")
+        notes.append("The spread went unchecked: the data lacks what the model's intervals follow.")
     if estimate.spread and test.p < SIGNIFICANT:
-        note = "The spread is uneven. The limits for a new observation follow it"
+        note = "The spread is uneven. The prediction intervals follow it"
         if found.model.covariance and found.model.se_type == "classical":
             note += f", but the coefficients' errors allow for it only with {option('se', 'hc3')}"
         notes.append(note + ".")
@@ -96,9 +101,11 @@ def caveats(found: Scan) -> list[str]:
     return notes
 
 
-def check(model: Fitted, data: Any, y: Any = None, weights: Any = None) -> Checks:
+def check(
+    model: Fitted, data: Any, y: Any = None, weights: Any = None, all_rows: bool = False
+) -> Checks:
     """Reads the data once, and returns the tests and the findings."""
-    found = scan(model, data, y, weights, named=3)
+    found = scan(model, data, y, weights, named=3, all_rows=all_rows)
     sentences = [f"{finding.problem} {finding.remedy}" for finding in findings(found, data)]
     tests = pl.DataFrame([tuple(test) for test in found.tests], _SCHEMA, orient="row")
     return Checks(tests, sentences, caveats(found), found.rows)

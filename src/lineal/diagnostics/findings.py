@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from lineal.design.design import Design
+from lineal.diagnostics.codes import codes, identifiers
 from lineal.diagnostics.curvature import curvature_along
 from lineal.diagnostics.durbin_watson import ROW_ORDER
 from lineal.diagnostics.heteroskedasticity import Contrast, heteroskedasticity_along
@@ -57,7 +58,7 @@ class Finding(NamedTuple):
 def findings(scan: Scan, data: Any) -> list[Finding]:
     """Lists faults of the data, then of the mean, then of the noise: each can cause the next."""
     leak, shift = list(_leak(scan)), list(_shift(scan))
-    checks = [_new_rows, _censoring, _curvature, _influence, _unit_leverage]
+    checks = [_new_rows, _not_amounts, _censoring, _curvature, _influence, _unit_leverage]
     if not scan.model.quantile:  # which assumes nothing of the spread or the shape
         checks += [_heteroskedasticity, _non_normality]
     checks.append(_autocorrelation)
@@ -140,6 +141,29 @@ def _censoring(scan: Scan) -> Iterator[Finding]:
             )
 
 
+def _not_amounts(scan: Scan) -> Iterator[Finding]:
+    if names := identifiers(scan):
+        yield Finding(
+            "An identifier among the predictors",
+            f"The model has a slope for {listed(map(quoted, names))}, whose values seem only to "
+            "name the rows.",
+            f"Leave it out of the formula. After a dot, write - {spelled(names[0])}.",
+        )
+    if names := codes(scan, SIGNIFICANT):
+        yield Finding(
+            "Codes fitted as amounts",
+            f"The model has one slope for {listed(map(quoted, names))}, whose values look like "
+            "codes, and the errors differ between them.",
+            f"Write {listed(f'factor({spelled(name)})' for name in names)} instead.",
+        )
+
+
+def _compatible_loss(scan: Scan) -> str | None:
+    """Huber's loss, unless another finding advises `spread=`, which does not go with it."""
+    loss = robust_loss(scan)
+    return None if loss and any(_heteroskedasticity(scan)) else loss
+
+
 def _may_be_codes(design: Design, name: str, values: np.ndarray) -> bool:
     distinct = np.unique(values[np.isfinite(values)])
     few = len(distinct) <= min(_MOST_CODES, len(values) // 10)
@@ -198,7 +222,7 @@ def _influence(scan: Scan) -> Iterator[Finding]:
     if places := [scan.places[row] for row in strong if row < len(scan.places)]:
         one = len(strong) == 1
         more = " and others" if len(strong) > len(places[:3]) else ""
-        loss = robust_loss(scan) if scan.influential["leverage"][strong[0]] < 0.2 else None
+        loss = _compatible_loss(scan) if scan.influential["leverage"][strong[0]] < 0.2 else None
         yield Finding(
             "An influential row" if one else "Influential rows",
             f"{'One row moves' if one else 'A few rows each move'} the coefficients by more than "
@@ -269,7 +293,7 @@ def _heteroskedasticity(scan: Scan) -> Iterator[Finding]:
             f"{contrast.narrow} end, so intervals for {contrast.wide} values are too narrow."
         )
     if followed:
-        problem = f"Beyond what the limits follow, t{problem[1:]}"
+        problem = f"Beyond what the intervals follow, t{problem[1:]}"
     remedy = f"Try {_either([logarithm, spread_option(scan, name)])}"
     if model.se_type != "classical":
         remedy += "; the coefficients' errors already allow for it"
@@ -311,7 +335,7 @@ def _non_normality(scan: Scan) -> Iterator[Finding]:
             f"Try {_either(options)}.",
         )
     elif kurtosis > _HEAVY_TAILS and scan.model.estimated.predicts_mean:
-        loss = robust_loss(scan)
+        loss = _compatible_loss(scan)
         yield Finding(
             "Heavy tails",
             f"Large errors are more common than normal noise allows (the largest is {worst:,.1f} "

@@ -1,11 +1,12 @@
 """Each row's residual, leverage and influence."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lineal.design.design import Design
 from lineal.errors import counted, quoted, warn
 from lineal.fitted.statistics import Fitted
 from lineal.linalg.arrays import EPSILON, Floats, Ints
@@ -115,7 +116,14 @@ class Influence:
         )
 
 
-def row_diagnostics(model: Fitted, data: Any, y: Any = None, weights: Any = None) -> "pl.DataFrame":
+def reading(model: Fitted, all_rows: bool) -> Design:
+    """Returns the design by which to read the rows: for `all_rows`, without its condition."""
+    return replace(model.design, where=None) if all_rows else model.design
+
+
+def row_diagnostics(
+    model: Fitted, data: Any, y: Any = None, weights: Any = None, all_rows: bool = False
+) -> "pl.DataFrame":
     """A row for each row of `data`, on the formula's scale; all NaN where it is not usable."""
     import polars as pl
 
@@ -128,7 +136,7 @@ def row_diagnostics(model: Fitted, data: Any, y: Any = None, weights: Any = None
         return table, values
 
     request = Request(model.weighted, weights, observed=True, y=y)
-    for table, values in map_new_rows(model.design, data, run, request):
+    for table, values in map_new_rows(reading(model, all_rows), data, run, request):
         parts.append(table)
         totals.add(values)
     if mismatch := influence.mismatch(totals):

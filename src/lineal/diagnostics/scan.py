@@ -11,12 +11,13 @@ from lineal.data.batch import labels_of_numbers
 from lineal.design.needs import needs_of_prediction
 from lineal.diagnostics.breusch_pagan import BreuschPagan
 from lineal.diagnostics.durbin_watson import DurbinWatson, Sums
-from lineal.diagnostics.influence import OVER_SPREAD, Influence, Totals, Values
+from lineal.diagnostics.influence import OVER_SPREAD, Influence, Totals, Values, reading
 from lineal.diagnostics.jarque_bera import JarqueBera
 from lineal.diagnostics.neighbours import in_use, key_columns, keys_of
 from lineal.diagnostics.residual_tests import ResidualTests, Test
-from lineal.errors import LinealError, quoted, warn
+from lineal.errors import LinealError, option, quoted
 from lineal.fitted.hints import check_model
+from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
 from lineal.linalg.arrays import Array, Floats, Ints
 from lineal.linalg.block import Block
@@ -80,6 +81,8 @@ class Scan:
     places: list[Place]  # of the first few influential rows
     unit_leverage: int  # how many rows have leverage 1
     unit_leverage_places: list[Place]  # of the first few
+    unmet: int  # how many rows the model's condition left out
+    rmse: float  # weighted, in the units of a transformed target; otherwise NaN
 
     @property
     def has_influence(self) -> bool:
@@ -157,12 +160,15 @@ def _tail(values: Values) -> Values:
     return {name: column.repeat(copies)[:TAIL_ROWS] for name, column in values.items()}
 
 
-def _nothing_to_check(model: Fitted) -> LinealError:
-    rows = "No row"
-    if condition := model.design.where:
-        rows = f"No row that meets the model's condition, {quoted(condition.text)},"
+def _nothing_to_check(model: Fitted, unmet: int) -> LinealError:
+    if unmet and (condition := model.design.where):
+        return LinealError(
+            f"No usable row meets the model's condition, {quoted(condition.text)}, so there is "
+            f"nothing to check. To include the others, give check or report "
+            f"{option('all_rows', True)}."
+        )
     return LinealError(
-        f"{rows} has both a target and a prediction, so there is nothing to check. "
+        "No row has both a target and a prediction, so there is nothing to check. "
         "intervals() gives the reason for each row that cannot be predicted."
     )
 
@@ -181,10 +187,35 @@ def as_labels(model: Fitted, name: str, values: Array) -> Array:
     return np.array([*labels, ""], object)[codes]
 
 
-def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: int = 0) -> Scan:
+@np.errstate(all="ignore")
+def in_target_units(model: Fitted, values: Values) -> tuple[Floats, Floats]:
+    """Returns the predictions and the actual values of a transformed target."""
+    inverse = inverse_of(model.design.target)
+    assert inverse
+    return inverse.mean(values["fitted"], model.correction), inverse.quantile(values["actual"])
+
+
+@np.errstate(all="ignore")
+def _squared_errors(model: Fitted, block: Block, values: Values) -> Floats:
+    """Returns the weighted squared errors in a transformed target's units, and the weight."""
+    if not inverse_of(model.design.target):
+        return np.full(2, np.nan)
+    weights = np.ones(len(block)) if block.weights is None else block.weights
+    return np.array([weights @ np.subtract(*in_target_units(model, values)) ** 2, weights.sum()])
+
+
+def scan(
+    model: Fitted,
+    data: Any,
+    y: Any = None,
+    weights: Any = None,
+    named: int = 0,
+    all_rows: bool = False,
+) -> Scan:
     """Reads the data once, in bounded memory. Places are slow, so only `named` rows get one."""
     check_model(model)
     influence, totals, unit_leverage, distinct = Influence(model), Totals(), 0, 0
+    unmet, squares = 0, np.zeros(2)
     breusch_pagan, jarque_bera = BreuschPagan(model), JarqueBera()
     durbin_watson = DurbinWatson(model, influence.unit)
     names = model.design.inputs if len(model.design.inputs) <= MOST_INPUTS else []
@@ -204,12 +235,14 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
 
     request = Request(model.weighted, weights, observed=True, y=y, also=key_columns(model))
     request = replace(request, spread=model.estimated.spread_types)
-    with open_new_rows(model.design, data, run, request) as parts:
+    with open_new_rows(reading(model, all_rows), data, run, request) as parts:
         for part in parts:
             values, scaled = part.values, part.values["scaled"]
             values["row"] = distinct + np.arange(len(scaled))
             totals.add(values)
             distinct += len(scaled)
+            unmet += 0 if part.rows.unmet is None else int(np.count_nonzero(part.rows.unmet))
+            squares += _squared_errors(model, part.block, values)
             breusch_pagan.add(part.breusch_pagan)
             jarque_bera.add(scaled, part.block.counts)
             durbin_watson.add(part.durbin_watson)
@@ -223,7 +256,7 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
             by_cook.add(values["cooks_distance"], part.with_places)
             by_residual.add(np.abs(scaled), part.with_places)
         if not totals.rows:
-            raise _nothing_to_check(model)
+            raise _nothing_to_check(model, unmet)
         mismatch = influence.mismatch(totals)
         influential = (
             by_residual if mismatch or not len(by_cook.values["row"]) else by_cook
@@ -233,8 +266,6 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
             unit_leverage = 0
         highest_leverage = levered.values["place"][: min(named, unit_leverage, 3)]
         unit_leverage_places = [where() for where in highest_leverage]
-    if mismatch:
-        warn(mismatch)
 
     tests = [breusch_pagan.test(), jarque_bera.test(), durbin_watson.test(bool(mismatch))]
     if model.solution.absorbed and not mismatch:  # a level's residuals repeat each other in part
@@ -268,4 +299,6 @@ def scan(model: Fitted, data: Any, y: Any = None, weights: Any = None, named: in
         places,
         unit_leverage,
         unit_leverage_places,
+        unmet,
+        float(np.sqrt(squares[0] / squares[1])),
     )

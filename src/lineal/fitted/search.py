@@ -21,7 +21,7 @@ class SearchStep(NamedTuple):
 
     change: str
     error: float  # after it, as the selection judged it on its own rows
-    gain: float  # the share of the error before it that it took away; NaN for the first
+    gain: float  # the share of the error before it that it took away; NaN before any term
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,7 +80,8 @@ class Search:
             ("Held-out R²", f"{score.r2:.4f}"),
         ]
         if not math.isnan(score.coverage):
-            lines.append(("Coverage", f"{score.coverage:.1%} inside the {score.level:.0%} limits"))
+            inside = f"{score.coverage:.1%} inside their {score.level:.0%} prediction intervals"
+            lines.append(("Coverage", inside))
         return lines
 
     def __repr__(self) -> str:

@@ -10,12 +10,13 @@ from lineal.prediction.new_data import Request, map_new_rows
 from lineal.prediction.new_rows import NewRows
 from lineal.prediction.predict import with_kept
 from lineal.prediction.predictor import Predictor, Shortfall, warn_of
+from lineal.questions.focal import names
 from lineal.questions.term_parts import TermParts
 
 
-def explain(predictor: Predictor, data: Any) -> pl.DataFrame:
+def explain(predictor: Predictor, data: Any, keep: str | Sequence[str] = ()) -> pl.DataFrame:
     """Returns a row for each input row: the baseline, and then each term's part."""
-    return pl.concat(explanations(predictor, data))
+    return pl.concat(explanations(predictor, data, names(keep)))
 
 
 def explanations(

@@ -10,6 +10,7 @@ from lineal.formatting import Column, Table, bullets, escaped, for_notebook, htm
 
 MEASURES = ("n", "rmse", "mae", "r2", "bias", "coverage")
 _OF_QUANTILES = ("quantile", "pinball", "below")
+_NO_BIAS = 5e-5  # of the RMSE: below the last of its digits that is shown
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,7 +85,7 @@ class Scores(Mapping[str, Score]):
 
     def _shown(self) -> tuple[str, Table]:
         first = next(iter(self.values()))
-        headings = "RMSE", "MAE", "R²", "Bias", f"Inside {100 * first.level:.10g}% limits"
+        headings = "RMSE", "MAE", "R²", "Bias", f"Inside {100 * first.level:.10g}% interval"
         columns = [Column("Model"), *(Column(heading, "point") for heading in headings)]
         rows = [[printable(name), *_cells(score)] for name, score in self.items()]
         if any(score.quantile for score in self.values()):
@@ -96,9 +97,13 @@ class Scores(Mapping[str, Score]):
         title = f"Errors in {printable(first.target)}, on {same}{counted(first.n, 'row')}"
         return title, Table(columns[start:], [row[start:] for row in rows])
 
-    def __repr__(self) -> str:
+    def without_notes(self) -> str:
+        """Return the text that `print` shows above the notes."""
         title, table = self._shown()
-        return "\n\n".join(filter(None, [title, table.text(), "\n".join(bullets(self.notes))]))
+        return f"{title}\n\n{table.text()}"
+
+    def __repr__(self) -> str:
+        return "\n\n".join(filter(None, [self.without_notes(), "\n".join(bullets(self.notes))]))
 
     def _repr_html_(self) -> str:
         title, table = self._shown()
@@ -123,4 +128,5 @@ def _quantile_cells(score: Score) -> list[str]:
 def _cells(score: Score) -> list[str]:
     r2 = f"{score.r2:.4f}" if score.r2 > -1 else number(score.r2)
     coverage = f"{score.coverage:.1%}" if score.coverage >= 0 else "NaN"
-    return [number(score.rmse), number(score.mae), r2, number(score.bias), coverage]
+    bias = "0" if abs(score.bias) < _NO_BIAS * score.rmse else number(score.bias)
+    return [number(score.rmse), number(score.mae), r2, bias, coverage]

@@ -10,6 +10,7 @@ import numpy as np
 from lineal.errors import LinealError, counted, option, quoted, warn
 from lineal.fitted.scales import own_target
 from lineal.fitted.statistics import Fitted
+from lineal.formatting import number
 from lineal.inference.distributions import check_level
 from lineal.linalg.arrays import Mask
 from lineal.notes import Note, warn_of_notes
@@ -17,7 +18,7 @@ from lineal.prediction.new_data import Request, held_open, map_new_rows
 from lineal.prediction.new_rows import NewRows
 from lineal.prediction.predictor import Predictor
 from lineal.questions.errors_of_rows import Scorer, Sums
-from lineal.questions.scores import Score, Scores, shared_notes
+from lineal.questions.scores import Score, Scores
 from lineal.questions.tally import Tally
 
 _ALL_ROWS = "To include them, use all_rows=True (--all-rows)"
@@ -142,6 +143,13 @@ class _Scoring:
                 f"Predictions are of the {quantile} quantile, so judge them by the pinball loss "
                 "and the share below. RMSE, MAE, R² and bias take them for the centre.",
             )
+        if search := self._predictor.model.search:
+            yield Note.remark(
+                "searched",
+                "A search ends with a fit to all its rows, so a score on any of those flatters "
+                f"it. On the {counted(search.score.n, 'row')} that it held out before that, its "
+                f"RMSE was {number(search.score.rmse)}.",
+            )
         if not sums.target.root[0]:
             yield Note.remark("no-r2", "R² is NaN: the target is the same in every row.")
         if reason := self._predictor.why_no_limits(self._level):
@@ -149,8 +157,8 @@ class _Scoring:
         elif not tally.rows["without weights"] and (count := round(sums.rows - sums.limited)):
             yield Note.warning(
                 "no-limits",
-                f"Coverage leaves out {counted(count, 'row')} without limits. intervals() gives "
-                "the reason for each.",
+                f"Coverage leaves out {counted(count, 'row')} without a prediction interval. "
+                "intervals() gives the reason for each.",
             )
 
 
@@ -197,12 +205,24 @@ def scores(
     Returns:
         Each model's score, by name.
     """
+    found, warned = scores_and_warnings(models, data, y, level, weights, all_rows)
+    if warned:  # printing shows them in full
+        warn(f"These scores have {counted(len(warned), 'warning')} among their notes.")
+    return found
+
+
+def scores_and_warnings(
+    models: Iterable[Fitted] | Mapping[str, Fitted],
+    data: Any,
+    y: Any = None,
+    level: float = 0.95,
+    weights: Any = None,
+    all_rows: bool = False,
+) -> tuple[Scores, set[str]]:
+    """Returns `scores`, and those of their notes that are warnings, without raising them."""
     check_level(level)
     named = _named(models)
     _check_alike(named)
-    if len(named) == 1:
-        ((name, model),) = named.items()
-        return Scores({name: score(Predictor(model), data, y, level, weights, all_rows)})
     weighted = [model for model in named.values() if model.weighted]
     alike = weights is not None or len({model.design.weights for model in weighted}) == 1
     use_weights, scorings = alike and len(weighted) == len(named), {}
@@ -210,19 +230,17 @@ def scores(
         own = weights if model.weighted or not weighted else None
         request = _request(model, y, own, all_rows)
         scorings[name] = _Scoring(Predictor(model), level, request, use_weights)
-    designs = [model.design for model in named.values()]
-    spreads = {f"spread {n}": n for model in named.values() for n in model.estimated.spread_types}
-    with held_open(designs, data, {"y": y, "weights": weights, **spreads}) as table:
-        totals = _on_shared_rows(scorings, table)
+    if len(named) == 1:
+        totals = {name: scoring.total(data) for name, scoring in scorings.items()}
+    else:
+        designs = [model.design for model in named.values()]
+        spreads = {f"spread {n}": n for m in named.values() for n in m.estimated.spread_types}
+        with held_open(designs, data, {"y": y, "weights": weights, **spreads}) as table:
+            totals = _on_shared_rows(scorings, table)
     results = {name: scorings[name].score(total) for name, total in totals.items()}
-    scores = Scores({name: found for name, (found, _) in results.items()})
-    warned = {
-        name: [note.text for note in notes if note.severity == "warning"]
-        for name, (_, notes) in results.items()
-    }
-    for text, names in shared_notes(warned).items():
-        warn(f"{'Models' if names[1:] else 'Model'} {', '.join(names)}: {text}" if names else text)
-    return scores
+    every = (note for _, notes in results.values() for note in notes)
+    warned = {note.text for note in every if note.severity == "warning"}
+    return Scores({name: found for name, (found, _) in results.items()}), warned
 
 
 def _on_shared_rows(scorings: Mapping[str, _Scoring], data: Any) -> dict[str, _Total]:

@@ -16,6 +16,7 @@ from lineal.report.sizes import term_sizes
 MOST_ROWS = 200
 MOST_RANKED = 40
 _MOST_LEVELS = 12
+_MOST_WITH_ZEROS = 20  # coefficients that are listed in full although a penalty set some to 0
 _MOST_SELECTED = 4  # levels of a term that a search chose
 _MOST_ZEROS_NAMED = 5
 
@@ -34,7 +35,8 @@ def is_ranked(model: Fitted, most: int = MOST_ROWS) -> bool:
     """Whether the list must be shortened, and so starts with the terms that matter most."""
     if model.search:
         return False
-    if model.estimated.shrunk and (model.coef[model.design.intercept :] == 0).any():
+    slopes = model.coef[model.design.intercept :]
+    if model.estimated.shrunk and len(slopes) > _MOST_WITH_ZEROS and (slopes == 0).any():
         return True
     sizes = (len(span) if len(span) <= _MOST_LEVELS else 1 for span in model.design.spans.values())
     return model.design.intercept + sum(sizes) > most

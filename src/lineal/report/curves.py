@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from lineal.diagnostics.influence import Values
-from lineal.errors import printable
+from lineal.errors import listed, printable
 from lineal.fitted.names import plain_name
 from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
@@ -50,6 +50,7 @@ class Curves(NamedTuple):
     each: list[Curve]
     held: list[str]  # such as "educ = 12", the most important first
     rule: str  # how those values were chosen
+    undrawn: str = ""  # sentences on the columns that were tried, and have no curve
 
     @property
     def interacting(self) -> bool:
@@ -109,8 +110,8 @@ def _base(sample: Sample, level: float) -> tuple[Values, str]:
     return base, "their values in a row with a middling prediction"
 
 
-def _curve(sample: Sample, base: Values, name: str, level: float) -> Curve | None:
-    (at, hidden), by = _grid(sample, name), next(iter(sample.partners(name)), None)
+def _curve(sample: Sample, base: Values, name: str, by: str | None, level: float) -> Curve | None:
+    at, hidden = _grid(sample, name)
     varied, labels, hidden_lines = {name: at}, [""], 0
     if by is not None:
         if by in sample.categories:
@@ -141,15 +142,21 @@ def curves(sample: Sample, level: float = 0.95, names: Sequence[str] | None = No
     if sample.lack is not None or not all(map(len, sample.known.values())):
         return Curves([], [], "")
     base, rule = _base(sample, level)
-    found = list[Curve]()
+    found, tied, ids = list[Curve](), list[str](), list[str]()
     for name in names or sample.ranked:
-        curve = _curve(sample, base, name, level)
+        by = next(iter(sample.partners(name)), None)
+        curve = _curve(sample, base, name, by, level)
+        if curve is None and by is not None:  # its partner may be tied to a column that is held
+            curve = _curve(sample, base, name, None, level)
         if curve is None:
+            tied.append(name)
             continue
         # A dozen of a panel's ids tell nothing, unless they were asked for or are all there is.
         is_id = curve.hidden_levels and name in sample.design.absorbed_columns
         if names or not is_id or not sample.design.terms:
             found.append(curve)
+        else:
+            ids.append(name)
         if not names and len(found) == MOST_CURVES:
             break
     held = [
@@ -157,4 +164,8 @@ def curves(sample: Sample, level: float = 0.95, names: Sequence[str] | None = No
         for name in sample.ranked
         if any(name not in (curve.name, curve.by) for curve in found)
     ]
-    return Curves(found, held, rule)
+    reasons = {"constant or tied to other columns": tied, "absorbed, with many levels": ids}
+    undrawn = (
+        f"Not drawn, being {why}: {listed(each, 12)}." for why, each in reasons.items() if each
+    )
+    return Curves(found, held, rule, printable(" ".join(undrawn)))

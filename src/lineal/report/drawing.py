@@ -13,9 +13,10 @@ from matplotlib.legend import Legend
 from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
 from scipy.special import ndtri
 
-from lineal.diagnostics.scan import Scan
+from lineal.diagnostics.scan import Scan, in_target_units
 from lineal.errors import counted, listed, printable
 from lineal.fitted.names import plain_name
+from lineal.fitted.scales import inverse_of
 from lineal.fitted.statistics import Fitted
 from lineal.report.curves import Curve, Curves, own_name
 
@@ -150,12 +151,17 @@ def coefficients(axes: Axes, model: Fitted, terms: list[int], level: float) -> N
     _left_out(axes, int((np.abs(others) > 0).sum()), int((others == 0).sum()), "term")
 
 
-def predictions(axes: Axes, scan: Scan) -> None:
+def predictions(axes: Axes, scan: Scan, in_own_units: bool = False) -> None:
     """Draws actual against predicted values."""
-    rows, target = scan.shown, plain_name(scan.model.design.target)
+    model, rows = scan.model, scan.shown
+    fitted, actual, target = rows["fitted"], rows["actual"], plain_name(model.design.target)
+    if in_own_units and inverse_of(model.design.target):
+        own = np.array(in_target_units(model, rows))
+        if np.isfinite(own).all():  # a wild row may overflow
+            (fitted, actual), target = own, own_name(model)
     style_axes(axes, f"Predicted {target}", f"Actual {target}")
-    _dots(axes, rows["fitted"], rows["actual"])
-    ends = [rows["fitted"].min(), rows["fitted"].max()]
+    _dots(axes, fitted, actual)
+    ends = [fitted.min(), fitted.max()]
     axes.plot(ends, ends, color=_INK, linewidth=1)
 
 

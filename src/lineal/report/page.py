@@ -18,7 +18,7 @@ from lineal.data.opening import names_files
 from lineal.data.options import File
 from lineal.diagnostics.checks import caveats
 from lineal.diagnostics.findings import findings
-from lineal.diagnostics.scan import SAMPLE_ROWS, Scan, scan
+from lineal.diagnostics.scan import SAMPLE_ROWS, Scan
 from lineal.diagnostics.vif import condition_number
 from lineal.errors import LinealError, listed, printable
 from lineal.files import AnyPath, check_output, replacing
@@ -30,7 +30,7 @@ from lineal.report.averages import averages
 from lineal.report.coefficients import is_ranked
 from lineal.report.curves import curves, own_name
 from lineal.report.held_out import held_out
-from lineal.report.plots import drawn, largest
+from lineal.report.plots import drawn, largest, scanned
 from lineal.report.sample import Sample
 from lineal.report.setup import baselines, entangled, setup_lines
 from lineal.report.summary import fact_lines, method_line
@@ -53,6 +53,7 @@ def write_report(
     y: Any = None,
     weights: Any = None,
     scores: CrossValidation | Unavailable | None = None,
+    all_rows: bool = False,
 ) -> None:
     """Writes the page. `scores` are those of a cross-validation, or why there are none."""
     if not isinstance(path, str | os.PathLike):
@@ -60,7 +61,7 @@ def write_report(
             f"path is of type {type(path).__name__}. Call report(data, path) or report(X, path, y)."
         )
     check_output(path, _paths(data))
-    found = scan(model, data, y, weights, _ROWS_NAMED)
+    found = scanned(model, data, y, weights, named=_ROWS_NAMED, all_rows=all_rows)
     places, lone = map(tables.without_folders, (found.places, found.unit_leverage_places))
     page = _render(replace(found, places=places, unit_leverage_places=lone), data, scores)
     with replacing(path) as file:
@@ -88,7 +89,7 @@ def _pictures(sample: Sample) -> dict[str, Any]:
     found, model, along = sample.scan, sample.model, curves(sample)
     sizes = sample.importance or {}
     pictures: dict[str, tuple[Any, ...]] = {  # by name: what draws it, and from what
-        "predictions": (drawing.predictions, found),
+        "predictions": (drawing.predictions, found, True),
         "residuals": (drawing.residuals, found),
         "qq": (drawing.qq, found),
     }
@@ -114,11 +115,15 @@ def _pictures(sample: Sample) -> dict[str, Any]:
         "curves": panels,
         "held": listed(along.held, len(along.held)),
         "held_rule": along.rule,
+        "undrawn": along.undrawn,
         "interacting": along.interacting,
     }
 
 
-def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
+def _headlines(
+    found: Scan, scores: CrossValidation | Unavailable | None
+) -> list[tuple[str, str, str]]:
+    model = found.model
     about = "variation explained" if model.centred else "uncentred: there is no intercept"
     if not math.isnan(model.within_r2):
         about = f"with the effects; {tables.shown(model.within_r2, 3)} within them"
@@ -137,6 +142,12 @@ def _headlines(model: Fitted) -> list[tuple[str, str, str]]:
         ("R²", r2, about),
         ("Typical error", tables.shown(error, 3), f"{kind}, in {target}{at_weight}"),
     ]
+    if inverse_of(model.design.target):
+        error, kind = (scores.target_rmse, "held out") if scores else (found.rmse, "on these rows")
+        measures = [
+            ("R²", r2, f"{about}, in {target}"),
+            ("Typical error", tables.shown(error, 3), f"{kind}, in {printable(own_name(model))}"),
+        ]
     if model.search:
         score = model.search.score
         measures = [
@@ -180,7 +191,7 @@ def _render(found: Scan, data: Any, scores: CrossValidation | Unavailable | None
         quantile=model.quantile,
         formula=printable(model.formula),
         method=printable(method_line(model)),
-        headlines=_headlines(model),
+        headlines=_headlines(found, scores),
         findings=findings(found, data),
         held_out=held_out(model, scores),
         search=model.search,

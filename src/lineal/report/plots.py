@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from lineal.diagnostics.scan import MOST_INPUTS, scan
-from lineal.errors import LinealError, listed, option, quoted, suggestion
+from lineal.diagnostics.scan import MOST_INPUTS, Scan, scan
+from lineal.errors import LinealError, listed, option, quoted, suggestion, warn
 from lineal.fitted.hints import check_model
 from lineal.fitted.statistics import Fitted
 from lineal.inference.distributions import check_level
@@ -33,10 +33,18 @@ def drawn(draw: Callable[..., None], *what: Any, size: tuple[float, ...] = ()) -
     return figure
 
 
+def scanned(model: Fitted, data: Any, y: Any, weights: Any, **options: Any) -> Scan:
+    """Scans the data, with a warning if it is not the training data."""
+    found = scan(model, data, y, weights, **options)
+    if found.mismatch:
+        warn(found.mismatch)
+    return found
+
+
 def plot_coefficients(model: Fitted, level: float = 0.95) -> Figure:
     """Plot each coefficient but the intercept, with its interval if the fit has standard errors.
 
-    Of more than 40, or if a penalty set some to 0, it shows those of the largest terms first.
+    Of more than 40, or more than 20 with some at 0, it shows the largest terms first.
     """
     check_model(model)
     terms = np.flatnonzero(~np.isnan(model.coef))
@@ -62,17 +70,17 @@ def plot_importance(model: Fitted, data: Any) -> Figure:
 
 def plot_predictions(model: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
     """Plot actual against predicted values, on the formula's scale."""
-    return drawn(drawing.predictions, scan(model, data, y, weights))
+    return drawn(drawing.predictions, scanned(model, data, y, weights))
 
 
 def plot_residuals(model: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
     """Plot residuals against fitted values, with their local mean."""
-    return drawn(drawing.residuals, scan(model, data, y, weights))
+    return drawn(drawing.residuals, scanned(model, data, y, weights))
 
 
 def plot_qq(model: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
     """Plot the residuals' quantiles against the normal's."""
-    return drawn(drawing.qq, scan(model, data, y, weights))
+    return drawn(drawing.qq, scanned(model, data, y, weights))
 
 
 def plot_influence(model: Fitted, data: Any, y: Any = None, *, weights: Any = None) -> Figure:
@@ -80,7 +88,7 @@ def plot_influence(model: Fitted, data: Any, y: Any = None, *, weights: Any = No
     check_model(model)
     if isinstance(leverage := model.estimated.leverage, Unavailable):
         raise LinealError(f"There is no influence to draw: {leverage.reason}. Use plot_residuals.")
-    return drawn(drawing.influence, scan(model, data, y, weights))
+    return drawn(drawing.influence, scanned(model, data, y, weights))
 
 
 def plot_effects(
@@ -95,7 +103,7 @@ def plot_effects(
     """Plot how the prediction changes along each column, with a confidence band.
 
     A column that interacts has a line for each level of the other one, or for three values of a
-    number. A footnote says where the rest are held.
+    number. A footnote says where the rest are held, and names any that cannot be drawn.
 
     Args:
         model: A fitted model.
@@ -116,19 +124,21 @@ def plot_effects(
     for name in names or ():
         if name not in known:
             raise LinealError(f"The model has no column {quoted(name)}.{suggestion(name, known)}")
-    found = curves(Sample(scan(model, data, y, weights)), level, names)
+    found = curves(Sample(scanned(model, data, y, weights)), level, names)
     if not found.each or (names and len(found.each) < len(names)):
-        raise LinealError(
+        problem = (
             "There is no effect to draw. That takes a column that varies and is not part of an "
             f"aliased term, in a model of at most {MOST_INPUTS} columns."
         )
+        raise LinealError(f"{problem} {found.undrawn}".strip())
     across = min(len(found.each), 3)
     down = -(-len(found.each) // across)
     figure = drawing.new_figure(3.8 * across, drawing.curve_height(found) * down + 0.4)
     for place, curve in enumerate(found.each, 1):
         drawing.effect(figure.add_subplot(down, across, place), model, curve)
-    if found.held:
-        drawing.footnote(figure, f"Held fixed, where not varied: {listed(found.held, 12)}.")
+    held = f"Held fixed, where not varied: {listed(found.held, 12)}." if found.held else ""
+    if footnote := f"{held} {found.undrawn}".strip():
+        drawing.footnote(figure, footnote)
     return figure
 
 

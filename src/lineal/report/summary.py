@@ -51,7 +51,7 @@ def _coefficient_table(
 
     def cells(row: Coefficient | Remark) -> Row:
         if isinstance(row, Remark):
-            return Remark(name(row.name), row.text if model.search else f"{row.text} (folded)")
+            return Remark(name(row.name), row.text)
         term = name(printable(row.term))
         if math.isnan(row.coef):
             return Remark(term, "aliased")
@@ -101,6 +101,10 @@ def _fit_lines(model: Fitted) -> Iterator[tuple[str, str]]:
         yield "Terms in use", f"{np.count_nonzero(slopes):,} of {len(slopes):,}"
         if path := model.estimated.path:
             yield "Held-out RMSE", number(math.sqrt(path.errors.min()))
+        elif model.estimated.settings.get("penalty") == "pooling":
+            error, held_out = model.estimated.typical_error
+            if held_out:
+                yield "Held-out RMSE", number(error)
         return
     within = f", within {_share(model.within_r2)}" if model.solution.absorbed else ""
     degrees = f"on {counted(max(model.df_resid, 0), 'degree')} of freedom"
@@ -128,7 +132,7 @@ def _parts(
     rows = coefficient_rows(model, number, level, all_levels, MOST_RANKED if ranked else None)
     if any(isinstance(row, Remark) for row in rows):
         order = "The terms that move the fit most come first. " if ranked else ""
-        notes.append(f"{order}To unfold the table, give the summary {option('all_levels', True)}.")
+        notes.append(f"{order}To list all, give the summary {option('all_levels', True)}.")
     if model.search and searched.is_long(model) and not all_levels:
         table = _coefficient_table(model, rows, level, searched.without_clips)
         tables = [table, searched.main_steps(model.search)]

@@ -95,5 +95,7 @@ def worded_steps(steps: Sequence[Step]) -> Iterator[SearchStep]:
             "replace": f"replace {step.replaced} by {step.term}",
             "log": f"fit {step.term}",
         }.get(step.action, f"{step.action} {step.term}")
-        yield SearchStep(change, float(step.error), 1 - step.error / before if before else math.nan)
+        # The logarithm gains nothing by itself: it is judged with all the terms that follow it.
+        gain = 1 - step.error / before if before and step.action != "log" else math.nan
+        yield SearchStep(change, float(step.error), gain)
         before = float(step.error)
