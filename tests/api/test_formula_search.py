@@ -111,7 +111,7 @@ def test_the_search_is_saved(model):
     assert loaded.search.steps.equals(model.search.steps)
     assert lineal.fit(houses(), "price ~ area").search is None
     errors, gains = model.search.steps["error"].to_numpy(), model.search.steps["gain"]
-    assert np.isnan(gains[:2]).all()  # the start, and the logarithm
+    assert np.isnan(np.array(gains[:2])).all()  # the start, and the logarithm
     assert_allclose(gains[2:], 1 - errors[2:] / errors[1:-1])
 
 
