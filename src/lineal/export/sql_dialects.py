@@ -104,14 +104,18 @@ def _sqlite_days(zoned: bool) -> str:
         fraction = f"CASE substr({{a}}, {rest}, 1) {fraction}"
         return f"(strftime('%s', {moment}{zone}) * 1000000 + {fraction}) / 86400e6"
 
+    def exists(day: str) -> str:
+        """strftime() would take 31 February for a day in March."""
+        return f"date({day}, '+0 days') = {day}"
+
     length = "19" if zoned else "CASE substr({a}, 17, 1) WHEN ':' THEN 19 ELSE 16 END"
-    # strftime() checks the digits. rtrim() drops the places of a time that is absent.
-    pieces = ", ".join(f"substr({{a}}, {start}, 2)" for start in (5, 7, 10, 12, 14))
-    compact = f"printf('%.4s-%s-%s %s:%s:%s', {{a}}, {pieces})"
-    compact = f"rtrim({compact}, ' :')"
+    usual = days(f"substr({{a}}, 1, {length})", 20)
+    day = "printf('%.4s-%.2s-%.2s', {a}, substr({a}, 5), substr({a}, 7))"
+    time = "printf(' %.2s:%.2s:%.2s', substr({a}, 10), substr({a}, 12), substr({a}, 14))"
+    compact = days(f"{day} || rtrim({time}, ' :')", 16)  # which drops the parts that are absent
     return (
-        f"CASE WHEN {{a}} GLOB '????-*' THEN {days(f'substr({{a}}, 1, {length})', 20)} "
-        f"WHEN length({{a}}) = 8 OR {{a}} GLOB '????????T*' THEN {days(compact, 16)} END"
+        f"CASE WHEN {exists('substr({a}, 1, 10)')} THEN {usual} "
+        f"WHEN substr({{a}}, 9, 1) IN ('', 'T') AND {exists(day)} THEN {compact} END"
     )
 
 
