@@ -63,6 +63,7 @@ def rounded(text):
 def run_python(code, variables):
     with contextlib.redirect_stdout(io.StringIO()) as printed, warnings.catch_warnings():
         warnings.simplefilter("always", lineal.LinealWarning)
+        warnings.simplefilter("ignore", DeprecationWarning)  # as Python does for a library's
         warnings.showwarning = lambda text, kind, *_, **__: print(f"{kind.__name__}: {text}")
         try:
             exec(code, variables)

@@ -17,7 +17,7 @@ import lineal
 from lineal import LinealError
 from lineal.data import excel
 from lineal.data.csv import layout
-from lineal.design import binding
+from lineal.design import dot
 from lineal.export import document
 
 ROWS = {"x": [1, 2, 3, 4, 5], "y": [1, 3, 2, 5, 4]}
@@ -57,7 +57,7 @@ def test_a_wide_file(tmp_path):
     ("module", "limit", "message"),
     [
         (layout, "MOST_COLUMNS", "more than 2 fields"),
-        (binding, "MOST_TERMS", "more than 2 columns"),
+        (dot, "MOST_TERMS", "more than 2 columns"),
     ],
 )
 def test_columns(module, limit, message, tmp_path, monkeypatch):
