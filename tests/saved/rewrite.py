@@ -3,6 +3,7 @@
 Run it for a new version. Files of released versions stay as they are, to show that they still load.
 """
 
+import json
 import warnings
 from pathlib import Path
 
@@ -26,8 +27,16 @@ formula = "log(y) ~ ns(x, df = 3) + poly(z, 2) + factor(k) + a + a:scale(x) + I(
 running_formula = "log(y) ~ x * a + factor(k, ref = 1) + I(z^2)"
 
 if __name__ == "__main__":
-    with warnings.catch_warnings(action="ignore", category=lineal.LinealWarning):
-        model = lineal.fit(data, formula, weights="w")
+    import kinds
+
+    warnings.simplefilter("ignore", lineal.LinealWarning)
+    answers = {}
+    for kind in kinds.FITS:
+        model = kinds.fitted(kind)
+        model.save(Path(__file__).with_name(f"model-v{VERSION}-{kind}.json"))
+        answers[kind] = {name: values.tolist() for name, values in kinds.answers(model).items()}
+    Path(__file__).with_name(f"answers-v{VERSION}.json").write_text(json.dumps(answers) + "\n")
+    model = lineal.fit(data, formula, weights="w")
     model.save(Path(__file__).with_name(f"model-v{VERSION}.json"))
     running = lineal.Accumulator(running_formula)
     for rows in (slice(2), slice(2, 60)):
