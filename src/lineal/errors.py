@@ -114,6 +114,11 @@ def suggestion(name: str, known: Sequence[str]) -> str:
     return f" Did you mean {quoted(spellings[near[0]])}?" if near else ""
 
 
+def data_changed() -> LinealError:
+    """Returns the error for a source whose second pass differs from its first."""
+    return LinealError("The data gave other rows when it was read again. Collect or save it first.")
+
+
 def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)

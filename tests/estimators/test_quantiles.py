@@ -196,8 +196,9 @@ def test_what_follows_a_fit_speaks_of_the_quantile(tmp_path):
     assert scores.table()["quantile"].to_list() == [None, 0.9]
     model.save(tmp_path / "m.json")
     assert str(lineal.load(tmp_path / "m.json")) == str(model)
-    for text in (str(model), repr(lineal.side_by_side([model]))):
-        assert "regression at 0.9" in text and "Pseudo-R¹" in text and "R²" not in text
+    for shown, method in [(model, "regression at"), (lineal.side_by_side([model]), "quantile")]:
+        text = repr(shown)
+        assert f"{method} 0.9" in text and "Pseudo-R¹" in text and "R²" not in text
     model.report(d, tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "Rows below the prediction" in page and "0.9 quantile of log(y)" in page

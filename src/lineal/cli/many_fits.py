@@ -44,7 +44,7 @@ def fit_many(
             )
         output, table = None, output
     if not table:
-        refuse_given(["level"], "sets the limits in the table, which only --table writes")
+        refuse_given(["level"], "sets the intervals in the table, which only --table writes")
     if table == "-" and flags["as_json"]:
         raise LinealError("--json and the table would both be printed. Write the table to a file.")
     if table and output and Path(table).resolve() == Path(output).resolve():

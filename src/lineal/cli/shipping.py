@@ -52,12 +52,12 @@ def predict(
     from lineal.cli.prediction_tables import Prediction
 
     if no_intervals:
-        refuse_given(["level", "weights"], "sets the limits, which --no-intervals leaves out")
+        refuse_given(["level", "weights"], "sets the intervals, which --no-intervals leaves out")
     check_name(output, TABLE, model, *data.paths)
     fitted = lineal.load(model)
     limits = isinstance(fitted, lineal.Model) or was_given("level")
     if not limits:
-        refuse_given(["weights"], "sets limits, which many fits give only with --level")
+        refuse_given(["weights"], "sets intervals, which many fits give only with --level")
     options["keep"] = list(dict.fromkeys(options["keep"]))
     with showing_progress(printing=output == "-"), connected(scheduler) as client:
         asked = Prediction(data, client, **options)

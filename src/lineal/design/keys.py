@@ -15,7 +15,7 @@ from lineal.data.texts import Texts
 from lineal.design.design import Design
 from lineal.design.effects import KeyValues
 from lineal.design.levels import by_number, level_of_number
-from lineal.errors import LinealError
+from lineal.errors import data_changed
 from lineal.linalg.arrays import Ints, Mask
 
 _ODD_CODE = r"^(-0|-?0[0-9][0-9.]*|-?[0-9]+\.[0-9]*0|-?[0-9.]{15,})$"  # padded, or long
@@ -116,7 +116,7 @@ class Key:
     def codes(self, batch: Batch, name: str, design: Design) -> Ints:
         """Each row's number among the values, as int32, for rows that were seen before."""
         if (found := self.find(batch, name, design)).min() < 0:  # a kernel would go out of bounds
-            raise LinealError("The data gave other rows when it was read again. Save it first.")
+            raise data_changed()
         return found
 
     def find(self, batch: Batch, name: str, design: Design) -> Ints:

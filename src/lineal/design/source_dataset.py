@@ -18,7 +18,7 @@ from lineal.design.keys import Seen
 from lineal.design.layout import Layout, Levels, Survey
 from lineal.design.learning import with_learned
 from lineal.design.selection import Missing, RowCounts, refuse_undefined, usable_rows
-from lineal.errors import LinealError
+from lineal.errors import LinealError, data_changed
 from lineal.execution.threads import ordered_map
 from lineal.formula.conditions import clock_columns
 from lineal.linalg.arrays import Floats
@@ -95,7 +95,7 @@ class _Reading:
             block.codes = tuple(map(layout.design.known_codes, range(len(labels)), labels))
             block.sizes = tuple(map(len, layout.design.levels))
             if min(codes.min() for codes in block.codes) < 0:
-                raise LinealError("The data gave other rows when it was read again. Save it first.")
+                raise data_changed()
         elif labels:
             levels = [
                 Levels.found(design, factor, each, block.weights, self.weighing)

@@ -28,10 +28,10 @@ ESTIMATORS: list[type[Estimator]] = [
 RESTRICTED = ("se", "cluster", "client", "counts", "spread")
 # An estimator's `refusal` is about its fit. These say why its limits cannot follow a spread.
 _WHY_NO_SPREAD = {
-    "quantile": "a quantile has no limits about it; fit the two quantiles that you want as limits",
+    "quantile": "a quantile has no prediction interval; fit the two quantiles that bound one",
     "noise": "such a fit has its own model of the noise",
-    "solver": "SGD gives neither the leverage nor the held-out errors that calibrate the limits",
-    "absorbed": "such a fit has no limits for a new observation; write the effects as terms",
+    "solver": "SGD gives neither the leverage nor the held-out errors that calibrate intervals",
+    "absorbed": "such a fit has no prediction intervals; write the effects as terms",
     "instruments": "the residuals of such a fit are not the errors of a best prediction",
 }
 _NOT_KEYWORDS = {"client": "Dask", "absorbed": "| for effects", "instruments": "| for instruments"}

@@ -40,7 +40,7 @@ def factorisation_notes(
         yield Note.remark(
             "saturated",
             "There are no residual degrees of freedom: the fit passes through every row, so sigma, "
-            "standard errors, tests, limits and the likelihood are undefined. Use more rows or "
+            "standard errors, tests, intervals and the likelihood are undefined. Use more rows or "
             "fewer terms.",
         )
 

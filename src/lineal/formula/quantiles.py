@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lineal.errors import LinealError
+from lineal.errors import data_changed
 from lineal.linalg.arrays import Floats, Ints, Mask
 
 CAPACITY = 1 << 18
@@ -116,7 +116,7 @@ def _selected(
     sifted = again(sieve)
     cells = sifted.counts.cumsum().searchsorted(ranks, "right")
     if sifted.counts.sum() != total or not (cells % 2 | sieve.keeps[cells]).all():
-        raise LinealError("The data gave other rows when it was read again. Collect or save it.")
+        raise data_changed()
     values, inside = sieve.edges[cells // 2], sieve.keeps[cells]
     if inside.any():
         below = np.where(sieve.keeps, 0, sifted.counts).cumsum()[cells[inside]]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.design.dataset import Dataset
-from lineal.errors import LinealError
+from lineal.errors import data_changed
 from lineal.execution.threads import ordered_map
 from lineal.inference.nesting import Nesting
 from lineal.inference.scores import NO_FREEDOM, Scores
@@ -222,4 +222,4 @@ def score_rows(
             break
         yield slice(done - len(rows), done), rows
     if done != count:
-        raise LinealError("The data gave other rows when it was read again. Save it first.")
+        raise data_changed()

@@ -30,7 +30,7 @@ def limits_of(
         predictor = Predictor(model)
         table = predictor.intervals(some, level, own_units)
         if why := predictor.why_no_limits(level):
-            some.notes.add(np.ones(len(own), bool), f"no limits for a new observation: {why}")
+            some.notes.add(np.ones(len(own), bool), f"no prediction interval: {why}")
         limits[own, fit % models.width] = table.select(LIMITS).to_numpy()
         for code in np.unique(some.notes.codes[some.notes.codes > 0]).tolist():
             noted = np.zeros(len(predicted), bool)

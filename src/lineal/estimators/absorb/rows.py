@@ -11,7 +11,7 @@ from lineal.design.dataset import Dataset
 from lineal.design.effects import KeyValues
 from lineal.design.keys import Key
 from lineal.design.source_dataset import SourceDataset
-from lineal.errors import LinealError
+from lineal.errors import LinealError, data_changed
 from lineal.execution.resources import memory_bytes
 from lineal.execution.threads import map_if
 from lineal.linalg.arrays import Array, Floats, Ints, Mask
@@ -81,7 +81,7 @@ class Rows:
         for block, dense in _with_dense_columns(dataset):
             self._add(block, dense, columns)
         if self._starts[-1] != count:
-            raise changed()
+            raise data_changed()
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
@@ -89,7 +89,7 @@ class Rows:
     def _add(self, block: Block, dense: Iterable[Array], columns: Columns) -> None:
         start = self._starts[-1]
         if (rows := slice(start, start + len(block))).stop > len(self):
-            raise changed()
+            raise data_changed()
         self._starts.append(rows.stop)
         self._wheres.append(block.where)
         copies: list[tuple[Array, Array]] = [(self.values[-1], block.target)]
@@ -169,7 +169,3 @@ class Rows:
         number = start + row if self._numbers is None else int(self._numbers[start + row])
         block = bisect.bisect_right(self._starts, number) - 1
         return (self._wheres[block] or partial(Place, None, "row"))(number - self._starts[block])
-
-
-def changed() -> LinealError:
-    return LinealError("The data gave other rows when it was read again. Save it first.")

@@ -16,10 +16,11 @@ from lineal.data.batch import Result
 from lineal.design.dataset import Reduced, Renumber
 from lineal.design.effects import KeyValues
 from lineal.design.source_dataset import SourceDataset
+from lineal.errors import data_changed
 from lineal.estimators.absorb.demeaning import Demeaned, weighted_norm
 from lineal.estimators.absorb.factors import NOTHING, Factors
 from lineal.estimators.absorb.means import LevelMeans, less_means, level_means, pieces
-from lineal.estimators.absorb.rows import changed, picked
+from lineal.estimators.absorb.rows import picked
 from lineal.estimators.absorb.schur import not_converged
 from lineal.estimators.absorb.within import (
     SAMPLE_ROWS,
@@ -51,7 +52,7 @@ class _Crossing:
         levels = block.keys[self._first]
         for name, size, index in self._later:
             if (levels := index.find(levels.astype(np.int64) * size + block.keys[name])).min() < 0:
-                raise changed()
+                raise data_changed()
         return levels
 
 
@@ -237,7 +238,7 @@ class Streamed(Within):
             return Reduced(functools.reduce(merge, self.scan(function, keys=True)), self._layout)
         run = partial(self._demeaning.reduced, function, merge)
         if not (found := self._source.reduce(run, partial(_joined, merge), keys=True).value):
-            raise changed()
+            raise data_changed()
         return Reduced(found[0], self._layout)
 
 

@@ -38,7 +38,7 @@ from lineal.notes import Note, Unavailable
 
 SAMPLE_ROWS = 4096
 _NO_LEVERAGE = Unavailable("a row's leverage on absorbed effects is not computed")
-_NO_INTERVALS = Unavailable("limits would ignore the uncertainty of the absorbed effects")
+_NO_INTERVALS = Unavailable("intervals would ignore the uncertainty of the absorbed effects")
 _NO_PROJECTION = Unavailable("absorbed effects take a part of the fit that is not among the terms")
 
 

@@ -187,7 +187,7 @@ def _weak_notes(testing: Testing, endogenous: list[str]) -> Iterator[Note]:
         yield Note.warning(
             "weak-instruments",
             f"The instruments are weak: the {test} is {listed(weak)}, which is below {WEAK}. The "
-            "estimates may lean towards those of least squares, and their limits be too narrow. "
+            "estimates may lean towards those of least squares, and their intervals be too narrow. "
             "Find stronger instruments, or drop those that add little.",
         )
 

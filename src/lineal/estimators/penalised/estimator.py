@@ -128,7 +128,7 @@ def shrunk_estimate(
     source = f"come from {kind}" if errors.size else "are NaN too, as no rows were held out"
     remark = (
         "A penalty biases the coefficients on purpose, so standard errors, p-values, sigma, "
-        f"the likelihood and limits for the mean are NaN. Prediction intervals {source}."
+        f"the likelihood and confidence intervals are NaN. Prediction intervals {source}."
     )
     estimate = Estimate(
         method,

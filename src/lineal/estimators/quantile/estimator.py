@@ -165,7 +165,9 @@ def _notes(vertex: Vertex, root: Floats | Unavailable, quantile: float) -> Itera
             "between the middle two is a median. This is one of them.",
         )
     if isinstance(root, Unavailable):
-        yield Note.remark("no-errors", f"Standard errors and limits are withheld: {root.reason}.")
+        yield Note.remark(
+            "no-errors", f"Standard errors and intervals are withheld: {root.reason}."
+        )
     what = "median" if quantile == 0.5 else f"{quantile:.15g} quantile"
     yield Note.remark(
         "method",

@@ -109,12 +109,12 @@ def _notes(found: NoiseFit, solution: Solution) -> Iterator[Note]:
     if found.unit_error is None:
         yield Note.remark(
             "no-errors",
-            "Standard errors and limits are withheld: a Huber fit needs more residuals that are "
+            "Standard errors and intervals are withheld: a Huber fit needs more residuals that are "
             "neither zero nor tied to estimate them.",
         )
     yield Note.remark(
         "method",
         "Under Huber noise, predictions are of the centre of the noise and not its mean, and "
-        "limits for a new observation are withheld, since its shape is unknown. The likelihood "
+        "prediction intervals are withheld, since its shape is unknown. The likelihood "
         "is undefined.",
     )

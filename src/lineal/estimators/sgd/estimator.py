@@ -135,7 +135,7 @@ def _notes(outcome: Outcome, names: list[str]) -> Iterator[Note]:
     yield Note.remark(
         "method",
         "SGD builds no matrix of terms by terms, so it detects no aliasing, and standard "
-        "errors, p-values, F and interval limits are NaN. The closed form gives them.",
+        "errors, p-values, F and intervals are NaN. The closed form gives them.",
     )
     if outcome.solution.df_resid <= 0 and not outcome.penalty:
         yield Note.remark(

@@ -14,7 +14,7 @@ from lineal.design.layout import Layout
 from lineal.design.levels import recode
 from lineal.design.selection import Missing, RowCounts, usable_rows
 from lineal.design.series import ranked
-from lineal.errors import LinealError
+from lineal.errors import data_changed
 from lineal.linalg.arrays import Array, Floats, Ints, Mask, is_sparse
 
 
@@ -124,7 +124,7 @@ def table_rows(source: BatchSource, design: Design, layout: Layout, missing: Mis
         elif part.panels is not None:
             panels.append(part.panels)
     if start != count:
-        raise LinealError("The data gave other rows when it was read again. Save it first.")
+        raise data_changed()
     if names:
         whole.panels, whole.panel_names = np.concatenate(panels), list(names)
     elif panels:
