@@ -58,7 +58,7 @@ def test_a_lone_gap_is_no_blank_line(model):
         ("export m.json --to python --dialect sqlite", "is for --to sql"),
         ("export m.json --to python -o m.sql", r"End its name in \.py"),
         ("export m.json --to sql -o m.json", "also an input"),
-        ("predict m.json new.csv --no-intervals --level 0.9", "--level sets the limits"),
+        ("predict m.json new.csv --no-intervals --level 0.9", "--level sets the intervals"),
     ],
 )
 def test_refusals(model, command, message):

@@ -66,7 +66,7 @@ HEADED = {
     "write.table with tabs": NAMED.to_csv(sep="\t", index_label=False, quoting=2),
     "write.table with commas": NAMED.to_csv(index_label=False, quoting=2),
     "write.table without quotes": NAMED.to_csv(sep=" ", index_label=False),
-    "row names and trailing tabs": NAMED.to_csv(sep="\t", index_label=False, lineterminator="\t\n"),
+    "row names and trailing tabs": NAMED.to_csv(sep="\t", index_label=False).replace("\n", "\t\n"),
     "write.csv": NAMED.to_csv(quoting=2),
 }
 BESIDE_LABELS = {

@@ -141,7 +141,7 @@ def test_errors_are_withheld_where_they_cannot_be_estimated(noise):
     for case in cases:
         model = lineal.fit(*case, noise=noise)
         assert np.isnan([*model.se, *model.p_values, model.f_statistic]).all()
-        assert any("Standard errors and limits are withheld" in note for note in model.notes)
+        assert any("Standard errors and intervals are withheld" in note for note in model.notes)
     for option in ({"se": "hc3"}, {"cluster": np.arange(len(y)) % 40}):
         with pytest.raises(lineal.LinealError, match="standard errors of its own"):
             lineal.fit(X, y, noise=noise, **option)
