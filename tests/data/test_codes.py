@@ -145,3 +145,25 @@ def test_levels_and_clusters_are_not_searched():
     with pytest.raises(lineal.LinealError, match="-999"):
         lineal.fit(d, "y ~ g", cluster="g")
     assert lineal.Accumulator("y ~ factor(g)").add(d).add(d).n == 800
+
+
+@pytest.mark.parametrize("code", [-99, -999, -9999, -9.99, -999.9])
+def test_negative_nines_are_refused_even_in_one_row(code, tmp_path, tune):
+    d = coded()
+    d.loc[250, "x"] = code
+    d.to_csv(path := tmp_path / "d.csv", index=False)
+    for piece in (text.PIECE_BYTES, 700):
+        tune(piece_bytes=piece)
+        with pytest.raises(lineal.LinealError, match=rf"line 252.* {code} looks .* in 1 row,"):
+            lineal.fit(path, FORMULA)
+    expected = lineal.fit(d.drop(250), FORMULA).coef
+    assert_allclose(lineal.fit(lineal.File(path, na=str(code)), FORMULA).coef, expected)
+    assert f"{code} is far from the rest" in lineal.inspect(d).table["hint"][0]
+
+
+@pytest.mark.parametrize(("value", "shift"), [(-200, 0), (999, 0), (-999, -3)])
+def test_other_lone_extremes_are_data(value, shift):
+    d = coded()
+    d["x"] += shift
+    d.loc[250, "x"] = value
+    assert lineal.fit(d, FORMULA).n == 400

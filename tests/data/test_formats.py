@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pytest
 import scipy.io
 import zstandard
@@ -114,6 +115,15 @@ def test_feather_with_a_category_of_numbers_and_a_saved_index(save):
     found, expected = lineal.fit(save(written(table.to_feather)), "y"), lineal.fit(table, "y")
     assert found.terms == expected.terms
     assert_allclose(found.coef, expected.coef)
+
+
+def test_the_dot_leaves_out_the_saved_index_of_an_arrow_dataset(tmp_path):
+    table = TABLE[["x", "y"]]
+    table.set_index((table.x**2).rename("i")).to_parquet(path := tmp_path / "indexed.parquet")
+    found, expected = lineal.fit(ds.dataset(path), "y ~ ."), lineal.fit(table, "y ~ .")
+    assert found.terms == expected.terms
+    assert_allclose(found.coef, expected.coef)
+    assert lineal.fit(ds.dataset(path), "y ~ i").terms == ["Intercept", "i"]
 
 
 def lines(rows):

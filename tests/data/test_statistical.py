@@ -164,3 +164,20 @@ def test_codes_that_one_file_labels_and_another_does_not_are_refused(save, tmp_p
         assert_allclose(model.coef, least_squares(TABLE.school == 2, TABLE.school == 3))
     with pytest.warns(lineal.LinealWarning, match="Dropped 90 rows"):
         assert lineal.fit([labelled, empty], "y ~ school").n == 40
+
+
+@pytest.mark.parametrize("missing", ["drop", "impute"])
+def test_codes_given_later_for_a_labelled_column_are_refused(save, tmp_path, missing):
+    TABLE.to_csv(text := tmp_path / "codes.csv", index=False)
+    model = lineal.fit(labelled := save(TABLE), "y ~ school", missing=missing)
+    refusal = r"column 'school': \d is a code.*--codes school"
+    for new in ({"school": [1, 2]}, {"school": 1.0}, text):
+        with pytest.raises(LinealError, match=refusal):
+            model.predict(new)
+    assert_allclose(
+        model.predict({"school": [LABELS["school"][1]]}), TABLE.y[TABLE.school == 1].mean()
+    )
+    running = lineal.Accumulator("y ~ school").add(labelled)
+    with pytest.raises(LinealError, match=refusal):
+        running.add(text)
+    assert_allclose(running.fit().coef, model.coef)

@@ -202,3 +202,60 @@ def test_what_is_not_a_workbook(book, tmp_path):
     path.write_text("x,y\n1,2\n")
     with pytest.raises(LinealError, match="has no sheets"):
         lineal.fit(File(path, sheet=1), "y ~ x")
+
+
+GROUPS, SIZES = list("aabbb"), [10, 10, 30, 30, 30]
+
+
+def with_merged(book, first, second, top=0, left=0, **others):
+    """Writes a table whose first column is merged over rows 1 and 2, and over rows 3 to 5."""
+
+    def merge(workbook, sheet):
+        sheet.merge_range(top + 1, left, top + 2, left, first)
+        sheet.merge_range(top + 3, left, top + 5, left, second)
+        if top:
+            sheet.merge_range(0, left, top - 1, left + 2, "Sales by group")
+            sheet.merge_range(top + 8, left, top + 9, left + 2, "")
+
+    rows = [["g", *HEAD], *([None, *row] for row in ROWS)]
+    return book(at=(top, left), edit=merge, **others, Panel=rows)
+
+
+@pytest.mark.parametrize(("top", "left"), [(0, 0), (2, 0), (3, 27)])
+def test_a_merged_cell_holds_for_each_of_its_rows(book, top, left):
+    path = with_merged(book, "a", "b", top, left, Other=[["note"], ["none"]])
+    expected = lineal.fit({"g": GROUPS, "x": range(1, 6), "y": Y}, "y ~ x + g")
+    assert_allclose(lineal.fit(path, "y ~ x + g").coef, expected.coef)
+    assert_allclose(expected.predict(path), expected.predict({"g": GROUPS, "x": range(1, 6)}))
+
+
+def test_a_merged_number_names_a_group_but_is_no_amount_until_confirmed(book):
+    path, table = with_merged(book, 10, 30), {"g": SIZES, "x": range(1, 6), "y": Y}
+    assert lineal.fit(path, "y ~ x", cluster="g").n == lineal.fit(path, "y ~ factor(g)").n == 5
+    for formula in ("g ~ x", "y ~ g"):
+        with pytest.raises(LinealError, match=r"row 2, column 'g': '10' is merged.*--as-is"):
+            lineal.fit(path, formula)
+        assert_allclose(lineal.fit(path, formula, as_is=True).coef, lineal.fit(table, formula).coef)
+
+
+def test_merged_names_and_records_of_two_rows_add_no_rows(book):
+    def merge(workbook, sheet):
+        for number, row in enumerate([*TABLE, [6, None]]):
+            for column, cell in enumerate(row):
+                sheet.merge_range(2 * number, column, 2 * number + 1, column, cell)
+
+    model = lineal.fit(book([], edit=merge), "y ~ x")
+    assert model.n == 5
+    assert_allclose(model.coef, [0.6, 0.8])
+
+
+def test_an_id_in_only_the_first_row_of_each_group_is_named_as_the_cause(book, tmp_path):
+    rows = [["id", *HEAD], *([None if i % 3 else i, i * i % 7, i * i % 5] for i in range(12))]
+    text = tmp_path / "panel.csv"
+    text.write_text("\n".join(",".join(map(str, row)) for row in rows).replace("None", ""))
+    cause = "'id' seems to be written only in the first row of each group"
+    for path in (book(rows), text):
+        assert any(cause in note for note in lineal.fit(path, "y ~ x", cluster="id").notes)
+        assert not any(cause in note for note in lineal.fit(path, "y ~ x").notes)
+        with pytest.raises(LinealError, match=cause):
+            lineal.fit(path, "y ~ x | id")

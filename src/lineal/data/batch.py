@@ -54,6 +54,8 @@ class ColumnType:
     unit: Unit | None = field(default=None, compare=False)
     # Whether training rows lacked a label, in a column that also has a level such as NA.
     had_gaps: bool = field(default=False, compare=False)
+    # Each code and its label, if the training file had value labels. They are not saved.
+    value_labels: tuple[tuple[str, str], ...] = field(default=(), compare=False)
     # The rest matter only while fitting.
     # A categorical dtype's categories, or how an accumulator's batches wrote numeric codes.
     order: tuple[str, ...] | None = field(default=None, compare=False)

@@ -28,10 +28,11 @@ from lineal.data.csv.header import (
     no_header,
     top_rows,
 )
-from lineal.data.faults import BadRow, cause_of
+from lineal.data.faults import BadRow, Fault, cause_of
+from lineal.data.merged import MergedCells, column_number, filled_down, pieces_of
 from lineal.data.options import File
 from lineal.data.source import SAMPLE_ROWS, Chunk, Partition
-from lineal.data.spelling import filled, folded, number_pattern
+from lineal.data.spelling import filled, folded, in_formula, number_pattern
 from lineal.errors import LinealError, file_option, listed, quoted, suggestion
 from lineal.place import Place
 
@@ -60,9 +61,15 @@ class Sheet(Lined):
     separator = ","  # so that it shares a training file's spelling with CSV
 
     def __init__(
-        self, name: str, cells: pl.DataFrame, doubtful: bool, options: File, wanted: Collection[str]
+        self,
+        name: str,
+        cells: pl.DataFrame,
+        doubtful: bool,
+        merged: MergedCells,
+        options: File,
+        wanted: Collection[str],
     ) -> None:
-        self.name, self._doubtful, self._opened = name, doubtful, (cells, options, wanted)
+        self.name, self._doubtful, self._opened = name, doubtful, (cells, merged, options, wanted)
         used = np.zeros((cells.width, cells.height), bool)
         for marks, column in zip(used, cells, strict=True):
             marks[:] = column.str.contains(r"\S").fill_null(False).to_numpy()
@@ -85,6 +92,26 @@ class Sheet(Lined):
         self.header_advice, self._has_header = header_advice(header, options), header.present
         self._too_wide = np.asarray(used[len(self.header) :, rows].any(axis=0))
         self._cells, self._numbers, self._blank_rows = cells[rows], rows + 1, len(span) - len(rows)
+        self._repeated: dict[int, int] = {}  # by column, the first row that a merged cell fills
+        if any(column.has_nulls() for column in self._cells[:, : len(self.header)]):
+            for i, last_rows in merged.last_rows(cells.height, len(self.header)).items():
+                whole, spanned = filled_down(self._cells.to_series(i), rows, last_rows)
+                if len(spanned):
+                    self._cells.replace_column(i, whole)
+                    self._repeated[i] = int(spanned[0])
+
+    def check_repeats(self, column: int) -> None:
+        if (row := self._repeated.get(column)) is None:
+            return
+        raise Fault(
+            f"{Place(self.name, 'row', int(self._numbers[row - 1]))}, column "
+            f"{quoted(self.header[column])}: {quoted(self._cells[row, column])} is merged over "
+            "several rows. It may hold for each of them, or be one figure for them all, such as a "
+            "total.",
+            "If it is one figure, make a table with a row for each group. If it names a group, "
+            f"write factor({in_formula(self.header[column])}).",
+            "its value in every row",
+        )
 
     @property
     def points_by_default(self) -> bool:
@@ -130,28 +157,31 @@ class Sheet(Lined):
         return int((self._filled_rows >= place.number).sum())
 
     def with_footer(self, footer: int) -> "Sheet":
-        cells, options, wanted = self._opened
-        return Sheet(self.name, cells, self._doubtful, replace(options, footer=footer), wanted)
+        cells, merged, options, wanted = self._opened
+        options = replace(options, footer=footer)
+        return Sheet(self.name, cells, self._doubtful, merged, options, wanted)
 
 
 def open_sheet(path: Path, name: str, options: File, wanted: Collection[str]) -> Sheet:
     """Opens the chosen sheet, or else the first that has the wanted columns."""
     import fastexcel
 
-    def read(content: bytes) -> tuple[list[str], pl.DataFrame, bool]:
+    def read(content: bytes) -> tuple[list[str], pl.DataFrame, bool, MergedCells]:
         book = fastexcel.read_excel(content)
         titles = list(_candidates(book, name, options.sheet, set(map(folded, wanted))))
-        return titles, *_as_text(book, titles[0], options.decimal)
+        text, doubtful, first_column = _as_text(book, titles[0], options.decimal)
+        merged = MergedCells(path, book.sheet_names.index(titles[0]), first_column)
+        return titles, text, doubtful, merged
 
     try:
         if zipfile.is_zipfile(path):
             _check_size(path, name)
         try:
-            titles, text, doubtful = read(path.read_bytes())
+            titles, text, doubtful, merged = read(path.read_bytes())
         except fastexcel.FastExcelError as error:
             if "Unsupported cell error" not in str(error):
                 raise
-            titles, text, doubtful = read(_with_older_errors(path))
+            titles, text, doubtful, merged = read(_with_older_errors(path))
     except (
         fastexcel.FastExcelError,
         zipfile.BadZipFile,
@@ -163,7 +193,7 @@ def open_sheet(path: Path, name: str, options: File, wanted: Collection[str]) ->
             f"{name} cannot be read as a workbook; it may be truncated, damaged, locked or another "
             f"kind of archive ({cause_of(error)}). Save it as .xlsx or CSV."
         ) from None
-    sheet = Sheet(f"{name}, sheet {quoted(titles[0])}", text, doubtful, options, wanted)
+    sheet = Sheet(f"{name}, sheet {quoted(titles[0])}", text, doubtful, merged, options, wanted)
     if titles[1:] and not has_names(sheet.header, wanted):
         sheet.header_advice += (
             f" The workbook also has {listed(map(quoted, titles[1:]), 25)}. Choose a sheet with "
@@ -196,21 +226,15 @@ def _check_size(path: Path, name: str) -> None:
                 "which is streamed."
             )
         for member in archive.infolist():
-            rows, columns, tail = 999, 19, b""  # either is too few to pass the limit alone
-            with archive.open(member) as file:
-                while more := file.read(1 << 22):
-                    text, tail = tail + more, more[-200:]
-                    rows = max([rows, *map(int, set(_FAR_ROWS.findall(text)))])
-                    columns = max([columns, *map(_column_number, set(_FAR_COLUMNS.findall(text)))])
-                    if rows * columns > MOST_CELLS:
-                        raise LinealError(
-                            f"{name} has a sheet that spans more than {MOST_CELLS:,} cells. Clear "
-                            "any stray cell far from the table, or save it as CSV."
-                        )
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("@")) * 26**place for place, letter in enumerate(letters[::-1]))
+            rows, columns = 999, 19  # either is too few to pass the limit alone
+            for text in pieces_of(archive, member):
+                rows = max([rows, *map(int, set(_FAR_ROWS.findall(text)))])
+                columns = max([columns, *map(column_number, set(_FAR_COLUMNS.findall(text)))])
+                if rows * columns > MOST_CELLS:
+                    raise LinealError(
+                        f"{name} has a sheet that spans more than {MOST_CELLS:,} cells. Clear "
+                        "any stray cell far from the table, or save it as CSV."
+                    )
 
 
 def _candidates(book: Any, name: str, chosen: str | int | None, wanted: set[str]) -> Iterator[str]:
@@ -237,12 +261,17 @@ def _candidates(book: Any, name: str, chosen: str | int | None, wanted: set[str]
     yield from fitting or used or titles
 
 
-def _as_text(book: Any, title: str, decimal: str | None) -> tuple[pl.DataFrame, bool]:
-    """Returns the cells, and whether any was typed as text with a point that may mark thousands."""
+def _as_text(book: Any, title: str, decimal: str | None) -> tuple[pl.DataFrame, bool, int]:
+    """Returns the cells, and whether any was typed as text with a point that may mark thousands.
+
+    Last comes the number of empty columns to their left.
+    """
+    offsets: list[int] = []
 
     @functools.cache
     def load(kind: str) -> list[pl.Series]:
         sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind)
+        offsets.extend(column.absolute_index for column in sheet.selected_columns[:1])
         return list(sheet.to_polars().get_columns())
 
     columns = list(map(_with_every_digit, load("string"), load("float")))
@@ -267,7 +296,7 @@ def _as_text(book: Any, title: str, decimal: str | None) -> tuple[pl.DataFrame, 
     for i, column in enumerate(columns):
         if _may_be_misread(column, commas):
             columns[i] = _unmistakable(column, stored(i), commas)
-    return pl.DataFrame(columns), doubtful
+    return pl.DataFrame(columns), doubtful, min(offsets, default=0)
 
 
 def _are_durations(book: Any, title: str, column: int, days: pl.Series) -> bool:

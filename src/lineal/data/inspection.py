@@ -110,7 +110,8 @@ class _Column:
         if self.kind.kind == "number" and (codes := self.ends.codes()):
             labels = list(map(number_label, codes))
             see = ": see the notes" if refusal else _see_na(labels, options)
-            yield f"{labels[0]} is frequent, and far from the rest{see}"
+            frequent = "frequent, and " * (self.ends.counts[codes[0]] > 1)
+            yield f"{labels[0]} is {frequent}far from the rest{see}"
         elif self.kind.kind == "number" and distinct >= 20 and self._has_far_zeros():
             yield "0 is frequent, and far from the rest: does it mean none or missing?"
 

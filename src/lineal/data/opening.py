@@ -18,6 +18,7 @@ import polars as pl
 from lineal.data import arrays
 from lineal.data.dask.partitions import Partitions
 from lineal.data.dask.workers import SpreadCollection, SpreadFiles
+from lineal.data.faults import Fault
 from lineal.data.formats import folders, packing, signatures
 from lineal.data.formats.partitioned import with_keys
 from lineal.data.frames import Frame
@@ -45,7 +46,14 @@ def open_table(data: Any, wanted: Collection[str] = (), client: Any = None) -> I
             yield Table(SpreadCollection(data, Cluster(client)), cleanup)
         elif names_files(data):
             options = data if isinstance(data, File) else File(data)
-            yield _open_files(options, wanted, client, cleanup)
+            table = _open_files(options, wanted, client, cleanup)
+            try:
+                yield table
+            except LinealError as error:
+                # Gaps that mean "as above" can leave too few rows to fit, in many ways.
+                if table.dittos and not isinstance(error, Fault):
+                    error.args = (" ".join([str(error), *table.dittos]),)
+                raise
         elif client is None:
             yield Table(Scheduler([Reader(_from_python(data, cleanup), _NO_OPTIONS)]), cleanup)
         else:

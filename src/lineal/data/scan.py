@@ -168,6 +168,10 @@ class _Task:
                 batch.labels[name] = cells.labels(chunk.cells[column], self.reader.markers)
                 if batch.labels[name].codes.min(initial=0) < 0:
                     batch.gappy.add(name)
+                if kind.value_labels:
+                    from lineal.data.formats.value_labels import check_no_codes
+
+                    check_no_codes(batch, name, kind.value_labels)
             elif (whole := self.reader.integers(chunk, column, kind)) is not None:
                 batch.numbers[name] = whole
             else:

@@ -95,6 +95,9 @@ class Source(ABC):
     def check_use(self, column: int, use: str) -> None:  # noqa: B027
         """Refuses a column that cannot be put to this `Use` as it stands."""
 
+    def check_repeats(self, column: int) -> None:  # noqa: B027
+        """Refuses to fit a column of amounts in which one cell stands for several rows."""
+
     def value_labels(self, column: int) -> "ValueLabels | None":
         """Returns the labels that stand for a column's stored codes, if any of them occurs."""
         return None

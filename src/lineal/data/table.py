@@ -15,6 +15,7 @@ from lineal.data.batch import Batch, ColumnType, Combine, Only, Pass, Result
 from lineal.data.cells import as_series
 from lineal.data.checks.audit import Auditor
 from lineal.data.checks.codes import Ends
+from lineal.data.checks.dittos import ditto_note, has_dittos
 from lineal.data.checks.summary import Searched, Summary
 from lineal.data.checks.totals import check_totals
 from lineal.data.faults import BadCell, BadRow, Strays, TotalRow, joined_strays, stray_note
@@ -56,6 +57,7 @@ class Table:
         self._fitted: Collection[str] = ()  # the columns of a fit, of which a pass may read few
         # Views share these.
         self.strays: dict[str, Strays] = {}  # that were read as missing
+        self.dittos: list[str] = []  # notes on fitted columns whose gaps may mean "as above"
         self._attached: dict[str, Array] = {}
         self._types: dict[tuple[str, Use], ColumnType] = {}
         self._known: list[Known] = [{}] * len(self.readers)  # saves later passes their searches
@@ -70,6 +72,10 @@ class Table:
         """Returns a view whose passes for fitting have this auditor, or take the rows as is."""
         view = copy.copy(self)
         view._auditor, view._fitted = auditor, fitted
+        if not (first := self.readers[0]).source.typed:
+            own = (name for name in fitted if name not in self._attached)
+            gappy = (name for name in own if has_dittos(first.source.sample(first.find(name))))
+            self.dittos[:] = map(ditto_note, gappy)
         return view
 
     def in_one_order(self, names: Iterable[str]) -> "Table":
@@ -114,7 +120,7 @@ class Table:
         notes = list(dict.fromkeys(note for each in self.readers for note in each.source.notes))
         if self.strays:
             notes.append(stray_note(self.strays))
-        return notes
+        return notes + self.dittos
 
     def is_identifier(self, name: str) -> bool:
         """Whether a column is text that is nearly unique for each row."""
@@ -197,9 +203,11 @@ class Table:
         strays: Mapping[str, Strays] = {}
 
         def finish(file: int) -> None:
-            summary = found[file].summary
+            summary, reader = found[file].summary, self.readers[file]
             look = functools.partial(self._scheduler.look, file, found[file])
-            check_totals(summary, found[file].last_fields, self.readers[file], look)
+            check_totals(summary, found[file].last_fields, reader, look)
+            for name in request.searched.columns:
+                reader.source.file.check_repeats(reader.find(name))
             ends.update(
                 {n: ends[n] + each if n in ends else each for n, each in summary.ends.items()}
             )

@@ -74,15 +74,17 @@ def with_table(
                     source.design = retyped
                     continue
                 if stray.is_word:
-                    stray.args = (f"{stray} {_other_reading(stray.column, source.design)}".strip(),)
+                    advice = _other_reading(stray.column, source.design, table)
+                    stray.args = (f"{stray} {advice}".strip(),)
                 raise
 
 
-def _other_reading(column: str, design: Design) -> str:
+def _other_reading(column: str, design: Design, table: Table) -> str:
     if column == design.time:
         return "A time must be a number or a date."
     if column in design.target.columns:
-        return "A target must be numbers: lineal does not classify."
+        has_labels = table.column_type(column, "any").kind == "label"
+        return "A target must be numbers: lineal does not classify." if has_labels else ""
     if column not in design.inputs:
         return ""
     return f"If the column is a category, write factor({in_formula(column)})."

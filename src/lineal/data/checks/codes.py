@@ -107,14 +107,18 @@ class Ends:
         return _may_have_codes(sorted(self.counts))
 
     def _could_be_code(self, value: float) -> bool:
-        return self.counts[value] > 1 and (value < 0 or _is_nines(value))
+        if (rows := self.counts[value]) > 1:
+            return value < 0 or _is_nines(value)
+        return rows == 1 and value <= -9 and _is_nines(value)
 
     def codes(self) -> list[float]:
         """Returns the codes, the commonest first."""
-        if max(self.counts.values(), default=0) < 2:
+        if max(self.counts.values(), default=0) < 2 and min(self.counts, default=0) > -9:
             return []
         apart = _apart(sorted(self.counts))
-        if not any(map(self._could_be_code, apart)):
+        # Among other negative values, one in a single row may be an honest extreme.
+        least_rows = 2 if min(self.counts.keys() - apart) < 0 else 1
+        if not any(self.counts[v] >= least_rows and self._could_be_code(v) for v in apart):
             return []
         return sorted(apart, key=lambda value: -self.counts[value])
 

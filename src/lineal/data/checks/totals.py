@@ -31,6 +31,7 @@ _LONG_GROUP = 50
 _BEARERS = 12  # of a label, that show whether ordinary rows have it too
 _EMPTY = {"NaN", "", "None", "nan", "NaT", "<NA>"}
 _ROWS = {"total": "totals", "sum": "totals", "above": "subtotals", "below": "subtotals"}
+_COUNTED = re.compile(r"(?i)(rows|records|lines|cases|observations|obs)\.?")
 _OTHER_NAMES = re.compile(
     r"(?i)\W*(m|(min|max)(imum)?|median|var(iance)?|range|s\.?e|[257][05]%)\W*"
 )
@@ -85,6 +86,8 @@ def check_totals(
             kind = "totals"
     elif last not in summary.left_out and (word := _closing_word(last_fields, source, last)):
         row, kind, signs = last, "notes" if is_note(word) else "totals", [f"it says {quoted(word)}"]
+    elif last not in summary.left_out and (word := _count_of_rows(last_fields, source, last)):
+        row, kind, signs = last, "notes", [f"it says {quoted(word)}"]
     else:
         return
     remedy, footer = "Delete every such row" if kind == "subtotals" else "Delete it", 0
@@ -119,6 +122,13 @@ def _closing_word(fields: Sequence[str], source: Source, row: int) -> str | None
         return None
     above = source.sample(column)[:row]
     return None if field in above or any(map(is_note, above)) else field
+
+
+def _count_of_rows(fields: Sequence[str], source: Source, row: int) -> str | None:
+    """Returns a line such as "30 rows" that counts those above, and happens to fit the columns."""
+    if len(fields) != 2 or fields[0] != str(row) or not _COUNTED.fullmatch(fields[1]):
+        return None
+    return None if fields[1] in source.sample(1)[:row] else " ".join(fields)
 
 
 class _Labels:

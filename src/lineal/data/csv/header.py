@@ -57,10 +57,27 @@ def is_value(cell: str) -> bool:
     return is_number(cell.strip()) or is_date(cell.strip())
 
 
-def is_rule(row: Record, options: File) -> bool:
-    """Whether a line is drawn with dashes or equals signs."""
-    drawn = _RULE.fullmatch(line := " ".join(row.fields)) and re.search("---|===", line)
-    return bool(drawn) and options.missing_markers.isdisjoint(map(str.strip, row.fields))
+def rules_among(rows: Sequence[Record], options: File) -> list[Record]:
+    """Returns the lines drawn with dashes or equals signs, but no row whose label is such."""
+    drawn, written = list[Record](), list[Record]()
+    for row in rows:
+        is_drawn = _RULE.fullmatch(line := " ".join(row.fields)) and re.search("---|===", line)
+        is_marker = is_drawn and not options.missing_markers.isdisjoint(map(str.strip, row.fields))
+        (drawn if is_drawn and not is_marker else written).append(row)
+    return [row for row in drawn if not _is_labelled_row(row, rows, written)]
+
+
+def _is_labelled_row(row: Record, rows: Sequence[Record], written: Sequence[Record]) -> bool:
+    """Whether a drawn line fits the columns, and has only cells that could be their labels."""
+    if len(row.fields) != usual_width(rows) or len(row.fields) == 1:
+        return False
+    below = [other for other in written if other.first_line > row.first_line]
+    cells = {i: cell for i, cell in enumerate(map(str.strip, row.fields)) if cell}
+    if any(holds_values(below, i) for i in cells):
+        return False
+    above = [other for other in written if other.first_line < row.first_line]
+    has_gap = bool(above) and len(cells) < _filled(above[-1])
+    return has_gap or not below or all(cell in _column(below, i) for i, cell in cells.items())
 
 
 def _filled(record: Record) -> int:
@@ -117,7 +134,9 @@ def find_header(
         return _no_header(rows, full[0], width)
     start = next((i for i, row in enumerate(full) if any(map(is_value, row.fields))), None)
     named = [] if options.names else [row for row in rows if has_names(row.fields, wanted)][:2]
-    if named and not (named[0].first_line > full[0].first_line and _is_data(named[0], rows)):
+    # A row that is one field short is no data, whatever it holds: it may stand over row names.
+    is_later = bool(named) and named[0].first_line > full[0].first_line
+    if named and not (is_later and len(named[0].fields) != width - 1 and _is_data(named[0], rows)):
         if (
             start is not None
             and named[0].first_line < full[start].first_line < named[-1].first_line
@@ -168,10 +187,13 @@ def _end_of_preface(rows: Sequence[Record], near: Sequence[Record], width: int) 
 def _heads(header: Record, row: Record, full: Sequence[Record]) -> bool:
     """Whether a row is data under a header, which has a word or leaves only an index unnamed."""
     index = next(i for i, field in enumerate(header.fields) if field.strip())
-    if all(map(is_value, header.fields)):  # a printed frame has no field above its index
+    # A printed frame has no field above its index, and R writes none above its row names.
+    is_short = len(row.fields) == len(header.fields) + 1
+    if is_short or all(map(is_value, header.fields)):
         index = max(len(row.fields) - len(header.fields), 0)
     named = _filled(header) >= sum(bool(field.strip()) for field in row.fields[index:])
-    return header in full and _is_data(row, full) and (named or not _is_data(header, full))
+    may_head = is_short or header in full
+    return may_head and _is_data(row, full) and (named or not _is_data(header, full))
 
 
 def _is_data(row: Record, others: Sequence[Record]) -> bool:

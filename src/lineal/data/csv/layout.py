@@ -13,10 +13,10 @@ from lineal.data.csv.header import (
     find_header,
     has_names,
     is_blank,
-    is_rule,
     is_value,
     numbered,
     records,
+    rules_among,
     top_rows,
     usual_width,
 )
@@ -63,9 +63,12 @@ class Top:
         rows = self._rows(as_tabs(text) if aligned else text, separator)
         if not rows:  # then what begins with # is all that there is
             rows = self._rows(as_tabs(self._head) if aligned else self._head, separator)
+        elif text is not self._head and not aligned:
+            rows = self._with_marked_rows(rows, separator)
         if not rows:
             raise LinealError(f"{self._name} is empty. Check that the export finished.")
-        written = [row for row in rows if not is_rule(row, self._options)]
+        rules = {row.first_line for row in rules_among(rows, self._options)}
+        written = [row for row in rows if row.first_line not in rules]
         header = find_header(written or rows, self._wanted, self._options, prose=aligned)
         if text is not self._head:
             header = self._in_comment(header, rows, separator, aligned) or header
@@ -73,7 +76,7 @@ class Top:
             return None
         body = [row for row in rows if row.first_line >= header.end_line]
         body = [row for row in body if not _may_be_comment(row, header)] or body
-        while body and len(header.fields) > 1 and is_rule(body[0], self._options):
+        while body and len(header.fields) > 1 and body[0].first_line in rules:
             header = header._replace(end_line=body.pop(0).end_line)
         if aligned and body and _has_caption(header, body):
             header = header._replace(fields=header.fields[1:])
@@ -126,6 +129,19 @@ class Top:
             )
         return rows
 
+    def _with_marked_rows(self, rows: list[Record], separator: str) -> list[Record]:
+        """Puts back the rows that begin with "# ", if only titles and names are left without."""
+        if any(is_value(field) for row in rows for field in row.fields[1:]):
+            return rows
+        kept = {row.first_line for row in rows}
+        marked = [
+            row
+            for row in self._rows(self._head, separator)
+            if row.first_line > rows[0].first_line and row.first_line not in kept
+            if any(map(is_value, row.fields[1:]))
+        ]
+        return sorted([*rows, *marked]) if len(marked) >= len(rows) else rows
+
     def _in_comment(
         self, found: Header | None, rows: Sequence[Record], separator: str, aligned: bool
     ) -> Header | None:
@@ -142,7 +158,7 @@ class Top:
             numbers = range(found.first_line if found else 0)[::-1]
         else:
             numbers = range(0) if found else range(line - 1, line)
-        lines, fitting = self._lines(max(numbers, default=-1) + 1), []
+        lines, fitting = self._lines(max([*numbers, rows[0].first_line]) + 1), []
         ends_blank = _end_blank(rows, width)
         for number in numbers:
             text = lines[number].lstrip() if number < len(lines) else b""
@@ -155,12 +171,17 @@ class Top:
             fits = width - ends_blank <= len(fields) <= width
             if fits and has_names(fields, wanted):
                 return header
-            if fits and all(re.search(r"[^\W\d]|#", field) for field in fields):
-                fitting += [] if any(map(is_value, fields)) else [header]
+            # Prose may have as many words as there are columns, but it is not written as they are.
+            is_quoted = _is_quoted(text, fields)
+            words = all(re.search(r"[^\W\d]|#", field) for field in fields)
+            if fits and (is_quoted or (words and not any(map(is_value, fields)))):
+                mark = separator.encode() + b" "
+                is_prose = not aligned and mark in text and mark not in lines[rows[0].first_line]
+                fitting.append((not is_quoted, is_prose, -number, header))
         if not fitting or has_names(numbered(width), wanted):
             return None
         has_own = has_own if line else bool(found and found.present)
-        return None if has_own else fitting[0]
+        return None if has_own else min(fitting)[-1]
 
 
 def _names_in(
@@ -183,6 +204,12 @@ def _names_in(
     counts = comment.startswith(b"# of ") or any(field.startswith("# ") for field in kept[1:])
     is_name = len(kept) == width and kept[0].strip() == "#"
     return kept if is_name or (counts and '"' not in kept[0]) else fields
+
+
+def _is_quoted(comment: bytes, fields: Sequence[str]) -> bool:
+    """Whether each of a comment's fields is in quotes."""
+    names = [field for field in fields if field.strip()]
+    return bool(names) and all(f'"{name}"'.encode() in comment for name in names)
 
 
 def _end_blank(rows: Sequence[Record], width: int) -> bool:

@@ -223,7 +223,7 @@ class Statistical(Spooled):
     def native_type(self, column: int) -> ColumnType | None:
         self._check_readable([column])
         if labels := self.value_labels(column):
-            return ColumnType("label", order=labels.order)
+            return ColumnType("label", order=labels.order, value_labels=labels.pairs)
         return super().native_type(column)
 
     def check_use(self, column: int, use: str) -> None:

@@ -1,16 +1,39 @@
 """Decides whether a column with value labels holds categories, numbers, or some of each."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from lineal.data.batch import clean_label, spelled
+from lineal.data.batch import Batch, clean_label, spelled
 from lineal.data.spelling import in_formula, is_plain_number
-from lineal.errors import LinealError, file_option, listed, quoted
+from lineal.errors import LinealError, file_option, listed, printable, quoted
 
 _MOST_ORDERED = 10_000  # values without a label
+
+
+def _code_of(cell: str, codes: Container[str]) -> str | None:
+    """Returns the code that a cell spells, as 1.0 spells 1."""
+    readings = (cell, spelled(float(cell))) if is_plain_number(cell) else (cell,)
+    return next((each for each in readings if each in codes), None)
+
+
+def check_no_codes(batch: Batch, column: str, pairs: Sequence[tuple[str, str]]) -> None:
+    """Refuses bare codes in a column that was first read with labels: they would be new levels."""
+    labels, (rows, values) = dict(pairs), batch.labels[column]
+    texts = {*labels.values()}
+    codes = [None if value in texts else _code_of(value, labels) for value in values]
+    if not (is_code := np.array([*map(bool, codes), False])[rows]).any():
+        return
+    code = str(codes[rows[row := int(is_code.argmax())]])
+    raise LinealError(
+        f"{batch.where(row)}, column {quoted(column)}: {printable(code)} is a code, but the column "
+        f"was first read with its labels, where that is {quoted(labels[code])}. Give the labels, "
+        f"or start again from the labelled file with {file_option('codes', column)}, and write "
+        f"factor({in_formula(column)})."
+    )
 
 
 @dataclass(frozen=True)
@@ -49,11 +72,16 @@ class ValueLabels:
         levels = pl.Series(list(map(self._level, distinct.to_list())), dtype=pl.String)
         return cells.replace_strict(distinct, levels, default=None, return_dtype=pl.String)
 
+    @property
+    def pairs(self) -> tuple[tuple[str, str], ...]:
+        """Each code as text, with its label. A code that is also a label is left out."""
+        texts = {*self.labels.values()}
+        return tuple((spelled(c), t) for c, t in self.labels.items() if spelled(c) not in texts)
+
     def has_codes_among(self, cells: Iterable[str]) -> bool:
         """Whether another file's cells hold codes where this one has labels."""
-        codes = {spelled(code) for code in self.labels} - {*self.labels.values()}
-        plain = (spelled(float(cell)) if is_plain_number(cell) else cell for cell in cells)
-        return not codes.isdisjoint(plain)
+        codes, texts = dict(self.pairs), {*self.labels.values()}
+        return any(cell not in texts and _code_of(cell, codes) for cell in cells)
 
     @property
     def _shown(self) -> str:
