@@ -58,7 +58,7 @@ REFUSED_PAIRS = [
     (LOSSES, PENALTIES, "squared loss"),
     ("pooling", "sgd", "matrix of terms by terms"),
     (f"{LOSSES} sgd", "dask", "one process"),
-    ("spread", "quantile effects sgd", "limits"),
+    ("spread", "quantile effects sgd", "intervals?"),
     ("spread", NOISES, "own model of the noise"),
     ("spread", "instruments", "not the errors of a best prediction"),
 ]

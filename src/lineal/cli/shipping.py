@@ -47,7 +47,7 @@ def predict(
     lower and upper bound a new observation; mean_lower and mean_upper bound its expected value.
     A row that cannot be predicted has empty cells, and a note that says why.
     With many fits, each row goes by its own group, and each target has a column. There are then
-    intervals only with --level, as they take a model for each group, which is slower.
+    intervals only with --level.
     """
     from lineal.cli.prediction_tables import Prediction
 

@@ -23,6 +23,15 @@ def t_multiplier(level: float, df: float) -> float:
     return -float(stdtrit(df, (1 - level) / 2))
 
 
+def t_multipliers(level: float, df: Ints) -> Floats:
+    """Returns `t_multiplier` for each of many degrees of freedom, of which few differ."""
+    from scipy.special import stdtrit
+
+    check_level(level)
+    degrees, which = np.unique(df, return_inverse=True)
+    return np.asarray(-stdtrit(degrees, (1 - level) / 2)[which])
+
+
 def t_p_values(t: Floats, df: float | Ints) -> Floats:
     from scipy.special import stdtr
 

@@ -9,7 +9,7 @@ from lineal.estimators.overview import Overview
 from lineal.fitted.each import FittedEach
 from lineal.fitted.statistics import Fitted
 from lineal.formatting import Column, Remark, Row, Table, number
-from lineal.inference.distributions import check_level
+from lineal.inference.distributions import t_multipliers, t_p_values
 from lineal.linalg.arrays import Floats
 
 if TYPE_CHECKING:
@@ -40,16 +40,13 @@ def _notes(models: FittedEach) -> "pl.Series":
 @np.errstate(all="ignore")
 def tidy_table(models: FittedEach, level: float) -> "pl.DataFrame":
     import polars as pl
-    from scipy.special import stdtr, stdtrit
 
-    check_level(level)
     fits, terms = np.divmod(np.arange(models.coef.size), max(len(models.terms), 1))
     se = models.gathered(models.fits.se, _testable_se)
     t = models.coef / np.where(se > 0, se, np.nan)
-    degrees, which = np.unique(models.df_tests, return_inverse=True)
-    reach = -stdtrit(degrees, (1 - level) / 2)[which, None] * se
+    reach = t_multipliers(level, models.df_tests)[:, None] * se
     numbers = {"coef": models.coef, "se": models.se, "t": t}
-    numbers |= {"p": 2 * stdtr(models.df_tests[:, None], -np.abs(t))}
+    numbers |= {"p": t_p_values(t, models.df_tests[:, None])}
     numbers |= {"lower": models.coef - reach, "upper": models.coef + reach}
     columns = [
         pl.Series("term", models.terms, pl.String).gather(terms),

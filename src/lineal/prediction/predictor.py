@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -75,6 +75,24 @@ def withheld_limits(model: Fitted) -> str | None:
     """Returns why no row has limits, even for its expected value, if effects are the cause."""
     rule = model.estimated.intervals
     return rule.reason if model.design.absorbed and isinstance(rule, Unavailable) else None
+
+
+def note_far_rows(rows: NewRows, spread: Floats, count: Any, rank: Any, weight: Any) -> None:
+    """Notes the rows far from those of their fit. `spread` is a row's error over sigma."""
+    # A leverage above 1 is beyond every training row, and this one far beyond a typical one.
+    edge = np.sqrt(np.maximum(count, _FAR**2 * rank) / weight)
+    if (far := spread > edge).any():
+        rows.notes.add(far, "far outside the training rows: check its values and their units")
+
+
+def relative_noise(rows: NewRows, weighted: bool) -> Floats:
+    """Returns each row's variance, relative to one of weight 1, and notes where it is unknown."""
+    if not weighted:
+        return np.broadcast_to(1.0, len(rows.block))
+    weights = rows.block.weights
+    noise = np.full(len(rows.block), np.nan) if weights is None else 1 / weights
+    rows.notes.extend(np.isnan(noise) & rows.predicted, "no prediction interval without its weight")
+    return noise
 
 
 class Predictor:
@@ -182,10 +200,7 @@ class Predictor:
             spread = errors / (model.sigma or 1.0)
             if covariance.blind.size:
                 rows.notes.add(np.isnan(errors), "no interval: it depends on a row of leverage 1")
-        # A leverage above 1 is beyond every training row, and this one far beyond a typical one.
-        edge = math.sqrt(max(model.n, _FAR**2 * model.rank) / self.solution.weight)
-        if (far := spread > edge).any():
-            rows.notes.add(far, "far outside the training rows: check its values and their units")
+        note_far_rows(rows, spread, model.n, model.rank, self.solution.weight)
         return errors, spread
 
     @cached_property
@@ -201,9 +216,10 @@ class Predictor:
         errors *= (multiplier := t_multiplier(level, self.model.df_tests))
         if not (rule := self.model.estimated.intervals):
             return errors, np.broadcast_to(np.nan, len(errors))
+        noise = relative_noise(rows, self.model.weighted)
         if isinstance(rule, ScaledErrors):
-            return errors, self._scaled_reach(rule, rows, fit, level, self._noise(rows))
-        return errors, rule.reach(level, multiplier, spread, self._noise(rows))
+            return errors, self._scaled_reach(rule, rows, fit, level, noise)
+        return errors, rule.reach(level, multiplier, spread, noise)
 
     def _scaled_reach(
         self, rule: ScaledErrors, rows: NewRows, fit: Floats, level: float, noise: Floats
@@ -267,17 +283,6 @@ class Predictor:
         unknown = np.zeros(len(within), bool)
         unknown[rest] = gaps
         return within, unknown
-
-    def _noise(self, rows: NewRows) -> Floats:
-        """Each row's variance, relative to one of weight 1."""
-        weights = rows.block.weights
-        if not self.model.weighted:
-            return np.broadcast_to(1.0, len(rows.block))
-        noise = np.full(len(rows.block), np.nan) if weights is None else 1 / weights
-        rows.notes.extend(
-            np.isnan(noise) & rows.predicted, "no prediction interval without its weight"
-        )
-        return noise
 
     @np.errstate(all="ignore")
     def intervals(self, rows: NewRows, level: float, own_units: bool) -> "pl.DataFrame":

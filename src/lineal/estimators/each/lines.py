@@ -1,9 +1,9 @@
-"""Each row's fitted value, by the fit that it belongs to."""
+"""Each row's fitted value and its error, by the fit that it belongs to."""
 
 import numpy as np
 
-from lineal.estimators.each.fits import Fits
-from lineal.linalg.arrays import Floats, Ints, Mask
+from lineal.estimators.each.fits import Fits, unpacked
+from lineal.linalg.arrays import Floats, Ints, Mask, row_norms
 from lineal.linalg.block import Block, Columns, LinearMap
 from lineal.linalg.rank import RELATION_TOLERANCE
 
@@ -54,3 +54,21 @@ class Lines:
         allowed = slack[own, term] + RELATION_TOLERANCE * np.abs(parts).sum(axis=1)
         broken[broken.copy()] = np.abs(parts.sum(axis=1)) > allowed
         return broken
+
+
+@np.errstate(all="ignore")
+def errors_of_own(
+    fits: Fits, columns: Columns, block: Block, owners: Ints, sigma: Floats
+) -> Floats:
+    """Returns the standard error of each row's fitted value. `sigma` is by row."""
+    errors = np.empty(len(block))
+    for rows, tile in block.tiles_with_spans(columns.size**2):
+        own = owners[rows]
+        matrix = columns.expanded(tile) - fits.shift[own]
+        whitened = np.einsum("ijk,ik->ij", unpacked(fits.triangle[own]), matrix)
+        whitened[np.isnan(fits.solutions[own])] = 0.0  # those rows of the triangle hold relations
+        if fits.root is None:
+            errors[rows] = row_norms(whitened) * sigma[rows]
+        else:
+            errors[rows] = np.hypot.reduce(np.einsum("ij,ijk->ik", whitened, fits.root[own]), 1)
+    return errors

@@ -10,7 +10,8 @@ from lineal.data.batch import ColumnType
 from lineal.design.groups import Groups, StoredType
 from lineal.errors import counted, printable
 from lineal.estimators.windows.spans import microseconds
-from lineal.inference.distributions import check_level, t_p_values
+from lineal.execution.threads import ordered_map
+from lineal.inference.distributions import t_multipliers, t_p_values
 from lineal.linalg.arrays import Array, Floats, Ints
 from lineal.notes import Note
 
@@ -161,11 +162,7 @@ class Windows:
     @np.errstate(all="ignore")
     def limits(self, level: float = 0.95, rows: Any = slice(None)) -> tuple[Floats, Floats]:
         """Return the lower and upper ends of the confidence intervals, for all or some `rows`."""
-        from scipy.special import stdtrit
-
-        check_level(level)
-        degrees, which = np.unique(self.df_resid[rows], return_inverse=True)
-        reach = -stdtrit(degrees, (1 - level) / 2)[which, None] * self.se[rows]
+        reach = t_multipliers(level, self.df_resid[rows])[..., None] * self.se[rows]
         return self.coef[rows] - reach, self.coef[rows] + reach
 
     def table(self, level: float = 0.95) -> "pl.DataFrame":
@@ -187,7 +184,8 @@ class Windows:
         keys = [(key.name, key.series()) for key in (self.panels, self.times) if key]
         width, terms = len(self.terms), pl.Series(self.terms)
         step = _PIECE_LINES // width + 1
-        for start in range(0, len(self.n), step):
+
+        def piece(start: int) -> "pl.DataFrame":
             rows = slice(start, start + step)
             coef, se, (lower, upper) = self.coef[rows], self.se[rows], self.limits(level, rows)
             with np.errstate(all="ignore"):
@@ -203,4 +201,6 @@ class Windows:
                 while name in columns or name in labels:
                     name += "_"
                 labels[name] = values.gather(row)
-            yield pl.DataFrame(labels | columns)
+            return pl.DataFrame(labels | columns)
+
+        return ordered_map(piece, range(0, len(self.n), step))
