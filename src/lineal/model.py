@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
 
-from lineal.files import AnyPath
 from lineal.fitted.hints import OUR_NAMES
+from lineal.fitted.scales import Scale
 from lineal.fitted.tested import Tested
 from lineal.linalg.arrays import Floats
-from lineal.prediction.predict import Scale, interval_tables, predictions
-from lineal.prediction.predictor import Predictor
 
 if TYPE_CHECKING:
     import polars as pl
 
     from lineal.diagnostics.checks import Checks
+    from lineal.files import AnyPath
+    from lineal.prediction.predictor import Predictor
     from lineal.questions.scores import Score
 
 Columns: TypeAlias = str | Sequence[str]
@@ -42,7 +42,9 @@ class Model(Tested):
     """
 
     @cached_property
-    def _predictor(self) -> Predictor:
+    def _predictor(self) -> "Predictor":
+        from lineal.prediction.predictor import Predictor
+
         return Predictor(self)
 
     def predict(self, data: Any, *, scale: Scale = "target", client: Any = None) -> Floats:
@@ -57,6 +59,8 @@ class Model(Tested):
         Returns:
             An array with a value for each row, which is NaN if the row cannot be predicted.
         """
+        from lineal.prediction.predict import predictions
+
         return predictions(self._predictor, data, scale, client)
 
     def intervals(
@@ -101,6 +105,8 @@ class Model(Tested):
         client: Any = None,
     ) -> Iterator["pl.DataFrame"]:
         """Yield `intervals` in consecutive pieces, for results that would not fit in memory."""
+        from lineal.prediction.predict import interval_tables
+
         return interval_tables(self._predictor, data, level, scale, weights, keep, client)
 
     def means(
@@ -303,7 +309,7 @@ class Model(Tested):
     def report(
         self,
         data: Any,
-        path: AnyPath,
+        path: "AnyPath",
         y: Any = None,
         *,
         weights: Any = None,
@@ -362,7 +368,7 @@ class Model(Tested):
 
         return as_html(self)
 
-    def save(self, path: AnyPath | IO[Any]) -> None:
+    def save(self, path: "AnyPath | IO[Any]") -> None:
         """Write the model as JSON, to a path or an open file. `lineal.load` restores it exactly."""
         from lineal.export.model_file import write_model
 

@@ -1,18 +1,14 @@
 """`lineal.fit`."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lineal.api.assembly import model_notes, model_ranges
 from lineal.design.dataset import Dataset
 from lineal.design.design import Design
 from lineal.design.selection import Missing
 from lineal.estimators.estimate import Estimate
-from lineal.estimators.penalised.settings import ElasticNet
-from lineal.estimators.pooled.settings import Pooling
 from lineal.estimators.retransformation import measured_correction
-from lineal.estimators.robust.noise import Noise
-from lineal.estimators.sgd.settings import SGD
 from lineal.execution.threads import blas_for
 from lineal.fitted.notes import sway_notes
 from lineal.fitted.scales import inverse_of
@@ -22,6 +18,12 @@ from lineal.jobs.inputs import with_input
 from lineal.jobs.job import Job
 from lineal.model import Model
 from lineal.notes import Note, warn_of_notes
+
+if TYPE_CHECKING:
+    from lineal.estimators.penalised.settings import ElasticNet
+    from lineal.estimators.pooled.settings import Pooling
+    from lineal.estimators.robust.noise import Noise
+    from lineal.estimators.sgd.settings import SGD
 
 
 def fit(
@@ -38,11 +40,11 @@ def fit(
     se: Errors = "classical",
     cluster: Any = None,
     lags: int | None = None,
-    noise: Noise = "gaussian",
+    noise: "Noise" = "gaussian",
     quantile: float | None = None,
     spread: str | None = None,
-    penalty: ElasticNet | Pooling | None = None,
-    solver: SGD | None = None,
+    penalty: "ElasticNet | Pooling | None" = None,
+    solver: "SGD | None" = None,
     client: Any = None,
     as_is: bool = False,
 ) -> Model:

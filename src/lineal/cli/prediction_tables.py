@@ -9,13 +9,14 @@ import polars as pl
 from lineal.data.options import File
 from lineal.design.design import Design
 from lineal.errors import LinealError, counted
+from lineal.fitted.scales import Scale
 from lineal.model import Model
 from lineal.models.intervals import LIMITS, limits_of
 from lineal.models.models import Models
 from lineal.prediction.each import request_for
 from lineal.prediction.new_data import Request, map_new_rows
 from lineal.prediction.new_rows import NewRows
-from lineal.prediction.predict import Scale, with_kept
+from lineal.prediction.predict import with_kept
 from lineal.prediction.predictor import Predictor, Shortfall, withheld_limits
 
 

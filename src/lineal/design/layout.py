@@ -1,14 +1,13 @@
 """What the first pass over the rows finds out: counts, ranges, levels and keys."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from lineal.data.batch import ColumnType, Labels
-from lineal.data.spelling import LOST_BY_PANDAS
 from lineal.design import levels
 from lineal.design.design import Design, title
 from lineal.design.keys import Key, Seen
@@ -111,7 +110,7 @@ class Survey(NamedTuple):
             types = {**design.types, **learned}
             for factor, found in zip(design.factors, self.levels, strict=True):
                 name = factor.columns[0]
-                if name in self.counts.missing and not LOST_BY_PANDAS.isdisjoint(found.rows):
+                if name in self.counts.missing and _has_words_for_gaps(found.rows):
                     types[name] = replace(types[name], had_gaps=True)
             design = replace(
                 design,
@@ -121,3 +120,9 @@ class Survey(NamedTuple):
             )
         keys = dict(zip(design.keys, map(Key.of, self.keys), strict=True))
         return Layout(design, self.counts, self.ranges, keys)
+
+
+def _has_words_for_gaps(labels: Iterable[str]) -> bool:
+    from lineal.data.spelling import LOST_BY_PANDAS  # whose patterns are slow to compile
+
+    return not LOST_BY_PANDAS.isdisjoint(labels)

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from lineal.design.effects import Effects
 from lineal.formula.parser import Node
 from lineal.formula.terms import Term
+
+if TYPE_CHECKING:
+    from lineal.design.effects import Effects
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +18,7 @@ class Roles:
 
     offsets: Sequence[Node] = ()  # added to the fit with a coefficient of 1
     absorbed: Sequence[tuple[str, ...]] = ()  # for each effect, the columns that it crosses
-    effects: Effects | None = None  # their estimates, once fitted
+    effects: "Effects | None" = None  # their estimates, once fitted
     endogenous: Sequence[Term] = ()  # among the terms
     instruments: Sequence[Term] = ()  # among the terms of a fit's rows, and not of its model
     clusters: tuple[str, ...] = ()

@@ -4,15 +4,17 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from lineal.design.dataset import Dataset
 from lineal.estimators.estimate import Estimate
-from lineal.estimators.folds import Folding
 from lineal.estimators.retransformation import Inverse
 from lineal.execution.resources import memory_bytes
 from lineal.linalg.arrays import Floats, Ints, Mask
 from lineal.linalg.block import Block
+
+if TYPE_CHECKING:
+    from lineal.estimators.folds import Folding
 
 MOST_TERMS_WITHOUT_MATRIX = 1_500_000
 _BYTES_PER_PRODUCT = 320  # for each pair of terms: the precise solver's peak, with room to spare
@@ -95,7 +97,7 @@ class Estimator(ABC):
         return self
 
     def shortcut(
-        self, dataset: Dataset, folding: Folding | None, inverse: Inverse | None
+        self, dataset: Dataset, folding: "Folding | None", inverse: Inverse | None
     ) -> Shortcut | None:
         """Returns held-out predictions that need no refits, if it has a way to them.
 

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from lineal.design.dataset import Dataset
 from lineal.design.design import Design
-from lineal.estimators import k_fold, leave_one_out
 from lineal.estimators.coarser_terms import with_absorbed_aliased
 from lineal.estimators.estimate import Estimate, TypicalError
 from lineal.estimators.estimator import Estimator, Options, Shortcut
-from lineal.estimators.folds import Folding
 from lineal.estimators.least_squares import least_squares
 from lineal.estimators.retransformation import Inverse
 from lineal.estimators.solution_notes import factorisation_notes
@@ -20,6 +18,9 @@ from lineal.inference.distributions import maximum_log_likelihood
 from lineal.inference.intervals import NormalNoise
 from lineal.linalg.solution import Factorisation, Solution
 from lineal.notes import Note
+
+if TYPE_CHECKING:
+    from lineal.estimators.folds import Folding
 
 
 class OLS(Estimator):
@@ -38,8 +39,10 @@ class OLS(Estimator):
             return ols_estimate(solution, dataset.layout.design)
 
     def shortcut(
-        self, dataset: Dataset, folding: Folding | None, inverse: Inverse | None
+        self, dataset: Dataset, folding: "Folding | None", inverse: Inverse | None
     ) -> Shortcut:
+        from lineal.estimators import k_fold, leave_one_out
+
         if folding is None:
             return Shortcut(leave_one_out.least_squares_predictions(dataset, inverse))
         fits = k_fold.least_squares_fits(dataset, folding)

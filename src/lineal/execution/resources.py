@@ -3,7 +3,6 @@
 import functools
 import os
 from contextlib import suppress
-from pathlib import Path
 
 from lineal.errors import LinealError, quoted
 
@@ -34,6 +33,8 @@ def _usable_cores() -> int:
 @functools.cache
 def memory_bytes() -> int:
     """Returns the machine's memory, or its container's limit if that is less."""
+    from pathlib import Path
+
     try:
         sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     except (AttributeError, ValueError):  # Windows

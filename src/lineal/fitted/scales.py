@@ -1,8 +1,12 @@
 """Which transform of the target a prediction undoes."""
 
+from typing import Literal
+
 from lineal.design.design import Design
 from lineal.estimators.retransformation import LOG_OF_BASE, Inverse
 from lineal.formula.parser import Node
+
+Scale = Literal["target", "formula"]
 
 
 def inverse_of(target: Node) -> Inverse | None:

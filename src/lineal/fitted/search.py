@@ -6,14 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lineal.errors import counted, printable
 from lineal.formatting import Column, Table, labelled_lines, number
-from lineal.notes import Unavailable
 
 if TYPE_CHECKING:
     import polars as pl
 
     from lineal.questions.scores import Score
-
-SELECTED = Unavailable("the terms were selected from these rows, so tests of them would mislead")
 
 
 class SearchStep(NamedTuple):

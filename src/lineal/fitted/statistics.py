@@ -10,7 +10,6 @@ import numpy as np
 from lineal.design.design import Design
 from lineal.errors import LinealError
 from lineal.estimators.estimate import Estimate, PenaltyPath
-from lineal.fitted.search import SELECTED, Search
 from lineal.inference import distributions
 from lineal.inference.covariance import Covariance, whitened
 from lineal.inference.wald import FTest, are_zero
@@ -20,6 +19,10 @@ from lineal.notes import Note, Unavailable
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from lineal.fitted.search import Search
+
+_SELECTED = Unavailable("the terms were selected from these rows, so tests of them would mislead")
 
 
 def _frozen(values: Floats) -> Floats:
@@ -45,12 +48,12 @@ class Fitted:
     ranges: Floats | None = None  # of the design's measured inputs
     # Terms of one of many fits that the solution has, but not in the meaning that all share.
     unmeasured: tuple[int, ...] = ()
-    search: Search | None = None  # how the formula was found, if `lineal.search` found it
+    search: "Search | None" = None  # how the formula was found, if `lineal.search` found it
 
     @property
     def covariance(self) -> Covariance | Unavailable:
         """What errors and tests of the coefficients rest on. Predictions keep their limits."""
-        return SELECTED if self.search else self.estimated.covariance
+        return _SELECTED if self.search else self.estimated.covariance
 
     @property
     def solution(self) -> Solution:

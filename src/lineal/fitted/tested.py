@@ -2,14 +2,15 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from lineal.fitted import anova, hypotheses, instruments
 from lineal.fitted.absorbed import absorbed_effects
-from lineal.fitted.coefficient import Coefficient, coefficient
 from lineal.fitted.statistics import Fitted
 from lineal.inference.wald import FTest
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from lineal.fitted.coefficient import Coefficient
+    from lineal.fitted.instruments import ChiSquaredTest
 
 
 class Tested(Fitted):
@@ -17,12 +18,14 @@ class Tested(Fitted):
 
     __iter__ = None  # or Python would iterate by calling __getitem__ with 0, 1, ...
 
-    def __getitem__(self, term: str) -> Coefficient:
+    def __getitem__(self, term: str) -> "Coefficient":
         """Look up one coefficient by its name, as in `model["age"]`.
 
         Returns:
             Its row of `table()`, with a 95% confidence interval.
         """
+        from lineal.fitted.coefficient import coefficient
+
         return coefficient(self, term)
 
     def __contains__(self, term: object) -> bool:
@@ -41,7 +44,9 @@ class Tested(Fitted):
             A row for each `combination`, with its `estimate`, `se`, `t`, `p`, `lower`, `upper` and
             `note`.
         """
-        return hypotheses.estimate(self, combinations, level)
+        from lineal.fitted.hypotheses import estimate
+
+        return estimate(self, combinations, level)
 
     def term_tests(self, type: Literal[1, 2, 3] = 2) -> "pl.DataFrame":
         """Test whether each whole term matters, as in an analysis of variance.
@@ -53,7 +58,9 @@ class Tested(Fitted):
         Returns:
             A row for each `term`, with its `df`, `sum_sq`, `f`, `p` and `note`.
         """
-        return anova.anova_table(self, type)
+        from lineal.fitted.anova import anova_table
+
+        return anova_table(self, type)
 
     def test(self, restrictions: Any, values: Any = None) -> FTest:
         """Test linear restrictions on the coefficients jointly.
@@ -66,7 +73,9 @@ class Tested(Fitted):
         Returns:
             The F test, with the model's own kind of standard errors.
         """
-        return hypotheses.restriction_test(self, restrictions, values)
+        from lineal.fitted.hypotheses import restriction_test
+
+        return restriction_test(self, restrictions, values)
 
     def absorbed_effects(self) -> "pl.DataFrame":
         """Return the estimates of the fixed effects.
@@ -85,13 +94,17 @@ class Tested(Fitted):
         Returns:
             A row for each such `term`, with `f` and `p` by the model's own kind of standard errors.
         """
-        return instruments.first_stage(self)
+        from lineal.fitted.instruments import first_stage
 
-    def overidentification(self) -> instruments.ChiSquaredTest:
+        return first_stage(self)
+
+    def overidentification(self) -> "ChiSquaredTest":
         """Test that the instruments agree, if there are more of them than endogenous terms.
 
         Returns:
             The test. A small `p` says that some instruments are related to the noise, or that the
             effect differs among rows.
         """
-        return instruments.overidentification(self)
+        from lineal.fitted.instruments import overidentification
+
+        return overidentification(self)

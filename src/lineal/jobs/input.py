@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from lineal.data.batch import BatchSource, Only
 from lineal.design.dataset import Dataset
 from lineal.design.design import Design
-from lineal.design.groups import StoredType
 from lineal.design.source_dataset import SourceDataset
 from lineal.errors import LinealError
 from lineal.estimators.estimate import Estimate
@@ -14,6 +14,9 @@ from lineal.estimators.estimator import Estimator
 from lineal.jobs.job import Job
 from lineal.linalg.arrays import Ints
 from lineal.notes import Note
+
+if TYPE_CHECKING:
+    from lineal.design.groups import StoredType
 
 
 @dataclass(slots=True)
@@ -26,7 +29,7 @@ class Input:
     device: str | None = None
     settled: bool = False  # whether the design has learned its means and knots already
     # The type in which each column of `by` came.
-    stored: Callable[[], list[StoredType | None]] = list
+    stored: Callable[[], list["StoredType | None"]] = list
     has: Callable[[str], bool] = lambda name: False  # whether the data has a column of that name
     spread: Design | None = None  # of `spread=`, yet to learn from the rows
 

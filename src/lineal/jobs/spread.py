@@ -56,7 +56,7 @@ def with_spread(model: Model, given: Input, rows: int) -> Model:
     low, high = rule.spread.bounds
     note = Note.remark(
         "spread",
-        f"Limits for a new observation follow the spread {rule.spread.formula}, by which the "
+        f"Prediction intervals follow the spread {rule.spread.formula}, by which the "
         f"widest are {math.exp(min(high - low, 700)):,.1f} times the narrowest.",
     )
     estimate = replace(estimate, intervals=rule)

@@ -31,7 +31,9 @@ def limits_of(
     limits, wanted = np.full((*predicted.shape, len(LIMITS)), np.nan), ~np.isnan(predicted)
     packed = wanted & ~_needs_a_model(models, rows, owners)
     if models.fits.penalty:
-        rows.notes.add(packed.any(axis=1), "no prediction interval: no rows were held out")
+        rows.notes.add(
+            np.asarray(packed.any(axis=1)), "no prediction interval: no rows were held out"
+        )
     elif packed.any():
         fitted = models.predictor(rows, False).values
         noise = relative_noise(rows, models.weighted)
@@ -53,7 +55,7 @@ def _needs_a_model(models: Models, rows: NewRows, owners: Ints) -> Mask:
     for gaps in (*rows.imputed.values(), *(unseen.rows for unseen in rows.unseen)):
         needs[gaps] = True
     if (blind := models.fits.blind) is not None:
-        needs |= blind.any(axis=(1, 2))[owners]
+        needs |= np.asarray(blind.any(axis=(1, 2)))[owners]
     return needs
 
 

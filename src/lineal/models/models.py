@@ -10,10 +10,10 @@ import numpy as np
 from lineal.errors import LinealError, listed, quoted
 from lineal.files import AnyPath
 from lineal.fitted.each import FittedEach
+from lineal.fitted.scales import Scale
 from lineal.linalg.arrays import Floats
 from lineal.model import Model
 from lineal.prediction.each import EachPredictor, predictions
-from lineal.prediction.predict import Scale
 
 if TYPE_CHECKING:
     import polars as pl

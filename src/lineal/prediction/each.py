@@ -11,12 +11,11 @@ import numpy as np
 from lineal.errors import LinealError, check_choice, counted, option, quoted
 from lineal.estimators.each.lines import Lines
 from lineal.fitted.each import FittedEach
-from lineal.fitted.scales import inverse_of
+from lineal.fitted.scales import Scale, inverse_of
 from lineal.linalg.arrays import Floats, Ints, Mask
 from lineal.prediction.extrapolation import Extrapolation
 from lineal.prediction.new_data import Request, map_new_rows
 from lineal.prediction.new_rows import Encoder, NewRows
-from lineal.prediction.predict import Scale
 from lineal.prediction.predictor import Predictor, Shortfall, warn_of
 from lineal.prediction.records import as_columns
 

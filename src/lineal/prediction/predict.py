@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lineal.errors import check_choice, warn
+from lineal.fitted.scales import Scale
 from lineal.inference.distributions import check_level
 from lineal.linalg.arrays import Floats
 from lineal.prediction.new_data import Request, map_new_rows
@@ -15,8 +16,6 @@ from lineal.prediction.predictor import Predictor, warn_of
 
 if TYPE_CHECKING:
     import polars as pl
-
-Scale = Literal["target", "formula"]
 
 
 def predictions(predictor: Predictor, data: Any, scale: Scale, client: Any = None) -> Floats:
