@@ -192,6 +192,15 @@ def joined(parts: Sequence[Values]) -> Values:
     return np.concatenate(parts)
 
 
+def joined_labels(parts: Sequence[Labels]) -> Labels:
+    """Returns the rows of all the parts, with one code for each label."""
+    owns = {id(part.values): part.values for part in parts}  # a frame's batches share theirs
+    table, values = _numbered_texts(Texts.joined(map(Texts.of, owns.values())))
+    ends = np.cumsum([len(own) for own in owns.values()])
+    tables = dict(zip(owns, np.split(table, ends[:-1]), strict=True))
+    return Labels(np.concatenate([recoded(p.codes, tables[id(p.values)]) for p in parts]), values)
+
+
 def in_order(values: Values) -> Values:
     if isinstance(values, Texts):
         return values.take(values.order())

@@ -1,10 +1,12 @@
 """Places each row by its time and panel, and finds the row some periods before it."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lineal.data import distinct
+from lineal.data.batch import Labels
 from lineal.linalg.arrays import Floats, Ints, Mask
 
 NO_ROW = -1
@@ -110,3 +112,10 @@ class Series:
             return None
         end = int(self.times.searchsorted(wanted[lost.argmax()]))
         return Gap(self.times[end - 1], self.times[end], int(lost[self._ranks].sum()))
+
+
+def joined_ids(parts: Sequence[Any]) -> tuple[Ints, Sequence[str] | Floats]:
+    """Numbers ids that were read in parts. Returns each row's code or -1, and the ids."""
+    if isinstance(parts[0], Labels):
+        return distinct.joined_labels(parts)
+    return ranked(np.concatenate(parts))

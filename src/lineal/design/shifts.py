@@ -18,14 +18,13 @@ from lineal.data.batch import (
 )
 from lineal.data.table import Table
 from lineal.design.design import Design
-from lineal.design.levels import recode
 from lineal.design.needs import Lack, lack_key, needs_of, ordering_columns
 from lineal.design.selection import refuse_long_codes
-from lineal.design.series import NO_ROW, Series, ranked
+from lineal.design.series import NO_ROW, Series, joined_ids
 from lineal.errors import LinealError, counted, option, quoted
 from lineal.formula import functions
 from lineal.formula.parser import Node
-from lineal.linalg.arrays import Array, Floats, Ints
+from lineal.linalg.arrays import Array, Floats
 from lineal.notes import Note
 from lineal.place import Place, describe_places
 
@@ -213,20 +212,10 @@ def _shifted(shift: Node, given: _Values, series: Series) -> _Values:
     return _Values(values, lacks)
 
 
-def _panel_numbers(parts: Sequence[Any]) -> Ints:
-    if not isinstance(parts[0], Labels):
-        return ranked(np.concatenate(parts))[0]
-    numbers: dict[str, int] = {}
-    for labels in parts:
-        for label in labels.values:
-            numbers.setdefault(label, len(numbers))
-    return np.concatenate([recode(labels, numbers) for labels in parts])
-
-
 def _series(table: Table, design: Design, parts: Sequence[_Part], shifted: bool) -> Series:
     time = str(design.time)
     times = np.concatenate([np.empty(0), *(p.times for p in parts if p.times is not None)])
-    panels = _panel_numbers([part.panels for part in parts]) if design.panel and parts else None
+    panels = joined_ids([part.panels for part in parts])[0] if design.panel and parts else None
     series = Series(times, panels, (kind := design.types[time]).kind == "date")
     if (rows := series.first_repeat()) is None:
         return series

@@ -7,7 +7,6 @@ import numpy as np
 
 from lineal.data import distinct
 from lineal.data.batch import Batch, ColumnType, Combine, Labels, Only, Pass, Result
-from lineal.data.texts import Texts
 from lineal.place import Place
 
 
@@ -41,16 +40,6 @@ class HeldBatch:
         return function(self.batch)
 
 
-def _labels(parts: list[Labels]) -> Labels:
-    texts = [Texts.of(part.values) for part in parts]
-    table, values = distinct.numbered(Texts.joined(texts))
-    assert isinstance(values, Texts)
-    tables = np.split(table, np.cumsum([len(each) for each in texts])[:-1])
-    return Labels(
-        np.concatenate(list(map(distinct.recoded, (p.codes for p in parts), tables))), values
-    )
-
-
 def joined_batches(batches: list[Batch]) -> Batch:
     """Returns the rows of all, which still name their places in the input."""
     starts, places = np.cumsum([0, *(b.rows for b in batches)]), [b.where for b in batches]
@@ -60,7 +49,10 @@ def joined_batches(batches: list[Batch]) -> Batch:
         return places[batch](row - int(starts[batch]))
 
     numbers = {n: np.concatenate([b.numbers[n] for b in batches]) for n in batches[0].numbers}
-    labels = {name: _labels([b.labels[name] for b in batches]) for name in batches[0].labels}
+    labels = {
+        name: distinct.joined_labels([b.labels[name] for b in batches])
+        for name in batches[0].labels
+    }
     return Batch(
         int(starts[-1]), numbers, labels, set[str]().union(*(b.gappy for b in batches)), where
     )

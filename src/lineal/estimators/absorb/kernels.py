@@ -23,6 +23,7 @@ from lineal.linalg.backends.numba.simd import (
 _ODD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 _ONE, _LOW = np.uint64(1), np.uint64(2**32 - 1)
 _FLUSHED_ROWS = 4096
+_STRIPS = np.uint64(2)  # which must divide _FLUSHED_ROWS
 _AHEAD = np.uint64(24)  # rows, for which a large factor's entries are fetched early
 
 
@@ -188,7 +189,13 @@ def _sweep(count: int, taking: bool, start: int, arrays: Any, shift: float) -> A
     column, codes, offsets, weights, effects, sums = arrays
     second, third, squares = min(1, count - 1), min(2, count - 1), 0.0
     second_offset, third_offset = offsets[second], offsets[third]
-    for i in range(np.uintp(start), np.uintp(min(start + _FLUSHED_ROWS, len(column)))):
+    # Rows come from each strip in turn. In a sorted table, a row would wait for the last one's sum.
+    stop = np.uintp(len(column))
+    strip = (stop + _STRIPS - _ONE) // _STRIPS
+    for step in range(np.uintp(start), min(np.uintp(start + _FLUSHED_ROWS), strip * _STRIPS)):
+        i = np.uintp(step) // _STRIPS + np.uintp(step) % _STRIPS * strip
+        if i >= stop:
+            continue
         a, b, c = codes[0, i], second_offset + codes[second, i], third_offset + codes[third, i]
         prefetch_near(_address(sums) + 8 * _coming(codes, i))
         if taking:
@@ -234,7 +241,9 @@ def sweep(
     total, small = 0.0, len(sums) - len(flushed)
     arrays, taking = (column, codes, offsets, weights, effects, sums), len(effects) > 0
     for start in range(0, len(column), _FLUSHED_ROWS):
-        if len(codes) == 2:
+        if len(codes) == 1:
+            total += _sweep(1, taking, start, arrays, shift)
+        elif len(codes) == 2:
             total += _sweep(2, taking, start, arrays, shift)
         elif len(codes) == 3:
             total += _sweep(3, taking, start, arrays, shift)

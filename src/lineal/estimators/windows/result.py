@@ -68,7 +68,9 @@ class Panels:
         import polars as pl
 
         if self.stored:  # as the keys of `fit_each` are
-            values = self.values if isinstance(self.values, np.ndarray) else pl.Series(self.values)
+            values = (
+                self.values if isinstance(self.values, np.ndarray) else pl.Series([*self.values])
+            )
             each = np.arange(len(values))
             return Groups(("",), (self.kind,), (values,), (each,), (self.stored,)).columns[0]
         if not isinstance(self.values, np.ndarray):

@@ -11,11 +11,10 @@ from lineal.clock_key import clock_key
 from lineal.data.batch import Batch, BatchSource, Labels
 from lineal.design.design import Design
 from lineal.design.layout import Layout
-from lineal.design.levels import recode
 from lineal.design.selection import Missing, RowCounts, usable_rows
-from lineal.design.series import ranked
+from lineal.design.series import joined_ids
 from lineal.errors import data_changed
-from lineal.linalg.arrays import Array, Floats, Ints, Mask, is_sparse
+from lineal.linalg.arrays import Floats, Ints, Mask, is_sparse
 
 
 @dataclass
@@ -104,8 +103,7 @@ def table_rows(source: BatchSource, design: Design, layout: Layout, missing: Mis
     # Rows that are to be sorted are read one by one, and others a column at a time.
     shape = count, design.columns.size - design.intercept
     whole = Rows(np.empty(shape, order="C" if design.keys else "F"), np.empty(count))
-    names: dict[str, int] = {}
-    panels: list[Array] = []
+    panels: list[Labels | Floats] = []
     start = 0
     for part in filter(None, source.map(design.types, partial(_part, design, missing))):
         here = slice(start, start := start + len(part.rows.target))
@@ -117,16 +115,10 @@ def table_rows(source: BatchSource, design: Design, layout: Layout, missing: Mis
                     setattr(whole, name, np.ones(count, values.dtype))
                 getattr(whole, name)[here] = values
         whole.zoned |= part.rows.zoned
-        if isinstance(part.panels, Labels):
-            for label in part.panels.values:
-                names.setdefault(label, len(names))
-            panels.append(recode(part.panels, names))
-        elif part.panels is not None:
+        if part.panels is not None:
             panels.append(part.panels)
     if start != count:
         raise data_changed()
-    if names:
-        whole.panels, whole.panel_names = np.concatenate(panels), list(names)
-    elif panels:
-        whole.panels, whole.panel_names = ranked(np.concatenate(panels))
+    if panels:
+        whole.panels, whole.panel_names = joined_ids(panels)
     return whole
