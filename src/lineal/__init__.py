@@ -87,7 +87,7 @@ __all__ = [
     "squared_loss",
     "synthetic_data",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that `import lineal` and `lineal --help` do not wait for NumPy.
 _HOMES = {
