@@ -3,6 +3,7 @@
 import decimal
 import html
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Literal, NamedTuple
 from lineal.errors import printable
 
 NO_MATH = "tex2jax_ignore mathjax_ignore"  # classes that MathJax passes over
+_OPTION = re.compile(r"""\w="[^"]{1,60}"|\(--[\w-]+ '[^']{1,60}'""")
 _WIDTH = 100
 _GAP = "  "
 _LEFT = 'style="text-align:left"'
@@ -20,7 +22,9 @@ _RIGHT = 'style="text-align:right;padding-left:1em;white-space:pre;font-family:m
 def bullets(sentences: Iterable[str]) -> list[str]:
     """Returns each sentence as a wrapped item of a list."""
     wrap = textwrap.TextWrapper(_WIDTH, "- ", "  ", break_long_words=False, break_on_hyphens=False)
-    return [wrap.fill(printable(sentence)) for sentence in sentences]
+    # An option is there to be copied, so no line ends inside it.
+    glued = (_OPTION.sub(lambda code: code[0].replace(" ", "\0"), printable(s)) for s in sentences)
+    return [wrap.fill(sentence).replace("\0", " ") for sentence in glued]
 
 
 def notes_section(notes: Sequence[str]) -> list[str]:

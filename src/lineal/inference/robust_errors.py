@@ -145,7 +145,7 @@ def _nesting_notes(covariance: Covariance, design: Design, group: str) -> Iterat
         yield Note.remark(
             "nested",
             f"{listed(nested)} {verb} nested in the {group}s: each level has only one, so {their} "
-            f"standard errors{intercept} are far too small. They get no p-values or limits, and "
+            f"standard errors{intercept} are far too small. They get no p-values or intervals, and "
             "nor does the mean of a prediction.",
         )
 

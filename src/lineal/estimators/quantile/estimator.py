@@ -171,6 +171,6 @@ def _notes(vertex: Vertex, root: Floats | Unavailable, quantile: float) -> Itera
     what = "median" if quantile == 0.5 else f"{quantile:.15g} quantile"
     yield Note.remark(
         "method",
-        f"Predictions are of the target's {what} and not its mean. Limits are for that {what}; "
-        "for a new observation's, fit a low and a high quantile.",
+        f"Predictions are of the target's {what} and not its mean. The confidence interval is of "
+        f"that {what}. For a prediction interval, fit a low and a high quantile.",
     )
