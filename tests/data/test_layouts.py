@@ -346,3 +346,14 @@ def test_counts_keep_their_sign_where_several_names_have_it(save):
 def test_a_first_column_named_by_the_sign_alone_is_found(save):
     model = lineal.fit({"#": [1, 2, 3], "y": [2, 4, 6]}, "y ~ `#`")
     assert_allclose(model.predict(save("#\t2020\n4\t1.5\n5\t2.5\n")), [8, 10])
+
+
+@pytest.mark.parametrize(("closing", "footer"), [("", None), ("Exported 2021-01-04\n", 1)])
+def test_a_date_and_a_space_before_a_decimal_comma(save, closing, footer):
+    days = (pd.Timestamp("2020-01-01") + pd.to_timedelta(TABLE.a, "D")).dt.strftime("%Y-%m-%d")
+    rows = (f"{day} {b}\n".replace(".", ",") for day, b in zip(days, TABLE.b, strict=True))
+    model = lineal.fit(
+        lineal.File(save("NA 7,74\n" + "".join(rows) + closing), footer=footer), "x2"
+    )
+    assert (model.n, list(model.terms[1:])) == (30, ["x1"])
+    assert model.coef[1] == pytest.approx(np.polyfit(TABLE.a, TABLE.b, 1)[0])

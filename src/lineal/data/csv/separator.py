@@ -107,9 +107,9 @@ def _blanks_separate(aligned: Layout, other: Layout, top: Top) -> bool:
 
 
 def _is_crowded(rows: Sequence[Record]) -> bool:
-    """Whether each row has a cell that looks like several: with a wide gap, a quote or numbers."""
+    """Whether each row has a cell that looks like several: with a wide gap, a quote or values."""
     return all(
-        any(re.search('  |"', cell) or _is_several_numbers(cell) for cell in cells)
+        any(re.search('  |"', cell) or _is_several_values(cell) for cell in cells)
         for cells in (map(str.strip, row.fields) for row in rows[:_JUDGED_ROWS])
     )
 
@@ -121,3 +121,10 @@ def _has_several_numbers(rows: Sequence[Record], column: int) -> bool:
 
 def _is_several_numbers(cell: str) -> bool:
     return " " in cell and not is_value(cell) and all(map(is_number_or_gap, cell.split()))
+
+
+def _is_several_values(cell: str) -> bool:
+    """Whether a cell is no one value, but numbers and dates with spaces between them."""
+    words = cell.split()
+    are_values = all(is_number_or_gap(word) or is_value(word) for word in words)
+    return len(words) > 1 and not is_value(cell) and are_values
