@@ -33,3 +33,19 @@ def test_intervals_are_those_of_a_fit_on_the_group(formula, options, tmp_path, m
         wanted = lineal.fit(rows, formula, **options).intervals(rows, 0.8).select(COLUMNS)
         assert_allclose(written.filter(g=group).select(COLUMNS), wanted, rtol=1e-8)
     assert written.filter(pl.col("upper").is_null())["note"].null_count() == 0
+
+
+def test_an_unseen_level_and_a_gap_beside_whole_rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = TABLE.filter(pl.col("g").is_in([0, 2])).with_columns(k=pl.int_range(55) % 3)
+    formula = "y ~ x + factor(k)"
+    lineal.fit_each(table, formula, by="g", missing="impute").save("m.json")
+    new = pl.DataFrame({"g": 2, "x": [10_002, 10_002, None], "k": [1, 7, 1]})
+    new.write_parquet("t.parquet")
+    line = "predict m.json t.parquet --level 0.8 -o out.parquet"
+    assert CliRunner().invoke(app, line.split()).exit_code == 0
+    written = pl.read_parquet("out.parquet").select(COLUMNS)
+    wanted = lineal.load("m.json")[2].intervals(new, 0.8).select(COLUMNS)
+    assert_allclose(written, wanted, rtol=1e-8, equal_nan=False)
+    whole = lineal.fit(table.filter(g=2), formula).intervals(new[:1], 0.8).select(COLUMNS)
+    assert_allclose(written[:1], whole, rtol=1e-8)

@@ -64,8 +64,10 @@ def _packed_reach(
 ) -> Floats:
     """Returns how far the `wanted` rows' limits lie from their fits, for all the fits at once."""
     fits, sigma = models.fits, models.sigma[owners]
-    errors = errors_of_own(fits, models.design.columns, rows.block, owners, sigma)
-    errors[~wanted | np.isnan(sigma)] = np.nan
+    # The other rows may hold the average of a factor's levels, which is no column of the fits.
+    some, errors = np.flatnonzero(wanted & ~np.isnan(sigma)), np.full(len(owners), np.nan)
+    block = rows.block if len(some) == len(owners) else rows.block.take(some)
+    errors[some] = errors_of_own(fits, models.design.columns, block, owners[some], sigma[some])
     no_errors = "no prediction interval: the fit has no estimate of its own errors"
     rows.notes.add(wanted & np.isnan(sigma), no_errors)
     count, df = fits.rows[owners], fits.df_resid[owners]
