@@ -126,6 +126,20 @@ def test_the_dot_leaves_out_the_saved_index_of_an_arrow_dataset(tmp_path):
     assert lineal.fit(ds.dataset(path), "y ~ i").terms == ["Intercept", "i"]
 
 
+def test_an_arrow_dataset_keeps_the_order_of_pandas_categories(tmp_path):
+    table = TABLE.assign(g=pd.Categorical(["a", "b", "c"] * 20, ["c", "a", "b"]))
+    table.to_parquet(path := tmp_path / "ordered.parquet")
+    assert lineal.fit(ds.dataset(path), "y ~ g").terms == ["Intercept", "g[a]", "g[b]"]
+
+
+def test_a_lag_of_labelled_numbers_is_advised_to_read_their_codes(tmp_path):
+    table = TABLE[["y"]].assign(t=range(60), union=[0, 1, 1] * 20)
+    table.to_stata(path := tmp_path / "t.dta", value_labels={"union": {0: "no", 1: "yes"}})
+    with pytest.raises(lineal.LinealError, match="--codes union"):
+        lineal.fit(path, "y ~ lag(union)", time="t")
+    assert lineal.fit(lineal.File(path, codes=["union"]), "y ~ lag(union)", time="t").n == 59
+
+
 def lines(rows):
     return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
 

@@ -3,7 +3,7 @@
 import functools
 import sys
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -65,6 +65,24 @@ class RecordBatches(Source):
             else pl.Series(self._names[column], dtype=self._dtype(column))
             for i, column in enumerate(columns)
         ]
+
+    def _pandas_orders(
+        self, batches: Callable[[list[int]], Iterable[Sequence[Any]]]
+    ) -> dict[int, tuple[str, ...]]:
+        """Reads the order of categories, which pandas writes whole as each group's dictionary."""
+        described = (self.schema.pandas_metadata or {}).get("columns", ())
+        counts = {
+            c.get("field_name"): (c.get("metadata") or {}).get("num_categories") for c in described
+        }
+        columns = [
+            i
+            for i, n in enumerate(self.header)
+            if counts.get(n) and self._dtype(i) == pl.Categorical
+        ]
+        for arrays in batches(columns) if columns else ():
+            found = zip(columns, (tuple(a.dictionary.to_pylist()) for a in arrays), strict=True)
+            return {i: order for i, order in found if len(order) == counts[self.header[i]]}
+        return {}
 
     def _dtype(self, column: int) -> pl.DataType:
         if isinstance(self.schema, pl.Schema):

@@ -109,6 +109,8 @@ def check_names(expression: Node, table: Table) -> None:
                     word.at,
                 )
         if functions.is_shift(node) and is_label(column := node.parts[0]):
+            if table.column_type(column.value, "any").value_labels:
+                table.column_type(column.value, "number")  # raises, with the way to its codes
             raise FormulaError(
                 f"{node.value}() takes numbers, and {quoted(column.value)} holds labels. Take it "
                 f'of a comparison, as in {node.value}({printable(column.text)} == "a") or, if '

@@ -13,6 +13,7 @@ from lineal.data.faults import cause_of
 from lineal.data.formats import packing
 from lineal.data.formats.arrow_sizes import largest_batch
 from lineal.data.record_batches import RecordBatches
+from lineal.data.source import SAMPLE_ROWS
 from lineal.errors import LinealError
 from lineal.execution import progress
 from lineal.place import IN_MEMORY
@@ -106,13 +107,18 @@ class ArrowDataset(RecordBatches):
     def __init__(self, dataset: Any) -> None:
         super().__init__(IN_MEMORY, dataset.schema)
         self._dataset = dataset
+        with self._reading():
+            self._orders = self._pandas_orders(lambda columns: self._batches(columns, SAMPLE_ROWS))
 
     def batches(self, columns: Sequence[int], rows: int) -> Iterator[Sequence[Any]]:
+        return _joined(self._batches(columns, rows), rows)
+
+    def _batches(self, columns: Sequence[int], rows: int) -> Iterator[Sequence[Any]]:
         names = [self._names[column] for column in columns]
         found = self._dataset.to_batches(
             columns=names, batch_size=rows, batch_readahead=1, fragment_readahead=1
         )
-        return _joined((batch.columns for batch in found), rows)
+        return (batch.columns for batch in found)
 
 
 def spooled_stream(stream: Any, cleanup: ExitStack) -> ArrowFile:

@@ -31,7 +31,9 @@ class Parquet(RecordBatches):
             groups = map(self._footer.row_group, range(self._footer.num_row_groups))
             self._edges = [0, *itertools.accumulate(group.num_rows for group in groups)]
             self._end = self._edges[-1]  # of a share, in the whole
-            self._orders = self._pandas_orders()
+            self._orders = self._pandas_orders(
+                lambda columns: self._between(columns, 0, self._end, SAMPLE_ROWS)
+            )
 
     def _opened(self) -> Any:
         return pq.ParquetFile(
@@ -42,22 +44,6 @@ class Parquet(RecordBatches):
             page_checksum_verification=True,
             coerce_int96_timestamp_unit="us",  # nanoseconds would wrap around outside 1677 to 2262
         )
-
-    def _pandas_orders(self) -> dict[int, tuple[str, ...]]:
-        """Reads the order of categories, which pandas writes whole as each group's dictionary."""
-        described = (self.schema.pandas_metadata or {}).get("columns", ())
-        counts = {
-            c.get("field_name"): (c.get("metadata") or {}).get("num_categories") for c in described
-        }
-        columns = [
-            i
-            for i, n in enumerate(self.header)
-            if counts.get(n) and self._dtype(i) == pl.Categorical
-        ]
-        for arrays in self._between(columns, 0, self._end, SAMPLE_ROWS) if columns else ():
-            found = zip(columns, (tuple(a.dictionary.to_pylist()) for a in arrays), strict=True)
-            return {i: order for i, order in found if len(order) == counts[self.header[i]]}
-        return {}
 
     def cut(self, size: int) -> list[Source]:
         step, cuts = max(1, size // (8 * len(self.header))), [0]
