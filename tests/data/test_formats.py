@@ -140,6 +140,16 @@ def test_a_lag_of_labelled_numbers_is_advised_to_read_their_codes(tmp_path):
     assert lineal.fit(lineal.File(path, codes=["union"]), "y ~ lag(union)", time="t").n == 59
 
 
+def test_a_saved_model_still_refuses_the_codes_of_its_labels(tmp_path):
+    table = TABLE[["y"]].assign(union=[0, 1, 1] * 20)
+    table.to_stata(path := tmp_path / "t.dta", value_labels={"union": {0: "no", 1: "yes"}})
+    lineal.fit(path, "y ~ union", missing="impute").save(tmp_path / "m.json")
+    model = lineal.load(tmp_path / "m.json")
+    with pytest.raises(lineal.LinealError, match="--codes union"):
+        model.predict({"union": [0, 1]})
+    assert_allclose(model.predict({"union": ["no", "yes"]}), table.groupby("union").y.mean())
+
+
 def lines(rows):
     return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
 

@@ -21,6 +21,7 @@ class SavedColumn(Struct, omit_defaults=True):
     separator: str | None = None
     unit: tuple[str, Number] | None = None
     had_gaps: bool = False
+    value_labels: tuple[tuple[str, str], ...] = ()
 
 
 class SavedDesign(Struct, omit_defaults=True):
@@ -73,10 +74,7 @@ def _rules_differ(design: Design) -> bool:
 def saved_design(design: Design) -> SavedDesign:
     if design.by_position:
         return SavedDesign(design.intercept, design.dense_width)
-    columns = {
-        name: SavedColumn(kind.kind, kind.spelling, kind.separator, kind.unit, kind.had_gaps)  # type: ignore[arg-type]
-        for name, kind in design.types.items()
-    }
+    columns = {name: _saved_column(kind) for name, kind in design.types.items()}
     return SavedDesign(
         design.intercept,
         None,
@@ -109,7 +107,13 @@ def _column_type(saved: SavedColumn) -> ColumnType:
     spellings = ("dmy", "mdy") if saved.kind == "date" else (".", ",")
     require(saved.spelling in (None, *spellings), "a column's spelling is unknown")
     unit = saved.unit and Unit(*saved.unit)
-    return ColumnType(saved.kind, saved.spelling, saved.separator, unit, saved.had_gaps)
+    written = saved.spelling, saved.separator, unit
+    return ColumnType(saved.kind, *written, saved.had_gaps, value_labels=saved.value_labels)
+
+
+def _saved_column(kind: ColumnType) -> SavedColumn:
+    written = kind.spelling, kind.separator, kind.unit
+    return SavedColumn(kind.kind, *written, kind.had_gaps, kind.value_labels)  # type: ignore[arg-type]
 
 
 def design_from(saved: SavedDesign, most_terms: int) -> Design:
