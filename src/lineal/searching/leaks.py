@@ -149,7 +149,8 @@ def _pairs(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
             spreads = [each.std() for each in (parts[0], left - parts[1], left - parts[2])]
             rounded = np.mean(off > slack + np.median(slack)) <= _EXCEPTIONS
             if rounded and np.median(off) < _CLOSE * min(spreads) and usual < 0.2 * min(spreads):
-                yield Leak([names[a], names[b]], f"the target is their {kind}")
+                # In the table's order, since rounding decides which of the two comes first.
+                yield Leak([names[i] for i in sorted((a, b))], f"the target is their {kind}")
 
 
 def _sums(columns: Mapping[str, Floats], y: Floats) -> Iterator[Leak]:
