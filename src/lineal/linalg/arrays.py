@@ -65,3 +65,9 @@ def rough_median(values: Array, rows: int = 31) -> Any:
     """Returns the median along the first axis of about so many rows. It is one of the values."""
     sample = np.sort(values[:: len(values) // rows + 1], axis=0)
     return sample[len(sample) // 2]
+
+
+def places_by_code(codes: Ints) -> list[Ints]:
+    """Returns the places of each distinct code, with the codes and the places in rising order."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(order) else []

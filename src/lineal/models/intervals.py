@@ -8,7 +8,7 @@ import numpy as np
 from lineal.estimators.each.lines import errors_of_own
 from lineal.fitted.scales import inverse_of
 from lineal.inference.distributions import t_multipliers
-from lineal.linalg.arrays import Floats, Ints, Mask
+from lineal.linalg.arrays import Floats, Ints, Mask, places_by_code
 from lineal.models.models import Models
 from lineal.prediction.new_rows import Encoder, NewRows
 from lineal.prediction.predictor import Predictor, note_far_rows, relative_noise
@@ -35,12 +35,13 @@ def limits_of(
             np.asarray(packed.any(axis=1)), "no prediction interval: no rows were held out"
         )
     elif packed.any():
-        fitted = models.predictor(rows, False).values
+        inverses = [inverse_of(models.target_of(target)) for target in range(models.width)]
+        fitted = models.predictor(rows, False).values if own_units and any(inverses) else predicted
         noise = relative_noise(rows, models.weighted)
         for target, own in enumerate(owners.T):
             reach = _packed_reach(models, rows, own, packed[:, target], noise, level)
             found = fitted[:, target, None] + reach
-            if own_units and (inverse := inverse_of(models.target_of(target))):
+            if own_units and (inverse := inverses[target]):
                 found[:, :2] = inverse.quantile(found[:, :2])
                 found[:, 2:] = inverse.mean(found[:, 2:], models.fits.correction[own, None])
             limits[:, target] = found
@@ -97,6 +98,4 @@ def _by_model(
 
 def _rows_by_fit(owners: Ints, chosen: Mask) -> Iterator[tuple[int, Ints]]:
     rows, fits = chosen.nonzero()[0], owners[chosen]
-    order = np.argsort(fits, kind="stable")
-    distinct, starts = np.unique(fits[order], return_index=True)
-    return zip(distinct.tolist(), np.split(rows[order], starts)[1:], strict=True)
+    return ((int(fits[own[0]]), rows[own]) for own in places_by_code(fits))

@@ -12,7 +12,7 @@ from lineal.errors import LinealError, check_choice, counted, option, quoted
 from lineal.estimators.each.lines import Lines
 from lineal.fitted.each import FittedEach
 from lineal.fitted.scales import Scale, inverse_of
-from lineal.linalg.arrays import Floats, Ints, Mask
+from lineal.linalg.arrays import Floats, Ints, Mask, places_by_code
 from lineal.prediction.extrapolation import Extrapolation
 from lineal.prediction.new_data import Request, map_new_rows
 from lineal.prediction.new_rows import Encoder, NewRows
@@ -107,10 +107,8 @@ class EachPredictor:
     def _whole_fits(self, first: Ints, refused: Mask) -> Iterator[tuple[int, Ints]]:
         for target in range(self.models.width) if self.models.whole else ():
             rows = np.flatnonzero(self._is_whole[first + target] & ~refused)
-            rows = rows[np.argsort(first[rows], kind="stable")]
-            for own in np.split(rows, np.flatnonzero(np.diff(first[rows])) + 1):
-                if len(own):
-                    yield int(first[own[0]]) + target, own
+            for own in map(rows.take, places_by_code(first[rows])):
+                yield int(first[own[0]]) + target, own
 
     def _by_model(self, fit: int, rows: NewRows, own: Ints, own_units: bool) -> Floats:
         if fit not in self._predictors:

@@ -12,7 +12,7 @@ from lineal.errors import quoted
 from lineal.fitted.statistics import Fitted
 from lineal.formula import functions
 from lineal.inference.distributions import t_multiplier
-from lineal.linalg.arrays import Floats
+from lineal.linalg.arrays import Floats, places_by_code
 from lineal.linalg.block import ONES, Block, LinearMap
 from lineal.prediction.new_rows import NewRows
 
@@ -89,7 +89,7 @@ class Unknowns:
         places = np.flatnonzero(gaps.any(axis=1) & rows.predicted)
         if self._model.estimated.leverage and len(places):
             patterns, which = np.unique(gaps[places], axis=0, return_inverse=True)
-            alike = np.split(places[np.argsort(which)], np.cumsum(np.bincount(which))[:-1])
+            alike = map(places.take, places_by_code(which))
             for pattern, own in zip(patterns, alike, strict=True):
                 terms = {term for i in np.flatnonzero(pattern) for term in self._terms_of[names[i]]}
                 squares[own] += self._squared_reach(sorted(terms), rows.block.take(own), level)

@@ -8,7 +8,7 @@ from lineal.design.design import Design
 from lineal.errors import listed
 from lineal.estimators.each.fits import Fits, unpacked
 from lineal.estimators.penalised.quadratic import CONVERGED_GAP
-from lineal.linalg.arrays import Floats, Ints, Mask
+from lineal.linalg.arrays import Floats, Ints, Mask, places_by_code
 from lineal.linalg.solution import PROMISED_ERROR
 from lineal.notes import Note
 
@@ -16,9 +16,7 @@ from lineal.notes import Note
 def _patterns(marks: Mask) -> list[Ints]:
     """Returns the rows of each distinct pattern."""
     bits = np.ascontiguousarray(np.packbits(marks, axis=1))
-    kinds = np.unique(bits.view(f"V{bits.shape[1]}")[:, 0], return_inverse=True)[1]
-    order = np.argsort(kinds, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1) if len(order) else []
+    return places_by_code(np.unique(bits.view(f"V{bits.shape[1]}")[:, 0], return_inverse=True)[1])
 
 
 def _involved(fits: Fits, some: Ints, aliased: Mask, intercept: bool) -> Mask:
