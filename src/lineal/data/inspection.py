@@ -32,6 +32,13 @@ _ID_NAME = re.compile(r"(?i)(?:^|[\W_])(?:id|key|uuid|index|no|nr)$|(?-i:[a-z]I[
 _CODE_NAME = re.compile(r"(?i)zip|postal|postcode|code|type|class|category|origin|region|group")
 
 
+def looks_like_code(name: str, distinct: int, rows: int, low: float, high: float) -> bool:
+    """Whether whole numbers seem to name groups: by the column's name, or as postal codes do."""
+    postal = low >= 10_000 and high <= 99_999 and high - low < 0.05 * low
+    named = bool(_CODE_NAME.search(name) or _ID_NAME.search(name))
+    return distinct > 2 and not nearly_unique(distinct, rows) and (named or postal)
+
+
 @dataclass
 class _Column:
     name: str
@@ -92,18 +99,9 @@ class _Column:
         elif self.kind.kind == "number" and self.whole:
             numbered = distinct >= 20 and self.high - self.low + 1 == self.rows - self.missing
             written = spelling.in_formula(self.name)
-            digits = {len(label) for label in counts}
             if unique and (numbered or _ID_NAME.search(self.name)):
                 yield "looks like an identifier: leave it out"
-            elif (
-                not unique
-                and distinct > 2
-                and (
-                    _CODE_NAME.search(self.name)
-                    or _ID_NAME.search(self.name)
-                    or (digits == {5} and self.high - self.low < 0.05 * self.low)
-                )
-            ):
+            elif looks_like_code(self.name, distinct, counts.total(), self.low, self.high):
                 yield f"looks like a code: write factor({written})"
             elif 2 < distinct <= 6 and self.rows >= 10 * distinct:
                 yield f"has {distinct} values: if they are codes, write factor({written})"

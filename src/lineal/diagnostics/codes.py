@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import fdtrc
 
-from lineal.data.inspection import inspect
+from lineal.data.inspection import looks_like_code
 from lineal.data.kinds import nearly_unique
 from lineal.design.row_names import has_id_name
 from lineal.diagnostics.scan import Scan, category_names
@@ -33,9 +33,16 @@ def identifiers(scan: Scan) -> list[str]:
 def codes(scan: Scan, level: float) -> list[str]:
     """Returns those that `inspect` takes for codes, if the errors differ between their values."""
     residuals = scan.sample["scaled"]
-    suspects = {n: x for n, x in _whole_slopes(scan).items() if _differ(x, residuals, level)}
-    hints = inspect(suspects).table["hint"].to_list() if suspects else []
-    return [n for n, hint in zip(suspects, hints, strict=True) if "like a code" in (hint or "")]
+    suspects = {
+        name: x[np.isfinite(x)]
+        for name, x in _whole_slopes(scan).items()
+        if _differ(x, residuals, level)
+    }
+    return [
+        name
+        for name, x in suspects.items()
+        if looks_like_code(name, len(np.unique(x)), len(x), x.min(), x.max())
+    ]
 
 
 def _differ(x: Floats, residuals: Floats, level: float) -> bool:
