@@ -161,3 +161,10 @@ def test_dollar_signs_in_a_score_are_no_tex_in_a_notebook():
     shown = lineal.fit(d, "`$ in $1000` ~ x").score(d)._repr_html_()
     assert shown.startswith('<div class="tex2jax_ignore mathjax_ignore">')
     assert "$ in $1000" in shown
+
+
+def test_nor_are_those_in_many_fits_windows_or_folds():
+    d, formula = rows().rename(columns={"y": "$ in $1000"}), "`$ in $1000` ~ x"
+    sets = lineal.fit_each(d, formula, by=np.arange(len(d)) % 2)
+    for result in (sets, lineal.rolling(d, formula, window=9), lineal.cross_validate(d, formula)):
+        assert result._repr_html_().startswith('<div class="tex2jax_ignore mathjax_ignore">')

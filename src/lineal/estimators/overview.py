@@ -1,11 +1,10 @@
 """How a result with many fits prints, and shows in a notebook."""
 
-import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from lineal.errors import printable
-from lineal.formatting import Table, bullets
+from lineal.formatting import Table, bullets, escaped, for_notebook, html_bullets
 
 
 class Overview(NamedTuple):
@@ -20,6 +19,5 @@ class Overview(NamedTuple):
         return "\n\n".join(filter(None, parts))
 
     def html(self) -> str:
-        heading = html.escape(printable(self.heading))
-        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
-        return f"<div><p><b>{heading}</b></p>{self.table.html()}<ul>{notes}</ul></div>"
+        heading = f"<p><b>{escaped(self.heading)}</b></p>"
+        return for_notebook(heading + self.table.html() + html_bullets(self.notes))

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lineal.errors import counted, printable
-from lineal.formatting import Column, Table, bullets, number
+from lineal.errors import counted
+from lineal.formatting import Column, Table, bullets, for_notebook, html_bullets, number
 from lineal.notes import Unavailable
 
 if TYPE_CHECKING:
@@ -140,7 +140,4 @@ class CrossValidation:
         parts = [self._tables("Held out")]
         if self.forward:
             parts.append(self.forward._tables("Forward"))
-        if notes := [*self.notes, *self._forward_notes()]:
-            items = "".join(f"<li>{html.escape(printable(note))}</li>" for note in notes)
-            parts.append(f"<ul>{items}</ul>")
-        return f"<div>{''.join(parts)}</div>"
+        return for_notebook("".join(parts) + html_bullets([*self.notes, *self._forward_notes()]))
