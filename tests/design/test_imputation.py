@@ -87,8 +87,13 @@ def test_a_raw_table_is_fitted_and_every_new_row_predicted(raw, tmp_path):
     assert_allclose(model.se, expected.bse)
     found = model.intervals(tmp_path / "new.csv")
     assert_allclose(found["prediction"], expected.predict(fresh))
-    assert_allclose(found["upper"], expected.get_prediction(fresh).conf_int(obs=True)[:, 1])
     assert found["note"].str.starts_with("imputed a missing value").all()
+    upper = expected.get_prediction(fresh).conf_int(obs=True)[:, 1]
+    assert (found["upper"] > upper).all()  # each row's gaps widen its interval
+    complete = new.ffill().bfill()
+    filled = columns_of(model, by_hand(complete.iloc[:, :78], training))
+    upper = expected.get_prediction(filled).conf_int(obs=True)[:, 1]
+    assert_allclose(model.intervals(complete)["upper"], upper)
 
 
 @pytest.mark.parametrize("weights", [None, "w"])

@@ -54,7 +54,9 @@ def widening(model, unknown, same):
 def test_a_number_adds_its_error_given_the_other_terms():
     model = lineal.fit(TRAINING, "y ~ area + rooms", missing="impute")
     given, mean = smf.ols("area ~ rooms", TRAINING).fit(), TRAINING.area.mean()
-    error = given.scale + (given.params @ [1, 7.0] - mean) ** 2
+    whole = smf.ols("y ~ area + rooms", TRAINING).fit()
+    leverage = [1, mean, 7.0] @ whole.normalized_cov_params @ [1, mean, 7.0]
+    error = given.scale * (1 + leverage) + (given.params @ [1, 7.0] - mean) ** 2
     expected = (stats.t.ppf(0.975, given.df_resid) * model.coef[1]) ** 2 * error
     found = widening(model, {"area": None, "rooms": 7.0}, {"area": mean, "rooms": 7.0})
     assert_allclose(found, expected)
@@ -83,12 +85,47 @@ def test_one_level_says_nothing_of_another():
     assert "no interval: the training rows had one level of g" in found["note"][1]
 
 
-def test_a_fit_without_cross_products_gives_no_interval_for_a_gap():
-    model = lineal.fit(TRAINING, FORMULA, penalty=lineal.Ridge(), missing="impute")
-    found = model.intervals(pd.concat([LATER[:1], NEW["unseen"][:1], NEW["no area"][:1]]))
+def test_a_penalised_fit_adds_the_scatter_of_the_inputs_part():
+    model = lineal.fit(TRAINING, "y ~ area + rooms", penalty=lineal.Ridge(), missing="impute")
+    same = {"area": TRAINING.area.mean(), "rooms": 7.0}
+    a, b = (model.intervals(row)["upper"][0] for row in (same | {"area": None}, same))
+    centre, t = model.predict(same)[0], stats.t.ppf(0.975, len(TRAINING) - 1)
+    expected = (t * model.coef[1]) ** 2 * TRAINING.area.var(ddof=0)
+    assert (a - centre) ** 2 - (b - centre) ** 2 == pytest.approx(expected)
+
+
+def test_a_gap_in_an_endogenous_column_gives_no_interval():
+    rows = TRAINING.assign(z=TRAINING.area + TRAINING.index % 2)
+    model = lineal.fit(rows, "y ~ rooms | area ~ z", missing="impute")
+    found = model.intervals({"rooms": [5, None, 5], "area": [5, 5, None]})
     assert found["prediction"].is_finite().all()
     assert found["upper"].is_nan().to_list() == [False, False, True]
     assert "no interval: this kind of fit needs a value of 'area'" in found["note"][2]
+
+
+def gappy_rows(seed, n):
+    """Two columns that matter much, each blank in one row of twenty."""
+    rng = np.random.default_rng(seed)
+    x, z, g = rng.normal(size=n), rng.normal(size=n), rng.integers(0, 6, n)
+    rows = pd.DataFrame({"x": x, "z": z, "g": np.array(list("abcdef"))[g]})
+    rows["y"] = 2 * x + z + g + rng.normal(0, 0.5, n)
+    return rows.assign(x=rows.x.mask(rng.random(n) < 0.05), g=rows.g.mask(rng.random(n) < 0.05))
+
+
+@pytest.mark.parametrize("options", [{}, {"spread": "~ z"}, {"penalty": lineal.Lasso()}, "search"])
+def test_coverage_where_the_training_rows_had_gaps_too(options, tmp_path):
+    rows, new = gappy_rows(0, 3000), gappy_rows(1, 20_000)
+    if options == "search":
+        model = lineal.search(rows, "y")
+    else:
+        model = lineal.fit(rows, "y ~ x + z + g", missing="impute", **options)
+    found = model.intervals(new)
+    covered = new.y.between(found["lower"].to_numpy(), found["upper"].to_numpy())
+    for name in ("x", "g"):
+        assert covered[new[name].isna()].mean() > 0.93, name
+    assert covered[new.x.isna()].mean() < 0.995
+    model.save(tmp_path / "m.json")
+    assert lineal.load(tmp_path / "m.json").intervals(new).equals(found)
 
 
 def test_a_condition_that_a_gap_leaves_undecided_counts_as_its_share(tmp_path):

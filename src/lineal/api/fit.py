@@ -18,6 +18,7 @@ from lineal.jobs.inputs import with_input
 from lineal.jobs.job import Job
 from lineal.model import Model
 from lineal.notes import Note, warn_of_notes
+from lineal.prediction.parts import measured_parts
 
 if TYPE_CHECKING:
     from lineal.estimators.penalised.settings import ElasticNet
@@ -145,4 +146,7 @@ def _model(
     on_later_passes = *on_errors, *sway_notes(sways)
     notes = model_notes(design, estimate, layout.counts, on_columns, on_later_passes)
     facts = layout.counts.read, job.weights is not None, notes
-    return Model(design, estimate, *facts, correction, model_ranges(layout))
+    parts = {}
+    if design.fills is not None and estimate.intervals and not estimate.leverage:
+        parts = measured_parts(dataset, design, estimate.solution.coef)
+    return Model(design, estimate, *facts, correction, model_ranges(layout), parts=parts)

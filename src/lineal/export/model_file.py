@@ -12,6 +12,7 @@ from lineal.export.document import (
     Count,
     Number,
     Readers,
+    Size,
     from_bytes,
     require,
     to_bytes,
@@ -45,6 +46,7 @@ class SavedModel(Struct, omit_defaults=True):
     effects: SavedEffects | None = None
     unmeasured: tuple[Count, ...] = ()
     search: SavedSearch | None = None
+    parts: dict[str, tuple[Number, Size]] = {}
 
 
 def saved_model(model: Fitted) -> SavedModel:
@@ -60,6 +62,7 @@ def saved_model(model: Fitted) -> SavedModel:
         saved_estimate(model.estimated),
         unmeasured=model.unmeasured,
         search=saved_search(model.search) if model.search else None,
+        parts=model.parts,
     )
     if not isinstance(within := model.estimated.within_r2, Unavailable):
         saved.absorbed = model.solution.absorbed, None if math.isnan(within) else within
@@ -110,6 +113,7 @@ def model_from(saved: SavedModel) -> Fitted:
         None if saved.ranges is None else from_bytes(saved.ranges, 2, len(design.measured)),
         saved.unmeasured,
         search_from(saved.search) if saved.search else None,
+        saved.parts,
     )
 
 

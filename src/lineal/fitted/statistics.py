@@ -1,7 +1,7 @@
 """What a model says of itself: coefficients, errors and measures of fit."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +49,8 @@ class Fitted:
     # Terms of one of many fits that the solution has, but not in the meaning that all share.
     unmeasured: tuple[int, ...] = ()
     search: "Search | None" = None  # how the formula was found, if `lineal.search` found it
+    # The centre and the scatter of each input's part, in a fit that imputes and has no leverage.
+    parts: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def covariance(self) -> Covariance | Unavailable:
