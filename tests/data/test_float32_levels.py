@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import polars as pl
+import pytest
 from numpy.testing import assert_allclose
 
 import lineal
@@ -40,3 +41,17 @@ def test_a_saved_level_that_has_the_digits_of_float32(tmp_path, monkeypatch):
     assert '"0.20000000298023224"' in path.read_text()
     assert_allclose(lineal.load(path).predict(NARROW), MEANS)
     assert_allclose(lineal.load(path).predict({"dose": NARROW["dose"][1]}), 5)
+
+
+@pytest.mark.parametrize(
+    ("condition", "rows"),
+    [("dose > 0.2", 2), ("dose >= 0.7", 2), ("dose == 0.1", 2), ("-dose < -0.1", 4)],
+)
+def test_conditions(condition, rows):
+    for data in (WIDE, NARROW, NARROW.to_pandas()):
+        assert lineal.fit(data, "y ~ 1", where=condition).n == rows
+
+
+def test_a_float64_just_above_a_bound_is_above_it():
+    data = WIDE.with_columns(pl.col("dose") + 1e-12)
+    assert lineal.fit(data, "y ~ 1", where="dose > 0.2").n == 4

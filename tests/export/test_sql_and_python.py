@@ -420,3 +420,13 @@ def test_refusals():
 def test_a_gap_in_an_offset_is_refused_even_where_a_condition_could_do_without_it(engine):
     model = lineal.fit(GAPPY, "y ~ z + offset(x > 2 | k > 0)", missing="impute")
     assert np.isnan(check(engine, model, GAPPY)[GAPPY["x"].is_null().to_numpy()]).all()
+
+
+@pytest.mark.parametrize(
+    "condition", ["x > 0.2", "x <= 0.2", "0.7 > x", "x == 0.1", "0.1 != x", "x %in% c(0.1, 0.3)"]
+)
+def test_conditions_on_float32_hold_as_written(engine, condition):
+    written = DATA.with_columns(x=pl.Series(np.arange(N) % 9 / 10))
+    stored = written.with_columns(pl.col("x").cast(pl.Float32).cast(pl.Float64))
+    model = lineal.fit(written, f"y ~ z + I({condition})")
+    assert_allclose(check(engine, model, stored[:20]), model.predict(written[:20]))

@@ -9,6 +9,7 @@ import numpy as np
 
 from lineal.errors import LinealError
 from lineal.linalg.arrays import EPSILON, Floats, Ints, Mask
+from lineal.linalg.float32 import as_written
 from lineal.place import Place
 
 Result = TypeVar("Result")
@@ -26,7 +27,6 @@ LOOKALIKES = {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)} | {
 
 
 _SAMPLE_ROWS = 8192
-_LONGEST_PLAIN_NUMBER = 14  # characters
 
 
 class StrayWord(LinealError):
@@ -259,24 +259,6 @@ def labels_of_numbers(values: Floats, kind: Kind = "number") -> Labels:
     codes, distinct = codes_of_numbers(values)
     meant = as_written(distinct) if kind == "number" else distinct
     return Labels(codes, [number_label(value, kind) for value in meant.tolist()])
-
-
-def as_written(values: Floats) -> Floats:
-    """Takes off the digits that float32 adds: 0.10000000149011612 is 0.1."""
-    with np.errstate(over="ignore"):
-        narrow = values.astype(np.float32)
-    written = values.copy()
-    for place in np.flatnonzero((narrow == values) & (values != np.rint(values))):
-        if len(repr(float(values[place]))) > _LONGEST_PLAIN_NUMBER:
-            written[place] = float(str(narrow[place]))
-    return written
-
-
-def values_of_level(level: str) -> list[float]:
-    """Returns the numbers that a level stands for: its own, and any that float32 makes of it."""
-    with np.errstate(over="ignore"):
-        narrow = float(np.float32(value := float(level)))
-    return [value, narrow] if narrow != value == as_written(np.array([narrow]))[0] else [value]
 
 
 def codes_of_numbers(values: Floats) -> tuple[Ints, Floats]:

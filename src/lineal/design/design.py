@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from lineal.data.batch import Batch, Labels, as_written, labels_of_numbers, number_label
+from lineal.data.batch import Batch, Labels, labels_of_numbers, number_label
 from lineal.design.levels import MISSING_LEVEL, UNSEEN, find_level, in_order, recode
 from lineal.design.variables import Variables
 from lineal.errors import LinealError, listed, quoted, suggestion
@@ -18,6 +18,7 @@ from lineal.formula.parser import Node
 from lineal.formula.terms import Term, baseline_dropped
 from lineal.linalg.arrays import EPSILON, Floats, Ints, Mask, as_matrix
 from lineal.linalg.block import NO_TERM, ONES, Block, Columns, Group
+from lineal.linalg.float32 import as_written
 
 STACKED = "\0targets"  # under this name, a batch of an array may hold a matrix of targets
 _NO_TARGET = np.empty(0)

@@ -8,7 +8,7 @@ from typing import NoReturn
 import numpy as np
 
 from lineal.data import codes
-from lineal.data.batch import clean_label, number_label, values_of_level
+from lineal.data.batch import clean_label, number_label
 from lineal.design.design import Design
 from lineal.design.levels import MISSING_LEVEL, by_number
 from lineal.errors import LinealError, printable
@@ -27,6 +27,7 @@ from lineal.export.expression import (
 from lineal.formula import conditions, evaluation, functions
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Floats
+from lineal.linalg.float32 import as_stored
 
 _Reader = Callable[..., Expression]
 _IMPUTED = math.inf  # the key of a number's missing level: a row with a true infinity is refused
@@ -177,6 +178,8 @@ class Translator:
             return apply("not", equal) if node.labels[1] == "!=" else equal
         if conditions.is_comparison(node):
             on_clock = conditions.compares_clocks(*node.parts)
+            left, right = (self._beside(*pair, on_clock) for pair in conditions.pairs(node))
+            return FORMS[node.labels[1]](left, right)
         found, *others = (self.value(part, on_clock) for part in node.parts)
         if node.kind != "chain":
             return found if node.kind == "group" else apply(node.kind, found)
@@ -185,6 +188,13 @@ class Translator:
         for operator, other in zip(node.labels[1:], others, strict=True):
             found = FORMS[operator](found, other)
         return found
+
+    def _beside(self, side: Node, other: Node, on_clock: bool) -> Expression:
+        """Returns one side of a comparison, in which float32's 0.2 is the other side's 0.2."""
+        value = self.value(side, on_clock)
+        if twins := evaluation.float32_twins(side, other):
+            return apply("choice", apply("among", value, value=twins[1:]), twins[0], value)
+        return value
 
     def _with_share(self, condition: Node) -> Expression:
         """Gives a condition its training share where a gap leaves it undecided."""
@@ -217,9 +227,11 @@ class Translator:
         tests = []
         for on_clock in (False, True):
             timed = [
-                self.value(other, on_clock)
+                each
                 for other in others
                 if conditions.compares_clocks(left, other) == on_clock
+                for each in [*map(constant, evaluation.float32_twins(left, other))]
+                or [self._beside(other, left, on_clock)]
             ]
             if timed[1:]:
                 numbers = tuple(each.value for each in timed)
@@ -266,7 +278,7 @@ class Translator:
             return [_IMPUTED]
         if kind == "date":
             return [float(np.datetime64(level, "s").astype(np.int64))]
-        return [float(level == "True")] if kind == "boolean" else [*values_of_level(level)]
+        return [float(level == "True")] if kind == "boolean" else [*as_stored(float(level))]
 
     def refusals(self) -> Iterator[Expression]:
         """Yields the tests for a missing or infinite cell, an undefined value, an unseen level."""

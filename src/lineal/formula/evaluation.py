@@ -14,6 +14,7 @@ from lineal.formula import bases, conditions, functions, quantiles
 from lineal.formula.functions import FUNCTIONS, OPERATORS
 from lineal.formula.parser import Node, spelled
 from lineal.linalg.arrays import Floats, Ints, Mask
+from lineal.linalg.float32 import as_stored
 
 _NO_NUMBER = -math.inf  # stands for a word, which equals no number
 
@@ -67,6 +68,8 @@ def _computed(node: Node, scope: Scope) -> Floats:
         return functions.negation(found) if node.labels[1] == "!=" else found
     if conditions.is_comparison(node):
         scope = scope._replace(on_clock=conditions.compares_clocks(*node.parts))
+        left, right = (_beside(*pair, _computed(pair[0], scope)) for pair in conditions.pairs(node))
+        return _operated(node.labels[1], left, right)
     value = _computed(node.parts[0], scope)
     if node.kind == "negative":
         return -value
@@ -75,6 +78,21 @@ def _computed(node: Node, scope: Scope) -> Floats:
     for operator, part in zip(node.labels[1:], node.parts[1:], strict=True):
         value = _operated(operator, value, _computed(part, scope))
     return value
+
+
+def float32_twins(side: Node, other: Node) -> tuple[float, ...]:
+    """Returns the number that a side is compared with and its float32 form, if the two differ."""
+    if other.columns or other.kind == "text" or not side.columns:
+        return ()
+    stored = as_stored(constant(other))
+    return stored if stored[1:] else ()
+
+
+def _beside(side: Node, other: Node, values: Floats) -> Floats:
+    """Returns one side's values, in which float32's 0.2 is the other side's 0.2."""
+    if (twins := float32_twins(side, other)) and (stored := values == twins[1]).any():
+        return np.where(stored, twins[0], values)
+    return values
 
 
 def _with_share(condition: Node, gappy: Sequence[str], scope: Scope) -> Floats:
@@ -204,7 +222,8 @@ def _among(left: Node, others: Sequence[Node], as_text: bool, scope: Scope) -> F
             return np.array(numbered(side.value))
         return _by_label(side.value, scope, list(map(numbered, scope.labels[side.value][1])))
 
-    x, wanted = value(left), list(map(value, others))
+    x, wanted = value(left), [_beside(other, left, value(other)) for other in others]
+    wanted += (np.array(twin) for other in others for twin in float32_twins(left, other)[1:])
     if not wanted[1:]:
         return _operated("==", x, wanted[0])
     return np.where(np.isnan(x), np.nan, np.isin(x, wanted))
