@@ -268,8 +268,10 @@ def test_terms_that_move_together_are_weakly_identified():
         ("y ~ x | d1 ~ I(2 * x)", r"no instrument, since I\(2 \* x\) adds nothing"),
         ("y ~ x | firm | d1 ~ I(firm / 3)", "adds nothing to the absorbed effects"),
         ("y ~ x | d1 + I(d1 + odd) ~ z1 + z2 + z3", r"do not move I\(d1 \+ odd\) apart"),
-        ("y ~ x | factor(0 * x) ~ z1", "has only one level"),
+        ("y ~ x | factor(0 * d1) ~ z1", "has only one level"),
         ("y ~ 0 + x | e ~ h", "Keep the intercept"),
+        ("y ~ x + x:d1 | d1 ~ z1", "'d1' is endogenous, so x:d1 is too"),
+        ("y ~ I(d1^2) | asinh(d1) ~ z1", r"'d1' is endogenous, so I\(d1\^2\) is too"),
     ],
 )
 def test_what_is_not_identified_is_refused(formula, message, either_pass):

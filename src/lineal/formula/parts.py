@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lineal.errors import printable
+from lineal.errors import printable, quoted
 from lineal.formula import functions
 from lineal.formula.parser import FormulaError, Node
 from lineal.formula.terms import Expansion, Term
@@ -62,4 +62,20 @@ def instrumented(
                 term[0].at,
             )
         seen.add(frozenset(term))
+    _refuse_endogenous_parts(exogenous, found[0])
     return found
+
+
+def _refuse_endogenous_parts(exogenous: Sequence[Term], endogenous: Sequence[Term]) -> None:
+    """Refuses an exogenous term that is made of an endogenous column, as x:d is of d."""
+    columns = ({name for v in term for name in functions.own_columns(v)} for term in endogenous)
+    alone = {name for names in columns if len(names) == 1 for name in names}
+    for term in exogenous:
+        for variable in (v for v in term if functions.role(v) != "missing"):
+            for name in filter(alone.__contains__, functions.own_columns(variable)):
+                text = printable(":".join(each.text for each in term))
+                raise FormulaError(
+                    f"{quoted(name)} is endogenous, so {text} is too. Move it to the endogenous "
+                    "terms with an instrument of its own, as in y ~ x | d + x:d ~ z + x:z.",
+                    variable.at,
+                )
