@@ -226,3 +226,7 @@ def test_the_percent_of_a_plain_term_is_exact_beside_absorbed_effects():
     model = lineal.fit(D, "log(y) ~ x + d | g")
     x, d = model.limits()[1]
     assert_allclose(model.effects(D)["percent_upper"], [100 * x, 100 * np.expm1(d)])
+
+
+def test_fixed_effects_alone_leave_no_effect_to_give():
+    assert lineal.fit(D, "y ~ 1 | g").effects(D).is_empty()

@@ -189,14 +189,18 @@ def _table(
                 logs = _in_logs(change, means[:, end:], prediction[:, end:])
                 logs /= LOG_OF_BASE[inverse.function]
                 ratios[i], relative[i][:, places] = logs[:, 0], logs[:, 1:]
-    table = on_formula = estimates(model, plain.reshape(-1, size), level, constant=offsets.ravel())
+    table = on_formula = estimates(
+        model, plain.reshape(offsets.size, size), level, constant=offsets.ravel()
+    )
     if inverse:
-        table = estimates(model, own.reshape(-1, size), level, values=values.ravel())
+        table = estimates(model, own.reshape(offsets.size, size), level, values=values.ravel())
         table = tables.withdrawn(table, tables.refusals(on_formula))
         if model.design.absorbed:
             table = tables.noted(table, tables.GIVEN_EFFECTS, "se")
     if tables.has_percent(inverse):
-        of_means = estimates(model, relative.reshape(-1, size), level, values=ratios.ravel())
+        of_means = estimates(
+            model, relative.reshape(offsets.size, size), level, values=ratios.ravel()
+        )
         on_formula = tables.withdrawn(of_means, tables.refusals(on_formula))
     slopes = np.array([not each.change.settings for each in found], bool).repeat(groups)
     return tables.with_percent(table, on_formula, predictor.inverse, slopes)

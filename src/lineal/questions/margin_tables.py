@@ -36,7 +36,7 @@ def rate(inverse: Inverse, fit: Floats, correction: float) -> Floats:
 
 def pieces(rows: int, width: int) -> Iterator[slice]:
     """Yields runs of a table's rows whose gradients fit in a few megabytes."""
-    step = max(1, _PIECE_CELLS // width)
+    step = max(1, _PIECE_CELLS // (width or 1))
     return (slice(start, start + step) for start in range(0, rows or 1, step))
 
 
