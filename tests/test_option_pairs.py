@@ -327,7 +327,7 @@ def test_the_command_gives_each_fit_of_a_set_its_intervals(name, targets, tmp_pa
         io.StringIO(run("predict", path, "-", "--level", "0.8", "--keep", "half"))
     )
     wanted = models[models.keys[-1]].intervals(PANEL, 0.8, keep="half").filter(half="q")
-    written, ending = written.filter(half="q"), f"_{call.target}" if targets else ""
+    written, ending = written.filter(half="q"), "_y" if targets else ""
     for column in ("prediction", "lower", "upper", "mean_lower", "mean_upper"):
         assert_close(written[column + ending].cast(float).to_numpy(), wanted[column])
     assert written.filter(pl.col("upper" + ending).is_null())["note"].null_count() == 0

@@ -45,8 +45,8 @@ def test_targets(table):
     assert members == json.loads(run("fit", "d.csv", formula, "--json"))
     assert members["keys"] == ["a", "log(b)"]
     predicted = read(run("predict", "m.json", "d.csv", "--keep", "k"))
-    assert predicted.columns == ["k", "prediction_a", "prediction_log(b)", "note"]
-    assert_allclose(predicted["prediction_log(b)"], one.predict(table), rtol=1e-10)
+    assert predicted.columns == ["k", "prediction_a", "prediction_b", "note"]
+    assert_allclose(predicted["prediction_b"], one.predict(table), rtol=1e-10)
     assert read(run("fit", "d.csv", formula, "-o", "-"))["target"][0] == "a"
 
 
@@ -102,3 +102,24 @@ def test_a_set_is_shown_side_by_side():
 def test_restrictions_without_a_comma():
     with pytest.raises(click.UsageError, match="commas"):
         app.main(["test", "m.json", "a", "b"], standalone_mode=False)
+
+
+def test_predictions_are_named_for_what_they_hold(table):
+    run("fit", "d.csv", "cbind(b, log(b), sqrt(k)) ~ x", "-o", "m.json")
+    names = read(run("predict", "m.json", "d.csv")).columns[:3]
+    assert names == ["prediction_b", "prediction_b_from_log(b)", "prediction_k"]
+    names = read(run("predict", "m.json", "d.csv", "--scale", "formula")).columns[:3]
+    assert names == ["prediction_b", "prediction_log(b)", "prediction_sqrt(k)"]
+
+
+def test_quantile_fits_show_their_own_measure(table):
+    printed = run("fit", "d.csv", "a ~ x", "--by", "shop", "--quantile", "0.9")
+    first = table.filter(pl.col("shop") == table["shop"].min())
+    assert "Pseudo-R¹" in printed
+    assert f"{lineal.fit(first, 'a ~ x', quantile=0.9).pseudo_r1:.3f}" in printed
+
+
+def test_a_key_named_like_a_pattern(table):
+    (named := table.rename({"shop": "^a$"})).write_parquet("d.parquet")
+    for data in (named, "d.parquet"):
+        assert lineal.fit_each(data, "a ~ x", by="^a$").table().columns[:2] == ["^a$", "term"]

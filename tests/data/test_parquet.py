@@ -87,7 +87,9 @@ def test_layouts(path, writer):
         whole = whole.cast({pl.Datetime("ns"): pl.Datetime("us"), pl.Int32: pl.Null})
     for shares in ([source], source.cut(8 * whole.width * 700)):
         found = [chunk for share in shares for chunk in chunks(share)]
-        frames = [pl.DataFrame(list(chunk.cells.values())) for chunk in found]
+        frames = [
+            pl.DataFrame({source.header[i]: c for i, c in chunk.cells.items()}) for chunk in found
+        ]
         assert_frame_equal(pl.concat(frames), whole, check_exact=True)
         assert max(chunk.rows for chunk in found) <= 100
         assert str(found[-1].where(found[-1].rows - 1)) == "d, row 3000"

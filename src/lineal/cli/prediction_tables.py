@@ -1,5 +1,6 @@
 """The tables that `lineal predict` writes. Each function adds to `warnings` after its last."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,7 +10,8 @@ import polars as pl
 from lineal.data.options import File
 from lineal.design.design import Design
 from lineal.errors import LinealError, counted
-from lineal.fitted.scales import Scale
+from lineal.fitted.names import plain_name
+from lineal.fitted.scales import Scale, inverse_of
 from lineal.model import Model
 from lineal.models.intervals import LIMITS, limits_of
 from lineal.models.models import Models
@@ -18,6 +20,20 @@ from lineal.prediction.new_data import Request, map_new_rows
 from lineal.prediction.new_rows import NewRows
 from lineal.prediction.predict import with_kept
 from lineal.prediction.predictor import Predictor, Shortfall, withheld_limits
+
+
+def _endings(models: Models, own_units: bool) -> list[str]:
+    """Names each target by what is predicted: price for log(price), unless two would be alike."""
+    keys = list(map(str, models.target_keys))
+    names = [
+        plain_name(target.parts[0]) if own_units and inverse_of(target) else key
+        for key, target in zip(keys, map(models.target_of, range(models.width)), strict=True)
+    ]
+    counts = Counter(names)
+    return [
+        f"_{name}" if counts[name] == 1 or name == key else f"_{name}_from_{key}"
+        for name, key in zip(names, keys, strict=True)
+    ]
 
 
 @dataclass
@@ -74,7 +90,7 @@ class Prediction:
                 "or use models.predict(data, by=labels) in Python."
             )
         predictor, own_units, level = models.predictor, self.scale == "target", self.level
-        endings = [""] if models.targets is None else [f"_{key}" for key in models.target_keys]
+        endings = [""] if models.targets is None else _endings(models, own_units)
         names = ["prediction", *(LIMITS if limits else ())]
 
         def table_of(rows: NewRows) -> pl.DataFrame:

@@ -91,7 +91,7 @@ def cells_of(column: Any, name: str) -> Cells:
     if library == "pyarrow":
         return _from_arrow(column, name)
     if library == "polars" and not polars_is_lost():
-        return unwrapped(column)
+        return unwrapped(column.alias(""))  # Polars would read a name such as ^a$ as a pattern
     if is_tensor(column):
         return vector(column, f"Column {quoted(name)}")
     if library == "polars":

@@ -133,7 +133,7 @@ class RecordBatches(Source):
     def sample(self, column: int) -> list[str]:
         with self._reading():
             first = self.slice([column], self.first_row, SAMPLE_ROWS)
-        return strings(first[0])
+        return strings(first[0].alias(""))
 
     def partitions(
         self, columns: Sequence[int], plain: Collection[int] = ()
@@ -152,6 +152,8 @@ class RecordBatches(Source):
     def _chunk(self, cells: dict[int, pl.Series], start: int) -> Chunk:
         rows = len(next(iter(cells.values())))
         where = RowPlaces(self.name, range(start + 1, start + rows + 1))
+        # Polars would read a name such as ^a$ as a pattern.
+        cells = {column: each.alias("") for column, each in cells.items()}
         chunk = Chunk(rows, {**cells}, where, functools.partial(self._fields, cells, start))
         for column, instants in cells.items():
             if isinstance(instants.dtype, pl.Datetime) and (minutes := self._offset(column)):

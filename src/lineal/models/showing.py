@@ -60,7 +60,7 @@ def tidy_table(models: FittedEach, level: float) -> "pl.DataFrame":
         name = key.name
         while any(name == column.name for column in columns):
             name = f"input_{name}"
-        columns.insert(0, key.gather(fits // models.width).alias(name))
+        columns.insert(0, key.alias("").gather(fits // models.width).alias(name))
     return pl.DataFrame(columns)
 
 
@@ -73,11 +73,14 @@ def _heading(models: FittedEach) -> str:
 def _coefficients(models: FittedEach) -> Table:
     terms = [printable(term) for term in models.terms[:_MOST_TERMS]]
     more = ["..."] if models.terms[_MOST_TERMS:] else []
-    columns = [Column(""), Column("n", "right"), Column("R²", "point")]
+    of_quantile = any(model.quantile for model in models.whole.values())
+    shares = models.gathered(models.r2, lambda m: m.pseudo_r1) if of_quantile else models.r2
+    measure = "Pseudo-R¹" if of_quantile else "R²"
+    columns = [Column(""), Column("n", "right"), Column(measure, "point")]
     columns += [Column(term, "point") for term in (*terms, *more)]
 
     def row(fit: int) -> Row:
-        key, n, r2 = printable(models.key_text(fit)), int(models.n[fit]), models.r2[fit]
+        key, n, r2 = printable(models.key_text(fit)), int(models.n[fit]), shares[fit]
         if np.isnan(r2) and np.isnan(models.coef[fit]).all():
             return Remark(key, f"no fit from {counted(n, 'usable row')}")
         cells = [key, f"{n:,}", "NaN" if np.isnan(r2) else f"{r2:.3f}"]
