@@ -312,3 +312,45 @@ def test_groups_may_begin_as_numbers_and_go_on_with_letters(tmp_path):
     d.to_csv(tmp_path / "d.csv", index=False)
     found = lineal.cross_validate(tmp_path / "d.csv", "y ~ x", 9, groups="g")
     assert sorted(found.table()["n"])[:3] == [1, 1, 214]
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused(tmp_path):
+    meant = [dt.datetime(2021, 3, 1) + dt.timedelta(days) for days in range(0, 90, 3)]
+
+    def workbook(cell):
+        frame = pd.DataFrame({"day": list(map(cell, meant)), "y": range(len(meant))}, dtype=object)
+        return sheet(frame, tmp_path / "d.xlsx", {"day": "yyyy-mm-dd"})
+
+    def swapped(day):
+        return day.replace(day=day.month, month=day.day) if day.day <= 12 else f"{day:%d/%m/%Y}"
+
+    for data in (workbook(swapped), File(workbook(swapped), dates="dmy")):
+        with pytest.raises(LinealError, match=r"'13/03/2021' is text.*swapped their days"):
+            lineal.fit(data, "y ~ day")
+    some_typed = workbook(lambda day: f"{day:%d/%m/%Y}" if day.day > 25 else day)
+    assert lineal.fit(some_typed, "y ~ day").coef[1] == pytest.approx(1 / 3)
+
+
+def test_the_order_of_dates_stays_in_its_country(tmp_path):
+    (training := tmp_path / "us.csv").write_text("d,y\n01/13/2021,0\n01/14/2021,1\n01/15/2021,2\n")
+    model, new = lineal.fit(training, "y ~ d"), tmp_path / "new.csv"
+    new.write_text("d,k\n02/01/2021,1\n")
+    assert_allclose([model.predict(new), model.predict({"d": "02/01/2021"})], 19)
+    new.write_text("d;k\n02/01/2021;1,5\n")
+    for data in (new, {"d": "02.01.2021"}):
+        with pytest.raises(LinealError, match="day first or month first"):
+            model.predict(data)
+    assert_allclose(model.predict(File(new, dates="mdy")), 19)
+
+
+@pytest.mark.parametrize("written", ["{},- €", "CHF {}.–", "{},--", "1.{},-", "Fr. {}", "kr {},-"])
+def test_prices_never_become_a_category(written, tmp_path):
+    prices = np.arange(100, 990, 23)
+    frame = pd.DataFrame({"price": list(map(written.format, prices)), "y": prices})
+    path = csv(frame, tmp_path / "d.csv", sep=";")
+    if written.startswith(("Fr", "kr")):
+        with pytest.raises(LinealError, match="not a number"):
+            lineal.fit(path, "y ~ price")
+    else:
+        expected = [-1000 * written.startswith("1."), 1]
+        assert_allclose(lineal.fit(path, "y ~ price").coef, expected, atol=1e-8)

@@ -79,3 +79,26 @@ def test_a_model_saved_with_labels_keeps_them(frequency, tmp_path):
     for model in (lineal.load(path), lineal.fit(frame, "y ~ C(t)")):
         for data in (frame, frame.astype({"t": str})):
             assert_allclose(model.predict(data), [2, 2, 9, 9, 5, 5])
+
+
+@pytest.mark.parametrize("written", ["{0.month:02}.{0.year}", "{0.month}.{0.year}"])
+@pytest.mark.parametrize("repeats", [1, 700])
+def test_months_with_a_point(written, repeats, tmp_path):
+    months = MONTHS.repeat(repeats)
+    frame = pd.DataFrame({"t": list(map(written.format, months)), "y": days(months)})
+    frame.to_csv(path := tmp_path / "d.csv", sep=";", decimal=",", index=False)
+    for data in (frame, path):
+        model = lineal.fit(data, "y ~ t")
+        assert_allclose(model.coef, [0, 1], atol=1e-6)
+        assert_allclose(model.predict({"t": ["10.2020", "01.2021"]}), [18536, 18628])
+        assert len(lineal.fit(data, "y ~ factor(t)").terms) == len(MONTHS)
+
+
+def test_decimals_that_look_like_months_by_chance():
+    rows = {"t": ["11.2034", "11.1987", "11.2001"], "y": [11.2034, 11.1987, 11.2001]}
+    assert_allclose(lineal.fit(rows, "y ~ t").coef, [0, 1], atol=1e-6)
+
+
+def test_months_with_a_point_settle_no_decimal_mark(tmp_path):
+    (path := tmp_path / "d.csv").write_text("t;y\n01.2021;1.200\n02.2021;1.450\n03.2021;950\n")
+    assert lineal.fit(path, "y ~ 1").coef == pytest.approx(1200)

@@ -1,14 +1,18 @@
 """Settles the decimal mark or date order of each text column, or says that nothing does."""
 
 import functools
+import re
 
 import polars as pl
 
 from lineal.data import spelling
 from lineal.data.batch import ColumnType, Where
+from lineal.data.kinds import may_be_dotted_months
 from lineal.data.options import File
 from lineal.data.source import Source
 from lineal.errors import LinealError, file_option, quoted
+
+_ISO_DATE = re.compile("[0-9]{4}-([0-9]{2})-([0-9]{2})")
 
 
 class Conventions:
@@ -36,7 +40,33 @@ class Conventions:
 
     def settle(self, column: int, kind: ColumnType) -> str | None:
         """Finds the column's decimal mark or date order, by reading until some cell proves it."""
+        if kind.kind == "date":
+            self._refuse_half_converted(column)
         return self._given(kind) or self._search(column, kind)
+
+    def _refuse_half_converted(self, column: int) -> None:
+        """Refuses what a spreadsheet makes of dates in an order that is not its own.
+
+        It converts those with a day up to 12, wrongly, and leaves the others as text.
+        """
+        converted, left = set[str](), list[tuple[Where, int, str]]()
+        for where, written in self._source.texts(column):
+            text = written.str.extract("^([-/.0-9]+)")  # times of day would make each cell distinct
+            for cell in text.drop_nulls().unique(maintain_order=True):
+                orders = spelling.date_orders(cell)
+                if (iso := _ISO_DATE.match(cell)) and int(iso[2]) <= 12:
+                    converted |= {iso[0]} if iso[1] != iso[2] else set()
+                elif iso or len(orders) > 1:
+                    return
+                elif orders and not left:
+                    left.append((where, int(text.index_of(cell) or 0), cell))
+        for where, row, cell in left if converted else ():
+            raise LinealError(
+                f"{where(row)}, column {quoted(self._source.header[column])}: {quoted(cell)} is "
+                f"text, and every date whose day is 12 or less, such as {min(converted)}, is a "
+                "real date. A spreadsheet has probably swapped their days and months. Read the "
+                "file that it came from, or write all the dates one way."
+            )
 
     def remembered(self, column: int, kind: ColumnType, settled: str | None) -> str | None:
         """Returns the spelling that a model should keep, once the column has been read."""
@@ -66,7 +96,9 @@ class Conventions:
         marks: set[str] = set()
         for column in filter(self._is_text, range(len(self._source.header))):
             first = spelling.filled(self._source.sample(column)[:20], self._options.missing_markers)
-            if 2 * sum(map(spelling.is_number, first)) >= len(first) > 0:
+            if 2 * sum(map(spelling.is_number, first)) >= len(
+                first
+            ) > 0 and not may_be_dotted_months(first):
                 marks |= self._marks_in_sample(column)
         return marks
 
@@ -96,7 +128,11 @@ class Conventions:
         if doubt is None:
             return None
         where, row, cell = doubt
-        if settled := kind.spelling if dates else self._mark_by_context(cell, kind):
+        if (
+            settled := self._order_by_context(cell, kind)
+            if dates
+            else self._mark_by_context(cell, kind)
+        ):
             return settled
         # Beside 950, the 0 of 1,200 is not a decimal: a format would pad both or neither.
         if not dates and whole and padded:
@@ -128,10 +164,20 @@ class Conventions:
                     f"way{remedy if self._options.path else ''}."
                 )
 
+    def _is_like_training(self, kind: ColumnType) -> bool:
+        return kind.separator == self._source.separator or len(self._source.header) == 1
+
+    def _order_by_context(self, cell: str, kind: ColumnType) -> str | None:
+        """Returns the training file's order, unless this table looks to be from another country."""
+        if kind.separator == self._source.separator:
+            return kind.spelling
+        other_file = kind.separator and self._source.separator and not self._is_like_training(kind)
+        dotted = kind.spelling == "mdy" and "." in cell[:3]
+        return None if other_file or dotted else kind.spelling
+
     def _mark_by_context(self, cell: str, kind: ColumnType) -> str | None:
         if len(self._marks_in_file) == 1:
             return next(iter(self._marks_in_file))
-        alike = kind.separator == self._source.separator or len(self._source.header) == 1
-        if kind.spelling and alike:
+        if kind.spelling and self._is_like_training(kind):
             return kind.spelling
         return "." if "." in cell and self._source.points_by_default else None

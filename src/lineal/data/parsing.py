@@ -71,7 +71,7 @@ def text_numbers(
 def read_numbers(cells: pl.Series, decimal: str) -> Floats:
     """Reads numbers with this decimal mark, and gives NaN for any other cell."""
     cell = pl.first()
-    bare = cell.str.replace_all(spelling.CURRENCY, "").str.replace_all(
+    bare = cell.str.replace_all(f"{spelling.CURRENCY}|[.,]{spelling.NO_CENTS}", "").str.replace_all(
         rf"[\s()%+−{',' if decimal == '.' else '.'}'’]|^-", ""
     )
     size = bare.str.strip_prefix("-").str.replace(",", ".", literal=True)
@@ -103,7 +103,7 @@ def read_dates(cells: pl.Series, order: str) -> Floats:
 
 def _with_first_days(cells: pl.Series) -> pl.Series:
     """Writes each month or quarter as its first day."""
-    for pattern in spelling.PERIODS:
+    for pattern in (*spelling.PERIODS, spelling.DOTTED_MONTH):
         if (found := cells.str.contains(pattern)).any():
             parts = cells.str.extract_groups(pattern).struct.unnest()
             if "quarter" in parts:

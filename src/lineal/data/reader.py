@@ -12,7 +12,14 @@ import polars as pl
 from lineal.data import cells, clocks, codes, parsing, periods, spelling, units
 from lineal.data.batch import ColumnType, Labels, StrayWord, number_label
 from lineal.data.conventions import Conventions
-from lineal.data.kinds import Use, are_compact_dates, has_long_codes, kind_of_text
+from lineal.data.kinds import (
+    Use,
+    are_compact_dates,
+    are_dotted_months,
+    has_long_codes,
+    kind_of_text,
+    may_be_dotted_months,
+)
 from lineal.data.learned import Learned
 from lineal.data.options import File
 from lineal.data.source import SAMPLE_ROWS, Chunk, Source
@@ -89,6 +96,17 @@ class Reader:
                 return found[:SAMPLE_ROWS]
         return []
 
+    def _telling_cells(self, column: int) -> list[str]:
+        """Returns the first cells, and more if those are like 10.2021 and may be months."""
+        found = self.first_cells(column)
+        if may_be_dotted_months(found) and not are_dotted_months(found):
+            for _, text in self.source.texts(column):
+                found += spelling.filled(text.drop_nulls().unique(), self.markers)
+                if are_dotted_months(found) or not may_be_dotted_months(found):
+                    break
+            return found if are_dotted_months(found) else self.first_cells(column)
+        return found
+
     def is_empty(self, name: str) -> bool:
         """Whether the column gives no sign of its type."""
         column = self.find(name)
@@ -107,7 +125,8 @@ class Reader:
             are_codes = on_purpose and marks.isdisjoint(
                 cell.strip().lower() for cell in set(self.source.sample(column))
             )
-            found = ColumnType(kind_of_text(sample := self.first_cells(column), use, are_codes))
+            sample = self._telling_cells(column)
+            found = ColumnType(kind_of_text(sample, use, are_codes))
             if found.kind == "label" and use == "factor":
                 self.source.expect_labels(column)
             if found.kind == "number" and sample:

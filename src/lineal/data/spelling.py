@@ -39,7 +39,11 @@ BOOLEANS = {"true": 1.0, "false": 0.0}
 
 CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF|JPY"
 GAPS = "[ \u00a0\u202f\u2009'’]"  # thousands separators that are never decimal marks
+NO_CENTS = "[-–—]{1,2}"  # as in 1200,- €
 _SIGN = "[-+−]?"
+_OTHER_MONEY = (
+    r"(?:S?Fr|[Kk]r|Rs|Rp|zł|Kč|[SDN][EKO]K|CAD|AUD|NZD|CNY|INR|PLN|CZK|BRL|ZAR)(?:\.|\b)"
+)
 
 
 def digits(decimal: str) -> str:
@@ -48,7 +52,8 @@ def digits(decimal: str) -> str:
     grouped = "|".join(rf"[1-9][0-9]{{0,2}}(?:{by}[0-9]{{3}})+" for by in (group, GAPS)) + (
         r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if decimal == "." else ""
     )
-    return rf"(?:(?:{grouped}|[0-9]+)(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?"
+    fraction = rf"{mark}(?:[0-9]*|{NO_CENTS})"
+    return rf"(?:(?:{grouped}|[0-9]+)(?:{fraction})?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 
 def number_pattern(decimal: str) -> str:
@@ -61,8 +66,8 @@ def number_pattern(decimal: str) -> str:
 
 _NUMBERS = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
 _MARKED = re.compile(
-    r"((?:[<>]=?|[≤≥~≈*]|(?i:ca|approx)\.?|(?i:about))?)\s?"
-    rf"({_SIGN}(?:{CURRENCY})?\.?[0-9](?:[0-9.,]*[0-9])?)\s*"
+    rf"((?:[<>]=?|[≤≥~≈*]|(?i:ca|approx)\.?|(?i:about)|{_OTHER_MONEY})?)\s?"
+    rf"({_SIGN}(?:{CURRENCY})?\.?[0-9](?:[0-9.,'’]*[0-9])?)(?:[.,]{NO_CENTS})?\s*"
     r"((?:[^-–_:\d\s.,](?:[^\d]{0,15}(?:(?<=[^\W\d_])[23])?))?)"
 )
 _SUM = r"(?:(?:grand|sub)\W?)?(?:totals?|totale|totaal|sum|summe|gesamt\w*|average|mean)\b"
@@ -95,6 +100,7 @@ _UNMISTAKABLE = [
 ]
 _FULL_YEAR = r"(?P<year>(?:1[5-9]|2[01])[0-9]{2})"
 _IN_YEAR = r"(?P<month>0[1-9]|1[0-2])"
+DOTTED_MONTH = rf"^(?P<month>0?[1-9]|1[0-2])\.{_FULL_YEAR}$"  # which is also a number
 # Months and quarters. 2021.01 is a number, and Jan 21 may be a day.
 PERIODS = [
     rf"^{_FULL_YEAR}[-/]{_IN_YEAR}$",
