@@ -116,7 +116,8 @@ def test_letter_case_merges_only_if_asked(stems, tmp_path):
     path = as_source(table_of(ids), "csv", tmp_path)
     merged = lineal.fit(lineal.File(path, case="merge"), "y ~ x", cluster="id")
     assert_allclose(merged.se, clustered(), rtol=1e-10)
-    assert_allclose(lineal.fit(path, "y ~ x", cluster="id").se, clustered(np.array(ids)), 1e-10)
+    kept = lineal.fit(lineal.File(path, case="keep"), "y ~ x", cluster="id")
+    assert_allclose(kept.se, clustered(np.array(ids)), 1e-10)
 
 
 @pytest.mark.parametrize("kind", ["negative", "sparse", "fractional", "uuid"])
@@ -190,3 +191,42 @@ def test_a_time_that_is_also_a_factor_does_not_sort_as_text():
     table = table_of([f"t{group % 12}" for group in GROUP])
     with pytest.raises(lineal.LinealError, match=r"(?i)'id'.*must be a number or a date"):
         lineal.fit(table, "y ~ x + factor(id)", time="id", se="driscoll-kraay")
+
+
+JOBS = {
+    "effect": lambda data: lineal.fit(data, "y ~ x | id"),
+    "cluster": lambda data: lineal.fit(data, "y ~ x", cluster="id"),
+    "panel": lambda data: lineal.fit(data, "y ~ lag(x)", time="t", panel="id"),
+    "by": lambda data: lineal.fit_each(data, "y ~ x", by="id"),
+    "targets": lambda data: lineal.fit_each(data, "cbind(y, t) ~ x", cluster="id"),
+    "windows": lambda data: lineal.rolling(data, "y ~ x", window=5, panel="id"),
+    "folds": lambda data: lineal.cross_validate(data, "y ~ x", groups="id", folds=3),
+}
+
+
+@pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
+def test_one_id_in_two_spellings_is_refused(job, tmp_path):
+    def with_one(spelling):
+        ids = [spelling if row == 7 else f"Müller {row // 10}" for row in range(60)]
+        table = pl.DataFrame({"y": Y[:60], "x": X[:60], "t": np.arange(60) % 10, "id": ids})
+        table.write_csv(path := tmp_path / "d.csv")
+        return table, path
+
+    table, path = with_one("MÜLLER 0")
+    with pytest.raises(lineal.LinealError, match=r"line 9, column 'id'.*only in letter case"):
+        job(path)
+    with pytest.raises(lineal.LinealError, match="make the column categorical"):
+        job(table)
+    job(table.cast({"id": pl.Categorical}))
+    job(lineal.File(path, case="merge"))
+    with pytest.raises(lineal.LinealError, match=r"line 9, column 'id'.*another encoding"):
+        job(with_one("MÃ¼ller 0")[1])
+
+
+@pytest.mark.parametrize("first", [0, 5000])
+def test_an_e_in_an_id_is_a_letter(first, tmp_path):
+    ids = GROUP % 900 + 1000
+    group = np.concatenate([ids[:first], [1, 1, 2, 2], ids[first + 4 :]])
+    texts = [{1: "1E3", 2: "12345E405"}.get(each, str(each)) for each in group.tolist()]
+    path = as_source(table_of(texts), "csv", tmp_path)
+    assert_allclose(lineal.fit(path, "y ~ x", cluster="id").se, clustered(group), 1e-10)

@@ -1,5 +1,7 @@
 """lag and diff, against columns that pandas makes by a join on the time."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -224,3 +226,34 @@ def test_dask(tmp_path):
             assert_same(lineal.fit(data, "y ~ ns(x, 3)", counts="t", client=client), counted)
         with pytest.raises(lineal.LinealError, match="is repeated: partition 0"):
             lineal.fit(dd.from_pandas(d, npartitions=3), "y ~ lag(x)", time="t", client=client)
+
+
+def by_year_end():
+    d = panel(1.0)
+    return d.assign(t=pd.to_datetime((2010 + d.t).astype(str) + "-12-31"))
+
+
+def gap_notes(d):
+    with warnings.catch_warnings(action="ignore"):
+        model = lineal.fit(d, "y ~ lag(x)", **ORDER)
+    return [note.text for note in model.coded_notes if note.code == "time-gap"]
+
+
+def test_dates_that_leap_over_periods_are_told():
+    d = by_year_end()
+    assert not gap_notes(d)
+    kept = d[d.t.dt.year != 2015]
+    (note,) = gap_notes(kept)
+    assert "spans the 731 days from 2014-12-31 to 2016-12-31, where the usual step is 365" in note
+    assert not gap_notes(pd.concat([kept, pd.DataFrame({"t": [pd.Timestamp("2015-12-31")]})]))
+    working_days = pd.bdate_range("2020-01-01", periods=12)
+    assert not gap_notes(d.assign(t=working_days[d.t.dt.year - 2010]))
+
+
+def test_a_date_that_few_series_have_is_told():
+    d = by_year_end()
+    june = d.t - pd.Timedelta(days=184)
+    (note,) = gap_notes(d.assign(t=d.t.mask((d.firm == "f0") & (d.t.dt.year == 2015), june)))
+    assert "2015-06-30 is in only 1 row. So at least 28 rows after it can have no lag(x)" in note
+    with pytest.raises(lineal.LinealError, match="give them one time, such as the year"):
+        gap_notes(d.assign(t=d.t.mask(d.firm == "f0", june)))

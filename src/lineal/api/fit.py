@@ -138,7 +138,7 @@ def _model(
 ) -> Model:
     """Makes the passes that follow a fit. Any absorbed effects were taken off `rows`."""
     layout, job = dataset.layout, given.job
-    on_columns, on_errors = given.notes(design), list[Note]()
+    on_columns, on_errors = given.notes((rows or dataset).layout), list[Note]()
     if job.errors and estimate.covariance and estimate.solution.df_resid > 0:
         covariance, on_errors = job.errors(dataset, estimate.covariance.bread, rows)
         estimate = replace(estimate, covariance=covariance)

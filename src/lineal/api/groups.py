@@ -87,7 +87,7 @@ def _fit(given: Input) -> Models:
         assert every
         groups = every.with_types(given.stored())
         design, fits, whole = _one_by_one(given, dataset, groups)
-    notes = (*dataset.layout.counts.notes(), *given.notes(dataset.layout.design))
+    notes = (*dataset.layout.counts.notes(), *given.notes(dataset.layout))
     return Models(design, fits, groups, None, whole, job.weights is not None, notes)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from lineal.api.options import keywords_of, refuse_options
 from lineal.design.design import Design
 from lineal.design.groups import StoredType
-from lineal.design.selection import Missing, RowCounts
+from lineal.design.selection import Missing
 from lineal.errors import LinealError, check_whole, counted, option
 from lineal.estimators.ols import OLS
 from lineal.estimators.windows.fitting import fit_windows
@@ -149,18 +149,19 @@ def _check_size(terms: int, rows: int, span: Span) -> None:
         )
 
 
-def _read(given: Input, span: Span) -> tuple[Rows, Design, RowCounts]:
+def _read(given: Input, span: Span) -> tuple[Rows, Design, list[Note]]:
     missing, estimator = given.job.missing, given.job.estimator
     if given.design.by_position:
         source = given.source(estimator)
         _check_size(given.design.columns.size, source.rows_in_memory, span)
         rows, counts = array_rows(source, given.design, missing)
-        return rows, given.design, counts
+        return rows, given.design, [*counts.notes()]
     dataset = given.dataset(estimator)
     layout = dataset.layout
     layout.design.check_references()
     _check_size(dataset.columns.size, layout.counts.read, span)
-    return table_rows(dataset.source, dataset.design, layout, missing), layout.design, layout.counts
+    notes = [*layout.counts.notes(), *(n for n in given.notes(layout) if n.code != "idle-panel")]
+    return table_rows(dataset.source, dataset.design, layout, missing), layout.design, notes
 
 
 def _stored(given: Input, column: Any) -> StoredType | None:
@@ -199,11 +200,10 @@ def _panels(rows: Rows, design: Design, given: Input) -> Panels | None:
 
 def _windows(given: Input, span: Span, min_rows: int | None) -> Windows:
     _check_design(given.design, span)
-    rows, design, counts = _read(given, span)
+    rows, design, notes = _read(given, span)
     least = int(min_rows or (span.length if span.kind == "rows" else design.columns.size + 1))
     plan = plan_windows(rows, span)
     fits, n = fit_windows(rows, design, plan, least, span.kind == "expanding")
-    notes = [*counts.notes(), *(note for note in given.notes(design) if note.code != "idle-panel")]
     notes += [*tie_notes(design, plan, span), *window_notes(design, plan, fits.states, least)]
     arrays = fits.coef, fits.se, n, fits.df, fits.sigma, fits.r2, fits.forecast
 

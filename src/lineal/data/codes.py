@@ -12,12 +12,18 @@ if TYPE_CHECKING:
 _CODE = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 # With a zero that the number does not need. The 0 of 1.0 is how programs write a float.
 _PADDED = r"^-?(?:0[0-9]+(?:\.[0-9]+)?|[0-9]+\.[0-9]+0)$"
+# Programs write an exponent with a sign or a point, so the E of 12E3 is a letter.
+_LETTERED = "^[0-9]+[eE][0-9]+$"
 _MOST_DIGITS = 15  # that float64 is sure to hold
 _LEAST_OF_LENGTH = np.array([0, 0, *(10**power for power in range(1, _MOST_DIGITS))])
 
 
 def is_code(cell: str) -> bool:
     return bool(_CODE.fullmatch(cell))
+
+
+def any_has_letter(cells: Iterable[str]) -> bool:
+    return any(map(re.compile(_LETTERED).match, cells))
 
 
 def number_of(code: str) -> float | str:
@@ -70,4 +76,5 @@ def first_misfit(text: "pl.Series", width: int) -> int | None:
         rows = text.str.contains(f"^{_CODE.pattern}$") & ~text.str.contains(f"^[0-9]{{{width}}}$")
     else:
         rows = text.str.contains(_PADDED)
+    rows |= text.str.contains(_LETTERED)
     return rows.arg_max() if rows.any() else None

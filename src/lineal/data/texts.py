@@ -113,13 +113,28 @@ class Texts(Sequence[str]):
         valid = np.unpackbits(np.frombuffer(self.array.buffers()[0], np.uint8), bitorder="little")
         return np.asarray(valid[self.array.offset :][: len(self)] == 0)
 
+    @property
+    def is_ascii(self) -> bool:
+        return bool(self._content.max(initial=0) < 128)
+
+    @property
+    def may_differ_in_case(self) -> bool:
+        """False if all the letters are in one case, as those of most ids are."""
+        content = self._content
+        return not self.is_ascii or all((content - np.uint8(a) < 26).any() for a in b"Aa")
+
+    def has_match(self, pattern: str) -> bool:
+        import pyarrow.compute as pc
+
+        return bool(pc.any(pc.match_substring_regex(self.array, pattern)).as_py())
+
     def cleaned(self) -> "Texts":
         """Returns each text as `clean_label` makes it."""
         return self._cleaned or self
 
     @cached_property
     def _cleaned(self) -> "Texts | None":
-        simple = self._content.max(initial=0) < 128
+        simple = self.is_ascii
         if simple and self._content.min(initial=127) > ord(" "):
             return None
         text = given = self.series()
@@ -134,9 +149,17 @@ class Texts(Sequence[str]):
         """Each as `str.casefold` makes it."""
         import pyarrow.compute as pc
 
-        if self._content.max(initial=0) < 128:
+        if self.is_ascii:
             return Texts(pc.ascii_lower(self.array))
         return Texts.of(map(str.casefold, self))
+
+    def in_capitals(self) -> "Texts":
+        """Returns texts that match where the `folded` ones do, ligatures aside, and far sooner."""
+        import pyarrow.compute as pc
+
+        if self.is_ascii:
+            return Texts(pc.ascii_upper(self.array))
+        return Texts(pc.utf8_upper(pc.replace_substring(self.array, "ß", "ss")))
 
     def among(self, markers: frozenset[str]) -> Mask:
         """Marks the texts that are empty, or one of the markers."""

@@ -13,9 +13,12 @@ def code_type(table: Table, name: str, kind: ColumnType) -> ColumnType:
         return kind
     if not _is_text(table, name):
         return table.column_type(name, "any")  # numbers such as 20240131 name their levels as dates
-    if (width := codes.common_width(_first_codes(table, name))) is not None:
+    if codes.any_has_letter(first := _first_codes(table, name)):
+        return ColumnType("label")
+    if (width := codes.common_width(first)) is not None:
         return replace(kind, code_width=width)
-    return ColumnType("label") if codes.twins(_all_codes(table, name)) else kind
+    every = _all_codes(table, name)
+    return ColumnType("label") if codes.twins(every) or codes.any_has_letter(every) else kind
 
 
 def with_spellings(table: Table, name: str, kind: ColumnType) -> ColumnType:

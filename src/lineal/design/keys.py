@@ -137,10 +137,8 @@ class Key:
     @cached_property
     def spells_plainly(self) -> bool:
         """Whether every id that is a number is written as a stored number would be."""
-        import pyarrow.compute as pc
-
         assert isinstance(self.index.values, Texts)
-        return not pc.any(pc.match_substring_regex(self.index.values.array, _ODD_CODE)).as_py()
+        return not self.index.values.has_match(_ODD_CODE)
 
     def spelled(self, number: str) -> str:
         return level_of_number(number, self._spellings)

@@ -3,14 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from lineal.data import codes, spelling
-from lineal.data.batch import clean_label
+import numpy as np
+
+from lineal.data import codes, distinct, spelling
+from lineal.data.batch import ColumnType, clean_label
 from lineal.data.kinds import are_marked_numbers
+from lineal.data.texts import Texts
 from lineal.design.design import Design, title
 from lineal.design.levels import MISSING_LEVEL
 from lineal.errors import LinealError, file_option, listed, quoted
 from lineal.formula.parser import spelled
 from lineal.place import Place
+
+_MISREAD_UTF8 = r"[Â-ô][^\x00-\x7fÀ-ÿ]"  # a leading byte and a following one, as Windows-1252
 
 
 class LabelledRows(Protocol):
@@ -58,6 +63,19 @@ def label_notes(design: Design, table: LabelledRows) -> Iterator[str]:
             f"In {listed(map(quoted, dict.fromkeys(names)))}, {quoted(level)} is kept as a level. "
             f"If it means missing, {remedy}."
         )
+
+
+def check_ids(name: str, ids: distinct.Values, kind: ColumnType, table: LabelledRows) -> None:
+    """Refuses two spellings of one id of an effect, a cluster or a group. There may be millions."""
+    if not isinstance(ids, Texts) or kind.order is not None:
+        return
+    if not ids.is_ascii and ids.has_match(_MISREAD_UTF8):
+        _refuse_garbled_twins(name, ids, table)
+    if table.case is None and ids.may_differ_in_case:
+        places, caseless = distinct.numbered(ids.in_capitals())
+        if len(caseless) < len(ids):
+            twins = np.flatnonzero(np.bincount(places)[places] > 1)
+            _refuse_case_twins(name, ids.take(twins), table)
 
 
 def _refuse_garbled_twins(name: str, levels: Sequence[str], table: LabelledRows) -> None:

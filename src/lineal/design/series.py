@@ -10,6 +10,8 @@ from lineal.data.batch import Labels
 from lineal.linalg.arrays import Floats, Ints, Mask
 
 NO_ROW = -1
+_RARE = 2  # times fewer rows than both its neighbours have
+_LONG_STEP, _LONGEST_HOLIDAY = 1.5, 7  # in usual steps, and in days
 _TABLE_SPREAD = 8  # cells that are no sparser than this are looked up in a table, with no sort
 
 
@@ -19,6 +21,14 @@ class Gap(NamedTuple):
     after: float  # the times on both sides of the first such gap
     before: float
     rows: int
+
+
+class Stray(NamedTuple):
+    """A time that few series have, which is a period all the same."""
+
+    time: float
+    rows: int
+    lost: int  # the rows of the following time, less its own
 
 
 def ranked(values: Floats) -> tuple[Ints, Floats]:
@@ -104,7 +114,7 @@ class Series:
 
     def gap(self, periods: int) -> Gap | None:
         """Returns what a step of so many periods loses to times that the whole table lacks."""
-        if not self.is_whole or not len(self.times):
+        if not len(self.times):
             return None
         wanted = self.times - periods
         lost = (self._earlier_ranks(periods) == NO_ROW) & (wanted > self.times[0])
@@ -112,6 +122,25 @@ class Series:
             return None
         end = int(self.times.searchsorted(wanted[lost.argmax()]))
         return Gap(self.times[end - 1], self.times[end], int(lost[self._ranks].sum()))
+
+    def stray(self) -> Stray | None:
+        """Returns the inner time that leaves most rows without the one before, if any is rare."""
+        counts = np.bincount(self._ranks, minlength=len(self.times))
+        neighbours = np.minimum(counts[:-2], counts[2:])
+        rare = np.flatnonzero((counts[1:-1] > 0) & (_RARE * counts[1:-1] < neighbours)) + 1
+        if not len(rare):
+            return None
+        worst = rare[(lost := counts[rare + 1] - counts[rare]).argmax()]
+        return Stray(self.times[worst], int(counts[worst]), int(lost.max()))
+
+    def leap(self) -> tuple[float, float, float] | None:
+        """Returns the dates around the longest step, and the usual step, if periods are absent."""
+        if len(steps := np.diff(self.times)) < 2:
+            return None
+        usual, longest = float(np.sort(steps)[(len(steps) - 1) // 2]), int(steps.argmax())
+        if steps[longest] <= max(_LONG_STEP * usual, _LONGEST_HOLIDAY):
+            return None
+        return self.times[longest], self.times[longest + 1], usual
 
 
 def joined_ids(parts: Sequence[Any]) -> tuple[Ints, Sequence[str] | Floats]:

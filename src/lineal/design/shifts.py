@@ -1,12 +1,13 @@
 """Computes lag and diff within a table, and gives their values to each batch by row number."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lineal.data import distinct
 from lineal.data.batch import (
     Batch,
     ColumnType,
@@ -17,19 +18,19 @@ from lineal.data.batch import (
     number_label,
 )
 from lineal.data.table import Table
+from lineal.data.texts import Texts
 from lineal.design.design import Design
+from lineal.design.label_checks import check_ids
 from lineal.design.needs import Lack, lack_key, needs_of, ordering_columns
 from lineal.design.selection import refuse_long_codes
 from lineal.design.series import NO_ROW, Series, joined_ids
-from lineal.errors import LinealError, counted, option, quoted
+from lineal.errors import LinealError, option, quoted
 from lineal.formula import functions
 from lineal.formula.parser import Node
 from lineal.linalg.arrays import Array, Floats
-from lineal.notes import Note
 from lineal.place import Place, describe_places
 
 _NUMBER = ColumnType("number")
-_RENUMBER = "number the periods 1, 2, 3 and so on, or give dates"
 
 
 class ShiftedTable:
@@ -157,7 +158,11 @@ class _Reading:
 
 
 def with_shifts(
-    table: Table, design: Design, shifts: Sequence[Node], renamed: Mapping[str, str] | None = None
+    table: Table,
+    design: Design,
+    shifts: Sequence[Node],
+    renamed: Mapping[str, str] | None = None,
+    fitting: bool = False,
 ) -> tuple[ShiftedTable, Series]:
     """Returns the table with these shifts, inner ones first, and refuses a repeated time.
 
@@ -169,7 +174,7 @@ def with_shifts(
         arguments = list(dict.fromkeys(shift.parts[0] for shift in ready))
         source = ShiftedTable(table, dict(attached))
         parts = _read(source, _Reading(design, arguments, series is None, renamed or {}))
-        series = series or _series(table, design, parts, bool(shifts))
+        series = series or _series(table, design, parts, bool(shifts), fitting)
         for place, argument in enumerate(arguments):
             given = _joined([part.arguments[place] for part in parts])
             for shift in (each for each in ready if each.parts[0] == argument):
@@ -212,10 +217,17 @@ def _shifted(shift: Node, given: _Values, series: Series) -> _Values:
     return _Values(values, lacks)
 
 
-def _series(table: Table, design: Design, parts: Sequence[_Part], shifted: bool) -> Series:
+def _series(
+    table: Table, design: Design, parts: Sequence[_Part], shifted: bool, fitting: bool
+) -> Series:
     time = str(design.time)
     times = np.concatenate([np.empty(0), *(p.times for p in parts if p.times is not None)])
-    panels = joined_ids([part.panels for part in parts])[0] if design.panel and parts else None
+    panels = None
+    if design.panel and parts:
+        panels, ids = joined_ids([part.panels for part in parts])
+        if fitting and isinstance(ids, Texts):  # a misspelled id has no lag, and would be dropped
+            used = ids.take(np.flatnonzero(distinct.used(panels, len(ids))))
+            check_ids(design.panel, used, design.types[design.panel], table)
     series = Series(times, panels, (kind := design.types[time]).kind == "date")
     if (rows := series.first_repeat()) is None:
         return series
@@ -236,24 +248,3 @@ def _series(table: Table, design: Design, parts: Sequence[_Part], shifted: bool)
     if shifted and design.where is not None:
         remedy += f" Rows that {option('where')} leaves out count too, as they give lags."
     raise LinealError(f"{problem}: {both}. {remedy}")
-
-
-def gap_notes(design: Design, series: Series) -> Iterator[Note]:
-    """Warns where times that step by more than 1 lose rows, and refuses where they lose all."""
-    for shift in {functions.count(shift): shift for shift in reversed(design.shifts)}.values():
-        periods = functions.count(shift)
-        if not (gap := series.gap(periods)):
-            continue
-        ends = " to ".join(number_label(float(end)) for end in (gap.after, gap.before))
-        jump = f"Whole-number times step by 1, and {quoted(design.time)} jumps from {ends}"
-        if (series.earlier(periods) == NO_ROW).all():
-            raise LinealError(
-                f"{jump}, so {shift.text} has no value in any row. Give the step, as in "
-                f"{shift.value}({shift.parts[0].text}, {gap.before - gap.after:.0f}), {_RENUMBER}."
-            )
-        yield Note.warning(
-            "time-gap",
-            f"{jump}. Such gaps in the whole table leave {counted(gap.rows, 'row')} without "
-            f"{shift.text}. If no period is missing there, as between 202012 and 202101, "
-            f"{_RENUMBER}.",
-        )

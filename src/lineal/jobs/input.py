@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from lineal.data.batch import BatchSource, Only
 from lineal.design.dataset import Dataset
 from lineal.design.design import Design
+from lineal.design.layout import Layout
 from lineal.design.source_dataset import SourceDataset
 from lineal.errors import LinealError
 from lineal.estimators.estimate import Estimate
@@ -25,7 +26,7 @@ class Input:
     source: Callable[[Estimator], BatchSource]  # laid out as the estimator wants its rows
     design: Design  # yet to learn from the rows
     groups: Callable[[], Ints]  # reads each input row's group, for folds
-    notes: Callable[[Design], list[Note]] = lambda design: []  # on the columns, once they are read
+    notes: Callable[[Layout], list[Note]] = lambda layout: []  # on the columns, once they are read
     device: str | None = None
     settled: bool = False  # whether the design has learned its means and knots already
     # The type in which each column of `by` came.

@@ -24,13 +24,16 @@ from lineal.data.dask.partitions import Partitions
 from lineal.data.opening import open_table
 from lineal.data.spelling import folded, in_formula
 from lineal.data.table import Table
+from lineal.data.texts import Texts
 from lineal.design.binding import Formula, bind, rebind
 from lineal.design.code_columns import code_type
 from lineal.design.design import Design
-from lineal.design.label_checks import label_notes
+from lineal.design.label_checks import check_ids, label_notes
+from lineal.design.layout import Layout
 from lineal.design.levels import recode
 from lineal.design.needs import needs_of
-from lineal.design.shifts import check_shifts, gap_notes, with_shifts
+from lineal.design.shifts import check_shifts, with_shifts
+from lineal.design.time_gaps import gap_notes
 from lineal.errors import LinealError, listed, option, quoted
 from lineal.execution.dask import is_dask
 from lineal.formula.checks import check_types
@@ -176,10 +179,13 @@ def table_input(table: Table, formula: Formula, job: Job) -> Input:
         """The table with its lags, and notes on them. A repeated time is refused here."""
         if not (design.shifts or (time and panel)):
             return table, []
-        shifted, series = with_shifts(table, given.design, design.shifts)
+        shifted, series = with_shifts(table, given.design, design.shifts, fitting=True)
         return shifted if design.shifts else table, [*gap_notes(design, series)]
 
-    def notes(found: Design) -> list[Note]:
+    def notes(layout: Layout) -> list[Note]:
+        found = layout.design
+        for name, key in layout.keys.items():
+            check_ids(name, key.index.values, found.types[name], table)
         texts = dict.fromkeys((*on_columns, *table.notes, *label_notes(found, table)))
         on_cells = [Note.warning("columns", text) for text in texts]
         return [*on_cells, *rows()[1], *_idle_panel_notes(found, job)]
@@ -187,9 +193,9 @@ def table_input(table: Table, formula: Formula, job: Job) -> Input:
     def read_groups() -> Ints:
         assert groups is not None
         try:
-            return _group_numbers(rows()[0], groups, codes[groups], given.design)
+            return _group_numbers(rows()[0], groups, codes[groups], given.design, table)
         except StrayWord:  # codes may begin as numbers and go on with letters
-            return _group_numbers(rows()[0], groups, ColumnType("label"), given.design)
+            return _group_numbers(rows()[0], groups, ColumnType("label"), given.design, table)
 
     given = Input(job, lambda _: rows()[0], design, read_groups, notes)  # its types may yet change
     given.spread, given.has = spread, table.has
@@ -265,7 +271,9 @@ def _refuse_many_names(table: Table, cluster: Any) -> None:
         )
 
 
-def _group_numbers(table: BatchSource, name: str, kind: ColumnType, design: Design) -> Ints:
+def _group_numbers(
+    rows: BatchSource, name: str, kind: ColumnType, design: Design, table: Table
+) -> Ints:
     def labels(batch: Batch) -> Labels:
         met = design.meets(batch)
         # The fit drops a row that lacks one of its keys, such as its cluster.
@@ -280,10 +288,13 @@ def _group_numbers(table: BatchSource, name: str, kind: ColumnType, design: Desi
     numbers: dict[str, int] = {}
     parts = []
     judged = {each: design.types[each] for each in design.where.columns} if design.where else {}
-    for found in table.map({name: kind} | judged, labels):
+    for found in rows.map({name: kind} | judged, labels):
         for label in found.values:
             numbers.setdefault(label, len(numbers))
         parts.append(recode(found, numbers))
     groups = np.concatenate(parts)
+    if kind.kind == "label":
+        used = np.flatnonzero(np.bincount(groups + 1)[1:])
+        check_ids(name, Texts.of(numbers).take(used), kind, table)
     # A row that the condition leaves out joins the first group, and so takes up no fold.
     return np.where(groups < 0, groups[(groups >= 0).argmax()], groups)

@@ -56,7 +56,7 @@ class Run:
             sums = sum(self._all_sums(), np.zeros((2, _KINDS, self.folding.count)))
         present = np.flatnonzero(sums[0, ROWS]).tolist()
         layout = self.dataset.layout
-        notes = [n.text for n in (*layout.counts.notes(), *self.given.notes(layout.design))]
+        notes = [n.text for n in (*layout.counts.notes(), *self.given.notes(layout))]
         if self.unconverged:
             notes.append(f"The fit did not converge in {counted(self.unconverged, 'fold')}.")
         why = _NO_EFFECT if layout.design.absorbed else ""

@@ -154,7 +154,7 @@ def _shared_fits(given: Input, rounding: Floats) -> tuple[SharedFits | None, Dat
         line = solutions.fitted(dataset.columns, rows := np.array(list(logged)))
         corrections[rows], swayed = measured_corrections(dataset, rows, line, [*logged.values()])
         solutions.solved[rows[swayed]] = False  # a fit of its own names the rows
-    facts = layout.counts, model_ranges(layout), given.job.weights is not None, given.notes(design)
+    facts = layout.counts, model_ranges(layout), given.job.weights is not None, given.notes(layout)
     return SharedFits(design, *facts, solutions, corrections), dataset
 
 
@@ -224,13 +224,13 @@ def table_fits(given: Input) -> TargetFits:
     return fits
 
 
-def _once_for_levels(notes: Callable[[Design], list[Note]]) -> Callable[[Design], list[Note]]:
+def _once_for_levels(notes: Callable[[Layout], list[Note]]) -> Callable[[Layout], list[Note]]:
     """Notes on labels may read the data, and are the same for the same levels."""
     known: dict[tuple[tuple[str, ...], ...], list[Note]] = {}
 
-    def remembered(design: Design) -> list[Note]:
-        if (key := tuple(map(tuple, design.levels))) not in known:
-            known[key] = notes(design)
+    def remembered(layout: Layout) -> list[Note]:
+        if (key := tuple(map(tuple, layout.design.levels))) not in known:
+            known[key] = notes(layout)
         return known[key]
 
     return remembered
