@@ -126,3 +126,8 @@ def test_files_without_rows(saved):
     assert lineal.inspect(saved("x,y\n")).rows == 0
     with pytest.raises(LinealError, match="is empty"):
         lineal.inspect(saved(""))
+
+
+def test_levels_that_are_as_common_are_listed_by_name(tmp_path):
+    (path := tmp_path / "d.csv").write_text("g,y\n" + "".join(f"{g},1\n" for g in "fedcbaz" + "z"))
+    assert "7 levels: 'z', 'a', 'b', ..." in str(lineal.inspect(path))

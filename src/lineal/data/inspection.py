@@ -1,6 +1,7 @@
 """`lineal.inspect`: how a table is read, and what is in each column."""
 
 import copy
+import heapq
 import math
 import re
 from collections import Counter
@@ -70,7 +71,8 @@ class _Column:
         if not self.counts:
             return ""
         if self.kind.kind in ("label", "boolean"):
-            commonest = (quoted(label[:24]) for label, _ in self.counts.most_common(3))
+            first = heapq.nsmallest(3, self.counts, key=lambda label: (-self.counts[label], label))
+            commonest = (quoted(label[:24]) for label in first)
             size = "over " * (len(self.counts) >= _MOST_COUNTED) + counted(
                 len(self.counts), "level"
             )
@@ -94,7 +96,7 @@ class _Column:
                 yield "looks like an identifier: a formula's . leaves it out"
             if len({label.casefold() for label in counts}) < distinct:
                 yield "has labels that differ only in letter case"
-            if kept := [label for label in counts if label.lower() in spelling.MISSING]:
+            if kept := sorted(label for label in counts if label.lower() in spelling.MISSING):
                 yield f"keeps {listed(map(quoted, kept))} as a level{_see_na(kept, options)}"
         elif self.kind.kind == "number" and self.whole:
             numbered = distinct >= 20 and self.high - self.low + 1 == self.rows - self.missing
