@@ -150,3 +150,33 @@ def test_the_note_gives_the_values_that_were_used():
         "imputed a missing value in 'x' (took 1.5, and took 0.333 for x > 0)",
         "imputed a missing value in 'day' (took 2020-01-02)",
     ]
+
+
+def related_rows(seed, n):
+    """A number and two labels that all go together."""
+    rng = np.random.default_rng(seed)
+    g, letters = rng.integers(0, 6, n), np.array(list("abcdef"))
+    h = np.where(rng.random(n) < 0.9, g, rng.integers(0, 6, n))
+    x = 50 + g + rng.normal(0, 0.8, n)
+    y = x + g + h + rng.normal(0, 0.5, n)
+    return pd.DataFrame({"x": x, "g": letters[g], "h": letters[h], "y": y})
+
+
+@pytest.mark.parametrize("penalty", [None, lineal.Ridge()])
+@pytest.mark.parametrize("share", [0, 0.01])
+def test_coverage_with_gaps_in_related_columns(penalty, share):
+    rows, new = related_rows(0, 3000), related_rows(1, 3000)
+    blank = np.random.default_rng(2).random(rows.shape) < [share, share, share, 0]
+    model = lineal.fit(rows.mask(blank), "y ~ x + g + h", missing="impute", penalty=penalty)
+    for gone in ("xg", "gh", "xgh"):
+        found = model.intervals(new.assign(**dict.fromkeys(gone)))
+        assert new.y.between(*found.select("lower", "upper").to_numpy().T).mean() > 0.94, gone
+
+
+@pytest.mark.parametrize("start", ["", "0 +"])
+def test_a_row_that_lacks_everything_has_the_scatter_of_the_target(start):
+    rows = related_rows(0, 3000)
+    model = lineal.fit(rows, f"y ~ {start} x + g + h", missing="impute")
+    found = model.intervals({"x": [None, 52], "g": [None, "a"], "h": [None, None]})
+    assert found["prediction"][0] == pytest.approx(rows.y.mean())
+    assert found["upper"][0] - rows.y.mean() == pytest.approx(1.96 * rows.y.std(), rel=5e-3)

@@ -1,6 +1,5 @@
 """How much wider an interval must be in a row with an unseen level or an imputed value."""
 
-import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,11 +11,26 @@ from lineal.errors import quoted
 from lineal.fitted.statistics import Fitted
 from lineal.formula import functions
 from lineal.inference.distributions import t_multiplier
-from lineal.linalg.arrays import Floats, places_by_code
+from lineal.linalg.arrays import Floats, Mask
 from lineal.linalg.block import ONES, Block, LinearMap
-from lineal.linalg.row_products import whitened_lengths
+from lineal.prediction.joint_allowance import JointAllowance
 from lineal.prediction.new_rows import NewRows
 from lineal.prediction.parts import Parts, terms_by_input
+
+
+class _Allowances:
+    """Half-widths for what each row leaves unknown."""
+
+    def __init__(self, rows: int) -> None:
+        self.hidden = np.zeros(rows)  # of several values, added up, since they may go together
+        self.widest = np.zeros(rows)  # of any one level
+        self.new = np.zeros(rows)  # squared: that known levels are only a sample of the levels
+        self.factors: dict[int, Mask] = {}  # the rows that lack each one's level
+
+    def hide(self, factor: int, rows: Mask, squares: Floats) -> None:
+        self.hidden[rows] += (reach := np.sqrt(squares))
+        self.widest[rows] = np.maximum(self.widest[rows], reach)
+        self.factors[factor] = self.factors.get(factor, False) | rows
 
 
 class Unknowns:
@@ -28,20 +42,24 @@ class Unknowns:
 
     def reach(self, rows: NewRows, level: float) -> Floats:
         """Returns that part's own half-width in each row; NaN, with a note, if it is not known."""
-        squares = np.zeros(len(rows.block))
-        self._add_levels(squares, rows, level)
-        self._add_missing_levels(squares, rows, level)
-        self._add_values(squares, rows, level)
-        return np.sqrt(squares)
+        found = _Allowances(len(rows.block))
+        self._add_levels(found, rows, level)
+        self._add_missing_levels(found, rows, level)
+        gaps = {name: gaps for name, gaps in rows.imputed.items() if name in self._terms_of}
+        if self._model.estimated.leverage:
+            self._allow_jointly(found, gaps, rows, level)
+        elif gaps:
+            self._add_values(found, gaps, rows, level)
+        return np.sqrt(found.hidden**2 + found.new)
 
-    def _add_levels(self, squares: Floats, rows: NewRows, level: float) -> None:
+    def _add_levels(self, found: _Allowances, rows: NewRows, level: float) -> None:
         for factor, unseen, is_gap in rows.unseen:
             shares, marked = self._design.columns.shares[factor], unseen & rows.predicted
             count, overlap = int(np.count_nonzero(shares)), float(shares @ shares)
             if count < 2 or overlap >= 1:
                 name = title(self._design.factors[factor])
                 rows.notes.extend(marked, f"no interval: the training rows had one level of {name}")
-                squares[marked] = np.nan
+                found.new[marked] = np.nan
             elif marked.any():
                 # A gap hides one of the known levels. A new level is a further draw, of which the
                 # known ones are only a sample.
@@ -49,9 +67,10 @@ class Unknowns:
                 new = t_multiplier(level, count - 1) ** 2 * (1 + overlap) / (1 - overlap)
                 block = rows.block.take(np.flatnonzero(marked))
                 variances = self._between_levels(factor, shares, block)
-                squares[marked] += variances * np.where(is_gap[marked], known, new)
+                found.hide(factor, marked, variances * known)
+                found.new[marked] += variances * np.where(is_gap[marked], 0, new - known)
 
-    def _add_missing_levels(self, squares: Floats, rows: NewRows, level: float) -> None:
+    def _add_missing_levels(self, found: _Allowances, rows: NewRows, level: float) -> None:
         """Allows for the level behind a gap, and for those behind the training rows' gaps.
 
         Those few rows gave the coefficient, and their share of the variance is in sigma already.
@@ -63,10 +82,12 @@ class Unknowns:
                 continue
             place, shares = levels.index(MISSING_LEVEL), design.columns.shares[factor].copy()
             gaps, shares[place] = shares[place] * self._model.n, 0
-            own = np.flatnonzero((rows.block.codes[factor] == place) & rows.predicted)
-            if len(own) and gaps and (known := shares.sum()):
-                variances = self._between_levels(factor, shares / known, rows.block.take(own))
-                squares[own] += (known + 1 / gaps) * variances * self._multiplier(level) ** 2
+            own = (rows.block.codes[factor] == place) & rows.predicted
+            if own.any() and gaps and (known := shares.sum()):
+                block = rows.block.take(np.flatnonzero(own))
+                variances = self._between_levels(factor, shares / known, block)
+                variances *= known + 1 / gaps
+                found.hide(factor, own, variances * self._multiplier(level) ** 2)
 
     def _between_levels(self, factor: int, shares: Floats, block: Block) -> Floats:
         """Returns for each row the variance of its fit over the levels, weighted by `shares`."""
@@ -100,23 +121,32 @@ class Unknowns:
                 found.pop(variable.columns[0], None)
         return found
 
-    def _add_values(self, squares: Floats, rows: NewRows, level: float) -> None:
-        names = [name for name in rows.imputed if name in self._terms_of]
-        if not names:
+    @cached_property
+    def _joint(self) -> JointAllowance:
+        return JointAllowance(self._model)
+
+    def _allow_jointly(
+        self, found: _Allowances, gaps: dict[str, Mask], rows: NewRows, level: float
+    ) -> None:
+        """Makes one allowance for all of a row's unknowns, unless it lacks only one level."""
+        if not gaps and len(found.factors) < 2:
             return
-        gaps = np.column_stack([rows.imputed[name] for name in names])
-        places = np.flatnonzero(gaps.any(axis=1) & rows.predicted)
-        if self._model.estimated.leverage and len(places):
-            patterns, which = np.unique(gaps[places], axis=0, return_inverse=True)
-            alike = map(places.take, places_by_code(which))
-            for pattern, own in zip(patterns, alike, strict=True):
-                terms = {term for i in np.flatnonzero(pattern) for term in self._terms_of[names[i]]}
-                squares[own] += self._squared_reach(sorted(terms), rows.block.take(own), level)
-        elif len(places):
+        terms = [tuple(self._terms_of[name]) for name in gaps]
+        terms += map(self._joint.terms_of, found.factors)
+        unknown = np.column_stack([*gaps.values(), *found.factors.values()])
+        needed = unknown[:, : len(gaps)].any(axis=1) | (unknown.sum(axis=1) > 1)
+        if len(own := np.flatnonzero(needed & rows.predicted)):
+            reach = self._joint.reach(terms, unknown[own], rows.block.take(own), level)
+            found.hidden[own] = np.maximum(reach, found.widest[own])
+
+    def _add_values(
+        self, found: _Allowances, by_name: dict[str, Mask], rows: NewRows, level: float
+    ) -> None:
+        names, gaps = list(by_name), np.column_stack(list(by_name.values()))
+        if len(places := np.flatnonzero(gaps.any(axis=1) & rows.predicted)):
             sizes = self._sizes_of_parts(names, rows.block.take(places))
-            # How the parts go together is not kept, so their errors are taken to add up.
             total = np.where(gaps[places], sizes, 0).sum(axis=1)
-            squares[places] += np.square(self._multiplier(level) * total)
+            found.hidden[places] += self._multiplier(level) * total
             unmeasured = gaps & [name not in self._model.parts for name in names]
             first, lacking = unmeasured.argmax(axis=1), unmeasured.any(axis=1) & rows.predicted
             for column in np.unique(first[lacking]).tolist():
@@ -128,24 +158,3 @@ class Unknowns:
         parts = Parts(self._design.columns, self._coef, [self._terms_of[name] for name in names])
         means, sds = np.array([self._model.parts.get(name, (np.nan, np.nan)) for name in names]).T
         return np.asarray(np.hypot(parts(block) - means, sds))
-
-    def _squared_reach(self, terms: list[int], block: Block, level: float) -> Floats:
-        """Regresses some terms' part of the fit on the other terms, by the saved cross-products.
-
-        A row's error is the scatter about that regression, and the distance from it to the part
-        that the imputed values gave. The same scatter in the training rows' gaps moved the fit, by
-        as much as the row's leverage says.
-        """
-        factorisation = self._model.estimated.leverage
-        assert factorisation
-        whitener, df = factorisation.whitener, factorisation.df_resid + len(terms)
-        q, r = np.linalg.qr(whitener[:, terms])
-        whitened = q @ np.linalg.solve(r.T, self._coef[terms])
-        scatter = math.hypot(*whitened) ** 2 / factorisation.weight * factorisation.rows / df
-        whitening = LinearMap(self._design.columns, whitener.T, factorisation.shift)
-        leverage = (
-            whitened_lengths(whitening, block) ** 2 * factorisation.weight / factorisation.rows
-        )
-        distance = LinearMap(self._design.columns, whitened @ whitener, factorisation.shift)
-        squares = scatter * (1 + leverage) + distance.in_tiles(block) ** 2
-        return np.asarray(t_multiplier(level, df) ** 2 * squares)
