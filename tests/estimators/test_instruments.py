@@ -398,3 +398,13 @@ def test_other_estimators_do_not_go_with_instruments():
     for options in ({"noise": "huber"}, {"penalty": lineal.Ridge(1)}, {"solver": lineal.SGD()}):
         with pytest.raises(lineal.LinealError, match="for instruments"):
             lineal.fit(D, PLAIN, **options)
+
+
+def test_a_lag_is_endogenous_in_its_own_right():
+    x, z, u = np.random.default_rng(0).normal(size=(3, 4000))
+    y = x + np.roll(z + 2 * u, 1) * (1 + x)
+    rows = {"x": x, "z": z, "d": z + u, "y": y, "t": np.arange(4000)}
+    model = lineal.fit(rows, "y ~ x | lag(d) + x:lag(d) ~ lag(z) + x:lag(z)", time="t")
+    assert_allclose(model.coef, [0, 1, 1, 1], atol=0.1)
+    with pytest.raises(lineal.LinealError, match=r"'lag\(d\)' is endogenous, so x:lag\(d\) is"):
+        lineal.fit(rows, "y ~ x + x:lag(d) | lag(d) ~ lag(z)", time="t")
