@@ -55,3 +55,23 @@ def test_conditions(condition, rows):
 def test_a_float64_just_above_a_bound_is_above_it():
     data = WIDE.with_columns(pl.col("dose") + 1e-12)
     assert lineal.fit(data, "y ~ 1", where="dose > 0.2").n == 4
+
+
+@pytest.mark.parametrize("value", [-9.9, 2102.92, 20000.2, 50000.1, 262144.1])
+def test_a_decimal_finds_its_float32_wherever_it_is_named(value, tmp_path):
+    x = np.repeat([value - 1, value, value + 1], 3).astype(np.float32)
+    data = pl.DataFrame({"x": x, "y": np.arange(9.0)})
+    conditions = f"x > {value}", f"x >= {value}", f"x > '{value}'", f"x == {value}"
+    assert [lineal.fit(data, "y ~ 1", where=each).n for each in conditions] == [3, 6, 3, 3]
+    data.write_parquet(path := tmp_path / "d.parquet")
+    assert lineal.fit(lineal.File(path, na=[str(value)]), "y ~ x").n == 6
+    models = lineal.fit_each(data, "y ~ 1", by="x")
+    assert_allclose([models[value].coef, models[x[3]].coef, models.predict({"x": [value]})], 4)
+    wide = data.with_columns(pl.col("x").cast(pl.String).cast(pl.Float64))
+    for training, new in ((data, wide), (wide, data)):
+        assert_allclose(lineal.fit(training, "y ~ 1 | x").predict(new[3:4]), 4)
+
+
+def test_eighths_in_float64_are_meant():
+    data = {"x": [600000.0, 600000.125, 600001.0], "y": [1, 2, 4]}
+    assert lineal.fit(data, "y ~ 1", where="x > 600000.1").n == 2

@@ -327,6 +327,11 @@ def test_dates_that_a_spreadsheet_half_converted_are_refused(tmp_path):
     for data in (workbook(swapped), File(workbook(swapped), dates="dmy")):
         with pytest.raises(LinealError, match=r"'13/03/2021' is text.*swapped their days"):
             lineal.fit(data, "y ~ day")
+    short = workbook(lambda day: swapped(day) if day.day <= 12 else f"{day:%d-%m-%y}")
+    with pytest.raises(LinealError, match="swapped their days"):
+        lineal.fit(File(short, dates="dmy"), "y ~ day")
+    firsts = {"day": ["2021-03-01", "2021-04-01", "15/06/2021"], "y": [0, 31, 106]}
+    assert lineal.fit(firsts, "y ~ day").coef[1] == pytest.approx(1)
     some_typed = workbook(lambda day: f"{day:%d/%m/%Y}" if day.day > 25 else day)
     assert lineal.fit(some_typed, "y ~ day").coef[1] == pytest.approx(1 / 3)
 
@@ -337,18 +342,22 @@ def test_the_order_of_dates_stays_in_its_country(tmp_path):
     new.write_text("d,k\n02/01/2021,1\n")
     assert_allclose([model.predict(new), model.predict({"d": "02/01/2021"})], 19)
     new.write_text("d;k\n02/01/2021;1,5\n")
-    for data in (new, {"d": "02.01.2021"}):
-        with pytest.raises(LinealError, match="day first or month first"):
-            model.predict(data)
+    for trained in (model, lineal.fit(pd.read_csv(training), "y ~ d")):
+        for data in (new, {"d": "02.01.2021"}):
+            with pytest.raises(LinealError, match="day first or month first"):
+                trained.predict(data)
     assert_allclose(model.predict(File(new, dates="mdy")), 19)
 
 
-@pytest.mark.parametrize("written", ["{},- €", "CHF {}.–", "{},--", "1.{},-", "Fr. {}", "kr {},-"])
+OTHER_MONEY = ["Fr. {}", "kr {},-", "kr{}", "{}:-", "1 {},- Kč", "1 {} kr", "1.{}.-"]
+
+
+@pytest.mark.parametrize("written", ["{},- €", "CHF {}.–", "{},--", "1.{},-", *OTHER_MONEY])
 def test_prices_never_become_a_category(written, tmp_path):
     prices = np.arange(100, 990, 23)
     frame = pd.DataFrame({"price": list(map(written.format, prices)), "y": prices})
     path = csv(frame, tmp_path / "d.csv", sep=";")
-    if written.startswith(("Fr", "kr")):
+    if written in OTHER_MONEY:
         with pytest.raises(LinealError, match="not a number"):
             lineal.fit(path, "y ~ price")
     else:

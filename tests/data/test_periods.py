@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -81,11 +82,10 @@ def test_a_model_saved_with_labels_keeps_them(frequency, tmp_path):
             assert_allclose(model.predict(data), [2, 2, 9, 9, 5, 5])
 
 
-@pytest.mark.parametrize("written", ["{0.month:02}.{0.year}", "{0.month}.{0.year}"])
 @pytest.mark.parametrize("repeats", [1, 700])
-def test_months_with_a_point(written, repeats, tmp_path):
+def test_months_with_a_point(repeats, tmp_path):
     months = MONTHS.repeat(repeats)
-    frame = pd.DataFrame({"t": list(map(written.format, months)), "y": days(months)})
+    frame = pd.DataFrame({"t": months.strftime("%m.%Y"), "y": days(months)})
     frame.to_csv(path := tmp_path / "d.csv", sep=";", decimal=",", index=False)
     for data in (frame, path):
         model = lineal.fit(data, "y ~ t")
@@ -102,3 +102,33 @@ def test_decimals_that_look_like_months_by_chance():
 def test_months_with_a_point_settle_no_decimal_mark(tmp_path):
     (path := tmp_path / "d.csv").write_text("t;y\n01.2021;1.200\n02.2021;1.450\n03.2021;950\n")
     assert lineal.fit(path, "y ~ 1").coef == pytest.approx(1200)
+
+
+def test_months_with_a_point_that_come_in_parts(tmp_path):
+    months = pd.period_range("2020-10", periods=6, freq="M").repeat(2)
+    frame = pd.DataFrame({"t": months.strftime("%m.%Y"), "y": days(months)})
+    for part in range(6):
+        frame[2 * part : 2 * part + 2].to_csv(tmp_path / f"{part}.csv", index=False)
+    for data in (str(tmp_path / "*.csv"), dd.from_pandas(frame, npartitions=6)):
+        assert_allclose(lineal.fit(data, "y ~ t").coef, [0, 1], atol=1e-6)
+        assert lineal.fit(data, "y ~ factor(t)", where="t >= '2020-12-01'").n == 8
+    accumulator = lineal.Accumulator("y ~ t")
+    accumulator.add(tmp_path / "0.csv")
+    with pytest.raises(lineal.LinealError, match=r"holds dates.*passed for numbers"):
+        accumulator.add(tmp_path / "3.csv")
+
+
+def test_a_mistyped_month_with_a_point_is_named(tmp_path):
+    (path := tmp_path / "d.csv").write_text("t,y\n12.2020,1\n13.2020,2\n02.2021,4\n03.2021,5\n")
+    with pytest.raises(lineal.LinealError, match=r"line 3.*'13.2020' is not a date"):
+        lineal.fit(path, "y ~ t")
+
+
+def test_what_may_be_months_or_decimals_is_refused_until_an_option_says(tmp_path):
+    (path := tmp_path / "d.csv").write_text("t,y\n3.1990,0\n4.1990,31\n5.1990,61\n5.1990,61\n")
+    for formula, where in (("y ~ t", None), ("y ~ factor(t)", "t > 4")):
+        with pytest.raises(lineal.LinealError, match=r"line 2.*a month or as a decimal"):
+            lineal.fit(path, formula, where=where)
+    assert len(lineal.fit(path, "y ~ factor(t)").terms) == 3
+    assert lineal.fit(lineal.File(path, dates="dmy"), "y ~ t").coef[1] == pytest.approx(1)
+    assert lineal.fit(lineal.File(path, decimal="."), "t ~ 1").coef == pytest.approx(4.449)

@@ -230,3 +230,32 @@ def test_an_e_in_an_id_is_a_letter(first, tmp_path):
     texts = [{1: "1E3", 2: "12345E405"}.get(each, str(each)) for each in group.tolist()]
     path = as_source(table_of(texts), "csv", tmp_path)
     assert_allclose(lineal.fit(path, "y ~ x", cluster="id").se, clustered(group), 1e-10)
+
+
+@pytest.mark.parametrize("holder", [np.array, list, pd.Series, pl.Series])
+def test_two_spellings_are_refused_in_ids_beside_the_data(holder):
+    x, y = np.random.default_rng(0).normal(size=(2, 80))
+    ids = [f"{'FIRM' if row % 2 else 'Firm'}{row // 8}" for row in range(80)]
+    X, given = x[:, None], holder(ids)
+    for job in (
+        lambda: lineal.fit(X, y, cluster=given),
+        lambda: lineal.fit_each(X, y, by=given),
+        lambda: lineal.cross_validate(X, y, groups=given),
+        lambda: lineal.search(X, y, groups=given),
+        lambda: lineal.search({"x": x, "y": y, "id": ids}, "y", groups="id"),
+    ):
+        with pytest.raises(lineal.LinealError, match="differ only in letter case"):
+            job()
+    for both in (
+        pd.Series(ids, dtype="category"),
+        pd.Categorical(ids),
+        pl.Series(ids, dtype=pl.Categorical),
+    ):
+        assert lineal.fit(X, y, cluster=both).df_tests == 19
+        assert len(lineal.fit_each(X, y, by=both)) == 20
+
+
+@pytest.mark.parametrize("formula", ["y ~ factor(dose, ref = 1000)", "y ~ 1 | dose"])
+def test_a_number_finds_the_code_that_has_its_value_and_an_exponent(formula, tmp_path):
+    (path := tmp_path / "d.csv").write_text("dose,y\n1e2,1\n1e2,3\n1e3,4\n1e3,6\n")
+    assert lineal.fit(path, formula).predict({"dose": [1000, 100]}) == pytest.approx([5, 2])

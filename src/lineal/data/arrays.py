@@ -1,13 +1,13 @@
 """Users' arrays, as NumPy sees them, without a copy wherever there is a way."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from lineal.data.batch import codes_of_numbers
-from lineal.errors import LinealError, printable
+from lineal.data.batch import case_twins, codes_of_numbers
+from lineal.errors import LinealError, printable, quoted
 from lineal.execution.dask import is_dask
 from lineal.linalg.arrays import EPSILON, Array, Floats, Ints, is_sparse
 from lineal.linalg.tensors import is_tensor
@@ -114,12 +114,14 @@ def group_numbers(data: Any, name: str, rows: int | None = None) -> Floats:
     if hasattr(data, "factorize") and hasattr(data, "isna") and data.dtype.kind == "O":
         places, found = data.factorize()  # pandas, which is faster than a dict of its objects
         real = ~found.isin(_GAPS)
+        if not _is_categorical(data):
+            _refuse_case_twins(found.tolist(), name)
         table = np.append(np.where(real, np.cumsum(real) - 1.0, np.nan), np.nan)
         return vector(table[places], name, rows)
     labels = _labels(data, name)
     present = ~np.ma.getmaskarray(data) if np.ma.isMaskedArray(data) else ...
     numbers = np.full(labels.shape, np.nan)
-    codes = _codes(labels[present])
+    codes = _codes(labels[present], None if _is_categorical(data) else name)
     numbers[present] = np.where(codes < 0, np.nan, codes)
     return vector(numbers, name, rows)
 
@@ -141,8 +143,22 @@ def _labels(data: Any, name: str) -> Array:
     return np.array(data, object) if isinstance(data, list | tuple) else labels
 
 
-def _codes(labels: Array) -> Ints:
-    """Numbers the labels, with -1 where one is missing."""
+def _is_categorical(data: Any) -> bool:
+    kind = str(getattr(data, "dtype", getattr(data, "type", ""))).lower()
+    return kind.startswith(("categor", "enum", "dictionary"))  # of pandas, Polars and Arrow
+
+
+def _refuse_case_twins(labels: Iterable[Any], name: str) -> None:
+    texts = [label for label in labels if isinstance(label, str)]
+    if twins := case_twins(texts):
+        raise LinealError(
+            f"In {name}, the labels {quoted(twins[0])} and {quoted(twins[1])} differ only in "
+            "letter case. Spell them one way, or make the column categorical to keep both."
+        )
+
+
+def _codes(labels: Array, checked: str | None) -> Ints:
+    """Numbers the labels, with -1 where one is missing. `checked` names them for an error."""
     exact = labels.dtype.kind in "fb" or (
         labels.dtype.kind in "iu"
         and labels.max(initial=0) < 2**53
@@ -153,6 +169,8 @@ def _codes(labels: Array) -> Ints:
     else:
         firsts: dict[Any, int] = {}  # one look-up a row, since with many labels each is slow
         rows = np.fromiter(map(firsts.setdefault, labels.ravel().tolist(), itertools.count()), int)
+        if checked:
+            _refuse_case_twins(firsts, checked)
         numbers = np.full(len(rows), -1)
         real = [at for name, at in firsts.items() if name is not None and str(name) not in _GAPS]
         numbers[real] = np.arange(len(real))

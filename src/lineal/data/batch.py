@@ -261,6 +261,18 @@ def labels_of_numbers(values: Floats, kind: Kind = "number") -> Labels:
     return Labels(codes, [number_label(value, kind) for value in meant.tolist()])
 
 
+def case_twins(labels: Sequence[str]) -> tuple[str, str] | None:
+    """Finds the first two labels that differ only in letter case."""
+    joined = "".join(labels)
+    if joined.isascii() and joined in (joined.lower(), joined.upper()):
+        return None
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (twin := seen.setdefault(label.casefold(), label)) != label:
+            return twin, label
+    return None
+
+
 def codes_of_numbers(values: Floats) -> tuple[Ints, Floats]:
     """Returns each value's place among the distinct ones, or -1 if missing, and those."""
     low, high = (values.min(), values.max()) if len(values) else (np.nan, np.nan)

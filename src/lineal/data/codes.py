@@ -9,7 +9,7 @@ import numpy as np
 if TYPE_CHECKING:
     import polars as pl
 
-_CODE = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_CODE = re.compile(r"-?[0-9]+(?:\.[0-9]+|[eE][0-9]+)?")
 # With a zero that the number does not need. The 0 of 1.0 is how programs write a float.
 _PADDED = r"^-?(?:0[0-9]+(?:\.[0-9]+)?|[0-9]+\.[0-9]+0)$"
 # Programs write an exponent with a sign or a point, so the E of 12E3 is a letter.

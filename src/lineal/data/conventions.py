@@ -5,14 +5,14 @@ import re
 
 import polars as pl
 
-from lineal.data import spelling
+from lineal.data import dotted_months, spelling
 from lineal.data.batch import ColumnType, Where
-from lineal.data.kinds import may_be_dotted_months
 from lineal.data.options import File
 from lineal.data.source import Source
 from lineal.errors import LinealError, file_option, quoted
 
 _ISO_DATE = re.compile("[0-9]{4}-([0-9]{2})-([0-9]{2})")
+_ORDERED_DATE = re.compile("([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]")
 
 
 class Conventions:
@@ -49,21 +49,26 @@ class Conventions:
 
         It converts those with a day up to 12, wrongly, and leaves the others as text.
         """
-        converted, left = set[str](), list[tuple[Where, int, str]]()
+        converted, left = dict[int, str](), dict[int, tuple[Where, int, str]]()  # by month meant
         for where, written in self._source.texts(column):
             text = written.str.extract("^([-/.0-9]+)")  # times of day would make each cell distinct
             for cell in text.drop_nulls().unique(maintain_order=True):
-                orders = spelling.date_orders(cell)
-                if (iso := _ISO_DATE.match(cell)) and int(iso[2]) <= 12:
-                    converted |= {iso[0]} if iso[1] != iso[2] else set()
-                elif iso or len(orders) > 1:
-                    return
-                elif orders and not left:
-                    left.append((where, int(text.index_of(cell) or 0), cell))
-        for where, row, cell in left if converted else ():
+                if iso := _ISO_DATE.match(cell):
+                    if int(iso[2]) > 12:
+                        return
+                    if iso[1] != iso[2]:
+                        converted.setdefault(int(iso[2]), iso[0])
+                elif ordered := _ORDERED_DATE.match(cell):
+                    month, day = sorted(map(int, ordered.groups()))
+                    if day <= 12 and day != month:
+                        return
+                    if day > 12 and month not in left:
+                        left[month] = where, int(text.index_of(cell) or 0), cell
+        for month in filter(converted.__contains__, left):
+            where, row, cell = left[month]
             raise LinealError(
                 f"{where(row)}, column {quoted(self._source.header[column])}: {quoted(cell)} is "
-                f"text, and every date whose day is 12 or less, such as {min(converted)}, is a "
+                f"text, and every date whose day is 12 or less, such as {converted[month]}, is a "
                 "real date. A spreadsheet has probably swapped their days and months. Read the "
                 "file that it came from, or write all the dates one way."
             )
@@ -96,9 +101,8 @@ class Conventions:
         marks: set[str] = set()
         for column in filter(self._is_text, range(len(self._source.header))):
             first = spelling.filled(self._source.sample(column)[:20], self._options.missing_markers)
-            if 2 * sum(map(spelling.is_number, first)) >= len(
-                first
-            ) > 0 and not may_be_dotted_months(first):
+            are_numbers = 2 * sum(map(spelling.is_number, first)) >= len(first) > 0
+            if are_numbers and not dotted_months.are_possible(first):
                 marks |= self._marks_in_sample(column)
         return marks
 
@@ -128,11 +132,8 @@ class Conventions:
         if doubt is None:
             return None
         where, row, cell = doubt
-        if (
-            settled := self._order_by_context(cell, kind)
-            if dates
-            else self._mark_by_context(cell, kind)
-        ):
+        by_context = self._order_by_context if dates else self._mark_by_context
+        if settled := by_context(cell, kind):
             return settled
         # Beside 950, the 0 of 1,200 is not a decimal: a format would pad both or neither.
         if not dates and whole and padded:
@@ -164,20 +165,19 @@ class Conventions:
                     f"way{remedy if self._options.path else ''}."
                 )
 
-    def _is_like_training(self, kind: ColumnType) -> bool:
-        return kind.separator == self._source.separator or len(self._source.header) == 1
-
     def _order_by_context(self, cell: str, kind: ColumnType) -> str | None:
         """Returns the training file's order, unless this table looks to be from another country."""
-        if kind.separator == self._source.separator:
+        separator = self._source.separator
+        if separator and separator == kind.separator:
             return kind.spelling
-        other_file = kind.separator and self._source.separator and not self._is_like_training(kind)
+        other_file = separator not in (None, kind.separator or ",") and self._source.header[1:]
         dotted = kind.spelling == "mdy" and "." in cell[:3]
         return None if other_file or dotted else kind.spelling
 
     def _mark_by_context(self, cell: str, kind: ColumnType) -> str | None:
         if len(self._marks_in_file) == 1:
             return next(iter(self._marks_in_file))
-        if kind.spelling and self._is_like_training(kind):
+        alike = kind.separator == self._source.separator or len(self._source.header) == 1
+        if kind.spelling and alike:
             return kind.spelling
         return "." if "." in cell and self._source.points_by_default else None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Literal
 
-from lineal.data import spelling
+from lineal.data import dotted_months, spelling
 from lineal.data.batch import Kind
 
 Use = Literal["number", "factor", "any"]  # what a formula does with a column
@@ -12,8 +12,6 @@ Use = Literal["number", "factor", "any"]  # what a formula does with a column
 _LEAST_DISTINCT_COMPACT_DATES = 5
 _LEAST_DISTINCT_WITH_UNIT = 20
 _LEAST_DISTINCT_WITH_SOME_BARE = 8
-_LEAST_DOTTED_MONTHS = 3
-_DOTTED_MONTH = re.compile(spelling.DOTTED_MONTH)
 _MOST_MARKS = 7  # more are names, as in 2020 Jan
 _YEAR_AND_PART = re.compile(r"([0-9]{4})[-/]([0-9]{2})")
 _STREET = re.compile(r"[A-Z][a-z]{2,} [A-Z].*")
@@ -35,18 +33,6 @@ def are_compact_dates(distinct: Collection[str]) -> bool:
     return len(distinct) >= _LEAST_DISTINCT_COMPACT_DATES and all(
         cell.isdigit() and spelling.is_date(cell) for cell in whole
     )
-
-
-def may_be_dotted_months(cells: Collection[str]) -> bool:
-    return bool(cells) and all(map(_DOTTED_MONTH.match, cells))
-
-
-def are_dotted_months(cells: Collection[str]) -> bool:
-    """Whether these are months such as 01.2021, and not decimals that look so by chance."""
-    if not may_be_dotted_months(cells):
-        return False
-    months = {cell.partition(".")[0] for cell in cells}
-    return len(months) >= _LEAST_DOTTED_MONTHS or any(month[0] == "0" for month in months)
 
 
 def are_marked_numbers(distinct: Collection[str]) -> bool:
@@ -89,10 +75,8 @@ def kind_of_text(sample: list[str], use: Use, digits_are_codes: bool) -> Kind:
         return "number"
     if all(cell.lower() in spelling.BOOLEANS for cell in distinct):
         return "boolean"
-    if are_compact_dates(distinct):
+    if are_compact_dates(distinct) or dotted_months.are_proven(distinct):
         return "date"
-    if are_dotted_months(distinct):
-        return "label" if use == "factor" else "date"
     if all(map(str.isdigit, distinct)):
         return "label" if digits_are_codes else "number"
     if spelling.bare_numbers(distinct):

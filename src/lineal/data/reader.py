@@ -12,14 +12,7 @@ import polars as pl
 from lineal.data import cells, clocks, codes, parsing, periods, spelling, units
 from lineal.data.batch import ColumnType, Labels, StrayWord, number_label
 from lineal.data.conventions import Conventions
-from lineal.data.kinds import (
-    Use,
-    are_compact_dates,
-    are_dotted_months,
-    has_long_codes,
-    kind_of_text,
-    may_be_dotted_months,
-)
+from lineal.data.kinds import Use, are_compact_dates, has_long_codes, kind_of_text
 from lineal.data.learned import Learned
 from lineal.data.options import File
 from lineal.data.source import SAMPLE_ROWS, Chunk, Source
@@ -27,6 +20,7 @@ from lineal.data.spelling import stata_hint
 from lineal.errors import LinealError, file_option, listed, quoted, suggestion
 from lineal.execution.forks import needs_polars, polars_is_lost
 from lineal.linalg.arrays import Array, Floats, Ints
+from lineal.linalg.float32 import as_stored
 
 _FEW_CELLS = 256
 _PLAIN_EXAMPLES = {"number": "1234.5", "date": "2024-01-31", "boolean": "true"}
@@ -39,7 +33,8 @@ class Reader:
         self.source, self._whole, self.options = source, source, options
         # A text file has no nulls: what is missing in it was left empty.
         self.markers = options.missing_markers | (frozenset() if source.typed else {""})
-        self._numeric_markers = [float(m) for m in self.markers if spelling.is_plain_number(m)]
+        numbers = map(float, filter(spelling.is_plain_number, self.markers))
+        self._numeric_markers = [each for number in numbers for each in as_stored(number)]
         self._exact: dict[str, list[int]] = {}
         for index, name in enumerate(source.header):
             self._exact.setdefault(name.strip(), []).append(index)
@@ -96,17 +91,6 @@ class Reader:
                 return found[:SAMPLE_ROWS]
         return []
 
-    def _telling_cells(self, column: int) -> list[str]:
-        """Returns the first cells, and more if those are like 10.2021 and may be months."""
-        found = self.first_cells(column)
-        if may_be_dotted_months(found) and not are_dotted_months(found):
-            for _, text in self.source.texts(column):
-                found += spelling.filled(text.drop_nulls().unique(), self.markers)
-                if are_dotted_months(found) or not may_be_dotted_months(found):
-                    break
-            return found if are_dotted_months(found) else self.first_cells(column)
-        return found
-
     def is_empty(self, name: str) -> bool:
         """Whether the column gives no sign of its type."""
         column = self.find(name)
@@ -125,7 +109,7 @@ class Reader:
             are_codes = on_purpose and marks.isdisjoint(
                 cell.strip().lower() for cell in set(self.source.sample(column))
             )
-            sample = self._telling_cells(column)
+            sample = self.first_cells(column)
             found = ColumnType(kind_of_text(sample, use, are_codes))
             if found.kind == "label" and use == "factor":
                 self.source.expect_labels(column)

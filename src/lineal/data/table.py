@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lineal.data import dotted_months
 from lineal.data.arrays import rounding_of
 from lineal.data.batch import Batch, ColumnType, Combine, Only, Pass, Result
 from lineal.data.cells import as_series
@@ -32,6 +33,7 @@ from lineal.linalg.arrays import Array, Ints
 from lineal.place import Place
 
 _IDENTIFIER_ROWS = 500_000
+_GLIMPSED_CELLS = 20
 
 
 class Table:
@@ -107,8 +109,29 @@ class Table:
         if name in self._attached:
             return ColumnType("number", rounding=rounding_of(self._attached[name]))
         if (name, use) not in self._types:
-            self._types[name, use] = self._scheduler.column_type(name, use)
+            kind = self._scheduler.column_type(name, use)
+            is_text = kind.kind == "number" and kind.unit is not None
+            self._types[name, use] = self._months_or(kind, name, use) if is_text else kind
         return self._types[name, use]
+
+    def _months_or(self, number: ColumnType, name: str, use: Use) -> ColumnType:
+        """Reads on, through all the parts, if a column's first numbers may be months."""
+        heads = (each.first_cells(each.find(name)) for each in self.readers)
+        first = next(filter(None, heads), [])[:_GLIMPSED_CELLS]
+        if not dotted_months.are_possible(first):
+            return number
+        as_text = {name: ColumnType("label")}
+        used = functools.partial(_used_labels, name)
+        with closing(self.map(as_text, used, ahead=self.is_spread)) as parts:
+            cells = dotted_months.telling_cells(parts, self.options)
+        if dotted_months.are_proven(cells):
+            return ColumnType("date")
+        if self.options.decimal == "." or not dotted_months.are_in_doubt(cells):
+            return number
+        if self.options.dates or use == "factor":
+            return ColumnType("date" if self.options.dates else "label")
+        place = self.place_of_rarer(name, first[:1])
+        raise dotted_months.ambiguity(place, name, first[0], self.takes_options)
 
     def stored_order(self, name: str) -> tuple[str, ...] | None:
         """Returns the order of a column's categories, if it is stored as a categorical."""
@@ -279,6 +302,11 @@ class Table:
             return as_series(next(reader.source.partitions([column]))().cells[column]).dtype
 
         return bool(self.readers[1:]) and len(set(map(dtype, self.readers))) > 1
+
+
+def _used_labels(name: str, batch: Batch) -> list[str]:
+    codes, values = batch.labels[name]
+    return [values[code] for code in np.unique(codes[codes >= 0]).tolist()]
 
 
 def joined_order(a: tuple[str, ...] | None, b: tuple[str, ...] | None) -> tuple[str, ...] | None:

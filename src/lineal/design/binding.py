@@ -303,6 +303,11 @@ def rebind(design: Design, formula: Formula, table: Table, weights: str | None) 
         kind = design.types[name]
         if kind.kind in ("label", "number"):
             stored = table.column_type(name, "any")
+            if kind.unit and stored.kind == "date" and uses[name] != "factor":
+                raise LinealError(
+                    f"Column {quoted(name)} of {table.name} holds dates, and those of the first "
+                    "batch passed for numbers. Start again, with it as dates in every batch."
+                )
             kind = replace(kind, order=stored.order, rounding=stored.rounding)
         types[name] = with_spellings(table, name, kind) if uses[name] == "factor" else kind
     if weights is not None:

@@ -9,16 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from lineal.data import distinct
-from lineal.data.batch import Batch, StoredNumbers
+from lineal.data.batch import Batch, StoredNumbers, codes_of_numbers
 from lineal.data.distinct import Values
 from lineal.data.texts import Texts
 from lineal.design.design import Design
 from lineal.design.effects import KeyValues
 from lineal.design.levels import by_number, level_of_number
 from lineal.errors import data_changed
-from lineal.linalg.arrays import Ints, Mask
+from lineal.linalg.arrays import Floats, Ints, Mask
+from lineal.linalg.float32 import as_written
 
-_ODD_CODE = r"^(-0|-?0[0-9][0-9.]*|-?[0-9]+\.[0-9]*0|-?[0-9.]{15,})$"  # padded, or long
+# Padded, long, or like 1e3.
+_ODD_CODE = r"^(-0|-?0[0-9][0-9.]*|-?[0-9]+\.[0-9]*0|-?[0-9.]{15,}|[0-9]+[eE][0-9]+)$"
 
 
 def is_due(sizes: Sequence[int]) -> bool:
@@ -129,6 +131,14 @@ class Key:
             last = self._last = texts, self.index.find(texts)
         return distinct.recoded(codes, last[1])
 
+    def find_twins(self, numbers: Floats) -> Ints:
+        """Finds the values that are these decimals, but for float32 on one side."""
+        codes, given = codes_of_numbers(np.asarray(numbers, np.float64))
+        with np.errstate(over="ignore"):
+            narrow = given.astype(np.float32).astype(np.float64)
+        twins = np.where(as_written(narrow) == given, narrow, as_written(given))
+        return distinct.recoded(codes, self.index.find(twins))
+
     @cached_property
     def _spellings(self) -> dict[float | str, list[str]]:
         assert isinstance(self.index.values, Texts)
@@ -151,6 +161,7 @@ def look_up(values: KeyValues, batch: Batch, name: str, design: Design) -> Ints:
     """Each row's place among a key's `values`, or -1 where it is unseen or missing.
 
     A stored number finds the one text id that spells it: 7 finds "007".
+    A decimal finds its float32.
     """
     if (key := _keys.get(id(values))) is None:
         own = values.copy() if isinstance(values, np.ndarray) else Texts.of_series(values)
@@ -159,4 +170,7 @@ def look_up(values: KeyValues, batch: Batch, name: str, design: Design) -> Ints:
     if isinstance(labels := batch.labels.get(name), StoredNumbers) and not key.spells_plainly:
         spelled = Texts.of(map(key.spelled, labels.values))
         return distinct.recoded(labels.codes, key.index.find(_texts(spelled, design)))
-    return key.find(batch, name, design)
+    found = key.find(batch, name, design)
+    if name in batch.numbers and len(unseen := np.flatnonzero(found < 0)):
+        found[unseen] = key.find_twins(batch.numbers[name][unseen])
+    return found

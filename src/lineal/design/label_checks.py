@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from lineal.data import codes, distinct, spelling
-from lineal.data.batch import ColumnType, clean_label
+from lineal.data.batch import ColumnType, case_twins, clean_label
 from lineal.data.kinds import are_marked_numbers
 from lineal.data.texts import Texts
 from lineal.design.design import Design, title
@@ -93,17 +93,14 @@ def _refuse_garbled_twins(name: str, levels: Sequence[str], table: LabelledRows)
 
 
 def _refuse_case_twins(name: str, levels: Sequence[str], table: LabelledRows) -> None:
-    seen: dict[str, str] = {}
-    for level in levels:
-        if (twin := seen.setdefault(level.casefold(), level)) != level:
-            remedy = f"Say what they are with {file_option('case', 'merge')}, or keep."
-            if not table.takes_options:
-                remedy = "Spell them one way, or make the column categorical to keep both."
-            place = table.place_of_rarer(name, (twin, level))
-            raise LinealError(
-                f"{place}, column {quoted(name)}: the labels {quoted(twin)} and {quoted(level)} "
-                f"differ only in letter case. {remedy}"
-            )
+    if twins := case_twins(levels):
+        remedy = f"Say what they are with {file_option('case', 'merge')}, or keep."
+        if not table.takes_options:
+            remedy = "Spell them one way, or make the column categorical to keep both."
+        raise LinealError(
+            f"{table.place_of_rarer(name, twins)}, column {quoted(name)}: the labels "
+            f"{quoted(twins[0])} and {quoted(twins[1])} differ only in letter case. {remedy}"
+        )
 
 
 def _number_notes(name: str, levels: Sequence[str], table: LabelledRows) -> Iterator[str]:

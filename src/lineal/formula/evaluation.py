@@ -82,7 +82,7 @@ def _computed(node: Node, scope: Scope) -> Floats:
 
 def float32_twins(side: Node, other: Node) -> tuple[float, ...]:
     """Returns the number that a side is compared with and its float32 form, if the two differ."""
-    if other.columns or other.kind == "text" or not side.columns:
+    if other.columns or not side.columns or conditions.days_of(other.value) is not None:
         return ()
     stored = as_stored(constant(other))
     return stored if stored[1:] else ()

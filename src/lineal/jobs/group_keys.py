@@ -11,9 +11,11 @@ from lineal.data.cells import as_series, rows_of
 from lineal.data.frames import Frame
 from lineal.data.opening import open_table
 from lineal.data.table import Table
+from lineal.data.texts import Texts
 from lineal.design.array_design import array_design
 from lineal.design.code_columns import code_type
 from lineal.design.groups import Groups, StoredType, TypeName
+from lineal.design.label_checks import check_ids
 from lineal.errors import LinealError
 from lineal.linalg.arrays import Ints
 
@@ -62,6 +64,8 @@ def groups_of_array(by: Any) -> Groups:
         design = replace(array_design(0, True), by=(_NAME,), types={_NAME: kind})
         if (groups := Groups.found_in(table, design)) is None:
             raise LinealError("by has no label in any row. Give each row its group.")
+        if kind.kind == "label":
+            check_ids(_NAME, Texts.of(groups.values[0]), kind, table)
         return replace(groups, beside=True).with_types([stored_type(table, _NAME)])
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from lineal.linalg.arrays import Floats
 
 _LONGEST_PLAIN_NUMBER = 14  # characters
+_HELD_DIGITS = 7
+_FINEST_PLAIN_FRACTION = 0.125  # 600000.125 may well be meant, though it is float32's 600000.1
 
 
 def as_written(values: Floats) -> Floats:
@@ -15,8 +17,10 @@ def as_written(values: Floats) -> Floats:
         narrow = values.astype(np.float32)
     written = values.copy()
     for place in np.flatnonzero((narrow == values) & (values != np.rint(values))):
-        if len(repr(float(values[place]))) > _LONGEST_PLAIN_NUMBER:
-            written[place] = float(str(narrow[place]))
+        value, short = float(values[place]), float(str(narrow[place]))
+        is_held = short == float(f"{short:.{_HELD_DIGITS}g}") and value % _FINEST_PLAIN_FRACTION
+        if is_held or len(repr(value)) > _LONGEST_PLAIN_NUMBER:
+            written[place] = short
     return written
 
 

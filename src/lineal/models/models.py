@@ -1,6 +1,7 @@
 """Many fitted models with the same terms."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from lineal.files import AnyPath
 from lineal.fitted.each import FittedEach
 from lineal.fitted.scales import Scale
 from lineal.linalg.arrays import Floats
+from lineal.linalg.float32 import as_stored
 from lineal.model import Model
 from lineal.prediction.each import EachPredictor, predictions
 
@@ -23,6 +25,13 @@ _MOST_NAMED = 5
 
 class UnknownKey(LinealError, KeyError):
     __str__ = LinealError.__str__  # a KeyError would put the sentence in quotes
+
+
+def _stored_forms(key: Any) -> Iterable[Any]:
+    """Returns the key, and then what float32 makes of any decimals in it."""
+    if isinstance(key, tuple):
+        return itertools.product(*map(_stored_forms, key))
+    return as_stored(key) if isinstance(key, float) else (key,)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +51,8 @@ class Models(FittedEach):
         if isinstance(key, np.datetime64):
             key = key.astype("M8[us]").item() if key.dtype != "M8[D]" else key.item()
         try:
-            return self._numbers.get(key)
+            found = map(self._numbers.get, _stored_forms(key))
+            return next((number for number in found if number is not None), None)
         except TypeError:  # such as a list or a slice
             return None
 

@@ -15,7 +15,9 @@ from lineal.data.batch import Batch, ColumnType, StrayWord
 from lineal.data.checks.audit import Auditor
 from lineal.data.checks.summary import Condition
 from lineal.data.table import Table
+from lineal.data.texts import Texts
 from lineal.design.design import Design
+from lineal.design.label_checks import check_ids
 from lineal.design.selection import RowCounts, refuse_undefined, usable_rows
 from lineal.errors import option
 from lineal.execution.forks import needs_polars, polars_is_lost
@@ -175,4 +177,7 @@ def draw_sample(table: Table, bound: Bound, seed: int, as_is: bool) -> Drawn:
         raise found.counts.nothing_usable(table.name)
     rows = found.rows[np.argsort(found.priorities)]
     labels = [name for name, kind in design.types.items() if kind.kind == "label"]
+    if groups in labels:
+        ids = rows[groups].drop_nulls().unique(maintain_order=True).cast(pl.String)
+        check_ids(groups, Texts.of_series(ids), design.types[groups], table)
     return found._replace(rows=_as_categories(rows, labels), priorities=np.sort(found.priorities))
