@@ -173,10 +173,19 @@ def test_coverage_with_gaps_in_related_columns(penalty, share):
         assert new.y.between(*found.select("lower", "upper").to_numpy().T).mean() > 0.94, gone
 
 
-@pytest.mark.parametrize("start", ["", "0 +"])
-def test_a_row_that_lacks_everything_has_the_scatter_of_the_target(start):
+@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ 0 + x + g"])
+def test_a_row_that_lacks_everything_has_the_scatter_of_the_target(formula):
     rows = related_rows(0, 3000)
-    model = lineal.fit(rows, f"y ~ {start} x + g + h", missing="impute")
-    found = model.intervals({"x": [None, 52], "g": [None, "a"], "h": [None, None]})
+    found = lineal.fit(rows, formula, missing="impute").intervals({"x": None, "g": None})
     assert found["prediction"][0] == pytest.approx(rows.y.mean())
     assert found["upper"][0] - rows.y.mean() == pytest.approx(1.96 * rows.y.std(), rel=5e-3)
+
+
+def test_the_allowance_does_not_depend_on_how_a_formula_is_written():
+    rows, new = related_rows(0, 3000), {"x": None, "g": None, "h": ["a", "c"]}
+    first, *others = (
+        lineal.fit(rows, f"y ~ {cells} + x", missing="impute").intervals(new)["upper"]
+        for cells in ("g * h", "g / h", "g:h", "0 + g:h")
+    )
+    assert first.is_finite().all()
+    assert_allclose(others, [first] * 3)

@@ -87,7 +87,7 @@ def _refuse_stata_shift(name: Node, table: Table) -> None:
 
 
 def check_names(expression: Node, table: Table) -> None:
-    """Refuses a label without its quotes, a lag of labels or in Stata's way, and unclear order."""
+    """Refuses a label without its quotes, a lag of labels, and a lag as Stata writes it."""
 
     def is_label(node: Node) -> bool:
         known = node.kind == "name" and table.has(node.value)
@@ -96,9 +96,6 @@ def check_names(expression: Node, table: Table) -> None:
     for node in expression.walk():
         if node.kind == "name":
             _refuse_stata_shift(node, table)
-        if conditions.is_comparison(node) and not conditions.is_equality(node):
-            for side in node.parts:
-                is_label(side)  # raises if its cells can be put in order in two ways
         for side, word in conditions.pairs(node) if conditions.is_equality(node) else ():
             if word.kind != "name" or table.has(word.value):
                 continue

@@ -1,7 +1,10 @@
 """How much wider an interval must be in a row with an unseen level or an imputed value."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,30 +14,36 @@ from lineal.errors import quoted
 from lineal.fitted.statistics import Fitted
 from lineal.formula import functions
 from lineal.inference.distributions import t_multiplier
-from lineal.linalg.arrays import Floats, Mask
+from lineal.linalg.arrays import Floats, Ints, Mask, places_by_code
 from lineal.linalg.block import ONES, Block, LinearMap
-from lineal.prediction.joint_allowance import JointAllowance
+from lineal.linalg.row_products import whitened_lengths
 from lineal.prediction.new_rows import NewRows
 from lineal.prediction.parts import Parts, terms_by_input
 
 
-class _Allowances:
-    """Half-widths for what each row leaves unknown."""
+class _Lack(NamedTuple):
+    """The rows that lack one factor's level, and what turns their variances into squared widths."""
 
-    def __init__(self, rows: int) -> None:
-        self.hidden = np.zeros(rows)  # of several values, added up, since they may go together
-        self.widest = np.zeros(rows)  # of any one level
-        self.new = np.zeros(rows)  # squared: that known levels are only a sample of the levels
-        self.factors: dict[int, Mask] = {}  # the rows that lack each one's level
+    factor: int
+    rows: Mask
+    shares: Floats
+    scale: float
+    new_scale: Floats | None = None  # by row: more, where the known levels are only a sample
 
-    def hide(self, factor: int, rows: Mask, squares: Floats) -> None:
-        self.hidden[rows] += (reach := np.sqrt(squares))
-        self.widest[rows] = np.maximum(self.widest[rows], reach)
-        self.factors[factor] = self.factors.get(factor, False) | rows
+
+class _Regressed(NamedTuple):
+    """What some rows' other terms tell of their imputed ones."""
+
+    scatter: Floats  # as a squared half-width
+    distance: Floats  # as a half-width
+    coef: Floats  # of the other terms, once they stand in for the imputed ones
 
 
 class Unknowns:
-    """Measures the part of the fit that some rows' values leave unknown."""
+    """Measures the part of the fit that some rows' values leave unknown.
+
+    Where it cannot tell how two errors go together, it takes them to add up.
+    """
 
     def __init__(self, model: Fitted) -> None:
         self._model, self._design = model, model.design
@@ -42,35 +51,33 @@ class Unknowns:
 
     def reach(self, rows: NewRows, level: float) -> Floats:
         """Returns that part's own half-width in each row; NaN, with a note, if it is not known."""
-        found = _Allowances(len(rows.block))
-        self._add_levels(found, rows, level)
-        self._add_missing_levels(found, rows, level)
-        gaps = {name: gaps for name, gaps in rows.imputed.items() if name in self._terms_of}
-        if self._model.estimated.leverage:
-            self._allow_jointly(found, gaps, rows, level)
-        elif gaps:
-            self._add_values(found, gaps, rows, level)
-        return np.sqrt(found.hidden**2 + found.new)
+        added, squares = np.zeros((2, len(rows.block)))  # of errors that may go together, and not
+        lacks = [*self._unseen_levels(squares, rows, level), *self._missing_levels(rows, level)]
+        for own, coef in self._add_values(added, squares, rows, level):
+            for lack in lacks:
+                if len(some := own[lack.rows[own]]):
+                    variances = self._between_levels(lack, coef, rows.block.take(some))
+                    added[some] += np.sqrt(variances * lack.scale)
+                    if lack.new_scale is not None:
+                        squares[some] += variances * lack.new_scale[some]
+        return np.asarray(np.sqrt(squares + added**2))
 
-    def _add_levels(self, found: _Allowances, rows: NewRows, level: float) -> None:
+    def _unseen_levels(self, squares: Floats, rows: NewRows, level: float) -> Iterator[_Lack]:
         for factor, unseen, is_gap in rows.unseen:
             shares, marked = self._design.columns.shares[factor], unseen & rows.predicted
             count, overlap = int(np.count_nonzero(shares)), float(shares @ shares)
             if count < 2 or overlap >= 1:
                 name = title(self._design.factors[factor])
                 rows.notes.extend(marked, f"no interval: the training rows had one level of {name}")
-                found.new[marked] = np.nan
-            elif marked.any():
+                squares[marked] = np.nan
+            else:
                 # A gap hides one of the known levels. A new level is a further draw, of which the
                 # known ones are only a sample.
                 known = self._multiplier(level) ** 2
                 new = t_multiplier(level, count - 1) ** 2 * (1 + overlap) / (1 - overlap)
-                block = rows.block.take(np.flatnonzero(marked))
-                variances = self._between_levels(factor, shares, block)
-                found.hide(factor, marked, variances * known)
-                found.new[marked] += variances * np.where(is_gap[marked], 0, new - known)
+                yield _Lack(factor, marked, shares, known, np.where(is_gap, 0, new - known))
 
-    def _add_missing_levels(self, found: _Allowances, rows: NewRows, level: float) -> None:
+    def _missing_levels(self, rows: NewRows, level: float) -> Iterator[_Lack]:
         """Allows for the level behind a gap, and for those behind the training rows' gaps.
 
         Those few rows gave the coefficient, and their share of the variance is in sigma already.
@@ -83,19 +90,17 @@ class Unknowns:
             place, shares = levels.index(MISSING_LEVEL), design.columns.shares[factor].copy()
             gaps, shares[place] = shares[place] * self._model.n, 0
             own = (rows.block.codes[factor] == place) & rows.predicted
-            if own.any() and gaps and (known := shares.sum()):
-                block = rows.block.take(np.flatnonzero(own))
-                variances = self._between_levels(factor, shares / known, block)
-                variances *= known + 1 / gaps
-                found.hide(factor, own, variances * self._multiplier(level) ** 2)
+            if gaps and (known := shares.sum()):
+                scale = (known + 1 / gaps) * self._multiplier(level) ** 2
+                yield _Lack(factor, own, shares / known, scale)
 
-    def _between_levels(self, factor: int, shares: Floats, block: Block) -> Floats:
-        """Returns for each row the variance of its fit over the levels, weighted by `shares`."""
-        columns = self._design.columns
+    def _between_levels(self, lack: _Lack, coef: Floats, block: Block) -> Floats:
+        """Returns for each row the variance of its fit over the levels, by their shares."""
+        columns, factor, shares = self._design.columns, lack.factor, lack.shares
         pairs = zip(columns.groups, columns.positions, strict=True)
         groups, positions = zip(*(pair for pair in pairs if factor in pair[0].factors), strict=True)
         own = replace(columns, dense=columns.dense[:0], groups=groups, positions=positions)
-        line, block = LinearMap(own, self._coef, None), replace(block, numbers=block.numbers[:, :0])
+        line, block = LinearMap(own, coef, None), replace(block, numbers=block.numbers[:, :0])
 
         def variances(tile: Block) -> Floats:
             rows, levels = np.indices((len(tile), len(shares))).reshape(2, -1)
@@ -121,40 +126,64 @@ class Unknowns:
                 found.pop(variable.columns[0], None)
         return found
 
-    @cached_property
-    def _joint(self) -> JointAllowance:
-        return JointAllowance(self._model)
-
-    def _allow_jointly(
-        self, found: _Allowances, gaps: dict[str, Mask], rows: NewRows, level: float
-    ) -> None:
-        """Makes one allowance for all of a row's unknowns, unless it lacks only one level."""
-        if not gaps and len(found.factors) < 2:
-            return
-        terms = [tuple(self._terms_of[name]) for name in gaps]
-        terms += map(self._joint.terms_of, found.factors)
-        unknown = np.column_stack([*gaps.values(), *found.factors.values()])
-        needed = unknown[:, : len(gaps)].any(axis=1) | (unknown.sum(axis=1) > 1)
-        if len(own := np.flatnonzero(needed & rows.predicted)):
-            reach = self._joint.reach(terms, unknown[own], rows.block.take(own), level)
-            found.hidden[own] = np.maximum(reach, found.widest[own])
-
     def _add_values(
-        self, found: _Allowances, by_name: dict[str, Mask], rows: NewRows, level: float
-    ) -> None:
-        names, gaps = list(by_name), np.column_stack(list(by_name.values()))
-        if len(places := np.flatnonzero(gaps.any(axis=1) & rows.predicted)):
+        self, added: Floats, squares: Floats, rows: NewRows, level: float
+    ) -> Iterator[tuple[Ints, Floats]]:
+        """Allows for imputed numbers. Yields sets of rows, and how their other terms move the fit.
+
+        A level also moves it by way of any missing number that goes with the level.
+        """
+        names = [name for name in rows.imputed if name in self._terms_of]
+        gaps = np.column_stack([np.zeros((len(added), 0), bool), *(rows.imputed[n] for n in names)])
+        places = np.flatnonzero(gappy := gaps.any(axis=1) & rows.predicted)
+        if self._model.estimated.leverage and len(places):
+            patterns, which = np.unique(gaps[places], axis=0, return_inverse=True)
+            alike = map(places.take, places_by_code(which))
+            for pattern, own in zip(patterns, alike, strict=True):
+                terms = {term for i in np.flatnonzero(pattern) for term in self._terms_of[names[i]]}
+                found = self._given_others(sorted(terms), rows.block.take(own), level)
+                added[own], squares[own] = found.distance, squares[own] + found.scatter
+                yield own, found.coef
+            yield np.flatnonzero(~gappy), self._coef
+            return
+        if len(places):
             sizes = self._sizes_of_parts(names, rows.block.take(places))
-            total = np.where(gaps[places], sizes, 0).sum(axis=1)
-            found.hidden[places] += self._multiplier(level) * total
+            added[places] = self._multiplier(level) * np.where(gaps[places], sizes, 0).sum(axis=1)
             unmeasured = gaps & [name not in self._model.parts for name in names]
             first, lacking = unmeasured.argmax(axis=1), unmeasured.any(axis=1) & rows.predicted
             for column in np.unique(first[lacking]).tolist():
                 text = f"no interval: this kind of fit needs a value of {quoted(names[column])}"
                 rows.notes.extend(lacking & (first == column), text)
+        yield np.arange(len(added)), self._coef
 
     def _sizes_of_parts(self, names: list[str], block: Block) -> Floats:
         """Returns how far the training rows' parts typically lie from each of these rows' own."""
         parts = Parts(self._design.columns, self._coef, [self._terms_of[name] for name in names])
         means, sds = np.array([self._model.parts.get(name, (np.nan, np.nan)) for name in names]).T
         return np.asarray(np.hypot(parts(block) - means, sds))
+
+    @cached_property
+    def _whitening(self) -> LinearMap:
+        factorisation = self._model.estimated.leverage
+        assert factorisation
+        return LinearMap(self._design.columns, factorisation.whitener.T, factorisation.shift)
+
+    def _given_others(self, terms: list[int], block: Block, level: float) -> _Regressed:
+        """Regresses some terms' part of the fit on the other terms, by the saved cross-products.
+
+        A row's error is the scatter about that regression, and the distance from it to the part
+        that the imputed values gave. The same scatter in the training rows' gaps moved the fit, by
+        as much as the row's leverage says.
+        """
+        factorisation = self._model.estimated.leverage
+        assert factorisation
+        whitener, df = factorisation.whitener, factorisation.df_resid + len(terms)
+        q, r = np.linalg.qr(whitener[:, terms])
+        whitened = q @ np.linalg.solve(r.T, self._coef[terms])
+        scatter = math.hypot(*whitened) ** 2 / factorisation.weight * factorisation.rows / df
+        lengths = whitened_lengths(self._whitening, block)
+        leverage = lengths**2 * factorisation.weight / factorisation.rows
+        residual = LinearMap(self._design.columns, whitened @ whitener, factorisation.shift)
+        t = t_multiplier(level, df)
+        distance = t * np.abs(residual.in_tiles(block))
+        return _Regressed(t**2 * scatter * (1 + leverage), distance, self._coef - residual.matrix)
