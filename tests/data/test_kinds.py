@@ -363,3 +363,9 @@ def test_prices_never_become_a_category(written, tmp_path):
     else:
         expected = [-1000 * written.startswith("1."), 1]
         assert_allclose(lineal.fit(path, "y ~ price").coef, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("written", ["1{0:02} 110th St", "20{0:02} 320i", "{0} 185R", "kr{0:03}"])
+def test_labels_that_begin_like_amounts(written):
+    rows = {"v": [written.format(number) for number in range(1, 31)] * 3, "y": np.arange(90)}
+    assert len(lineal.fit(rows, "y ~ v").terms) == 30

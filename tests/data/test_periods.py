@@ -132,3 +132,16 @@ def test_what_may_be_months_or_decimals_is_refused_until_an_option_says(tmp_path
     assert len(lineal.fit(path, "y ~ factor(t)").terms) == 3
     assert lineal.fit(lineal.File(path, dates="dmy"), "y ~ t").coef[1] == pytest.approx(1)
     assert lineal.fit(lineal.File(path, decimal="."), "t ~ 1").coef == pytest.approx(4.449)
+
+
+def test_months_with_a_point_answer_to_their_spelling_as_a_category():
+    rows = {"t": ["10.2020", "10.2020", "01.2021", "01.2021"], "y": [1, 3, 4, 6]}
+    assert_allclose(lineal.fit(rows, 'y ~ factor(t, ref = "10.2020")').coef, [2, 3])
+    assert lineal.fit_each(rows, "y ~ 1", by="t")["01.2021"].coef == pytest.approx(5)
+
+
+def test_decimals_of_which_many_cannot_be_months(tmp_path):
+    rates = [f"{whole}.{part}" for whole in (1, 4, 10) for part in range(2150, 2240, 10)]
+    (path := tmp_path / "d.csv").write_text("\n".join(["rate", *rates]))
+    for data in (path, lineal.File(path, dates="dmy", stray="missing")):
+        assert lineal.fit(data, "rate ~ 1").coef == pytest.approx(5.219)

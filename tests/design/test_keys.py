@@ -253,6 +253,7 @@ def test_two_spellings_are_refused_in_ids_beside_the_data(holder):
     ):
         assert lineal.fit(X, y, cluster=both).df_tests == 19
         assert len(lineal.fit_each(X, y, by=both)) == 20
+    assert lineal.fit(X, y, cluster=pd.DataFrame({"id": ids}, dtype="category")).df_tests == 19
 
 
 @pytest.mark.parametrize("formula", ["y ~ factor(dose, ref = 1000)", "y ~ 1 | dose"])

@@ -144,12 +144,14 @@ def _labels(data: Any, name: str) -> Array:
 
 
 def _is_categorical(data: Any) -> bool:
-    kind = str(getattr(data, "dtype", getattr(data, "type", ""))).lower()
-    return kind.startswith(("categor", "enum", "dictionary"))  # of pandas, Polars and Arrow
+    """Whether it is a categorical of pandas, Polars or Arrow, or a frame of one."""
+    is_frame = hasattr(data, "columns") and hasattr(data, "dtypes")
+    kinds = data.dtypes if is_frame else [getattr(data, "dtype", getattr(data, "type", ""))]
+    return all(str(kind).lower().startswith(("categor", "enum", "dictionary")) for kind in kinds)
 
 
 def _refuse_case_twins(labels: Iterable[Any], name: str) -> None:
-    texts = [label for label in labels if isinstance(label, str)]
+    texts = [label for label in labels if isinstance(label, str) and label not in _GAPS]
     if twins := case_twins(texts):
         raise LinealError(
             f"In {name}, the labels {quoted(twins[0])} and {quoted(twins[1])} differ only in "

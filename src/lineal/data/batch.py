@@ -264,7 +264,8 @@ def labels_of_numbers(values: Floats, kind: Kind = "number") -> Labels:
 def case_twins(labels: Sequence[str]) -> tuple[str, str] | None:
     """Finds the first two labels that differ only in letter case."""
     joined = "".join(labels)
-    if joined.isascii() and joined in (joined.lower(), joined.upper()):
+    in_one_case = joined.isascii() and joined in (joined.lower(), joined.upper())
+    if in_one_case or len(set(map(str.casefold, labels))) == len(labels):
         return None
     seen: dict[str, str] = {}
     for label in labels:

@@ -75,8 +75,10 @@ def kind_of_text(sample: list[str], use: Use, digits_are_codes: bool) -> Kind:
         return "number"
     if all(cell.lower() in spelling.BOOLEANS for cell in distinct):
         return "boolean"
-    if are_compact_dates(distinct) or dotted_months.are_proven(distinct):
+    if are_compact_dates(distinct):
         return "date"
+    if dotted_months.are_proven(distinct):
+        return "label" if use == "factor" else "date"
     if all(map(str.isdigit, distinct)):
         return "label" if digits_are_codes else "number"
     if spelling.bare_numbers(distinct):

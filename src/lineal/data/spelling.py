@@ -42,7 +42,8 @@ GAPS = "[ \u00a0\u202f\u2009'’]"  # thousands separators that are never decima
 NO_CENTS = "[-–—]{1,2}"  # as in 1200,- €
 _SIGN = "[-+−]?"
 _OTHER_MONEY = (
-    r"[Kk]r\.?|(?:S?Fr|Rs|Rp|zł|Kč|[SDN][EKO]K|CAD|AUD|NZD|CNY|INR|PLN|CZK|BRL|ZAR)(?:\.|\b)"
+    r"kr(?=[1-9])"
+    r"|(?:S?Fr|[Kk]r|Rs|Rp|zł|Kč|[SDN][EKO]K|CAD|AUD|NZD|CNY|INR|PLN|CZK|BRL|ZAR)(?:\.|\b)"
 )
 
 
@@ -65,9 +66,10 @@ def number_pattern(decimal: str) -> str:
 
 
 _NUMBERS = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
+_SPACED = rf"[1-9][0-9]{{0,2}}(?:{GAPS}[0-9]{{3}})+(?:[.,][0-9]+)?\b"  # but not 100 110th St
 _MARKED = re.compile(
     rf"((?:[<>]=?|[≤≥~≈*]|(?i:ca|approx)\.?|(?i:about)|{_OTHER_MONEY})?)\s?"
-    rf"({_SIGN}(?:{CURRENCY})?\.?[0-9](?:[0-9.,]*[0-9]|{GAPS}[0-9]{{3}})*+)\s*"
+    rf"({_SIGN}(?:{CURRENCY})?(?:{_SPACED}|\.?[0-9](?:[0-9.,'’]*[0-9])?))\s*"
     rf"((?:[.,:]{NO_CENTS}\s*)?(?:[^-–_:\d\s.,](?:[^\d]{{0,15}}(?:(?<=[^\W\d_])[23])?))?)"
 )
 _SUM = r"(?:(?:grand|sub)\W?)?(?:totals?|totale|totaal|sum|summe|gesamt\w*|average|mean)\b"

@@ -33,7 +33,6 @@ from lineal.linalg.arrays import Array, Ints
 from lineal.place import Place
 
 _IDENTIFIER_ROWS = 500_000
-_GLIMPSED_CELLS = 20
 
 
 class Table:
@@ -117,19 +116,19 @@ class Table:
     def _months_or(self, number: ColumnType, name: str, use: Use) -> ColumnType:
         """Reads on, through all the parts, if a column's first numbers may be months."""
         heads = (each.first_cells(each.find(name)) for each in self.readers)
-        first = next(filter(None, heads), [])[:_GLIMPSED_CELLS]
-        if not dotted_months.are_possible(first):
+        if not dotted_months.may_begin(first := next(filter(None, heads), [])):
             return number
         as_text = {name: ColumnType("label")}
         used = functools.partial(_used_labels, name)
         with closing(self.map(as_text, used, ahead=self.is_spread)) as parts:
             cells = dotted_months.telling_cells(parts, self.options)
+        months, given = ColumnType("label" if use == "factor" else "date"), self.options
         if dotted_months.are_proven(cells):
-            return ColumnType("date")
-        if self.options.decimal == "." or not dotted_months.are_in_doubt(cells):
+            return months
+        if given.decimal == "." or not dotted_months.are_in_doubt(cells):
             return number
-        if self.options.dates or use == "factor":
-            return ColumnType("date" if self.options.dates else "label")
+        if given.dates or given.decimal or use == "factor":
+            return months
         place = self.place_of_rarer(name, first[:1])
         raise dotted_months.ambiguity(place, name, first[0], self.takes_options)
 

@@ -10,7 +10,7 @@ from types import MappingProxyType
 
 from lineal.data.table import Table
 from lineal.design.code_columns import code_type, with_spellings
-from lineal.design.column_uses import absent_labels, check_names, column_uses
+from lineal.design.column_uses import absent_labels, check_names, column_uses, ordered_months
 from lineal.design.design import Design, title
 from lineal.design.dot import look_ahead, other_columns, refuse_new_columns
 from lineal.errors import LinealError, quoted
@@ -234,6 +234,7 @@ def bind(
             types[name] = code_type(table, name, types[name])
             if not skip_identifiers:  # the rows come in batches
                 types[name] = with_spellings(table, name, types[name])
+        types |= ordered_months(filter(None, (formula.target, *variables, condition)), types, table)
         design = Design(
             formula.text,
             formula.target,

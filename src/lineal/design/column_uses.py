@@ -1,12 +1,12 @@
 """Types the columns by what a formula and a condition do with them, and checks compared labels."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 
 import numpy as np
 
-from lineal.data.batch import Batch
+from lineal.data.batch import Batch, ColumnType
 from lineal.data.kinds import Use
 from lineal.data.table import Table
 from lineal.design.design import Design
@@ -68,6 +68,17 @@ def column_uses(
         rank = firm, _DEMAND[use], use
         ranked[name] = max(rank, ranked.get(name, rank))
     return {name: use for name, (_, _, use) in ranked.items()}
+
+
+def ordered_months(
+    expressions: Iterable[Node], types: Mapping[str, ColumnType], table: Table
+) -> dict[str, ColumnType]:
+    """Types as dates the months that are a category, where a comparison needs their order."""
+    nodes = (node for each in expressions for node in each.walk())
+    ordering = (n for n in nodes if conditions.is_comparison(n) and not conditions.is_equality(n))
+    names = {side.value for node in ordering for side in node.parts if side.kind == "name"}
+    found = {name: table.column_type(name, "any") for name in names if types[name].kind == "label"}
+    return {name: kind for name, kind in found.items() if kind.kind == "date"}
 
 
 def _refuse_stata_shift(name: Node, table: Table) -> None:

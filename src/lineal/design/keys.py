@@ -136,7 +136,9 @@ class Key:
         codes, given = codes_of_numbers(np.asarray(numbers, np.float64))
         with np.errstate(over="ignore"):
             narrow = given.astype(np.float32).astype(np.float64)
-        twins = np.where(as_written(narrow) == given, narrow, as_written(given))
+        twins, near = as_written(given), np.flatnonzero(self.index.find(narrow) >= 0)
+        near = near[as_written(narrow[near]) == given[near]]
+        twins[near] = narrow[near]
         return distinct.recoded(codes, self.index.find(twins))
 
     @cached_property
