@@ -89,7 +89,7 @@ def test_a_raw_table_is_fitted_and_every_new_row_predicted(raw, tmp_path):
     assert_allclose(found["prediction"], expected.predict(fresh))
     assert found["note"].str.starts_with("imputed a missing value").all()
     upper = expected.get_prediction(fresh).conf_int(obs=True)[:, 1]
-    assert (found["upper"] > upper).all()  # each row's gaps widen its interval
+    assert (found["upper"].to_numpy() > upper).all()  # each row's gaps widen its interval
     complete = new.ffill().bfill()
     filled = columns_of(model, by_hand(complete.iloc[:, :78], training))
     upper = expected.get_prediction(filled).conf_int(obs=True)[:, 1]
