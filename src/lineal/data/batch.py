@@ -82,6 +82,10 @@ class Labels(NamedTuple):
     def take(self, rows: Any) -> "Labels":
         return type(self)(self.codes[rows], self.values)
 
+    def used(self) -> list[str]:
+        """Returns the values that some row has."""
+        return [self.values[code] for code in np.unique(self.codes[self.codes >= 0]).tolist()]
+
 
 class StoredLabels(Labels):
     """Labels whose gaps were nulls, not empty cells, and so may once have been words."""

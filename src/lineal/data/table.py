@@ -119,8 +119,8 @@ class Table:
         if not dotted_months.may_begin(first := next(filter(None, heads), [])):
             return number
         as_text = {name: ColumnType("label")}
-        used = functools.partial(_used_labels, name)
-        with closing(self.map(as_text, used, ahead=self.is_spread)) as parts:
+        parts = self.map(as_text, lambda batch: batch.labels[name].used(), ahead=self.is_spread)
+        with closing(parts):
             cells = dotted_months.telling_cells(parts, self.options)
         months, given = ColumnType("label" if use == "factor" else "date"), self.options
         if dotted_months.are_proven(cells):
@@ -154,9 +154,9 @@ class Table:
             return False
         # A category of many levels also begins without repeats.
         distinct, filled = set[str](), 0
-        for codes, values in self.map({name: kind}, lambda batch: batch.labels[name], ahead=False):
-            distinct.update(values[code] for code in np.unique(codes[codes >= 0]).tolist())
-            if (filled := filled + int((codes >= 0).sum())) >= _IDENTIFIER_ROWS:
+        for labels in self.map({name: kind}, lambda batch: batch.labels[name], ahead=False):
+            distinct.update(labels.used())
+            if (filled := filled + int((labels.codes >= 0).sum())) >= _IDENTIFIER_ROWS:
                 break
         return nearly_unique(len(distinct), filled)
 
@@ -301,11 +301,6 @@ class Table:
             return as_series(next(reader.source.partitions([column]))().cells[column]).dtype
 
         return bool(self.readers[1:]) and len(set(map(dtype, self.readers))) > 1
-
-
-def _used_labels(name: str, batch: Batch) -> list[str]:
-    codes, values = batch.labels[name]
-    return [values[code] for code in np.unique(codes[codes >= 0]).tolist()]
 
 
 def joined_order(a: tuple[str, ...] | None, b: tuple[str, ...] | None) -> tuple[str, ...] | None:

@@ -241,10 +241,20 @@ def reads(node: Node) -> Iterator[str]:
             yield from reads(part)
 
 
+def _leaves(node: Node) -> Iterator[Node]:
+    """Yields its lags, and the columns that are under none."""
+    if node.kind == "name" or (is_shift(node) and node.value == "lag"):
+        yield node
+    else:
+        for part in operands(node):
+            yield from _leaves(part)
+
+
 def own_columns(node: Node) -> Iterator[str]:
     """Yields the columns that it needs of the row itself, and not only of earlier ones."""
-    if node.kind == "name":
-        yield node.value
-    elif not (is_shift(node) and node.value == "lag"):
-        for part in operands(node):
-            yield from own_columns(part)
+    return (leaf.value for leaf in _leaves(node) if leaf.kind == "name")
+
+
+def sources(node: Node) -> Iterator[str]:
+    """Yields those columns, and the text of each lag."""
+    return (leaf.value if leaf.kind == "name" else leaf.text for leaf in _leaves(node))

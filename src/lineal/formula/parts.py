@@ -1,6 +1,6 @@
 """What follows a | in a formula: absorbed effects, and endogenous terms with their instruments."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from lineal.errors import printable, quoted
 from lineal.formula import functions
@@ -66,24 +66,13 @@ def instrumented(
     return found
 
 
-def _sources(node: Node) -> Iterator[str]:
-    """Yields the columns of the row itself that it is made of, and the text of each lag."""
-    if node.kind == "name":
-        yield node.value
-    elif functions.is_shift(node) and node.value == "lag":
-        yield node.text
-    else:
-        for part in functions.operands(node):
-            yield from _sources(part)
-
-
 def _refuse_endogenous_parts(exogenous: Sequence[Term], endogenous: Sequence[Term]) -> None:
     """Refuses an exogenous term that is made of an endogenous column, as x:d is of d."""
-    columns = ({name for v in term for name in _sources(v)} for term in endogenous)
+    columns = ({name for v in term for name in functions.sources(v)} for term in endogenous)
     alone = {name for names in columns if len(names) == 1 for name in names}
     for term in exogenous:
         for variable in (v for v in term if functions.role(v) != "missing"):
-            for name in filter(alone.__contains__, _sources(variable)):
+            for name in filter(alone.__contains__, functions.sources(variable)):
                 text = printable(":".join(each.text for each in term))
                 raise FormulaError(
                     f"{quoted(name)} is endogenous, so {text} is too. Move it to the endogenous "

@@ -53,13 +53,27 @@ class Unknowns:
         """Returns that part's own half-width in each row; NaN, with a note, if it is not known."""
         added, squares = np.zeros((2, len(rows.block)))  # of errors that may go together, and not
         lacks = [*self._unseen_levels(squares, rows, level), *self._missing_levels(rows, level)]
-        for own, coef in self._add_values(added, squares, rows, level):
+        gaps = {name: gaps for name, gaps in rows.imputed.items() if name in self._terms_of}
+
+        def add_levels(own: Ints, coef: Floats) -> None:
             for lack in lacks:
                 if len(some := own[lack.rows[own]]):
                     variances = self._between_levels(lack, coef, rows.block.take(some))
                     added[some] += np.sqrt(variances * lack.scale)
                     if lack.new_scale is not None:
                         squares[some] += variances * lack.new_scale[some]
+
+        left = np.ones(len(rows.block), bool)
+        if gaps and self._model.estimated.leverage:
+            for terms, own in self._by_gaps(gaps, rows):
+                found = self._given_others(terms, rows.block.take(own), level)
+                added[own] += found.distance
+                squares[own] += found.scatter
+                add_levels(own, found.coef)  # a level also acts through the numbers that go with it
+                left[own] = False
+        elif gaps:
+            self._add_parts(added, gaps, rows, level)
+        add_levels(np.flatnonzero(left), self._coef)
         return np.asarray(np.sqrt(squares + added**2))
 
     def _unseen_levels(self, squares: Floats, rows: NewRows, level: float) -> Iterator[_Lack]:
@@ -126,35 +140,28 @@ class Unknowns:
                 found.pop(variable.columns[0], None)
         return found
 
-    def _add_values(
-        self, added: Floats, squares: Floats, rows: NewRows, level: float
-    ) -> Iterator[tuple[Ints, Floats]]:
-        """Allows for imputed numbers. Yields sets of rows, and how their other terms move the fit.
-
-        A level also moves it by way of any missing number that goes with the level.
-        """
-        names = [name for name in rows.imputed if name in self._terms_of]
-        gaps = np.column_stack([np.zeros((len(added), 0), bool), *(rows.imputed[n] for n in names)])
-        places = np.flatnonzero(gappy := gaps.any(axis=1) & rows.predicted)
-        if self._model.estimated.leverage and len(places):
+    def _by_gaps(self, by_name: dict[str, Mask], rows: NewRows) -> Iterator[tuple[list[int], Ints]]:
+        """Yields the terms that each pattern of gaps leaves unknown, with its rows."""
+        names, gaps = list(by_name), np.column_stack(list(by_name.values()))
+        if len(places := np.flatnonzero(gaps.any(axis=1) & rows.predicted)):
             patterns, which = np.unique(gaps[places], axis=0, return_inverse=True)
-            alike = map(places.take, places_by_code(which))
-            for pattern, own in zip(patterns, alike, strict=True):
+            for pattern, own in zip(patterns, places_by_code(which), strict=True):
                 terms = {term for i in np.flatnonzero(pattern) for term in self._terms_of[names[i]]}
-                found = self._given_others(sorted(terms), rows.block.take(own), level)
-                added[own], squares[own] = found.distance, squares[own] + found.scatter
-                yield own, found.coef
-            yield np.flatnonzero(~gappy), self._coef
-            return
-        if len(places):
+                yield sorted(terms), places[own]
+
+    def _add_parts(
+        self, added: Floats, by_name: dict[str, Mask], rows: NewRows, level: float
+    ) -> None:
+        """Allows for the whole scatter of each imputed input, where no cross-products are kept."""
+        names, gaps = list(by_name), np.column_stack(list(by_name.values()))
+        if len(places := np.flatnonzero(gaps.any(axis=1) & rows.predicted)):
             sizes = self._sizes_of_parts(names, rows.block.take(places))
-            added[places] = self._multiplier(level) * np.where(gaps[places], sizes, 0).sum(axis=1)
+            added[places] += self._multiplier(level) * np.where(gaps[places], sizes, 0).sum(axis=1)
             unmeasured = gaps & [name not in self._model.parts for name in names]
             first, lacking = unmeasured.argmax(axis=1), unmeasured.any(axis=1) & rows.predicted
             for column in np.unique(first[lacking]).tolist():
                 text = f"no interval: this kind of fit needs a value of {quoted(names[column])}"
                 rows.notes.extend(lacking & (first == column), text)
-        yield np.arange(len(added)), self._coef
 
     def _sizes_of_parts(self, names: list[str], block: Block) -> Floats:
         """Returns how far the training rows' parts typically lie from each of these rows' own."""
